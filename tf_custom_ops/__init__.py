@@ -1,0 +1,37 @@
+"""Build, load and differentiate C++ ops for TensorFlow.
+
+Importing this package neither imports TensorFlow nor compiles anything.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .api import build, gradient, load, load_inline, load_library
+from .errors import BuildError, Error, LoadError
+from .runtime.library import Library
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BuildError",
+    "Error",
+    "Library",
+    "LoadError",
+    "build",
+    "gradient",
+    "load",
+    "load_inline",
+    "load_library",
+    "ops",
+]
+
+if TYPE_CHECKING:
+    from . import ops
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name == "ops":  # Imports TensorFlow, so it waits until it is asked for.
+            return importlib.import_module(".ops", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

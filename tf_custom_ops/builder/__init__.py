@@ -1,0 +1,1 @@
+"""Sources and options go in, a library comes out. Never imports TensorFlow."""

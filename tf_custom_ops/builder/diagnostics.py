@@ -1,0 +1,73 @@
+"""Turning a compiler's output into an error that starts at the user's own line."""
+
+from __future__ import annotations
+
+import re
+import signal
+from pathlib import Path
+
+from ..errors import BuildError
+
+_MOST_LINES = 60
+_MOST_COLUMNS = 400
+
+_DIAGNOSTIC = re.compile(r"(\S.*?:\d+(?::\d+)?): (fatal error|error|warning|note): (.*)")
+# Also matches "In file included from a.cc:3" and "a.cc:3:5:   required from here".
+_LOCATION = re.compile(r"(?:In file included from |\s+from |(?=\S))(.+?:\d+(?::\d+)?)[:,](?: |$)")
+
+
+def compile_error(source: Path, status: int, log: str, system_dirs: tuple[str, ...]) -> BuildError:
+    errors = [block for severity, block in _blocks(log) if severity.endswith("error")]
+    if not errors or "No space left on device" in log:
+        return tool_error(f"Compiling {source}", status, log)
+
+    headline = _headline(errors[0], source, system_dirs)
+    if "null character" in log:
+        headline += " (is the file saved as UTF-16? Save it as UTF-8)"
+    details = _shorten([line for block in errors for line in block])
+    return BuildError(f"{headline}\n\n{details}", log)
+
+
+def tool_error(action: str, status: int, log: str) -> BuildError:
+    if "No space left on device" in log:
+        cause = "the disk is full. Free some space, run `tfops cache clean` or set TFOPS_CACHE_DIR"
+    elif status == -signal.SIGKILL or "Killed" in log:
+        cause = "the compiler was killed, probably for lack of memory. Try TFOPS_JOBS=1"
+    else:
+        cause = signal.strsignal(-status) or "" if status < 0 else f"exit status {status}"
+    return BuildError(f"{action} failed: {cause}\n{_shorten(log.splitlines())}".strip(), log)
+
+
+def _blocks(log: str) -> list[tuple[str, list[str]]]:
+    """Splits the output into warnings and errors, each with its context and notes."""
+    blocks: list[tuple[str, list[str]]] = []
+    context: list[str] = []
+    for line in log.split("\n"):
+        diagnostic = _DIAGNOSTIC.fullmatch(line)
+        if diagnostic and diagnostic[2] != "note":
+            blocks.append((diagnostic[2], [*context, line]))
+            context = []
+        elif blocks and (diagnostic or (not context and line.startswith(" "))):
+            blocks[-1][1].extend([*context, line])
+            context = []
+        else:
+            context.append(line)
+    return blocks
+
+
+def _headline(block: list[str], source: Path, system_dirs: tuple[str, ...]) -> str:
+    error = next(filter(None, map(_DIAGNOSTIC.fullmatch, block)))
+    if not error[1].startswith(system_dirs):
+        return error[0]
+    # The error is in a template or macro. The line that used it says more than an #include.
+    by_relevance = sorted(block, key=lambda line: line.startswith(("In file included", " ")))
+    places = [match[1] for match in map(_LOCATION.match, by_relevance) if match]
+    own = next((place for place in places if not place.startswith(system_dirs)), str(source))
+    return f"{own}: {error[2]}: {error[3]}"
+
+
+def _shorten(lines: list[str]) -> str:
+    shown = [line if len(line) <= _MOST_COLUMNS else line[:_MOST_COLUMNS] + "..." for line in lines]
+    if len(shown) > _MOST_LINES:
+        shown[_MOST_LINES:] = [f"({len(shown) - _MOST_LINES} more lines are in BuildError.log)"]
+    return "\n".join(shown)

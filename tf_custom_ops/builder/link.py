@@ -1,0 +1,70 @@
+"""Object files to one shared library."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from ..errors import BuildError
+from ..files import StrPath
+from ..toolchain import flags
+from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY
+from .diagnostics import tool_error
+from .inputs import Inputs, Reads, run_and_record
+from .plan import Plan, files_named_in
+from .tools import Tools
+
+_FORBIDS_UNDEFINED = re.compile(r"--no-undefined\b(?!-)|-z[, ]?defs")
+
+logger = logging.getLogger(__name__)
+
+
+def link(plan: Plan, objects: list[Path], tools: Tools, output: Path) -> Inputs:
+    given = [*plan.cflags, *plan.ldflags]  # -fsanitize, -flto and -pthread belong to both steps.
+    command: list[StrPath] = [
+        *plan.compiler.command,
+        *(["-Qunused-arguments"] if plan.compiler.is_clang else []),
+        *("-shared", "-o", output, *objects),
+        f"-L{tools.work_folder}",
+        *given,
+        *flags.link_flags(plan.tensorflow),
+        "-Wl,--trace",
+    ]
+    if not _FORBIDS_UNDEFINED.search(" ".join(given)):
+        for soname in (FRAMEWORK_LIBRARY, CC_LIBRARY):
+            if f"-l:{soname}" in command:
+                _make_stand_in(plan, soname, tools)
+
+    def run_linker() -> Reads:
+        trace = _run(tools, command, f"Linking {plan.name}")
+        if not output.is_file():
+            raise BuildError(f"Linking {plan.name} wrote no library; check CXX and the flags")
+        # Archive members appear as libname.a(member.o).
+        traced = {re.sub(r"(?<=\.a)\(.*\)$", "", line) for line in trace.splitlines()}
+        covered = (f"{tools.work_folder}/", f"{plan.tensorflow.library_dir}/")
+        files = [path for path in traced if os.path.isfile(path) and not path.startswith(covered)]
+        return Reads(sorted(files) + files_named_in(given), plan.library_dirs(), [])
+
+    return run_and_record(run_linker)
+
+
+def _make_stand_in(plan: Plan, soname: str, tools: Tools) -> None:
+    """An empty library with TensorFlow's soname, found before the real one.
+
+    The linker needs only that name, and reading the real one's 700,000 symbols takes longer
+    than compiling. The trial load finds what is then left unresolved.
+    """
+    command: list[StrPath] = [*plan.compiler.command, "-shared", "-nostdlib", "-x", "c++"]
+    command += [os.devnull, f"-Wl,-soname,{soname}", "-o", tools.work_folder / soname]
+    _run(tools, command, f"Making a stand-in for {soname}")
+
+
+def _run(tools: Tools, command: list[StrPath], action: str) -> str:
+    status, output, log = tools.run(command)
+    if status != 0:
+        raise tool_error(action, status, log)
+    if log.strip():
+        logger.warning("%s", log.rstrip())
+    return os.fsdecode(output)

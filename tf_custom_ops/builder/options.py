@@ -1,0 +1,65 @@
+"""The options that `load`, `load_inline` and `build` share."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import TypedDict
+
+from ..errors import BuildError
+from ..files import StrPath
+from ..toolchain import machine
+from ..toolchain.compiler import split_flags
+from .sources import Sources
+
+
+class Options(TypedDict, total=False):
+    """Described in the docstring of `tfops.load`."""
+
+    include_dirs: Sources | None
+    defines: Mapping[str, object] | None
+    cflags: str | Iterable[StrPath] | None
+    ldflags: str | Iterable[StrPath] | None
+    jobs: int | None
+    progress: bool | None
+    compile_commands: StrPath | None
+
+
+def check_names(options: Options) -> None:
+    known = Options.__annotations__
+    for name in options:
+        if name not in known:
+            raise TypeError(f"Unknown option {name!r}; the options are {', '.join(known)}")
+
+
+def as_flags(flags: str | Iterable[StrPath] | None, what: str) -> list[str]:
+    try:
+        listed = split_flags(flags, what) if isinstance(flags, str) else flags or []
+        texts = [os.fspath(flag) for flag in listed]
+        if any("\0" in text for text in texts):
+            raise BuildError(f"{what} has a NUL character: {flags!r}")
+    except TypeError:
+        raise BuildError(f"{what} must be a list of strings, not {flags!r}") from None
+    return texts
+
+
+def define_flags(defines: Mapping[str, object] | None) -> list[str]:
+    if defines and not isinstance(defines, Mapping):
+        raise BuildError(f"defines must map names to values, as in {{'N': 4}}, not {defines!r}")
+    flags = []
+    for name, value in (defines or {}).items():
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", name):
+            raise BuildError(f"defines has {name!r}, which is no macro name")
+        text = str(int(value) if isinstance(value, bool) else value)
+        if re.search(r"[\0\r\n]", text):  # The compiler would cut the value there.
+            raise BuildError(f"The value of the define {name} has a line break or NUL: {text!r}")
+        flags.append(f"-D{name}" if value is None else f"-D{name}={text}")
+    return flags
+
+
+def job_count(jobs: int | None) -> int:
+    chosen = jobs if jobs is not None else os.environ.get("TFOPS_JOBS") or machine.compile_slots()
+    if not str(chosen).isdecimal() or int(chosen) < 1:
+        raise BuildError(f"jobs and TFOPS_JOBS must be a whole number from 1 up, not {chosen!r}")
+    return int(chosen)

@@ -1,0 +1,96 @@
+"""The way from a request to a library: through the cache, or else through a build."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..cache import eviction
+from ..cache.pins import Pin
+from ..cache.store import LIBRARIES, SOURCES, Cache
+from ..errors import BuildError
+from ..files import StrPath, write_atomically
+from .options import Options, check_names
+from .plan import make_plan, write_compile_commands
+from .results import find_result
+from .sources import Sources, as_paths, find_sources
+
+# A path that was handed out stays valid for as long as this process lives.
+_handed_out: dict[Path, Pin] = {}
+
+
+def build_files(
+    sources: Sources, options: Options, output: StrPath | None = None, name: str | None = None
+) -> Path:
+    with _reporting_os_errors() as cache:
+        files = find_sources(sources)
+        destination = None if output is None else _checked_output(output, files)
+        library = _library(name or files[0].stem, files, options, cache)
+        if destination is None:
+            return _hand_out(library)
+        try:
+            write_atomically(destination, library.path.read_bytes(), mode=0o777)
+        except OSError as error:
+            raise BuildError(f"Cannot write {destination}: {error.strerror}") from error
+        return destination
+
+
+def build_text(text: str, options: Options) -> Path:
+    if not isinstance(text, str):
+        raise BuildError(f"load_inline takes C++ source as a string, not {type(text).__name__}")
+    with _reporting_os_errors() as cache:
+        source = cache.put(SOURCES, "inline.cc", text.encode(errors="replace"))
+        return _hand_out(_library("inline", [source.path], options, cache))
+
+
+def _library(name: str, files: list[Path], options: Options, cache: Cache) -> Pin:
+    check_names(options)
+    plan = make_plan(name, files, options)
+    if database := options.get("compile_commands"):
+        write_compile_commands(plan, as_paths([database], "compile_commands")[0])
+    key = plan.library_key()
+    if result := find_result(cache, LIBRARIES, key):
+        return result.file
+
+    from .fresh import build_fresh  # Slow to import, and a cached load has no use for it.
+
+    cap = eviction.size_cap()
+    with cache.build_lock(key):
+        if result := find_result(cache, LIBRARIES, key):
+            return result.file
+        try:
+            return build_fresh(plan, key, cache, options)
+        finally:
+            eviction.trim(cache, cap)
+
+
+def _hand_out(library: Pin) -> Path:
+    _handed_out[library.path] = library
+    return library.path
+
+
+def _checked_output(output: StrPath, sources: list[Path]) -> Path:
+    (path,) = as_paths([output], "output")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise BuildError(f"The output {path} is a folder or a device; name a file")
+    if path.exists() and any(path.samefile(source) for source in sources):
+        raise BuildError(f"The output {path} is one of the sources")
+    return path
+
+
+@contextlib.contextmanager
+def _reporting_os_errors() -> Iterator[Cache]:
+    cache = Cache.from_environment()
+    try:
+        yield cache
+    except OSError as error:
+        in_cache = str(error.filename).startswith(str(cache.root.parent))
+        if in_cache or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            raise BuildError(
+                f"Cannot write to the build cache {cache.root.parent}: {error.strerror}. "
+                "Set TFOPS_CACHE_DIR to a writable folder with free space."
+            ) from error
+        raise BuildError(f"The build failed: {error}") from error

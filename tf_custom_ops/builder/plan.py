@@ -1,0 +1,111 @@
+"""Everything about a build that is known before it runs: commands and cache keys."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..files import digest_file, digest_values, write_atomically
+from ..toolchain import flags, machine
+from ..toolchain.compiler import Compiler, environment_flags, find_compiler
+from ..toolchain.installation import Installation, find_tensorflow
+from .options import Options, as_flags, define_flags
+from .sources import as_paths
+
+_INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+_TOOL_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    sources: list[Path]
+    tensorflow: Installation
+    compiler: Compiler
+    cflags: list[str]  # The user's alone, like ldflags.
+    ldflags: list[str]
+
+    def compile_command(self, source: Path) -> list[str]:
+        # g++'s "unique" symbols would make two libraries share same-named static variables.
+        isolation = [] if self.compiler.is_clang else ["-fno-gnu-unique"]
+        return [
+            *self.compiler.command,
+            *flags.compile_flags(self.tensorflow),
+            *isolation,
+            *self.cflags,
+            *("-x", "c++", "-c", str(source)),
+        ]
+
+    def object_key(self, source: Path) -> str:
+        command = self.compile_command(source)
+        return digest_values(
+            "object",
+            self.tensorflow.fingerprint,
+            self.compiler.fingerprint,
+            command,
+            digest_file(source),
+            [os.environ.get(name) for name in _INCLUDE_VARIABLES + _TOOL_VARIABLES],
+            any(flag.endswith("=native") for flag in command) and machine.processor_features(),
+        )
+
+    def library_key(self) -> str:
+        objects = [self.object_key(source) for source in self.sources]
+        return digest_values("library", objects, self.ldflags, flags.link_flags(self.tensorflow))
+
+    def include_dirs(self) -> list[str]:
+        options = flags.option_values(self.cflags, "-I", "-iquote", "-isystem", "-idirafter")
+        variables = [os.environ[name] for name in _INCLUDE_VARIABLES if os.environ.get(name)]
+        listed = [folder or "." for value in variables for folder in value.split(os.pathsep)]
+        return [folder for _, folder in options] + listed
+
+    def library_dirs(self) -> list[str]:
+        return [folder for _, folder in flags.option_values(self.ldflags, "-L")]
+
+
+def make_plan(name: str, sources: list[Path], options: Options) -> Plan:
+    tensorflow, compiler = find_tensorflow(), find_compiler()
+    include_dirs = as_paths(options.get("include_dirs") or [], "include_dirs")
+    # Later flags win, so a call's own come after the environment's.
+    cflags = {
+        "include_dirs": [f"-I{folder}" for folder in include_dirs],
+        "CXXFLAGS": environment_flags("CXXFLAGS"),
+        "defines": define_flags(options.get("defines")),
+        "cflags": as_flags(options.get("cflags"), "cflags"),
+    }
+    ldflags = {
+        "LDFLAGS": environment_flags("LDFLAGS"),
+        "ldflags": as_flags(options.get("ldflags"), "ldflags"),
+    }
+    for origin, given in {"CXX": compiler.command[1:], **cflags, **ldflags}.items():
+        flags.check_user_flags(given, origin, tensorflow)
+    return Plan(
+        name=name,
+        sources=sources,
+        tensorflow=tensorflow,
+        compiler=compiler,
+        cflags=[flag for given in cflags.values() for flag in given],
+        ldflags=[flag for given in ldflags.values() for flag in given],
+    )
+
+
+def files_named_in(given: list[str]) -> list[str]:
+    """Response files, version scripts and the like, which no depfile or link trace lists."""
+    words = [
+        word
+        for flag in given
+        if not flag.startswith("-D")
+        for word in re.split(r"^@|[,=]@?", flag)
+    ]
+    return [word for word in words if os.path.isfile(word)]
+
+
+def write_compile_commands(plan: Plan, path: Path) -> None:
+    entries = [
+        {"directory": os.getcwd(), "file": str(source), "arguments": plan.compile_command(source)}
+        for source in plan.sources
+    ]
+    destination = path / "compile_commands.json" if path.is_dir() else path
+    write_atomically(destination, json.dumps(entries, indent=2).encode() + b"\n")

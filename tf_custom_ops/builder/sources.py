@@ -1,0 +1,82 @@
+"""Turning the `sources` argument into a list of C++ files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Union
+
+from ..errors import BuildError
+from ..files import StrPath
+
+Sources = Union[StrPath, Iterable[StrPath]]
+
+_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++")
+_CUDA_ENDINGS = (".cu", ".cu.cc")
+# A mistaken folder, such as the home folder, is refused instead of searched and compiled.
+_MOST_SOURCES = 1000
+_MOST_FOLDERS = 10_000
+
+
+def as_paths(paths: Sources, what: str) -> list[Path]:
+    listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+    try:
+        texts = [os.fspath(path) for path in listed]
+        for text in texts:
+            # Depfiles and diagnostics cannot express a line break.
+            if not text or any(character in text for character in "\0\r\n"):
+                raise BuildError(f"{what} has an empty path, or one with a line break: {text!r}")
+        # Absolute paths cannot be mistaken for options.
+        return [Path(text).absolute() for text in texts]
+    except TypeError:
+        raise BuildError(f"{what} must be a path or a list of paths, not {paths!r}") from None
+
+
+def find_sources(sources: Sources) -> list[Path]:
+    found: dict[str, Path] = {}
+    for path in as_paths(sources, "sources"):
+        files = list(_sources_under(path)) if os.path.isdir(path) else [_checked_source(path)]
+        if not files:
+            raise BuildError(f"No C++ sources ({', '.join(_SUFFIXES)}) in the folder {path}")
+        for file in files:
+            found.setdefault(os.path.realpath(file), file)
+    if not found:
+        raise BuildError("No sources were given")
+    if len(found) > _MOST_SOURCES:
+        raise BuildError(f"{len(found)} sources are more than the limit of {_MOST_SOURCES}")
+    return list(found.values())
+
+
+def _checked_source(path: Path) -> Path:
+    if not os.path.isfile(path):
+        problem = "is not a regular file" if os.path.exists(path) else "not found"
+        raise BuildError(f"Source {problem}: {path}")
+    if path.name.endswith(_CUDA_ENDINGS):
+        raise BuildError(f"{path} is a CUDA source; only CPU kernels can be built")
+    if path.suffix.lower() not in _SUFFIXES:
+        raise BuildError(f"{path} is not a C++ source: those end in {', '.join(_SUFFIXES)}")
+    return path
+
+
+def _sources_under(top: Path) -> Iterator[Path]:
+    for count, (folder, subfolders, names) in enumerate(os.walk(top)):
+        if count == _MOST_FOLDERS:
+            raise BuildError(f"{top} has over {_MOST_FOLDERS} folders; name the sources instead")
+        subfolders[:] = sorted(name for name in subfolders if not _is_generated(Path(folder, name)))
+        for path in (Path(folder, name) for name in sorted(names)):
+            if (
+                path.suffix.lower() in _SUFFIXES
+                and not path.name.startswith(".")
+                and not path.name.endswith(_CUDA_ENDINGS)
+                and not path.stem.endswith("_test")
+            ):
+                yield _checked_source(path)
+
+
+def _is_generated(folder: Path) -> bool:
+    return (
+        folder.name.startswith(".")
+        or folder.name == "CMakeFiles"
+        or any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta"))
+    )

@@ -1,0 +1,53 @@
+"""Running compilers and linkers: never through a shell, and never outliving an interrupt."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from ..errors import BuildError
+from ..files import StrPath
+
+
+class Tools:
+    def __init__(self, work_folder: Path) -> None:
+        self.work_folder = work_folder
+        # Diagnostics are parsed, so they must be in English. Temporary files go where they are
+        # swept up after a kill.
+        self._environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(work_folder)}
+        self._lock = threading.Lock()
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._stopped = False
+
+    def run(self, command: Sequence[StrPath]) -> tuple[int, bytes, str]:
+        """Returns the exit status, the standard output and the diagnostics."""
+        with self._lock:
+            if self._stopped:
+                raise BuildError("The build was interrupted")
+            process = subprocess.Popen(
+                command,
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+            self._started.append(process)
+        output, log = process.communicate()
+        return process.returncode, output, log.decode(errors="replace")
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+        for process in self._started:
+            with contextlib.suppress(psutil.Error):
+                if process.poll() is None:
+                    driver = psutil.Process(process.pid)
+                    for member in [driver, *driver.children(recursive=True)]:
+                        with contextlib.suppress(psutil.Error):
+                            member.kill()

@@ -1,0 +1,127 @@
+"""Putting files and records into the cache, and getting them out verified."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from ..files import DIGEST_LENGTH, digest_bytes, digest_file, write_atomically
+from .pins import Pin
+
+LIBRARIES, OBJECTS, SOURCES = "libraries", "objects", "sources"
+RECORDS, WORK, LOCKS = "records", "work", "locks"
+
+_QUIET_LOCK_WAIT_SECONDS = 2
+_LOCK_WAIT_SECONDS = 600
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> Cache:
+        folder = os.environ.get("TFOPS_CACHE_DIR") or platformdirs.user_cache_dir("tfops")
+        # The version keeps releases with different record formats apart.
+        return cls(Path(folder).expanduser().absolute() / "v1")
+
+    def put(self, kind: str, name: str, data: bytes) -> Pin:
+        """Stores `data` under a name made from `name` and its digest."""
+        stem, suffix = os.path.splitext(name)
+        stem = re.sub(r"[^A-Za-z0-9_]", "_", stem)[:60]
+        stored_name = f"{stem}-{digest_bytes(data)}{suffix}"
+        # A sound copy stays, since other processes' pins are on its inode.
+        while (pin := self.get(kind, stored_name)) is None:
+            write_atomically(self.root / kind / stored_name, data)
+            with contextlib.suppress(FileNotFoundError):  # Evicted already: write it again.
+                return Pin(self.root / kind / stored_name)
+        return pin
+
+    def get(self, kind: str, stored_name: str) -> Pin | None:
+        """Returns the file if its content still matches its name."""
+        path = self.root / kind / stored_name
+        try:
+            pin = Pin(path)
+            if not path.stem.endswith(digest_file(path)):
+                return None
+        except OSError:
+            return None
+        _mark_used(path)
+        return pin
+
+    def read_record(self, key: str) -> Any:
+        """Returns the value stored under `key`, or None if it is absent or damaged."""
+        path = self.root / RECORDS / f"{key}.record"
+        try:
+            checksum, _, body = path.read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        if checksum != digest_bytes(body).encode():
+            return None
+        _mark_used(path)
+        return json.loads(body)
+
+    def write_record(self, key: str, value: object) -> None:
+        """Records only save time, so failing to write one is no error."""
+        body = json.dumps(value).encode()
+        with contextlib.suppress(OSError):
+            write_atomically(
+                self.root / RECORDS / f"{key}.record", digest_bytes(body).encode() + b"\n" + body
+            )
+
+    @contextlib.contextmanager
+    def work_folder(self) -> Iterator[Path]:
+        """A private folder. If this process is killed, a later trim removes it."""
+        folder = self.root / WORK / secrets.token_hex(DIGEST_LENGTH // 2)
+        while True:
+            folder.mkdir(parents=True)
+            with contextlib.suppress(FileNotFoundError):  # Swept before it was pinned.
+                pin = Pin(folder)
+                break
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            pin.release()
+
+    @contextlib.contextmanager
+    def build_lock(self, key: str) -> Iterator[None]:
+        """Lets one process build `key` while the others wait for its result.
+
+        The lock only saves work: results are published by rename, so going on without it is safe.
+        """
+        import filelock  # Slow to import, and a cached load has no use for it.
+
+        (self.root / LOCKS).mkdir(parents=True, exist_ok=True)
+        # Lock files cannot be deleted safely, so keys share a bounded set of them.
+        lock = filelock.FileLock(self.root / LOCKS / f"{key[:3]}.lock")
+        try:
+            try:
+                lock.acquire(timeout=_QUIET_LOCK_WAIT_SECONDS)
+            except filelock.Timeout:
+                logger.warning("tfops: waiting for another process to finish this build")
+                lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+        except (filelock.Timeout, NotImplementedError):
+            logger.warning("tfops: cannot get the build lock; building without it")
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def _mark_used(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(path)

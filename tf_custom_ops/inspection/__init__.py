@@ -1,0 +1,1 @@
+"""What a library needs and registers, found without loading it into this process."""

@@ -1,0 +1,1 @@
+"""From a library on disk to Python functions with gradients. Never compiles."""

@@ -1,0 +1,92 @@
+"""Whether a library's registrations fit those that this process already has."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from ..errors import LoadError
+from ..inspection.trial import Registrations
+from . import tf_private
+
+
+def check_registrations(path: Path, found: Registrations, owners: Mapping[str, Path]) -> None:
+    """Raises LoadError where TensorFlow would silently drop or break an op."""
+    if not found.ops and not found.kernels:
+        raise LoadError(f"{path} registers no op and no kernel. Is its REGISTER_OP compiled in?")
+    for name in found.ops:
+        if tf_private.op_definition(name):
+            raise LoadError(
+                f"{path} defines the op {name}, which is already registered by "
+                f"{owners.get(name, 'another library')}. TensorFlow cannot replace an op: "
+                "rename it, or restart Python if this is an edited version."
+            )
+
+    kernels = defaultdict(list)
+    for serialized in found.kernels:
+        kernel = tf_private.parse_kernel(bytes.fromhex(serialized))
+        kernels[kernel.op].append(kernel)
+    for name, added in kernels.items():
+        for kernel, existing in itertools.product(added, tf_private.registered_kernels(name)):
+            if _compete(kernel, existing):
+                raise LoadError(
+                    f"{path} has a {_describe(kernel)}, and one is already registered, so the op "
+                    "would stop working. To take over, give it a higher .Priority()."
+                )
+        for kernel, other in itertools.combinations(added, 2):
+            if _compete(kernel, other):
+                _warn(f"{path} has more than one {_describe(kernel)}; calls that need it will fail")
+    _check_pairing(path, found.ops, list(kernels))
+
+
+def _check_pairing(path: Path, ops: list[str], ops_with_kernels: list[str]) -> None:
+    """An op and its kernels may come in separate libraries, so only a mismatch is an error."""
+    bare = [n for n in ops if n not in ops_with_kernels and not tf_private.registered_kernels(n)]
+    # Names that start with "_" are internal, and the trial does not list them.
+    undefined = [
+        name
+        for name in ops_with_kernels
+        if name not in ops and not name.startswith("_") and not tf_private.op_definition(name)
+    ]
+    if bare and undefined:
+        raise LoadError(
+            f"{path} has no kernel for the op {', '.join(bare)}, but has kernels for "
+            f"{', '.join(undefined)}, which no REGISTER_OP defines. Do the names match?"
+        )
+    if bare:
+        _warn(f"{path} has no kernel for {', '.join(bare)}. Is a source missing?")
+    if undefined:
+        _warn(f"{path} has kernels for {', '.join(undefined)}, which no REGISTER_OP defines")
+
+
+def _compete(first: Any, second: Any) -> bool:
+    """Whether one call could match both kernels, which TensorFlow treats as an error."""
+    if any(getattr(first, f) != getattr(second, f) for f in ("device_type", "label", "priority")):
+        return False
+    ours, theirs = _allowed_values(first), _allowed_values(second)
+    return all(ours[name] & theirs[name] for name in ours.keys() & theirs.keys())
+
+
+def _allowed_values(kernel: Any) -> dict[str, set[str]]:
+    allowed = {}
+    for constraint in kernel.constraint:
+        values = constraint.allowed_values.list
+        types = [tf.as_dtype(dtype).name for dtype in values.type]
+        allowed[constraint.name] = {*types, *map(str, [*values.s, *values.i, *values.b])}
+    return allowed
+
+
+def _describe(kernel: Any) -> str:
+    allowed = [f"{name}={'|'.join(sorted(v))}" for name, v in _allowed_values(kernel).items()]
+    suffix = f" with {', '.join(allowed)}" if allowed else ""
+    return f"{kernel.device_type} kernel for the op {kernel.op}{suffix}"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)

@@ -1,0 +1,95 @@
+"""Registering gradients, by input name and as often as needed."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from ..errors import Error
+from . import tf_private
+
+_lock = threading.Lock()
+# TensorFlow accepts one registration an op, so it gets a dispatcher that looks in here.
+_gradients: dict[str, Callable[..., Any]] = {}
+
+
+def resolve_op_name(op: object) -> str:
+    name = op if isinstance(op, str) else tf_private.op_name_of(op)
+    if name is None:
+        raise Error(
+            f"{op!r} is not an op. Write @tfops.gradient(lib.my_op) or @tfops.gradient('MyOp')."
+        )
+    if not tf_private.op_definition(name):
+        raise Error(
+            f"No op named {name!r} is registered. Load its library first, and spell the name as "
+            "REGISTER_OP does."
+        )
+    return name
+
+
+def register(op_name: str, function: Callable[..., Any]) -> None:
+    if not callable(function):
+        raise Error(f"The gradient of {op_name} must be a function, not {function!r}")
+    with _lock:
+        if op_name in _gradients:
+            tf_private.forget_forward_mode_traces()
+        else:
+            try:
+                tf.RegisterGradient(op_name)(functools.partial(_dispatch, op_name))
+            except KeyError:
+                raise Error(
+                    f"{op_name} already has a gradient from tf.RegisterGradient or "
+                    "tf.no_gradient, which cannot be replaced"
+                ) from None
+        _gradients[op_name] = function
+
+
+def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
+    result = _gradients[op_name](op, *output_gradients)
+    if isinstance(result, Mapping):
+        return _in_input_order(op_name, op, result)
+    gradients = _as_list(result)
+    if len(gradients) != len(op.inputs):
+        raise Error(
+            f"The gradient of {op_name} returned {len(gradients)} values for {len(op.inputs)} "
+            "inputs. Return one for each (None where there is none), or a dict by input name."
+        )
+    return gradients
+
+
+def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[Any]:
+    arguments = tf_private.op_definition(op_name).input_arg
+    names = [argument.name for argument in arguments]
+    for name in by_name:
+        if name not in names:
+            raise Error(
+                f"The gradient of {op_name} returned a value for {name!r}, but the op's inputs "
+                f"are {', '.join(names)}"
+            )
+    ordered = []
+    for argument in arguments:
+        count = _tensor_count(op, argument)
+        given = by_name.get(argument.name)
+        gradients = [None] * count if given is None else _as_list(given)
+        if len(gradients) != count:
+            raise Error(
+                f"The gradient of {op_name} returned {len(gradients)} values for "
+                f"{argument.name!r}, which is {count} tensors"
+            )
+        ordered += gradients
+    return ordered
+
+
+def _tensor_count(op: Any, argument: Any) -> int:
+    if argument.number_attr:
+        return int(op.get_attr(argument.number_attr))
+    return len(op.get_attr(argument.type_list_attr)) if argument.type_list_attr else 1
+
+
+def _as_list(value: Any) -> list[Any]:
+    is_sequence = isinstance(value, (list, tuple)) and not isinstance(value, tf.IndexedSlices)
+    return list(value) if is_sequence else [value]

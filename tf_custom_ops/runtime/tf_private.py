@@ -1,0 +1,50 @@
+"""Every use of a private TensorFlow API, so that a new release breaks one file at most."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from typing import Any
+
+from tensorflow.core.framework import kernel_def_pb2
+from tensorflow.python.eager import forwardprop, record
+from tensorflow.python.framework import kernels, op_def_registry
+
+
+def op_definition(name: str) -> Any:
+    """The registered OpDef, or None."""
+    return op_def_registry.get(name)
+
+
+def registered_kernels(op_name: str) -> list[Any]:
+    return list(kernels.get_registered_kernels_for_op(op_name).kernel)
+
+
+def parse_kernel(serialized: bytes) -> Any:
+    return kernel_def_pb2.KernelDef.FromString(serialized)
+
+
+def op_name_of(wrapper: object) -> str | None:
+    """The op behind one of TensorFlow's generated functions, which has its name as a constant."""
+    if not inspect.isfunction(wrapper):
+        return None
+    code = inspect.unwrap(wrapper).__code__
+    for constant in code.co_consts:
+        if isinstance(constant, str) and _letters(constant) == _letters(code.co_name):
+            if op_definition(constant):
+                return constant
+    return None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[_>]", "", name).lower()
+
+
+def is_differentiating() -> bool:
+    """Whether a gradient tape or a forward accumulator is active on this thread."""
+    return bool(record.could_possibly_record())
+
+
+def forget_forward_mode_traces() -> None:
+    """Forward mode traces each op's gradient once, and would go on using a replaced one."""
+    forwardprop._jvp_function_cache.clear()

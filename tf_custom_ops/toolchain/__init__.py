@@ -1,0 +1,1 @@
+"""What is installed: TensorFlow, the compiler and the machine. Never imports TensorFlow."""

@@ -1,0 +1,78 @@
+"""Finding the C++ compiler."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+
+from ..errors import BuildError
+from ..files import digest_values
+
+_DEFAULT_COMPILERS = ("g++", "clang++", "c++")
+_VERSION_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: list[str]
+    is_clang: bool
+    fingerprint: str
+
+
+def split_flags(text: str, origin: str) -> list[str]:
+    """Splits at spaces and honours quotes, but expands nothing."""
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise BuildError(f"Cannot read {origin}={text!r}: {error}") from None
+
+
+def environment_flags(variable: str) -> list[str]:
+    return split_flags(os.environ.get(variable, ""), variable)
+
+
+def find_compiler() -> Compiler:
+    command = _find_command()
+    try:
+        # Asked every time: behind ccache or a script, no file shows that the compiler changed.
+        version = subprocess.run(
+            [*command, "--version"],
+            env={**os.environ, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_VERSION_TIMEOUT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BuildError(f"Cannot run the C++ compiler {shlex.join(command)}: {error}") from None
+    if version.returncode != 0:
+        raise BuildError(
+            f"{shlex.join(command)} is no working C++ compiler: --version ended with status "
+            f"{version.returncode}\n{version.stderr}".strip()
+        )
+    program = os.stat(command[0])
+    return Compiler(
+        command=command,
+        is_clang="clang version" in version.stdout,
+        fingerprint=digest_values(command, version.stdout, program.st_size, int(program.st_mtime)),
+    )
+
+
+def _find_command() -> list[str]:
+    chosen = os.environ.get("CXX", "").strip()
+    if not chosen:
+        for name in _DEFAULT_COMPILERS:
+            if program := shutil.which(name):
+                return [program]
+        raise BuildError(
+            f"No C++ compiler found: none of {', '.join(_DEFAULT_COMPILERS)} is on PATH. "
+            "Install one (on Debian and Ubuntu: apt install g++), or set CXX."
+        )
+    # CXX is either one path, spaces and all, or a command such as "ccache g++".
+    name, *arguments = [chosen] if shutil.which(chosen) else environment_flags("CXX")
+    if program := shutil.which(name):
+        return [os.path.abspath(program), *arguments]
+    raise BuildError(f"C++ compiler not found: CXX is {chosen!r}, and {name!r} is no program")
