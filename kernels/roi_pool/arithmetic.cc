@@ -1,0 +1,64 @@
+#include "arithmetic.h"
+
+#include <algorithm>
+#include <cfloat>
+
+#define TFOPS_LOOPS "../roi_pool/loops.inc"
+#include "../common/for_each_isa.h"
+
+namespace tfops::roi_pool {
+namespace {
+
+// Calls visit(offset in pooled, offset in features or -1) for each element of `strips`.
+// Stops at an argmax outside its bin and returns its offset; otherwise returns -1.
+template <class Real, class Visit>
+int64_t FollowArgmax(const Geometry<Real>& g, const int32_t* argmax, Span strips, Visit visit) {
+  for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+    const int64_t box = strip / g.pooled_height;
+    const int64_t image_start = g.Image(box) * g.image_size();
+    const Span rows = g.Rows(box)[strip % g.pooled_height];
+    const BoxSide<Real> columns = g.Columns(box);
+    int64_t offset = strip * g.strip_size();
+    for (int64_t column = 0; column < g.pooled_width; ++column) {
+      const Bin bin = {rows, columns[column]};
+      for (int64_t channel = 0; channel < g.channels; ++channel, ++offset) {
+        const int64_t pixel = g.PixelOf(argmax[offset], channel, bin);
+        if (pixel < 0 && argmax[offset] != kNoArgmax) return offset;
+        visit(offset, pixel < 0 ? -1 : image_start + pixel * g.channels + channel);
+      }
+    }
+  }
+  return -1;
+}
+
+}  // namespace
+
+template <class T>
+void Arithmetic<T>::Pool(const PoolArguments<T>& arguments, Span positions) {
+  TFOPS_DISPATCH(PoolStrips<T>)(arguments, positions);
+}
+
+template <class T>
+bool Arithmetic<T>::Scatter(const ScatterArguments<T>& arguments, const Tile& tile,
+                            Wide<T>* scratch) {
+  return TFOPS_DISPATCH(ScatterTile<T>)(arguments, tile, scratch);
+}
+
+template <class T>
+bool Arithmetic<T>::Gather(const Geometry<Wide<T>>& g, const T* features, const int32_t* argmax,
+                           T* pooled, Span strips) {
+  const auto copy = [&](int64_t to, int64_t from) { pooled[to] = from < 0 ? T{} : features[from]; };
+  return FollowArgmax(g, argmax, strips, copy) < 0;
+}
+
+template <class T>
+int64_t Arithmetic<T>::FindBadArgmax(const Geometry<Wide<T>>& g, const int32_t* argmax) {
+  return FollowArgmax(g, argmax, {0, g.strips()}, [](int64_t, int64_t) {});
+}
+
+template struct Arithmetic<float>;
+template struct Arithmetic<double>;
+template struct Arithmetic<Float16>;
+template struct Arithmetic<BFloat16>;
+
+}  // namespace tfops::roi_pool

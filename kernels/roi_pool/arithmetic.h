@@ -1,0 +1,54 @@
+// ROI pooling on plain arrays, for float, double, Float16 and BFloat16. Each function does a
+// part of the work, and different parts may run at once.
+
+#ifndef TFOPS_ROI_POOL_ARITHMETIC_H_
+#define TFOPS_ROI_POOL_ARITHMETIC_H_
+
+#include <cstdint>
+
+#include "../common/elements.h"
+#include "geometry.h"
+#include "work_units.h"
+
+namespace tfops::roi_pool {
+
+template <class T>
+struct PoolArguments {
+  Geometry<Wide<T>> geometry;
+  const T* features;
+  const int64_t* strip_order;  // Null takes the strips as they come.
+  T* pooled;
+  int32_t* argmax;  // Null if it is not wanted.
+};
+
+template <class T>
+struct ScatterArguments {
+  Geometry<Wide<T>> geometry;
+  const T* pooled_gradient;
+  const int32_t* argmax;
+  const int64_t* boxes_by_image;
+  const int64_t* image_starts;  // Where each image's boxes start in boxes_by_image.
+  T* features_gradient;
+};
+
+template <class T>
+struct Arithmetic {
+  // Pools the strips at these positions of the order.
+  static void Pool(const PoolArguments<T>& arguments, Span positions);
+
+  // Writes one tile of the gradient. Every element is summed in the order of the boxes, so the
+  // tiling does not affect it. Returns false if an argmax points outside its bin.
+  static bool Scatter(const ScatterArguments<T>& arguments, const Tile& tile, Wide<T>* scratch);
+
+  // Picks from `features` the elements that argmax names: the transpose of Scatter.
+  // Returns false if an argmax points outside its bin.
+  static bool Gather(const Geometry<Wide<T>>& g, const T* features, const int32_t* argmax,
+                     T* pooled, Span strips);
+
+  // The offset of the first argmax that points outside its bin, or -1.
+  static int64_t FindBadArgmax(const Geometry<Wide<T>>& g, const int32_t* argmax);
+};
+
+}  // namespace tfops::roi_pool
+
+#endif  // TFOPS_ROI_POOL_ARITHMETIC_H_

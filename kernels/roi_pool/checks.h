@@ -1,0 +1,140 @@
+// Everything that can be wrong with a call, found before the arithmetic runs.
+
+#ifndef TFOPS_ROI_POOL_CHECKS_H_
+#define TFOPS_ROI_POOL_CHECKS_H_
+
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <string>
+
+#include "../common/isa.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "geometry.h"
+#include "tensorflow/core/framework/tensor.h"
+#include "tensorflow/core/platform/errors.h"
+
+
+namespace tfops::roi_pool {
+
+namespace tf = ::tensorflow;
+
+template <class... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// The shortest text that reads back as `value`; StrCat would show 1.0000001 as 1.
+template <class Real>
+std::string Exactly(Real value) {
+  char text[32];
+  for (int digits = 6; digits <= std::numeric_limits<Real>::max_digits10; ++digits) {
+    std::snprintf(text, sizeof text, "%.*g", digits, value);
+    if (static_cast<Real>(std::strtod(text, nullptr)) == value) break;
+  }
+  return text;
+}
+
+struct PooledSize {
+  int64_t height, width;
+
+  // From an OpKernelConstruction or a shape function's InferenceContext.
+  template <class Context>
+  absl::Status Read(Context* context) {
+    TF_RETURN_IF_ERROR(context->GetAttr("pooled_height", &height));
+    TF_RETURN_IF_ERROR(context->GetAttr("pooled_width", &width));
+    if (std::min(height, width) < 1 || std::max(height, width) > kLargestPooledSide) {
+      return Invalid("the output size is ", height, " x ", width,
+                     ", but pooled_height and pooled_width must be from 1 to ", kLargestPooledSide);
+    }
+    return absl::OkStatus();
+  }
+};
+
+template <class Real>
+absl::Status CheckBoxes(const Geometry<Real>& g) {
+  static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
+  for (int64_t row = 0; row < g.boxes; ++row) {
+    const Real* roi = g.rois + row * kRoiColumns;
+    // Each test is written so that NaN fails it.
+    if (!(roi[0] >= 0 && roi[0] < static_cast<double>(g.images) && roi[0] == std::floor(roi[0]))) {
+      return Invalid("rois row ", row, " has image index ", Exactly(roi[0]),
+                     ", which is not a whole number in [0, ", g.images, ")");
+    }
+    for (int i = 0; i < 4; ++i) {
+      const Real corner = roi[1 + i];
+      if (!(std::abs(corner * g.scale) <= kLargestCorner)) {
+        return Invalid("rois row ", row, " has ", kCorners[i], " = ", Exactly(corner),
+                       std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
+                                             : ", which is not finite");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+// What each interface to the op decides in its own way.
+template <class Real>
+struct Settings {
+  PooledSize size;
+  Real scale;
+  bool argmax_counts_channels;
+};
+
+template <class Real>
+absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& rois,
+                          const Settings<Real>& settings, Geometry<Real>* g,
+                          tf::TensorShape* pooled) {
+  if (!ChosenIsa().error.empty()) return Invalid(ChosenIsa().error);
+  if (features.dims() != 4) {
+    return Invalid("features must have rank 4, [images, height, width, channels], but has shape ",
+                   features.DebugString());
+  }
+  if (rois.dims() != 2 || rois.dim_size(1) != kRoiColumns) {
+    return Invalid("rois must have rank 2 and 5 columns (image, x1, y1, x2, y2), but has shape ",
+                   rois.shape().DebugString());
+  }
+  if (!(settings.scale > 0 && std::isfinite(settings.scale))) {
+    return Invalid("spatial_scale must be positive and finite, but is ", Exactly(settings.scale));
+  }
+  *g = {features.dim_size(0),     features.dim_size(1), features.dim_size(2),
+        features.dim_size(3),     rois.dim_size(0),     settings.size.height,
+        settings.size.width,      rois.flat<Real>().data(), settings.scale,
+        settings.argmax_counts_channels};
+
+  // In double, because the sides of an empty tensor can be large enough to overflow.
+  const double positions = 1.0 * g->height * g->width * g->argmax_per_pixel();
+  if (positions > std::numeric_limits<int32_t>::max()) {
+    return Invalid("features has shape ", features.DebugString(), ", but argmax is an int32, so ",
+                   "an image must have fewer than 2^31 ",
+                   g->argmax_counts_channels ? "elements" : "pixels");
+  }
+  if (!tf::TensorShape::BuildTensorShape({g->boxes, g->pooled_height, g->pooled_width, g->channels},
+                                         pooled)
+           .ok()) {
+    return Invalid("the output would have over 2^63 elements");
+  }
+  return CheckBoxes(*g);
+}
+
+inline absl::Status CheckPooledShape(const char* name, const tf::Tensor& tensor,
+                                     const tf::TensorShape& pooled) {
+  if (tensor.shape() == pooled) return absl::OkStatus();
+  return Invalid(name, " must have the pooled output's shape ", pooled.DebugString(),
+                 ", but has shape ", tensor.shape().DebugString());
+}
+
+template <class Real>
+absl::Status BadArgmax(const Geometry<Real>& g, const int32_t* argmax, int64_t offset) {
+  const int64_t bin = offset / g.channels, strip = bin / g.pooled_width;
+  return Invalid("argmax[", strip / g.pooled_height, ", ", strip % g.pooled_height, ", ",
+                 bin % g.pooled_width, ", ", offset % g.channels, "] is ", argmax[offset],
+                 ", which is neither -1 nor a position in that bin");
+}
+
+}  // namespace tfops::roi_pool
+
+#endif  // TFOPS_ROI_POOL_CHECKS_H_

@@ -1,0 +1,159 @@
+// The kernels' Compute: check the inputs, allocate the outputs, and Shard the arithmetic.
+
+#ifndef TFOPS_ROI_POOL_COMPUTE_H_
+#define TFOPS_ROI_POOL_COMPUTE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "../common/huge_pages.h"
+#include "arithmetic.h"
+#include "checks.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/platform/denormal.h"
+#include "tensorflow/core/util/work_sharder.h"
+
+namespace tfops::roi_pool {
+
+// Runs work(start, limit) over [0, total) on the threads that the device offers for this call.
+// `cycles_per_unit` tells Shard whether more threads are worth waking; within a factor of a few
+// is close enough.
+template <class Work>
+void ShardOnDevice(tf::OpKernelContext* context, int64_t total, int64_t cycles_per_unit,
+                   const Work& work) {
+  const auto* threads = context->device()->tensorflow_cpu_worker_threads();
+  tf::Shard(threads->num_threads, threads->workers, total, cycles_per_unit,
+            [&](int64_t start, int64_t limit) {
+              // Some of TensorFlow's threads read subnormal numbers as zero and others do not,
+              // which would make the result depend on the thread count.
+              tf::port::ScopedDontFlushDenormal exact;
+              work(start, limit);
+            });
+}
+
+template <class T>
+T* Data(const tf::Tensor& tensor) {
+  return static_cast<T*>(tensor.data());
+}
+
+template <class T>
+absl::Status AllocateOutput(tf::OpKernelContext* context, int index, const tf::TensorShape& shape,
+                            T** data) {
+  // TensorFlow does not check that the size in bytes fits.
+  if (shape.num_elements() > std::numeric_limits<int64_t>::max() / int64_t{sizeof(T)}) {
+    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", shape.DebugString()));
+  }
+  tf::Tensor* tensor;
+  TF_RETURN_IF_ERROR(context->allocate_output(index, shape, &tensor));
+  AdviseHugePages(tensor->data(), tensor->TotalBytes());
+  *data = Data<T>(*tensor);
+  return absl::OkStatus();
+}
+
+// Sets output 0 to the pooled features and, if `with_argmax`, output 1 to argmax.
+template <class T>
+absl::Status ComputePool(tf::OpKernelContext* context, const tf::Tensor& features,
+                         const tf::Tensor& rois, const Settings<Wide<T>>& settings,
+                         bool with_argmax) {
+  PoolArguments<T> arguments = {};
+  const auto& g = arguments.geometry;
+  tf::TensorShape shape;
+  TF_RETURN_IF_ERROR(MakeGeometry(features.shape(), rois, settings, &arguments.geometry, &shape));
+  arguments.features = Data<T>(features);
+  TF_RETURN_IF_ERROR(AllocateOutput(context, 0, shape, &arguments.pooled));
+  if (with_argmax) TF_RETURN_IF_ERROR(AllocateOutput(context, 1, shape, &arguments.argmax));
+  if (shape.num_elements() == 0) return absl::OkStatus();
+
+  tf::Tensor order;
+  if (WorthOrderingStrips<T>(g)) {
+    TF_RETURN_IF_ERROR(context->allocate_temp(tf::DT_INT64, {g.strips()}, &order));
+    OrderStrips(g, Data<int64_t>(order));
+    arguments.strip_order = Data<int64_t>(order);
+  }
+
+  // The unit is a strip rather than a box, so that even one large box is shared out.
+  const int64_t cycles = g.pooled_width * (20 + TypicalBinArea(g) * (2 + g.channels / 4));
+  ShardOnDevice(context, g.strips(), cycles, [&](int64_t start, int64_t limit) {
+    Arithmetic<T>::Pool(arguments, {start, limit});
+  });
+  return absl::OkStatus();
+}
+
+template <class T>
+absl::Status CheckArgmax(const Geometry<Wide<T>>& g, const int32_t* argmax) {
+  const int64_t offset = Arithmetic<T>::FindBadArgmax(g, argmax);
+  return offset < 0 ? absl::OkStatus() : BadArgmax(g, argmax, offset);
+}
+
+// Sets output 0 to the gradient with respect to the features.
+template <class T>
+absl::Status ComputeGradient(tf::OpKernelContext* context, const tf::TensorShape& features,
+                             const tf::Tensor& rois, const tf::Tensor& argmax,
+                             const tf::Tensor& gradient, const Settings<Wide<T>>& settings) {
+  ScatterArguments<T> arguments = {};
+  const auto& g = arguments.geometry;
+  tf::TensorShape pooled;
+  TF_RETURN_IF_ERROR(MakeGeometry(features, rois, settings, &arguments.geometry, &pooled));
+  TF_RETURN_IF_ERROR(CheckPooledShape("argmax", argmax, pooled));
+  TF_RETURN_IF_ERROR(CheckPooledShape("grad", gradient, pooled));
+  arguments.argmax = Data<int32_t>(argmax);
+  arguments.pooled_gradient = Data<T>(gradient);
+  TF_RETURN_IF_ERROR(AllocateOutput(context, 0, features, &arguments.features_gradient));
+  if (features.num_elements() == 0) {
+    return pooled.num_elements() == 0 ? absl::OkStatus() : CheckArgmax<T>(g, arguments.argmax);
+  }
+
+  tf::Tensor boxes_by_image;
+  TF_RETURN_IF_ERROR(context->allocate_temp(tf::DT_INT64, {g.boxes}, &boxes_by_image));
+  const std::vector<int64_t> image_starts = SortByKey(
+      g.boxes, g.images, [&](int64_t box) { return g.Image(box); }, Data<int64_t>(boxes_by_image));
+  arguments.boxes_by_image = Data<int64_t>(boxes_by_image);
+  arguments.image_starts = image_starts.data();
+
+  // The unit is a tile of the output, so no two threads write one element: no atomics, and the
+  // same sums in the same order at any thread count.
+  const int threads = std::min(context->device()->tensorflow_cpu_worker_threads()->num_threads,
+                               tf::GetPerThreadMaxParallelism());
+  const Tiling<T> tiles(g, std::max(threads, 1));
+  const int64_t cycles = (2 * pooled.num_elements() + features.num_elements()) / tiles.count();
+  tf::Allocator* allocator = context->get_allocator({});
+  std::atomic<bool> bad_argmax = false, out_of_memory = false;
+  ShardOnDevice(context, tiles.count(), cycles, [&](int64_t start, int64_t limit) {
+    const tf::Tensor scratch(allocator, tf::DT_FLOAT, {tiles.scratch_size()});
+    if (!scratch.IsInitialized()) out_of_memory = true;
+    for (int64_t i = start; i < limit && !bad_argmax && !out_of_memory; ++i) {
+      if (!Arithmetic<T>::Scatter(arguments, tiles[i], Data<Wide<T>>(scratch))) bad_argmax = true;
+    }
+  });
+  if (out_of_memory) return absl::ResourceExhaustedError("cannot allocate the gradient's scratch");
+  // Looking again on one thread names the same element however the work was split.
+  return bad_argmax ? CheckArgmax<T>(g, arguments.argmax) : absl::OkStatus();
+}
+
+// Sets output 0 to the elements of `features` that argmax names.
+template <class T>
+absl::Status ComputeGather(tf::OpKernelContext* context, const tf::Tensor& features,
+                           const tf::Tensor& rois, const tf::Tensor& argmax,
+                           const Settings<Wide<T>>& settings) {
+  Geometry<Wide<T>> g;
+  tf::TensorShape shape;
+  T* pooled;
+  TF_RETURN_IF_ERROR(MakeGeometry(features.shape(), rois, settings, &g, &shape));
+  TF_RETURN_IF_ERROR(CheckPooledShape("argmax", argmax, shape));
+  TF_RETURN_IF_ERROR(AllocateOutput(context, 0, shape, &pooled));
+  if (shape.num_elements() == 0) return absl::OkStatus();
+
+  const int32_t* positions = Data<int32_t>(argmax);
+  std::atomic<bool> bad_argmax = false;
+  ShardOnDevice(context, g.strips(), 10 * g.strip_size(), [&](int64_t start, int64_t limit) {
+    if (!Arithmetic<T>::Gather(g, Data<T>(features), positions, pooled, {start, limit})) {
+      bad_argmax = true;
+    }
+  });
+  return bad_argmax ? CheckArgmax<T>(g, positions) : absl::OkStatus();
+}
+
+}  // namespace tfops::roi_pool
+
+#endif  // TFOPS_ROI_POOL_COMPUTE_H_

@@ -1,0 +1,102 @@
+// Fast R-CNN's rules for which pixels belong to a bin.
+
+#ifndef TFOPS_ROI_POOL_GEOMETRY_H_
+#define TFOPS_ROI_POOL_GEOMETRY_H_
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+namespace tfops::roi_pool {
+
+// Scaled corners are refused beyond this, where 32-bit implementations overflow.
+constexpr int64_t kLargestCorner = int64_t{1} << 30;
+constexpr int64_t kLargestPooledSide = 1 << 16;
+
+constexpr int kRoiColumns = 5;  // image, x1, y1, x2, y2
+constexpr int32_t kNoArgmax = -1;
+
+struct Span {
+  int64_t begin, end;
+
+  int64_t size() const { return end - begin; }
+  bool Contains(int64_t index) const { return begin <= index && index < end; }
+};
+
+struct Bin {
+  Span rows, columns;
+
+  int64_t area() const { return rows.size() * columns.size(); }
+};
+
+// One side of a box, cut into bins. Real's rounding errors are part of the definition: they
+// decide which bin a pixel on a border joins.
+template <class Real>
+class BoxSide {
+ public:
+  BoxSide(Real from, Real to, Real scale, int64_t bins, int64_t map_size)
+      : start_(Round(from * scale)),
+        bin_size_(static_cast<Real>(std::max<int64_t>(Round(to * scale) - start_ + 1, 1)) /
+                  static_cast<Real>(bins)),
+        map_size_(map_size) {}
+
+  Span operator[](int64_t bin) const {
+    // Neither product is negative, so truncating is the floor.
+    const Real begin = static_cast<Real>(bin) * bin_size_;
+    const Real end = static_cast<Real>(bin + 1) * bin_size_;
+    const int64_t whole = static_cast<int64_t>(end);
+    return {Clip(static_cast<int64_t>(begin)), Clip(whole + (static_cast<Real>(whole) < end))};
+  }
+
+ private:
+  static int64_t Round(Real value) { return static_cast<int64_t>(std::round(value)); }
+  int64_t Clip(int64_t offset) const { return std::clamp<int64_t>(start_ + offset, 0, map_size_); }
+
+  int64_t start_;
+  Real bin_size_;
+  int64_t map_size_;
+};
+
+// Everything about a call except the features. The arithmetic trusts it: see checks.h.
+template <class Real>
+struct Geometry {
+  int64_t images, height, width, channels;
+  int64_t boxes, pooled_height, pooled_width;
+  const Real* rois;
+  Real scale;
+  // argmax holds the pixel y * width + x, or with this set, pixel * channels + channel.
+  bool argmax_counts_channels;
+
+  int64_t Image(int64_t box) const { return static_cast<int64_t>(rois[box * kRoiColumns]); }
+  BoxSide<Real> Rows(int64_t box) const {
+    const Real* roi = rois + box * kRoiColumns;
+    return {roi[2], roi[4], scale, pooled_height, height};
+  }
+  BoxSide<Real> Columns(int64_t box) const {
+    const Real* roi = rois + box * kRoiColumns;
+    return {roi[1], roi[3], scale, pooled_width, width};
+  }
+
+  int64_t image_size() const { return height * width * channels; }
+  // A strip is one row of one box's bins, numbered box * pooled_height + row.
+  int64_t strips() const { return boxes * pooled_height; }
+  int64_t strip_size() const { return pooled_width * channels; }
+  int64_t argmax_per_pixel() const { return argmax_counts_channels ? channels : 1; }
+
+  // The pixel of `bin` that `argmax` stands for, or a negative number if it is none of them.
+  int64_t PixelOf(int32_t argmax, int64_t channel, const Bin& bin) const {
+    if (argmax < 0 || bin.area() == 0) return -1;
+    uint32_t pixel = argmax;  // 32-bit division is much the faster.
+    if (argmax_counts_channels) {
+      if (pixel % static_cast<uint32_t>(channels) != channel) return -1;
+      pixel /= static_cast<uint32_t>(channels);
+    }
+    const bool inside = bin.rows.Contains(pixel / static_cast<uint32_t>(width)) &&
+                        bin.columns.Contains(pixel % static_cast<uint32_t>(width));
+    return inside ? int64_t{pixel} : -1;
+  }
+};
+
+}  // namespace tfops::roi_pool
+
+#endif  // TFOPS_ROI_POOL_GEOMETRY_H_
