@@ -9,7 +9,9 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
     widths = [max(map(len, column)) for column in zip(header, *rows)]
     print(f"\n{title}\n")
     for row in (header, ["-" * width for width in widths], *rows):
-        print(f"| {' | '.join(cell.ljust(width) for cell, width in zip(row, widths))} |", flush=True)
+        print(
+            f"| {' | '.join(cell.ljust(width) for cell, width in zip(row, widths))} |", flush=True
+        )
 
 
 def verdict(target: str, met: bool) -> str:

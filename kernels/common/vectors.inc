@@ -3,7 +3,7 @@
 
 #define TFOPS_INLINE inline __attribute__((always_inline))
 // Unrolling keeps an array of vectors in registers.
-#define TFOPS_UNROLL _Pragma("GCC unroll 16")
+#define TFOPS_UNROLL _Pragma("GCC unroll 32")
 
 constexpr int kVectorBytes = TFOPS_VECTOR_BYTES;
 
@@ -34,19 +34,58 @@ TFOPS_INLINE Vector<T, N> Broadcast(T value) {
   return value - Vector<T, N>{};  // Unlike adding zero, this keeps -0.
 }
 
+template <class T, int N, class Values>
+TFOPS_INLINE Vector<T, N> Convert(Values values) {
+#if TFOPS_VECTOR_BYTES >= 64
+  // g++ 12 would widen each half by itself.
+  if constexpr (std::is_same_v<Values, Vector<uint16_t, 16>> && std::is_integral_v<T> &&
+                sizeof(T) == 4) {
+    return BitCast<Vector<T, N>>(_mm512_maskz_cvtepu16_epi32(0xffff, BitCast<__m256i>(values)));
+  }
+#endif
+  using Result = Vector<T, N>;
+  return __builtin_convertvector(values, Result);
+}
+
 template <class T, int N>
 TFOPS_INLINE Vector<T, N> Iota() {
-  static constexpr T kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  Vector<T, N> lanes;
-  std::memcpy(&lanes, kNumbers, sizeof lanes);
+  Vector<T, N> lanes = {};
+  TFOPS_UNROLL
+  for (int lane = 0; lane < N; ++lane) lanes[lane] = lane;
   return lanes;
 }
 
-template <int N, class Mask>
-TFOPS_INLINE bool AnyLane(Mask mask) {
-  bool any = false;
-  for (int lane = 0; lane < N; ++lane) any |= mask[lane] != 0;
-  return any;
+template <class Values>
+TFOPS_INLINE Values Min(Values a, Values b) {
+  return a < b ? a : b;
+}
+
+template <class Values>
+TFOPS_INLINE Values Max(Values a, Values b) {
+  return a > b ? a : b;
+}
+
+template <class Values>
+TFOPS_INLINE bool AllZero(Values values) {
+#if TFOPS_VECTOR_BYTES >= 64
+  if constexpr (sizeof values == 64) {
+    return !_mm512_test_epi32_mask(BitCast<__m512i>(values), BitCast<__m512i>(values));
+  }
+#endif
+  uint64_t words[(sizeof values + 7) / 8] = {}, any = 0;
+  std::memcpy(words, &values, sizeof values);
+  for (uint64_t word : words) any |= word;
+  return any == 0;
+}
+
+// Asks for the kCount elements that start `ahead` elements after `data`; they need not exist.
+template <int kCount, class T>
+TFOPS_INLINE void Prefetch(const T* data, int64_t ahead) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(data) + ahead * sizeof(T);
+  TFOPS_UNROLL
+  for (size_t byte = 0; byte < kCount * sizeof(T); byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0, 2);
+  }
 }
 
 template <int N>
@@ -59,7 +98,7 @@ TFOPS_INLINE Vector<float, N> WidenFloat16(Vector<uint16_t, N> halves) {
 #if TFOPS_VECTOR_BYTES >= 32
   if constexpr (N == 8) return _mm256_cvtph_ps(BitCast<__m128i>(halves));
 #endif
-  const Bits bits = __builtin_convertvector(halves, Bits);
+  const Bits bits = Convert<uint32_t, N>(halves);
   const auto magnitude = BitCast<Vector<int32_t, N>>(bits & 0x7fff);
   const Bits rebiased = BitCast<Bits>(magnitude << 13) + ((127u - 15) << 23);
   const Bits subnormal = BitCast<Bits>(__builtin_convertvector(magnitude, Floats) * 0x1p-24f);
@@ -103,25 +142,55 @@ TFOPS_INLINE auto Load(const T* from) {
   if constexpr (std::is_same_v<T, Float16>) {
     return WidenFloat16<N>(raw);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    using Bits = Vector<uint32_t, N>;
-    return BitCast<Vector<float, N>>(__builtin_convertvector(raw, Bits) << 16);
+    return BitCast<Vector<float, N>>(Convert<uint32_t, N>(raw) << 16);
   } else {
     return raw;
   }
 }
 
-// The inverse of Load. It rounds to nearest, ties to even.
+// Returns false if this processor cannot write such a vector past the caches.
+template <class Values>
+TFOPS_INLINE bool TryStream([[maybe_unused]] void* to, [[maybe_unused]] Values values) {
+#if TFOPS_VECTOR_BYTES >= 64
+  if constexpr (sizeof values == 64) {
+    _mm512_stream_si512(static_cast<__m512i*>(to), BitCast<__m512i>(values));
+    return true;
+  }
+#endif
+#if TFOPS_VECTOR_BYTES >= 32
+  if constexpr (sizeof values == 32) {
+    _mm256_stream_si256(static_cast<__m256i*>(to), BitCast<__m256i>(values));
+    return true;
+  }
+#endif
+#if defined(__x86_64__)
+  if constexpr (sizeof values == 16) {
+    _mm_stream_si128(static_cast<__m128i*>(to), BitCast<__m128i>(values));
+    return true;
+  }
+#endif
+  return false;
+}
+
+// Makes streamed stores visible to other threads.
+TFOPS_INLINE void FinishStreaming() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
+}
+
+// The inverse of Load. It rounds to nearest, ties to even. `stream` bypasses the caches, for
+// outputs too large for them: `to` must then be aligned, and FinishStreaming must follow.
 template <int N, class T, class Values>
-TFOPS_INLINE void Store(T* to, Values values) {
+TFOPS_INLINE void Store(T* to, Values values, bool stream = false) {
   if constexpr (std::is_same_v<T, Float16>) {
-    Store<N>(reinterpret_cast<uint16_t*>(to), NarrowToFloat16<N>(values));
+    Store<N>(reinterpret_cast<uint16_t*>(to), NarrowToFloat16<N>(values), stream);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     const auto bits = BitCast<Vector<uint32_t, N>>(values);
     const auto rounded = values == values ? RoundOff<16>(bits) : bits >> 16 | 0x40;
-    Store<N>(reinterpret_cast<uint16_t*>(to), rounded);
+    Store<N>(reinterpret_cast<uint16_t*>(to), rounded, stream);
   } else {
-    using Elements = Vector<T, N>;
-    const Elements converted = __builtin_convertvector(values, Elements);
-    std::memcpy(to, &converted, sizeof converted);
+    const auto elements = Convert<T, N>(values);
+    if (!(stream && TryStream(to, elements))) std::memcpy(to, &elements, sizeof elements);
   }
 }

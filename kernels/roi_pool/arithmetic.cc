@@ -12,19 +12,17 @@ namespace {
 // Calls visit(offset in pooled, offset in features or -1) for each element of `strips`.
 // Stops at an argmax outside its bin and returns its offset; otherwise returns -1.
 template <class Real, class Visit>
-int64_t FollowArgmax(const Geometry<Real>& g, const int32_t* argmax, Span strips, Visit visit) {
-  for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-    const int64_t box = strip / g.pooled_height;
-    const int64_t image_start = g.Image(box) * g.image_size();
-    const Span rows = g.Rows(box)[strip % g.pooled_height];
-    const BoxSide<Real> columns = g.Columns(box);
-    int64_t offset = strip * g.strip_size();
+int64_t FollowArgmax(const Geometry<Real>& g, const void* argmax, Span strips, Visit visit) {
+  for (int64_t number = strips.begin; number < strips.end; ++number) {
+    const Strip<Real> strip = g.StripAt(number);
+    int64_t offset = strip.offset;
     for (int64_t column = 0; column < g.pooled_width; ++column) {
-      const Bin bin = {rows, columns[column]};
+      const Bin bin = strip[column];
       for (int64_t channel = 0; channel < g.channels; ++channel, ++offset) {
-        const int64_t pixel = g.PixelOf(argmax[offset], channel, bin);
-        if (pixel < 0 && argmax[offset] != kNoArgmax) return offset;
-        visit(offset, pixel < 0 ? -1 : image_start + pixel * g.channels + channel);
+        const int32_t position = g.ReadArgmax(argmax, offset);
+ const int64_t pixel = g.PixelOf(position, channel, bin);
+        if (pixel < 0 && position != kNoArgmax) return offset;
+        visit(offset, pixel < 0 ? -1 : strip.image_offset + pixel * g.channels + channel);
       }
     }
   }
@@ -35,7 +33,7 @@ int64_t FollowArgmax(const Geometry<Real>& g, const int32_t* argmax, Span strips
 
 template <class T>
 void Arithmetic<T>::Pool(const PoolArguments<T>& arguments, Span positions) {
-  TFOPS_DISPATCH(PoolStrips<T>)(arguments, positions);
+  TFOPS_DISPATCH(Pool<T>)(arguments, positions);
 }
 
 template <class T>
@@ -45,14 +43,14 @@ bool Arithmetic<T>::Scatter(const ScatterArguments<T>& arguments, const Tile& ti
 }
 
 template <class T>
-bool Arithmetic<T>::Gather(const Geometry<Wide<T>>& g, const T* features, const int32_t* argmax,
+bool Arithmetic<T>::Gather(const Geometry<Wide<T>>& g, const T* features, const void* argmax,
                            T* pooled, Span strips) {
   const auto copy = [&](int64_t to, int64_t from) { pooled[to] = from < 0 ? T{} : features[from]; };
   return FollowArgmax(g, argmax, strips, copy) < 0;
 }
 
 template <class T>
-int64_t Arithmetic<T>::FindBadArgmax(const Geometry<Wide<T>>& g, const int32_t* argmax) {
+int64_t Arithmetic<T>::FindBadArgmax(const Geometry<Wide<T>>& g, const void* argmax) {
   return FollowArgmax(g, argmax, {0, g.strips()}, [](int64_t, int64_t) {});
 }
 

@@ -18,14 +18,15 @@ struct PoolArguments {
   const T* features;
   const int64_t* strip_order;  // Null takes the strips as they come.
   T* pooled;
-  int32_t* argmax;  // Null if it is not wanted.
+  void* argmax;  // Null if it is not wanted.
+  bool stream_output;  // Bypasses the caches; needs every bin to start on a cache line.
 };
 
 template <class T>
 struct ScatterArguments {
   Geometry<Wide<T>> geometry;
   const T* pooled_gradient;
-  const int32_t* argmax;
+  const void* argmax;
   const int64_t* boxes_by_image;
   const int64_t* image_starts;  // Where each image's boxes start in boxes_by_image.
   T* features_gradient;
@@ -42,11 +43,11 @@ struct Arithmetic {
 
   // Picks from `features` the elements that argmax names: the transpose of Scatter.
   // Returns false if an argmax points outside its bin.
-  static bool Gather(const Geometry<Wide<T>>& g, const T* features, const int32_t* argmax,
+  static bool Gather(const Geometry<Wide<T>>& g, const T* features, const void* argmax,
                      T* pooled, Span strips);
 
   // The offset of the first argmax that points outside its bin, or -1.
-  static int64_t FindBadArgmax(const Geometry<Wide<T>>& g, const int32_t* argmax);
+  static int64_t FindBadArgmax(const Geometry<Wide<T>>& g, const void* argmax);
 };
 
 }  // namespace tfops::roi_pool

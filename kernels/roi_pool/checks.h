@@ -81,7 +81,7 @@ template <class Real>
 struct Settings {
   PooledSize size;
   Real scale;
-  bool argmax_counts_channels;
+  ArgmaxFormat argmax_format;
 };
 
 template <class Real>
@@ -103,14 +103,14 @@ absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& roi
   *g = {features.dim_size(0),     features.dim_size(1), features.dim_size(2),
         features.dim_size(3),     rois.dim_size(0),     settings.size.height,
         settings.size.width,      rois.flat<Real>().data(), settings.scale,
-        settings.argmax_counts_channels};
+        settings.argmax_format};
 
   // In double, because the sides of an empty tensor can be large enough to overflow.
   const double positions = 1.0 * g->height * g->width * g->argmax_per_pixel();
-  if (positions > std::numeric_limits<int32_t>::max()) {
-    return Invalid("features has shape ", features.DebugString(), ", but argmax is an int32, so ",
-                   "an image must have fewer than 2^31 ",
-                   g->argmax_counts_channels ? "elements" : "pixels");
+  const int32_t limit = g->short_argmax() ? kNoArgmax16 : std::numeric_limits<int32_t>::max();
+  if (positions > limit) {
+    return Invalid("features has shape ", features.DebugString(), ", but argmax can count only ",
+                   limit, g->argmax_counts_channels() ? " elements" : " pixels", " in an image");
   }
   if (!tf::TensorShape::BuildTensorShape({g->boxes, g->pooled_height, g->pooled_width, g->channels},
                                          pooled)
@@ -128,11 +128,11 @@ inline absl::Status CheckPooledShape(const char* name, const tf::Tensor& tensor,
 }
 
 template <class Real>
-absl::Status BadArgmax(const Geometry<Real>& g, const int32_t* argmax, int64_t offset) {
+absl::Status BadArgmax(const Geometry<Real>& g, const void* argmax, int64_t offset) {
   const int64_t bin = offset / g.channels, strip = bin / g.pooled_width;
   return Invalid("argmax[", strip / g.pooled_height, ", ", strip % g.pooled_height, ", ",
-                 bin % g.pooled_width, ", ", offset % g.channels, "] is ", argmax[offset],
-                 ", which is neither -1 nor a position in that bin");
+                 bin % g.pooled_width, ", ", offset % g.channels, "] is ", g.ReadArgmax(argmax, offset),
+                 ", which is neither ", g.short_argmax() ? kNoArgmax16 : kNoArgmax, " nor a position in that bin");
 }
 
 }  // namespace tfops::roi_pool

@@ -3,8 +3,10 @@
 #ifndef TFOPS_ROI_POOL_COMPUTE_H_
 #define TFOPS_ROI_POOL_COMPUTE_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "../common/huge_pages.h"
@@ -16,21 +18,36 @@
 
 namespace tfops::roi_pool {
 
+// How many threads this call may use. Inside a tf.data map, that is fewer than the pool has.
+inline int UsableThreads(tf::OpKernelContext* context) {
+  const int pool_size = context->device()->tensorflow_cpu_worker_threads()->num_threads;
+  return std::max(1, std::min(pool_size, tf::GetPerThreadMaxParallelism()));
+}
+
 // Runs work(start, limit) over [0, total) on the threads that the device offers for this call.
-// `cycles_per_unit` tells Shard whether more threads are worth waking; within a factor of a few
-// is close enough.
+// `cycles` estimates all of the work, so that Shard can tell whether threads are worth waking.
+//
+// Passing `total` and `work` straight to Shard is right too, and simpler. But its blocks are few
+// and equally long, while boxes differ in size, so threads would idle for a tenth of the call.
+// Here Shard starts one worker a thread, and each claims ever smaller runs until none is left.
 template <class Work>
-void ShardOnDevice(tf::OpKernelContext* context, int64_t total, int64_t cycles_per_unit,
-                   const Work& work) {
+void ShardOnDevice(tf::OpKernelContext* context, int64_t total, double cycles, const Work& work) {
   const auto* threads = context->device()->tensorflow_cpu_worker_threads();
-  tf::Shard(threads->num_threads, threads->workers, total, cycles_per_unit,
-            [&](int64_t start, int64_t limit) {
-              // Some of TensorFlow's threads read subnormal numbers as zero and others do not,
-              // which would make the result depend on the thread count.
+  const int64_t workers = std::min<int64_t>(UsableThreads(context), total);
+  const int64_t cycles_per_worker = std::min(cycles / workers, 1e12);
+  std::atomic<int64_t> next = 0;
+  tf::Shard(threads->num_threads, threads->workers, workers, cycles_per_worker,
+            [&](int64_t, int64_t) {
+              // TensorFlow's threads read subnormal numbers as zero, which would change maxima.
               tf::port::ScopedDontFlushDenormal exact;
-              work(start, limit);
+              for (int64_t start = next; start < total; start = next) {
+                const int64_t limit = start + DivideUp(total - start, 3 * workers);
+                if (next.compare_exchange_strong(start, limit)) work(start, limit);
+              }
             });
 }
+
+inline bool IsLineAligned(const void* data) { return reinterpret_cast<uintptr_t>(data) % 64 == 0; }
 
 template <class T>
 T* Data(const tf::Tensor& tensor) {
@@ -41,7 +58,7 @@ template <class T>
 absl::Status AllocateOutput(tf::OpKernelContext* context, int index, const tf::TensorShape& shape,
                             T** data) {
   // TensorFlow does not check that the size in bytes fits.
-  if (shape.num_elements() > std::numeric_limits<int64_t>::max() / int64_t{sizeof(T)}) {
+  if (shape.num_elements() > std::numeric_limits<int64_t>::max() / 16) {
     return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", shape.DebugString()));
   }
   tf::Tensor* tensor;
@@ -72,8 +89,14 @@ absl::Status ComputePool(tf::OpKernelContext* context, const tf::Tensor& feature
     arguments.strip_order = Data<int64_t>(order);
   }
 
+  constexpr size_t kLargerThanCaches = 16 << 20;
+  arguments.stream_output = shape.num_elements() * sizeof(T) > kLargerThanCaches &&
+                            g.channels % 32 == 0 && IsLineAligned(arguments.pooled) &&
+                            IsLineAligned(arguments.argmax);
+
   // The unit is a strip rather than a box, so that even one large box is shared out.
-  const int64_t cycles = g.pooled_width * (20 + TypicalBinArea(g) * (2 + g.channels / 4));
+  const double cycles_per_bin = 20 + TypicalBinArea(g) * (2 + g.channels / 4.0);
+  const double cycles = cycles_per_bin * g.strips() * g.pooled_width;
   ShardOnDevice(context, g.strips(), cycles, [&](int64_t start, int64_t limit) {
     Arithmetic<T>::Pool(arguments, {start, limit});
   });
@@ -81,7 +104,7 @@ absl::Status ComputePool(tf::OpKernelContext* context, const tf::Tensor& feature
 }
 
 template <class T>
-absl::Status CheckArgmax(const Geometry<Wide<T>>& g, const int32_t* argmax) {
+absl::Status CheckArgmax(const Geometry<Wide<T>>& g, const void* argmax) {
   const int64_t offset = Arithmetic<T>::FindBadArgmax(g, argmax);
   return offset < 0 ? absl::OkStatus() : BadArgmax(g, argmax, offset);
 }
@@ -97,7 +120,7 @@ absl::Status ComputeGradient(tf::OpKernelContext* context, const tf::TensorShape
   TF_RETURN_IF_ERROR(MakeGeometry(features, rois, settings, &arguments.geometry, &pooled));
   TF_RETURN_IF_ERROR(CheckPooledShape("argmax", argmax, pooled));
   TF_RETURN_IF_ERROR(CheckPooledShape("grad", gradient, pooled));
-  arguments.argmax = Data<int32_t>(argmax);
+  arguments.argmax = argmax.data();
   arguments.pooled_gradient = Data<T>(gradient);
   TF_RETURN_IF_ERROR(AllocateOutput(context, 0, features, &arguments.features_gradient));
   if (features.num_elements() == 0) {
@@ -113,10 +136,8 @@ absl::Status ComputeGradient(tf::OpKernelContext* context, const tf::TensorShape
 
   // The unit is a tile of the output, so no two threads write one element: no atomics, and the
   // same sums in the same order at any thread count.
-  const int threads = std::min(context->device()->tensorflow_cpu_worker_threads()->num_threads,
-                               tf::GetPerThreadMaxParallelism());
-  const Tiling<T> tiles(g, std::max(threads, 1));
-  const int64_t cycles = (2 * pooled.num_elements() + features.num_elements()) / tiles.count();
+  const Tiling<T> tiles(g, UsableThreads(context));
+  const double cycles = 2.0 * pooled.num_elements() + features.num_elements();
   tf::Allocator* allocator = context->get_allocator({});
   std::atomic<bool> bad_argmax = false, out_of_memory = false;
   ShardOnDevice(context, tiles.count(), cycles, [&](int64_t start, int64_t limit) {
@@ -144,14 +165,13 @@ absl::Status ComputeGather(tf::OpKernelContext* context, const tf::Tensor& featu
   TF_RETURN_IF_ERROR(AllocateOutput(context, 0, shape, &pooled));
   if (shape.num_elements() == 0) return absl::OkStatus();
 
-  const int32_t* positions = Data<int32_t>(argmax);
   std::atomic<bool> bad_argmax = false;
-  ShardOnDevice(context, g.strips(), 10 * g.strip_size(), [&](int64_t start, int64_t limit) {
-    if (!Arithmetic<T>::Gather(g, Data<T>(features), positions, pooled, {start, limit})) {
+  ShardOnDevice(context, g.strips(), 10.0 * shape.num_elements(), [&](int64_t start, int64_t limit) {
+    if (!Arithmetic<T>::Gather(g, Data<T>(features), argmax.data(), pooled, {start, limit})) {
       bad_argmax = true;
     }
   });
-  return bad_argmax ? CheckArgmax<T>(g, positions) : absl::OkStatus();
+  return bad_argmax ? CheckArgmax<T>(g, argmax.data()) : absl::OkStatus();
 }
 
 }  // namespace tfops::roi_pool

@@ -40,7 +40,7 @@ class FasterRcnnKernel : public tf::OpKernel {
     float scale;
     OP_REQUIRES_OK(context, size.Read(context));
     OP_REQUIRES_OK(context, context->GetAttr("spatial_scale", &scale));
-    settings_ = {size, scale, /*argmax_counts_channels=*/true};
+    settings_ = {size, scale, ArgmaxFormat::kElement32};
   }
 
  protected:

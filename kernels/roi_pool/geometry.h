@@ -14,13 +14,22 @@ constexpr int64_t kLargestCorner = int64_t{1} << 30;
 constexpr int64_t kLargestPooledSide = 1 << 16;
 
 constexpr int kRoiColumns = 5;  // image, x1, y1, x2, y2
+
+// How argmax names the pixel y * width + x. With every bit set, it names none.
+enum class ArgmaxFormat {
+  kPixel16,    // As a uint16. Training is bound by memory, so small maps use this one.
+  kPixel32,    // As an int32.
+  kElement32,  // As the int32 pixel * channels + channel.
+};
 constexpr int32_t kNoArgmax = -1;
+constexpr int32_t kNoArgmax16 = 0xffff;
 
 struct Span {
   int64_t begin, end;
 
   int64_t size() const { return end - begin; }
   bool Contains(int64_t index) const { return begin <= index && index < end; }
+  Span Within(Span other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
 };
 
 struct Bin {
@@ -57,6 +66,17 @@ class BoxSide {
   int64_t map_size_;
 };
 
+// One row of one box's bins.
+template <class Real>
+struct Strip {
+  int64_t image_offset;  // Of its image in the features.
+  int64_t offset;        // Of its first bin in the pooled output.
+  Span rows;
+  BoxSide<Real> columns;
+
+  Bin operator[](int64_t column) const { return {rows, columns[column]}; }
+};
+
 // Everything about a call except the features. The arithmetic trusts it: see checks.h.
 template <class Real>
 struct Geometry {
@@ -64,8 +84,7 @@ struct Geometry {
   int64_t boxes, pooled_height, pooled_width;
   const Real* rois;
   Real scale;
-  // argmax holds the pixel y * width + x, or with this set, pixel * channels + channel.
-  bool argmax_counts_channels;
+  ArgmaxFormat argmax_format;
 
   int64_t Image(int64_t box) const { return static_cast<int64_t>(rois[box * kRoiColumns]); }
   BoxSide<Real> Rows(int64_t box) const {
@@ -78,16 +97,32 @@ struct Geometry {
   }
 
   int64_t image_size() const { return height * width * channels; }
-  // A strip is one row of one box's bins, numbered box * pooled_height + row.
   int64_t strips() const { return boxes * pooled_height; }
   int64_t strip_size() const { return pooled_width * channels; }
-  int64_t argmax_per_pixel() const { return argmax_counts_channels ? channels : 1; }
+
+  Strip<Real> StripAt(int64_t box, int64_t row) const {
+    return {Image(box) * image_size(), (box * pooled_height + row) * strip_size(), Rows(box)[row],
+            Columns(box)};
+  }
+  Strip<Real> StripAt(int64_t number) const {
+    return StripAt(number / pooled_height, number % pooled_height);
+  }
+
+  bool short_argmax() const { return argmax_format == ArgmaxFormat::kPixel16; }
+  bool argmax_counts_channels() const { return argmax_format == ArgmaxFormat::kElement32; }
+  int64_t argmax_per_pixel() const { return argmax_counts_channels() ? channels : 1; }
+
+  int32_t ReadArgmax(const void* argmax, int64_t offset) const {
+    if (!short_argmax()) return static_cast<const int32_t*>(argmax)[offset];
+    const int32_t value = static_cast<const uint16_t*>(argmax)[offset];
+    return value == kNoArgmax16 ? kNoArgmax : value;
+  }
 
   // The pixel of `bin` that `argmax` stands for, or a negative number if it is none of them.
   int64_t PixelOf(int32_t argmax, int64_t channel, const Bin& bin) const {
     if (argmax < 0 || bin.area() == 0) return -1;
     uint32_t pixel = argmax;  // 32-bit division is much the faster.
-    if (argmax_counts_channels) {
+    if (argmax_counts_channels()) {
       if (pixel % static_cast<uint32_t>(channels) != channel) return -1;
       pixel /= static_cast<uint32_t>(channels);
     }

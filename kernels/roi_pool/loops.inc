@@ -3,12 +3,5 @@
 
 using namespace roi_pool;
 
-// What argmax adds to a pixel's number for N channels from `channel` on.
-template <class T, int N>
-TFOPS_INLINE Vector<LaneInt<T>, N> ArgmaxChannels(const Geometry<Wide<T>>& g, int64_t channel) {
-  return (Iota<LaneInt<T>, N>() + static_cast<LaneInt<T>>(channel)) &
-         -static_cast<LaneInt<T>>(g.argmax_counts_channels);
-}
-
 #include "pool_loops.inc"
 #include "scatter_loops.inc"

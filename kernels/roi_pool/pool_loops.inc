@@ -1,10 +1,41 @@
 // The forward pass: the maximum over each bin.
 
+template <class T>
+struct BinToPool {
+  const T* image;
+  Bin bin;
+  int64_t offset;    // Of its first channel in pooled and argmax.
+};
+
+template <class T, int N, int K>
+TFOPS_INLINE void StoreArgmax(const PoolArguments<T>& arguments, int64_t offset, int64_t channel,
+                              const Vector<LaneInt<T>, N> (&pixel)[K]) {
+  using Int = LaneInt<T>;
+  const Geometry<Wide<T>>& g = arguments.geometry;
+  if (g.short_argmax()) {
+    uint16_t* argmax = static_cast<uint16_t*>(arguments.argmax) + offset;
+    TFOPS_UNROLL
+    for (int k = 0; k < K; ++k) Store<N>(argmax + k * N, pixel[k], arguments.stream_output);
+    return;
+  }
+  int32_t* argmax = static_cast<int32_t*>(arguments.argmax) + offset;
+  TFOPS_UNROLL
+  for (int k = 0; k < K; ++k) {
+    auto position = pixel[k];
+    if (g.argmax_counts_channels()) {
+      const auto channels = Iota<Int, N>() + static_cast<Int>(channel + k * N);
+      position = position < 0 ? position : position * static_cast<Int>(g.channels) + channels;
+    }
+    Store<N>(argmax + k * N, position, arguments.stream_output);
+  }
+}
+
 template <class T, bool kArgmax, int N, int K>
-TFOPS_INLINE void PoolChannels(const Geometry<Wide<T>>& g, const T* image, const Bin& bin,
-                               int64_t channel, T* pooled, int32_t* argmax) {
+TFOPS_INLINE void PoolChannels(const PoolArguments<T>& arguments, const BinToPool<T>& job,
+                               int64_t channel) {
+  const Geometry<Wide<T>>& g = arguments.geometry;
   // Starting from -FLT_MAX, in double too, matches Fast R-CNN and torchvision bit for bit.
-  const Wide<T> initial = bin.area() == 0 ? 0 : -FLT_MAX;
+  const Wide<T> initial = job.bin.area() == 0 ? 0 : -FLT_MAX;
   Vector<Wide<T>, N> best[K];
   Vector<LaneInt<T>, N> winner[K];
   TFOPS_UNROLL
@@ -13,11 +44,11 @@ TFOPS_INLINE void PoolChannels(const Geometry<Wide<T>>& g, const T* image, const
     winner[k] = Broadcast<N, LaneInt<T>>(kNoArgmax);
   }
 
-  for (int64_t y = bin.rows.begin; y < bin.rows.end; ++y) {
-    for (int64_t x = bin.columns.begin; x < bin.columns.end; ++x) {
+  for (int64_t y = job.bin.rows.begin; y < job.bin.rows.end; ++y) {
+    for (int64_t x = job.bin.columns.begin; x < job.bin.columns.end; ++x) {
       const int64_t pixel = y * g.width + x;
-      const T* values = image + pixel * g.channels + channel;
-      const auto here = Broadcast<N, LaneInt<T>>(pixel * g.argmax_per_pixel());
+      const T* values = job.image + pixel * g.channels + channel;
+      const auto here = Broadcast<N, LaneInt<T>>(pixel);
       TFOPS_UNROLL
       for (int k = 0; k < K; ++k) {
         const auto value = Load<N>(values + k * N);
@@ -27,52 +58,47 @@ TFOPS_INLINE void PoolChannels(const Geometry<Wide<T>>& g, const T* image, const
     }
   }
 
+  const int64_t offset = job.offset + channel;
   TFOPS_UNROLL
-  for (int k = 0; k < K; ++k, channel += N) {
-    Store<N>(pooled + channel, best[k]);
-    if constexpr (kArgmax) {
-      Store<N>(argmax + channel,
-               winner[k] < 0 ? winner[k] : winner[k] + ArgmaxChannels<T, N>(g, channel));
-    }
+  for (int k = 0; k < K; ++k) {
+    Store<N>(arguments.pooled + offset + k * N, best[k], arguments.stream_output);
   }
+  if constexpr (kArgmax) StoreArgmax<T, N, K>(arguments, offset, channel, winner);
 }
 
 // Takes channels K * N at a time, and what is left in ever smaller steps.
 template <class T, bool kArgmax, int N, int K>
-TFOPS_INLINE void PoolBin(const Geometry<Wide<T>>& g, const T* image, const Bin& bin,
-                          int64_t channel, T* pooled, int32_t* argmax) {
-  for (; channel + K * N <= g.channels; channel += K * N) {
-    PoolChannels<T, kArgmax, N, K>(g, image, bin, channel, pooled, argmax);
+TFOPS_INLINE void PoolBin(const PoolArguments<T>& arguments, const BinToPool<T>& job,
+                          int64_t channel) {
+  for (; channel + K * N <= arguments.geometry.channels; channel += K * N) {
+    PoolChannels<T, kArgmax, N, K>(arguments, job, channel);
   }
-  if (channel == g.channels) return;
+  if (channel == arguments.geometry.channels) return;
   if constexpr (K > 1) {
-    PoolBin<T, kArgmax, N, K / 4 ? K / 4 : 1>(g, image, bin, channel, pooled, argmax);
+    PoolBin<T, kArgmax, N, std::max(K / 4, 1)>(arguments, job, channel);
   } else if constexpr (N > 1) {
-    PoolBin<T, kArgmax, N == 8 ? 4 : N / 4 ? N / 4 : 1, 1>(g, image, bin, channel, pooled, argmax);
+    PoolBin<T, kArgmax, (N > 4 ? 4 : 1), 1>(arguments, job, channel);
   }
 }
 
+// `arguments` is a copy so that no store can alias it, and its fields stay in registers.
 template <class T, bool kArgmax>
-void PoolStrip(const PoolArguments<T>& arguments, int64_t strip) {
+void PoolStrips(const PoolArguments<T> arguments, Span positions) {
   // As many accumulators as fit in registers; AVX-512 has twice as many of those.
   constexpr int kVectors = kArgmax && kVectorBytes < 64 ? 4 : 8;
-  const Geometry<Wide<T>> g = arguments.geometry;  // A copy, which no store can alias.
-  const int64_t box = strip / g.pooled_height;
-  const T* image = arguments.features + g.Image(box) * g.image_size();
-  const Span rows = g.Rows(box)[strip % g.pooled_height];
-  const BoxSide<Wide<T>> columns = g.Columns(box);
-  for (int64_t column = 0; column < g.pooled_width; ++column) {
-    const int64_t offset = strip * g.strip_size() + column * g.channels;
-    PoolBin<T, kArgmax, kLanes<T>, kVectors>(g, image, {rows, columns[column]}, 0,
-                                             arguments.pooled + offset,
-                                             kArgmax ? arguments.argmax + offset : nullptr);
+  const Geometry<Wide<T>>& g = arguments.geometry;
+  for (int64_t position = positions.begin; position < positions.end; ++position) {
+    const auto strip = g.StripAt(arguments.strip_order ? arguments.strip_order[position] : position);
+    for (int64_t column = 0; column < g.pooled_width; ++column) {
+      const BinToPool<T> job = {arguments.features + strip.image_offset, strip[column],
+                                strip.offset + column * g.channels};
+      PoolBin<T, kArgmax, kLanes<T>, kVectors>(arguments, job, 0);
+    }
   }
+  FinishStreaming();
 }
 
 template <class T>
-void PoolStrips(const PoolArguments<T>& arguments, Span positions) {
-  for (int64_t position = positions.begin; position < positions.end; ++position) {
-    const int64_t strip = arguments.strip_order ? arguments.strip_order[position] : position;
-    (arguments.argmax ? PoolStrip<T, true> : PoolStrip<T, false>)(arguments, strip);
-  }
+void Pool(const PoolArguments<T>& arguments, Span positions) {
+  (arguments.argmax ? PoolStrips<T, true> : PoolStrips<T, false>)(arguments, positions);
 }

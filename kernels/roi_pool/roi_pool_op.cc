@@ -16,12 +16,13 @@ REGISTER_OP("TfOps>RoiPool")
     .Input("rois: Tbox")
     .Input("spatial_scale: Tbox")
     .Output("pooled: T")
-    .Output("argmax: int32")
+    .Output("argmax: Targmax")
     .Attr("pooled_height: int")
     .Attr("pooled_width: int")
     .Attr("with_argmax: bool = true")
     .Attr("T: {half, bfloat16, float, double}")
     .Attr("Tbox: {float, double}")
+    .Attr("Targmax: {uint16, int32} = DT_INT32")
     .SetShapeFn([](InferenceContext* c) {
       bool with_argmax;
       TF_RETURN_IF_ERROR(c->GetAttr("with_argmax", &with_argmax));
@@ -36,13 +37,14 @@ features: [images, height, width, channels].
 rois: [boxes, 5]: image, x1, y1, x2, y2. float64 beside float64 features, otherwise float32.
 spatial_scale: A scalar that takes the corners to the feature map's pixels.
 pooled: [boxes, pooled_height, pooled_width, channels].
-argmax: Each maximum's pixel, y * width + x, or -1. Empty unless with_argmax.
+argmax: Each maximum's pixel, y * width + x, or all bits set. Empty unless with_argmax.
+Targmax: uint16 is faster, and serves maps of up to 65535 pixels.
 )");
 
 REGISTER_OP("TfOps>RoiPoolGrad")
     .Input("features_shape: int64")
     .Input("rois: Tbox")
-    .Input("argmax: int32")
+    .Input("argmax: Targmax")
     .Input("grad: T")
     .Input("spatial_scale: Tbox")
     .Output("features_grad: T")
@@ -50,6 +52,7 @@ REGISTER_OP("TfOps>RoiPoolGrad")
     .Attr("pooled_width: int")
     .Attr("T: {half, bfloat16, float, double}")
     .Attr("Tbox: {float, double}")
+    .Attr("Targmax: {uint16, int32} = DT_INT32")
     .SetShapeFn([](InferenceContext* c) {
       ShapeHandle features;
       TF_RETURN_IF_ERROR(c->MakeShapeFromShapeTensor(0, &features));
@@ -60,13 +63,14 @@ REGISTER_OP("TfOps>RoiPoolGrad")
 REGISTER_OP("TfOps>RoiPoolGradGrad")
     .Input("features: T")
     .Input("rois: Tbox")
-    .Input("argmax: int32")
+    .Input("argmax: Targmax")
     .Input("spatial_scale: Tbox")
     .Output("pooled: T")
     .Attr("pooled_height: int")
     .Attr("pooled_width: int")
     .Attr("T: {half, bfloat16, float, double}")
     .Attr("Tbox: {float, double}")
+    .Attr("Targmax: {uint16, int32} = DT_INT32")
     .SetShapeFn(PoolShape)
     .Doc("The gradient of RoiPoolGrad: picks from features the pixels that argmax names.");
 
@@ -74,7 +78,10 @@ template <class T>
 class RoiKernel : public tf::OpKernel {
  public:
   explicit RoiKernel(tf::OpKernelConstruction* context) : OpKernel(context) {
+    tf::DataType argmax_type;
     OP_REQUIRES_OK(context, size_.Read(context));
+    OP_REQUIRES_OK(context, context->GetAttr("Targmax", &argmax_type));
+    argmax_format_ = argmax_type == tf::DT_UINT16 ? ArgmaxFormat::kPixel16 : ArgmaxFormat::kPixel32;
   }
 
   // One kernel object serves concurrent calls, so Run is const.
@@ -84,7 +91,7 @@ class RoiKernel : public tf::OpKernel {
                 Invalid("spatial_scale must be a scalar, but has shape ",
                         scale.shape().DebugString()));
     OP_REQUIRES_OK(context, Run(context, {size_, scale.scalar<Wide<T>>()(),
-                                          /*argmax_counts_channels=*/false}));
+                                          argmax_format_}));
   }
 
  private:
@@ -92,6 +99,7 @@ class RoiKernel : public tf::OpKernel {
                            const Settings<Wide<T>>& settings) const = 0;
 
   PooledSize size_;
+  ArgmaxFormat argmax_format_;
 };
 
 template <class T>
@@ -103,7 +111,7 @@ class RoiPoolOp : public RoiKernel<T> {
 
  private:
   absl::Status Run(tf::OpKernelContext* context, const Settings<Wide<T>>& settings) const override {
-    if (!with_argmax_) context->set_output(1, tf::Tensor(tf::DT_INT32, {0}));
+    if (!with_argmax_) context->set_output(1, tf::Tensor(this->output_type(1), {0}));
     // A graph always asks for argmax, which keeps it differentiable, and the executor tells us
     // when nothing reads it.
     return ComputePool<T>(context, context->input(0), context->input(1), settings,

@@ -12,98 +12,136 @@ struct Sums {
   }
 };
 
-// For small bins: visits every pixel, and adds the lanes that it won and zero in the others.
-// Returns a mask of the lanes whose argmax matched no pixel.
-template <class T, int N, int K>
-TFOPS_INLINE auto ScatterByPixel(const Geometry<Wide<T>>& g, const Sums<T>& sums, const Bin& bin,
-                                 int64_t channel, const T* gradient, const int32_t* argmax) {
-  using Ints = Vector<LaneInt<T>, N>;
-  const Ints none = Broadcast<N, LaneInt<T>>(kNoArgmax);
-  Vector<Wide<T>, N> value[K];
-  Ints unmatched[K], stray = {};
+// Whether each of kCount channels' argmax is a pixel of the bin, or none. Index is argmax's type
+// without a sign, so one comparison of a difference tests both ends of a row.
+template <class Index, int kCount, class Real>
+TFOPS_INLINE bool ArgmaxFitsBin(const Geometry<Real>& g, const Bin& bin, const Index* argmax,
+                                int64_t channel) {
+  constexpr int N = std::min<int>(kCount, kVectorBytes / sizeof(Index)), K = kCount / N;
+  const auto none = Broadcast<N>(static_cast<Index>(kNoArgmax));
+  Vector<Index, N> position[K], distance[K], worst = {};
   TFOPS_UNROLL
   for (int k = 0; k < K; ++k) {
-    value[k] = Load<N>(gradient + channel + k * N);
-    const Ints given = __builtin_convertvector(Load<N>(argmax + channel + k * N), Ints);
-    const Ints offset = ArgmaxChannels<T, N>(g, channel + k * N);
-    unmatched[k] = (given < offset ? offset + none : given) - offset;
-    stray |= given < offset ? given ^ none : Ints{};
+    position[k] = Load<N>(argmax + k * N);
+    distance[k] = position[k] == none ? Vector<Index, N>{} : none;
+    if (g.argmax_counts_channels()) position[k] -= Iota<Index, N>() + Index(channel + k * N);
   }
 
+  // Valid positions are a run for each row, or with channels counted, one for each pixel.
+  const int64_t run = g.argmax_counts_channels() ? 1 : bin.columns.size();
   for (int64_t y = bin.rows.begin; y < bin.rows.end; ++y) {
-    const bool ours = sums.tile.rows.Contains(y);
-    for (int64_t x = bin.columns.begin; x < bin.columns.end; ++x) {
-      const int64_t pixel = y * g.width + x;
-      const Ints here = Broadcast<N, LaneInt<T>>(pixel * g.argmax_per_pixel());
+    for (int64_t x = bin.columns.begin; x < bin.columns.end; x += run) {
+      const auto start = Broadcast<N, Index>((y * g.width + x) * g.argmax_per_pixel());
       TFOPS_UNROLL
-      for (int k = 0; k < K; ++k) {
-        if (ours) {
-          Wide<T>* sum = sums.At(pixel, channel + k * N);
-          const auto old = Load<N>(sum);
-          Store<N>(sum, unmatched[k] == here ? old + value[k] : old);
-        }
-        unmatched[k] = unmatched[k] == here ? none : unmatched[k];
-      }
+      for (int k = 0; k < K; ++k) distance[k] = Min(distance[k], position[k] - start);
     }
   }
-
   TFOPS_UNROLL
-  for (int k = 0; k < K; ++k) stray |= unmatched[k] ^ none;
-  return stray;
+  for (int k = 0; k < K; ++k) worst = Max(worst, distance[k]);
+  return AllZero(worst - Min(worst, Broadcast<N, Index>(run - 1)));
 }
 
-// For large bins and leftover channels: its cost does not grow with the bin.
-template <class T>
-TFOPS_INLINE bool ScatterByChannel(const Geometry<Wide<T>>& g, const Sums<T>& sums, const Bin& bin,
-                                   int64_t channel, const T* gradient, const int32_t* argmax) {
-  const Span ours = {sums.first_pixel, sums.tile.rows.end * g.width};
-  for (; channel < sums.tile.channels.end; ++channel) {
-    if (argmax[channel] == kNoArgmax) continue;
-    const int64_t pixel = g.PixelOf(argmax[channel], channel, bin);
-    if (pixel < 0) return false;
-    if (ours.Contains(pixel)) *sums.At(pixel, channel) += Load<1>(gradient + channel)[0];
+// For small bins: visits each pixel in the tile, and adds to it in the lanes that it won.
+template <class T, class Index, int N, int K>
+TFOPS_INLINE bool ScatterByPixel(const ScatterArguments<T>& arguments, const Sums<T>& sums,
+                                 const Bin& bin, int64_t offset, int64_t channel) {
+  using Int = LaneInt<T>;
+  const Geometry<Wide<T>>& g = arguments.geometry;
+  const T* gradient = arguments.pooled_gradient + offset + channel;
+  const Index* argmax = static_cast<const Index*>(arguments.argmax) + offset + channel;
+  Prefetch<K * N>(gradient, 2 * g.channels);
+  Prefetch<K * N>(argmax, 2 * g.channels);
+  // The band in which the bin starts checks it; the loop below is safe with any argmax.
+  if (sums.tile.rows.Contains(bin.rows.begin) &&
+      !ArgmaxFitsBin<Index, K * N>(g, bin, argmax, channel)) {
+    return false;
+  }
+
+  Vector<Wide<T>, N> value[K];
+  Vector<Int, N> winner[K];
+  TFOPS_UNROLL
+  for (int k = 0; k < K; ++k) {
+    value[k] = Load<N>(gradient + k * N);
+    winner[k] = Convert<Int, N>(Load<N>(argmax + k * N));
+    if (g.argmax_counts_channels()) winner[k] -= Iota<Int, N>() + Int(channel + k * N);
+  }
+
+  const Span rows = bin.rows.Within(sums.tile.rows);
+  for (int64_t y = rows.begin; y < rows.end; ++y) {
+    for (int64_t x = bin.columns.begin; x < bin.columns.end; ++x) {
+      const int64_t pixel = y * g.width + x;
+      const auto here = Broadcast<N, Int>(pixel * g.argmax_per_pixel());
+      Wide<T>* sum = sums.At(pixel, channel);
+      TFOPS_UNROLL
+      for (int k = 0; k < K; ++k, sum += N) {
+        const auto old = Load<N>(sum);
+        if constexpr (kVectorBytes == 64) {  // The same result, in one masked instruction.
+          Store<N>(sum, winner[k] == here ? old + value[k] : old);
+        } else {
+          Store<N>(sum, old + (winner[k] == here ? value[k] : Vector<Wide<T>, N>{}));
+        }
+      }
+    }
   }
   return true;
 }
 
+// For large bins and leftover channels: its cost does not grow with the bin.
 template <class T>
-bool ScatterStrip(const ScatterArguments<T>& arguments, const Sums<T> sums, int64_t strip,
-                  Span rows, const BoxSide<Wide<T>> columns) {
-  constexpr int N = kLanes<T>, K = 4;
-  constexpr int64_t kSmallBinArea = 3 * N;
-  const Geometry<Wide<T>> g = arguments.geometry;  // A copy, which no store can alias.
+TFOPS_INLINE bool ScatterByChannel(const ScatterArguments<T>& arguments, const Sums<T>& sums,
+                                   const Bin& bin, int64_t offset, int64_t channel) {
+  const Geometry<Wide<T>>& g = arguments.geometry;
+  const Span ours = {sums.first_pixel, sums.tile.rows.end * g.width};
+  for (; channel < sums.tile.channels.end; ++channel) {
+    const int32_t argmax = g.ReadArgmax(arguments.argmax, offset + channel);
+    if (argmax == kNoArgmax) continue;
+    const int64_t pixel = g.PixelOf(argmax, channel, bin);
+    if (pixel < 0) return false;
+    if (ours.Contains(pixel)) {
+      *sums.At(pixel, channel) += Load<1>(arguments.pooled_gradient + offset + channel)[0];
+    }
+  }
+  return true;
+}
+
+// The arguments are copies so that no store can alias them, and they stay in registers.
+template <class T, class Index>
+bool ScatterStrip(const ScatterArguments<T> arguments, const Sums<T> sums,
+                  const Strip<Wide<T>> strip) {
+  constexpr int N = kLanes<T>, K = kVectorBytes == 64 ? 8 : 4;
+  constexpr int64_t kSmallBinArea = 4 * N;
+  const Geometry<Wide<T>>& g = arguments.geometry;
   const int64_t end = sums.tile.channels.end;
-  Vector<LaneInt<T>, N> stray = {};
+  bool valid = true;
   for (int64_t column = 0; column < g.pooled_width; ++column) {
-    const Bin bin = {rows, columns[column]};
-    const int64_t offset = strip * g.strip_size() + column * g.channels;
-    const T* gradient = arguments.pooled_gradient + offset;
-    const int32_t* argmax = arguments.argmax + offset;
+    const Bin bin = strip[column];
+    const int64_t offset = strip.offset + column * g.channels;
     int64_t channel = sums.tile.channels.begin;
     if (bin.area() > 0 && bin.area() <= kSmallBinArea) {
       for (; channel + K * N <= end; channel += K * N) {
-        stray |= ScatterByPixel<T, N, K>(g, sums, bin, channel, gradient, argmax);
+        valid &= ScatterByPixel<T, Index, N, K>(arguments, sums, bin, offset, channel);
       }
       for (; channel + N <= end; channel += N) {
-        stray |= ScatterByPixel<T, N, 1>(g, sums, bin, channel, gradient, argmax);
+        valid &= ScatterByPixel<T, Index, N, 1>(arguments, sums, bin, offset, channel);
       }
     }
-    if (!ScatterByChannel(g, sums, bin, channel, gradient, argmax)) return false;
+    valid &= ScatterByChannel(arguments, sums, bin, offset, channel);
   }
-  return !AnyLane<N>(stray);
+  return valid;
 }
 
 template <class T>
 bool ScatterBox(const ScatterArguments<T>& arguments, const Sums<T>& sums, int64_t box) {
   const Geometry<Wide<T>>& g = arguments.geometry;
-  const BoxSide<Wide<T>> box_rows = g.Rows(box), columns = g.Columns(box);
+  const auto scatter = g.short_argmax() ? ScatterStrip<T, uint16_t> : ScatterStrip<T, uint32_t>;
+  const BoxSide<Wide<T>> box_rows = g.Rows(box);
   for (int64_t row = 0; row < g.pooled_height; ++row) {
     const Span rows = box_rows[row];
     // A strip outside the map goes to the nearest band, so that its argmax is checked too.
     const int64_t first = std::min(rows.begin, g.height - 1);
     if (first >= sums.tile.rows.end) break;
     if (std::max(rows.end, first + 1) <= sums.tile.rows.begin) continue;
-    if (!ScatterStrip(arguments, sums, box * g.pooled_height + row, rows, columns)) return false;
+    if (!scatter(arguments, sums, g.StripAt(box, row))) return false;
   }
   return true;
 }

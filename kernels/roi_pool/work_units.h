@@ -77,9 +77,9 @@ class Tiling {
       wanted = std::max(wanted, std::min(kScratchShare * threads, scratch_bytes / kSmallScratch));
     }
     const int64_t per_image = DivideUp(wanted, g.images);
-    // A bin that crosses bands is read by each of them, while slices repeat nothing, as long as
-    // they are wide enough to stream.
-    const int64_t slices = std::min(per_image, DivideUp(g.channels, kSliceChannels));
+    // Whole pixels stream best, so bands come first. But a bin is read by every band that it
+    // crosses, so channels are cut before bands get thin.
+    const int64_t slices = DivideUp(per_image, DivideUp(g.height, kThinnestBand));
     slice_channels_ = DivideUp(g.channels, slices * kAlignment) * kAlignment;
     slices_ = DivideUp(g.channels, slice_channels_);
     band_rows_ = DivideUp(g.height, DivideUp(per_image, slices_));
@@ -104,10 +104,10 @@ class Tiling {
  private:
   static constexpr bool kNeedsScratch = !std::is_same_v<T, Wide<T>>;
   static constexpr int64_t kTilesPerThread = 4;
-  static constexpr int64_t kSliceChannels = 1024 / sizeof(Wide<T>);
+  static constexpr int64_t kThinnestBand = 4;
   static constexpr int64_t kAlignment = 32;  // Slices do not share cache lines.
-  // Holds all threads' scratch to a sixteenth of the output, unless it is small anyway.
-  static constexpr int64_t kScratchShare = 32;
+  // Holds all threads' scratch to about 4% of the output, unless it is small anyway.
+  static constexpr int64_t kScratchShare = 48;
   static constexpr int64_t kSmallScratch = 32 << 10;
 
   const Geometry<Wide<T>>& g_;

@@ -94,10 +94,7 @@ def make_plan(name: str, sources: list[Path], options: Options) -> Plan:
 def files_named_in(given: list[str]) -> list[str]:
     """Response files, version scripts and the like, which no depfile or link trace lists."""
     words = [
-        word
-        for flag in given
-        if not flag.startswith("-D")
-        for word in re.split(r"^@|[,=]@?", flag)
+        word for flag in given if not flag.startswith("-D") for word in re.split(r"^@|[,=]@?", flag)
     ]
     return [word for word in words if os.path.isfile(word)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -11,7 +11,12 @@ import tensorflow as tf
 from ..runtime import tf_private
 from .library import load
 
-_FEATURE_TYPES = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
+_BOX_TYPES = {
+    tf.float32: tf.float32,
+    tf.float64: tf.float64,
+    tf.float16: tf.float32,
+    tf.bfloat16: tf.float32,
+}
 
 
 @tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
@@ -45,41 +50,49 @@ def roi_pool(
         tf.errors.InvalidArgumentError: A shape, box or size is invalid. What is known while a
             graph is traced raises ValueError then, as with TensorFlow's own ops.
     """
-    features = tf.convert_to_tensor(features, dtype_hint=tf.float32, name="features")
-    if features.dtype not in _FEATURE_TYPES:
-        names = ", ".join(dtype.name for dtype in _FEATURE_TYPES)
+    if not isinstance(features, tf.Tensor):
+        features = tf.convert_to_tensor(features, dtype_hint=tf.float32, name="features")
+    box_type = _BOX_TYPES.get(features.dtype)
+    if box_type is None:
+        names = ", ".join(dtype.name for dtype in _BOX_TYPES)
         raise TypeError(f"features must be one of {names}, not {features.dtype.name}")
-    box_type = tf.float64 if features.dtype == tf.float64 else tf.float32
+    if isinstance(rois, (list, tuple)) and not rois:
+        rois = tf.zeros([0, 5])
     rois, scale = _as_type(rois, box_type), _as_type(spatial_scale, box_type)
     size = _pair(output_size)
     library = load()
 
-    eager = tf.executing_eagerly()
-    if not (eager and tf_private.is_differentiating()):
-        # In a graph the kernel sees for itself whether argmax is used.
-        outputs = library.tf_ops_roi_pool(
-            features, rois, scale, *size, with_argmax=not eager, name=name
-        )
-        return outputs.pooled
+    def pool(with_argmax: bool) -> Any:
+        argmax_type = _argmax_type(features.shape)
+        return library.tf_ops_roi_pool(features, rois, scale, *size, with_argmax, argmax_type, name)
 
-    # An eager tape would fill a tensor with zeros as argmax's gradient, which takes longer
-    # than the whole backward pass. So it is shown a function with one output.
-    @tf.custom_gradient
-    def pool(features: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        pooled, argmax = library.tf_ops_roi_pool(features, rois, scale, *size, name=name)
-        shape = features.shape.as_list()
-        return pooled, lambda grad: library.tf_ops_roi_pool_grad(
-            shape, rois, argmax, grad, scale, *size
-        )
+    if not tf.executing_eagerly():
+        return pool(with_argmax=True).pooled  # The kernel sees for itself if argmax is unused.
+    if not tf_private.is_differentiating():
+        return pool(with_argmax=False).pooled
 
-    return pool(features)
+    # An eager tape would fill a tensor with zeros as argmax's gradient, which takes as long as
+    # the backward pass. So it is shown a function with one output.
+    def pool_and_backward() -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        pooled, argmax = pool(with_argmax=True)
+        shape = tf.constant(features.shape.as_list(), tf.int64)
+        scatter = library.tf_ops_roi_pool_grad
+        return pooled, lambda grad: scatter(shape, rois, argmax, grad, scale, *size)
+
+    return tf_private.call_with_gradient("RoiPool", pool_and_backward, features)
+
+
+def _argmax_type(shape: tf.TensorShape) -> tf.DType:
+    height, width = shape.as_list()[1:3] if shape.rank == 4 else (None, None)
+    return tf.uint16 if height and width and height * width <= 0xFFFF else tf.int32
 
 
 def _as_type(value: Any, dtype: tf.DType) -> tf.Tensor:
-    tensor = tf.convert_to_tensor(value, dtype_hint=dtype)
-    if isinstance(value, (list, tuple)) and not value:
-        return tf.zeros([0, 5], dtype)
-    return tensor if tensor.dtype == dtype else tf.cast(tensor, dtype)
+    if isinstance(value, float):
+        return tf.constant(value, dtype)
+    if not isinstance(value, tf.Tensor):
+        value = tf.convert_to_tensor(value, dtype_hint=dtype)
+    return value if value.dtype is dtype else tf.cast(value, dtype)
 
 
 def _pair(output_size: Any) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections.abc import Callable
 from typing import Any
 
 from tensorflow.core.framework import kernel_def_pb2
@@ -43,6 +44,16 @@ def _letters(name: str) -> str:
 def is_differentiating() -> bool:
     """Whether a gradient tape or a forward accumulator is active on this thread."""
     return bool(record.could_possibly_record())
+
+
+def call_with_gradient(
+    name: str, function: Callable[[], tuple[Any, Callable[[Any], Any]]], source: Any
+) -> Any:
+    """An eager `tf.custom_gradient` for one input and one output, at a fraction of its cost."""
+    with record.stop_recording():
+        result, backward = function()
+    record.record_operation(name, [result], [source], lambda grad: [backward(grad)])
+    return result
 
 
 def forget_forward_mode_traces() -> None:

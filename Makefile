@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+PEERS_VENV ?= .venv-peers
+
+BIN := $(VENV)/bin
+CXX_FILES = $(shell find kernels examples tests -name '*.cc' -o -name '*.h' -o -name '*.inc')
+
+.PHONY: demo test test-quick lint format bench bench-alone
+
+# Pass your own photograph with: make demo IMAGE=photo.jpg
+demo: $(VENV)/.demo
+	$(BIN)/python examples/demo.py $${IMAGE:+"$$IMAGE"}
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest
+
+test-quick: $(VENV)/.dev
+	$(BIN)/python -m pytest -m "not slow"
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: $(VENV)/.demo $(PEERS_VENV)/.installed
+	$(BIN)/python benchmarks/run.py --peers $(PEERS_VENV)/bin/python
+
+# Without the peers, which take about 6 GB.
+bench-alone: $(VENV)/.demo
+	$(BIN)/python benchmarks/run.py
+
+$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml setup.py
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
+
+$(PEERS_VENV)/.installed: benchmarks/requirements-peers.txt
+	test -x $(PEERS_VENV)/bin/pip || $(PYTHON) -m venv $(PEERS_VENV)
+	$(PEERS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@

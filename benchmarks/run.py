@@ -1,0 +1,32 @@
+"""Runs the benchmarks and prints each result beside its target. Keep the machine idle."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+import build_speed
+import kernel_speed
+import memory
+
+from tf_custom_ops.builtin import build_builtin
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", metavar="PYTHON", help="a Python with requirements-peers.txt")
+    parser.add_argument("--only", choices=["kernels", "memory", "build"])
+    arguments = parser.parse_args()
+
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    build_builtin({})
+    if arguments.only in (None, "kernels"):
+        kernel_speed.run(arguments.peers)
+    if arguments.only in (None, "memory"):
+        memory.run()
+    if arguments.only in (None, "build"):
+        build_speed.run()
+
+
+if __name__ == "__main__":
+    main()
