@@ -119,15 +119,15 @@ def write_only(workload: Workload, threads: int) -> Tasks:
     """Allocates and fills each task's outputs. NumPy asks for huge pages, as our kernels do."""
     pool = ThreadPoolExecutor(threads)
 
-    def write(*shapes: tuple[int, ...]) -> None:
-        arrays = [np.empty(np.prod(shape), np.float32) for shape in shapes]
+    def write(shape: tuple[int, ...], *dtypes: str) -> None:
+        arrays = [np.empty(np.prod(shape), dtype) for dtype in dtypes]
         parts = [part for array in arrays for part in np.array_split(array, threads)]
         list(pool.map(lambda part: part.fill(1), parts))
 
     return {
-        "inference": lambda: write(workload.output_shape),
-        "training": lambda: write(workload.output_shape, workload.output_shape),
-        "gradient": lambda: write(workload.shape),
+        "inference": lambda: write(workload.output_shape, "float32"),
+        "training": lambda: write(workload.output_shape, "float32", "uint16"),
+        "gradient": lambda: write(workload.shape, "float32"),
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import json
 import os
@@ -78,12 +79,15 @@ def _resident_bytes(field: str) -> int:
 
 
 def _measure_once(task: Callable[[], Any]) -> dict[str, float]:
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, start = _resident_bytes("VmRSS"), time.perf_counter()
     tensors = task()
     seconds = time.perf_counter() - start
     peak = _resident_bytes("VmHWM") - before
     outputs = sum(tensor.shape.num_elements() * tensor.dtype.size for tensor in tensors)
+    if peak < 0.8 * outputs:
+        raise SystemExit(f"The peak rose by {peak} bytes, which misses the outputs' {outputs}")
     return {"seconds": seconds, "peak": peak, "outputs": outputs, "extra": max(peak - outputs, 0)}
 
 

@@ -103,8 +103,8 @@ TFOPS_INLINE Vector<float, N> WidenFloat16(Vector<uint16_t, N> halves) {
   const Bits rebiased = BitCast<Bits>(magnitude << 13) + ((127u - 15) << 23);
   const Bits subnormal = BitCast<Bits>(__builtin_convertvector(magnitude, Floats) * 0x1p-24f);
   const Bits finite = magnitude < 0x400 ? subnormal : rebiased;
-  return BitCast<Floats>((magnitude < 0x7c00 ? finite : rebiased | 0x7f800000) |
-                         (bits & 0x8000) << 16);
+  return BitCast<Floats>((magnitude < 0x7c00 ? finite : rebiased | 0x7f800000) | (bits & 0x8000)
+                                                                                     << 16);
 }
 
 // Drops the low `kDropped` bits, rounding to nearest and ties to even.

@@ -20,7 +20,7 @@ int64_t FollowArgmax(const Geometry<Real>& g, const void* argmax, Span strips, V
       const Bin bin = strip[column];
       for (int64_t channel = 0; channel < g.channels; ++channel, ++offset) {
         const int32_t position = g.ReadArgmax(argmax, offset);
- const int64_t pixel = g.PixelOf(position, channel, bin);
+        const int64_t pixel = g.PixelOf(position, channel, bin);
         if (pixel < 0 && position != kNoArgmax) return offset;
         visit(offset, pixel < 0 ? -1 : strip.image_offset + pixel * g.channels + channel);
       }

@@ -18,7 +18,7 @@ struct PoolArguments {
   const T* features;
   const int64_t* strip_order;  // Null takes the strips as they come.
   T* pooled;
-  void* argmax;  // Null if it is not wanted.
+  void* argmax;        // Null if it is not wanted.
   bool stream_output;  // Bypasses the caches; needs every bin to start on a cache line.
 };
 
@@ -43,8 +43,8 @@ struct Arithmetic {
 
   // Picks from `features` the elements that argmax names: the transpose of Scatter.
   // Returns false if an argmax points outside its bin.
-  static bool Gather(const Geometry<Wide<T>>& g, const T* features, const void* argmax,
-                     T* pooled, Span strips);
+  static bool Gather(const Geometry<Wide<T>>& g, const T* features, const void* argmax, T* pooled,
+                     Span strips);
 
   // The offset of the first argmax that points outside its bin, or -1.
   static int64_t FindBadArgmax(const Geometry<Wide<T>>& g, const void* argmax);

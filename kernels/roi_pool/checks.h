@@ -17,7 +17,6 @@
 #include "tensorflow/core/framework/tensor.h"
 #include "tensorflow/core/platform/errors.h"
 
-
 namespace tfops::roi_pool {
 
 namespace tf = ::tensorflow;
@@ -100,10 +99,9 @@ absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& roi
   if (!(settings.scale > 0 && std::isfinite(settings.scale))) {
     return Invalid("spatial_scale must be positive and finite, but is ", Exactly(settings.scale));
   }
-  *g = {features.dim_size(0),     features.dim_size(1), features.dim_size(2),
-        features.dim_size(3),     rois.dim_size(0),     settings.size.height,
-        settings.size.width,      rois.flat<Real>().data(), settings.scale,
-        settings.argmax_format};
+  *g = {features.dim_size(0), features.dim_size(1),  features.dim_size(2), features.dim_size(3),
+        rois.dim_size(0),     settings.size.height,  settings.size.width,  rois.flat<Real>().data(),
+        settings.scale,       settings.argmax_format};
 
   // In double, because the sides of an empty tensor can be large enough to overflow.
   const double positions = 1.0 * g->height * g->width * g->argmax_per_pixel();
@@ -131,8 +129,9 @@ template <class Real>
 absl::Status BadArgmax(const Geometry<Real>& g, const void* argmax, int64_t offset) {
   const int64_t bin = offset / g.channels, strip = bin / g.pooled_width;
   return Invalid("argmax[", strip / g.pooled_height, ", ", strip % g.pooled_height, ", ",
-                 bin % g.pooled_width, ", ", offset % g.channels, "] is ", g.ReadArgmax(argmax, offset),
-                 ", which is neither ", g.short_argmax() ? kNoArgmax16 : kNoArgmax, " nor a position in that bin");
+                 bin % g.pooled_width, ", ", offset % g.channels, "] is ",
+                 g.ReadArgmax(argmax, offset), ", which is neither ",
+                 g.short_argmax() ? kNoArgmax16 : kNoArgmax, " nor a position in that bin");
 }
 
 }  // namespace tfops::roi_pool

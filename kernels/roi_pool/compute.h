@@ -166,11 +166,12 @@ absl::Status ComputeGather(tf::OpKernelContext* context, const tf::Tensor& featu
   if (shape.num_elements() == 0) return absl::OkStatus();
 
   std::atomic<bool> bad_argmax = false;
-  ShardOnDevice(context, g.strips(), 10.0 * shape.num_elements(), [&](int64_t start, int64_t limit) {
-    if (!Arithmetic<T>::Gather(g, Data<T>(features), argmax.data(), pooled, {start, limit})) {
-      bad_argmax = true;
-    }
-  });
+  ShardOnDevice(
+      context, g.strips(), 10.0 * shape.num_elements(), [&](int64_t start, int64_t limit) {
+        if (!Arithmetic<T>::Gather(g, Data<T>(features), argmax.data(), pooled, {start, limit})) {
+          bad_argmax = true;
+        }
+      });
   return bad_argmax ? CheckArgmax<T>(g, argmax.data()) : absl::OkStatus();
 }
 

@@ -4,7 +4,7 @@ template <class T>
 struct BinToPool {
   const T* image;
   Bin bin;
-  int64_t offset;    // Of its first channel in pooled and argmax.
+  int64_t offset;  // Of its first channel in pooled and argmax.
 };
 
 template <class T, int N, int K>
@@ -88,7 +88,8 @@ void PoolStrips(const PoolArguments<T> arguments, Span positions) {
   constexpr int kVectors = kArgmax && kVectorBytes < 64 ? 4 : 8;
   const Geometry<Wide<T>>& g = arguments.geometry;
   for (int64_t position = positions.begin; position < positions.end; ++position) {
-    const auto strip = g.StripAt(arguments.strip_order ? arguments.strip_order[position] : position);
+    const auto strip =
+        g.StripAt(arguments.strip_order ? arguments.strip_order[position] : position);
     for (int64_t column = 0; column < g.pooled_width; ++column) {
       const BinToPool<T> job = {arguments.features + strip.image_offset, strip[column],
                                 strip.offset + column * g.channels};

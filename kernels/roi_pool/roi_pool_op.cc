@@ -87,11 +87,10 @@ class RoiKernel : public tf::OpKernel {
   // One kernel object serves concurrent calls, so Run is const.
   void Compute(tf::OpKernelContext* context) final {
     const tf::Tensor& scale = context->input(context->num_inputs() - 1);
-    OP_REQUIRES(context, scale.dims() == 0,
-                Invalid("spatial_scale must be a scalar, but has shape ",
-                        scale.shape().DebugString()));
-    OP_REQUIRES_OK(context, Run(context, {size_, scale.scalar<Wide<T>>()(),
-                                          argmax_format_}));
+    OP_REQUIRES(
+        context, scale.dims() == 0,
+        Invalid("spatial_scale must be a scalar, but has shape ", scale.shape().DebugString()));
+    OP_REQUIRES_OK(context, Run(context, {size_, scale.scalar<Wide<T>>()(), argmax_format_}));
   }
 
  private:
@@ -159,7 +158,7 @@ class RoiPoolGradGradOp : public RoiKernel<T> {
                               .TypeConstraint<Wide<T>>("Tbox"),    \
                           Kernel<T>)
 
-#define REGISTER_CPU_KERNELS(TensorFlowType, T)                                       \
+#define REGISTER_CPU_KERNELS(TensorFlowType, T)                               \
   REGISTER_CPU_KERNEL("TfOps>RoiPool", RoiPoolOp, TensorFlowType, T);         \
   REGISTER_CPU_KERNEL("TfOps>RoiPoolGrad", RoiPoolGradOp, TensorFlowType, T); \
   REGISTER_CPU_KERNEL("TfOps>RoiPoolGradGrad", RoiPoolGradGradOp, TensorFlowType, T)

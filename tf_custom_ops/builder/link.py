@@ -25,7 +25,7 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path) -> Inputs:
     given = [*plan.cflags, *plan.ldflags]  # -fsanitize, -flto and -pthread belong to both steps.
     command: list[StrPath] = [
         *plan.compiler.command,
-        *(["-Qunused-arguments"] if plan.compiler.is_clang else []),
+        *plan.compiler.own_flags,
         *("-shared", "-o", output, *objects),
         f"-L{tools.work_folder}",
         *given,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from ..cache import eviction
 from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, SOURCES, Cache
 from ..errors import BuildError
-from ..files import StrPath, write_atomically
+from ..files import StrPath
 from .options import Options, check_names
+from .outputs import checked_output, write_output
 from .plan import make_plan, write_compile_commands
 from .results import find_result
 from .sources import Sources, as_paths, find_sources
@@ -27,14 +27,11 @@ def build_files(
 ) -> Path:
     with _reporting_os_errors() as cache:
         files = find_sources(sources)
-        destination = None if output is None else _checked_output(output, files)
+        destination = None if output is None else checked_output(output, files)
         library = _library(name or files[0].stem, files, options, cache)
         if destination is None:
             return _hand_out(library)
-        try:
-            write_atomically(destination, library.path.read_bytes(), mode=0o777)
-        except OSError as error:
-            raise BuildError(f"Cannot write {destination}: {error.strerror}") from error
+        write_output(destination, library.path.read_bytes(), mode=0o777)
         return destination
 
 
@@ -70,15 +67,6 @@ def _library(name: str, files: list[Path], options: Options, cache: Cache) -> Pi
 def _hand_out(library: Pin) -> Path:
     _handed_out[library.path] = library
     return library.path
-
-
-def _checked_output(output: StrPath, sources: list[Path]) -> Path:
-    (path,) = as_paths([output], "output")
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise BuildError(f"The output {path} is a folder or a device; name a file")
-    if path.exists() and any(path.samefile(source) for source in sources):
-        raise BuildError(f"The output {path} is one of the sources")
-    return path
 
 
 @contextlib.contextmanager

@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..files import digest_file, digest_values, write_atomically
+from ..files import digest_file, digest_values
 from ..toolchain import flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow
 from .options import Options, as_flags, define_flags
+from .outputs import write_output
 from .sources import as_paths
 
 _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
@@ -29,12 +30,10 @@ class Plan:
     ldflags: list[str]
 
     def compile_command(self, source: Path) -> list[str]:
-        # g++'s "unique" symbols would make two libraries share same-named static variables.
-        isolation = [] if self.compiler.is_clang else ["-fno-gnu-unique"]
         return [
             *self.compiler.command,
+            *self.compiler.own_flags,
             *flags.compile_flags(self.tensorflow),
-            *isolation,
             *self.cflags,
             *("-x", "c++", "-c", str(source)),
         ]
@@ -100,9 +99,11 @@ def files_named_in(given: list[str]) -> list[str]:
 
 
 def write_compile_commands(plan: Plan, path: Path) -> None:
+    # Editors parse with clang whatever the compiler, and report g++'s own flags as errors.
+    neutral = replace(plan, compiler=replace(plan.compiler, own_flags=[]))
     entries = [
-        {"directory": os.getcwd(), "file": str(source), "arguments": plan.compile_command(source)}
-        for source in plan.sources
+        {"directory": os.getcwd(), "file": str(file), "arguments": neutral.compile_command(file)}
+        for file in plan.sources
     ]
     destination = path / "compile_commands.json" if path.is_dir() else path
-    write_atomically(destination, json.dumps(entries, indent=2).encode() + b"\n")
+    write_output(destination, json.dumps(entries, indent=2).encode() + b"\n")

@@ -18,9 +18,12 @@ from ..files import StrPath
 class Tools:
     def __init__(self, work_folder: Path) -> None:
         self.work_folder = work_folder
-        # Diagnostics are parsed, so they must be in English. Temporary files go where they are
-        # swept up after a kill.
-        self._environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(work_folder)}
+        self._environment = {
+            "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # Spares the compiler most page faults.
+            **os.environ,
+            "LC_ALL": "C",  # Diagnostics are parsed, so they must be in English.
+            "TMPDIR": str(work_folder),  # Swept up even after a kill.
+        }
         self._lock = threading.Lock()
         self._started: list[subprocess.Popen[bytes]] = []
         self._stopped = False

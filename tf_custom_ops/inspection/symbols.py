@@ -29,16 +29,19 @@ def demangle(symbol: str) -> str:
         ctypes.CDLL(None).free(ctypes.c_void_p(text))
 
 
+def with_search_hint(dlerror: str) -> str:
+    if "cannot open shared object file" not in dlerror:
+        return dlerror
+    return f"{dlerror}\nLink with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
+
+
 def explain_refusal(
     path: Path, dlerror: str, tensorflow: Installation, environment: Mapping[str, str]
 ) -> str:
     """Completes the sentence "The library ..."."""
     first = re.search(r"undefined symbol: ([^\s,]+)", dlerror)
     if not first:
-        hint = ""
-        if "cannot open shared object file" in dlerror:
-            hint = "\nLink with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
-        return f"cannot be opened: {dlerror}{hint}"
+        return f"cannot be opened: {with_search_hint(dlerror)}"
 
     symbols = list(dict.fromkeys([first[1], *_all_unresolved(path, environment)]))
     lines = [f"  {demangle(symbol)}" for symbol in symbols[:_MOST_SYMBOLS_SHOWN]]

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from ..errors import LoadError
 from ..files import StrPath, digest_file
+from ..inspection.symbols import with_search_hint
 from ..inspection.trial import inspect_library
 from ..toolchain.installation import find_tensorflow
 from . import tf_private
@@ -53,14 +54,9 @@ def _load_new(path: Path, digest: str) -> Library:
         # Bytes reach dlopen unchanged, whatever the path's encoding.
         module = tf.load_op_library(os.fsencode(path))
     except (tf.errors.OpError, SyntaxError, ValueError) as error:
-        raise LoadError(f"TensorFlow could not load {path}: {_reason(error)}") from error
+        reason = with_search_hint(str(error))
+        raise LoadError(f"TensorFlow could not load {path}: {reason}") from error
     return _wrap(path, found.ops, module)
-
-
-def _reason(error: Exception) -> str:
-    if "cannot open shared object file" in str(error):
-        return f"{error}\nLink with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
-    return str(error)
 
 
 def _wrap(path: Path, op_names: list[str], module: ModuleType) -> Library:

@@ -30,11 +30,9 @@ def op_name_of(wrapper: object) -> str | None:
     if not inspect.isfunction(wrapper):
         return None
     code = inspect.unwrap(wrapper).__code__
-    for constant in code.co_consts:
-        if isinstance(constant, str) and _letters(constant) == _letters(code.co_name):
-            if op_definition(constant):
-                return constant
-    return None
+    texts = [constant for constant in code.co_consts if isinstance(constant, str)]
+    alike = [text for text in texts if _letters(text) == _letters(code.co_name)]
+    return next(filter(op_definition, alike), None)
 
 
 def _letters(name: str) -> str:

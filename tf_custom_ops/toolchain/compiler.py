@@ -13,12 +13,17 @@ from ..files import digest_values
 
 _DEFAULT_COMPILERS = ("g++", "clang++", "c++")
 _VERSION_TIMEOUT_SECONDS = 60
+# By a mark in the output of --version. BUILD_NOTES.md gives the reasons.
+_OWN_FLAGS = {
+    "clang version": ["-Qunused-arguments"],
+    "Free Software Foundation": ["-fno-gnu-unique", "--param=ggc-min-heapsize=600000"],
+}
 
 
 @dataclass(frozen=True)
 class Compiler:
     command: list[str]
-    is_clang: bool
+    own_flags: list[str]  # For this family of compilers only.
     fingerprint: str
 
 
@@ -56,7 +61,7 @@ def find_compiler() -> Compiler:
     program = os.stat(command[0])
     return Compiler(
         command=command,
-        is_clang="clang version" in version.stdout,
+        own_flags=next((f for mark, f in _OWN_FLAGS.items() if mark in version.stdout), []),
         fingerprint=digest_values(command, version.stdout, program.st_size, int(program.st_mtime)),
     )
 

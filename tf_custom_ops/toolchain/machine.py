@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-# The compiler peaks near 0.7 GiB on a file that includes op_kernel.h, and more with Eigen code.
-_BYTES_PER_COMPILE = 1 << 30
+# g++ peaks just under 1 GiB on a file that includes op_kernel.h, and higher with Eigen code.
+_BYTES_PER_COMPILE = 3 << 29
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")

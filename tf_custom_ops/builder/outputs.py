@@ -1,0 +1,32 @@
+"""The files that a build writes outside the cache, at the user's request."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ..errors import BuildError
+from ..files import StrPath, write_atomically
+from .sources import as_paths
+
+
+def checked_output(output: StrPath, sources: list[Path]) -> Path:
+    """Finds mistakes before the compiler has run."""
+    (path,) = as_paths([output], "output")
+    _refuse_special(path)
+    if path.exists() and any(path.samefile(source) for source in sources):
+        raise BuildError(f"The output {path} is one of the sources")
+    return path
+
+
+def write_output(path: Path, data: bytes, mode: int = 0o666) -> None:
+    _refuse_special(path)
+    try:
+        write_atomically(path, data, mode)
+    except OSError as error:
+        raise BuildError(f"Cannot write {path}: {error.strerror}") from error
+
+
+def _refuse_special(path: Path) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise BuildError(f"The output {path} is a folder or a device; name a file")
