@@ -68,7 +68,7 @@ def _race(pythons: dict[str, str], workload: str, threads: int) -> dict[tuple[st
             if name in _PEERS:
                 _compare_answers(Path(folder), name, task)
 
-        samples = defaultdict(list)
+        samples: dict[tuple[str, str], list[float]] = defaultdict(list)
         for name, task in turns * _ROUNDS:
             time.sleep(_SETTLE_SECONDS)
             print(task, file=workers[name].stdin, flush=True)

@@ -26,7 +26,12 @@ _ROUNDS = 9
 def run() -> None:
     # Every sizeable block gets pages of its own, so that reused memory cannot hide one. Both
     # sizes then pay for fresh pages, which makes their times comparable too.
-    environment = {**os.environ, "MALLOC_MMAP_THRESHOLD_": "16384", "MALLOC_TRIM_THRESHOLD_": "0"}
+    environment = {
+        **os.environ,
+        "MALLOC_MMAP_THRESHOLD_": "16384",
+        "MALLOC_TRIM_THRESHOLD_": "0",
+        "TF_ENABLE_ONEDNN_OPTS": "0",  # With oneDNN, TensorFlow keeps a pool of its own.
+    }
     rows = []
     for workload, dtype in (("vgg", "float32"), ("fpn", "float32"), ("vgg", "float16")):
         command = [sys.executable, __file__, workload, dtype]

@@ -35,7 +35,8 @@ class Workload:
         """Log-uniform sides and aspect ratios from 1:2 to 2:1, anywhere inside the image."""
         rng = np.random.default_rng(2)
         extent = np.array([self.shape[2], self.shape[1]]) * self.stride - 1
-        side = np.exp(rng.uniform(*np.log(self.sides), size=(self.boxes, 1)))
+        low, high = np.log(self.sides)
+        side = np.exp(rng.uniform(low, high, size=(self.boxes, 1)))
         stretch = np.sqrt(2.0 ** rng.uniform(-1, 1, size=(self.boxes, 1)))
         size = np.minimum(side * np.hstack([stretch, 1 / stretch]), extent)
         corner = rng.random((self.boxes, 2)) * (extent - size)

@@ -95,7 +95,8 @@ def print_timings(features: tf.Tensor, extent: Any) -> None:
 
 def draw(photograph: Any, rois: Any, pooled: Any, gradient: Any, output: Path) -> None:
     figure = Figure(figsize=(13, 5.2), layout="constrained")
-    left, middle, right = np.ravel(figure.subfigures(1, 3))
+    columns = figure.add_gridspec(1, 3)
+    left, middle, right = (figure.add_subfigure(columns[i]) for i in range(3))
     left.suptitle("Boxes")
     middle.suptitle(f"Pooled {GRID} x {GRID} grids (colour channels)")
     right.suptitle("Gradient of the grids' sum")

@@ -11,7 +11,9 @@ from ..errors import BuildError
 _MOST_LINES = 60
 _MOST_COLUMNS = 400
 
-_DIAGNOSTIC = re.compile(r"(\S.*?:\d+(?::\d+)?): (fatal error|error|warning|note): (.*)")
+_DIAGNOSTIC = re.compile(r"(\S.*?:\d+(?::\d+)?|<.+>): (fatal error|error|warning|note): (.*)")
+# Lines that say where the next diagnostic happens; all others follow the last one.
+_CONTEXT = re.compile(r"In |\s+(inlined )?from .*[:,]$|\S.*?:( In | At |   \w)")
 # Also matches "In file included from a.cc:3" and "a.cc:3:5:   required from here".
 _LOCATION = re.compile(r"(?:In file included from |\s+from |(?=\S))(.+?:\d+(?::\d+)?)[:,](?: |$)")
 
@@ -47,7 +49,7 @@ def _blocks(log: str) -> list[tuple[str, list[str]]]:
         if diagnostic and diagnostic[2] != "note":
             blocks.append((diagnostic[2], [*context, line]))
             context = []
-        elif blocks and (diagnostic or (not context and line.startswith(" "))):
+        elif blocks and (diagnostic or not (context or _CONTEXT.match(line))):
             blocks[-1][1].extend([*context, line])
             context = []
         else:
@@ -57,6 +59,7 @@ def _blocks(log: str) -> list[tuple[str, list[str]]]:
 
 def _headline(block: list[str], source: Path, system_dirs: tuple[str, ...]) -> str:
     error = next(filter(None, map(_DIAGNOSTIC.fullmatch, block)))
+    system_dirs += ("<",)  # As in <command-line>, for a define.
     if not error[1].startswith(system_dirs):
         return error[0]
     # The error is in a template or macro. The line that used it says more than an #include.

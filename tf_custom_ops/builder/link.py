@@ -26,7 +26,8 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path) -> Inputs:
     command: list[StrPath] = [
         *plan.compiler.command,
         *plan.compiler.own_flags,
-        *("-shared", "-o", output, *objects),
+        *("-shared", "-o", str(output)),
+        *objects,
         f"-L{tools.work_folder}",
         *given,
         *flags.link_flags(plan.tensorflow),

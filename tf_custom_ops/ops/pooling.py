@@ -51,7 +51,9 @@ def roi_pool(
             graph is traced raises ValueError then, as with TensorFlow's own ops.
     """
     if not isinstance(features, tf.Tensor):
-        features = tf.convert_to_tensor(features, dtype_hint=tf.float32, name="features")
+        # A hint would also narrow a float64 array, so only Python's own numbers get one.
+        hint = None if hasattr(features, "dtype") else tf.float32
+        features = tf.convert_to_tensor(features, dtype_hint=hint, name="features")
     box_type = _BOX_TYPES.get(features.dtype)
     if box_type is None:
         names = ", ".join(dtype.name for dtype in _BOX_TYPES)

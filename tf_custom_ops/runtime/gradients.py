@@ -70,7 +70,7 @@ def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[A
                 f"The gradient of {op_name} returned a value for {name!r}, but the op's inputs "
                 f"are {', '.join(names)}"
             )
-    ordered = []
+    ordered: list[Any] = []
     for argument in arguments:
         count = _tensor_count(op, argument)
         given = by_name.get(argument.name)

@@ -1,0 +1,81 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import FIXTURES, CountingCompiler
+
+import tf_custom_ops as tfops
+
+
+def pytest_configure(config):
+    # Compiled fixtures are kept between runs, away from the user's own cache.
+    os.environ.setdefault("TFOPS_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "tfops"))
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+@pytest.fixture
+def empty_cache(tmp_path_factory, monkeypatch):
+    """A cache that knows only TensorFlow's flags, so that no child has to import it."""
+    import tensorflow  # noqa: F401
+
+    from tf_custom_ops.cache.store import RECORDS, Cache
+    from tf_custom_ops.toolchain.installation import find_tensorflow
+
+    monkeypatch.setenv("TFOPS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    find_tensorflow.cache_clear()
+    find_tensorflow()
+    cache = Cache.from_environment()
+    assert len(list((cache.root / RECORDS).iterdir())) == 1
+    return cache
+
+
+@pytest.fixture
+def compiler(tmp_path_factory, monkeypatch, empty_cache):
+    counting = CountingCompiler(tmp_path_factory.mktemp("compiler"))
+    monkeypatch.setenv("CXX", str(counting.path))
+    return counting
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def build_op():
+    """Builds fixtures/configurable_op.cc. Only a tiny file differs, so it compiles once."""
+    folder = Path(os.environ["TFOPS_CACHE_DIR"]) / "test-sources"
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def build(ops, kernels=None, value=1, output_spec="y: int32", startup="", **options):
+        from tf_custom_ops.files import digest_values
+
+        def listed(names):
+            return "{" + "".join(f'"{name}", ' for name in names.split()) + "nullptr}"
+
+        text = f"""
+            #include <csignal>
+            const char* op_names[] = {listed(ops)};
+            const char* kernel_names[] = {listed(ops if kernels is None else kernels)};
+            const char* output_spec = "{output_spec}";
+            inline int& Stored() {{ static int stored = {value}; return stored; }}
+            int Value() {{ return Stored(); }}
+            static int startup = []{{ {startup}; return 0; }}();
+        """
+        settings = folder / f"settings_{digest_values(text)}.cc"
+        if not settings.exists():
+            settings.write_text(text)
+        return tfops.build([FIXTURES / "configurable_op.cc", settings], **options)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def sample_ops():
+    return tfops.load(FIXTURES / "sample_ops.cc")

@@ -1,0 +1,66 @@
+"""The roi_pooling.so that scripts/compile_roi_pooling.sh builds, under bare TensorFlow."""
+
+import sys
+
+import numpy as np
+import pytest
+import roi_reference as reference
+import tensorflow as tf
+from roi_reference import assert_same_bits, random_case
+from support import ROOT, run
+
+import tf_custom_ops as tfops
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faster rcnn")
+    run([ROOT / "scripts/compile_roi_pooling.sh"], cwd=folder, PYTHON=sys.executable)
+    assert [file.name for file in folder.iterdir()] == ["roi_pooling.so"]
+    return folder / "roi_pooling.so"
+
+
+@pytest.fixture(scope="module")
+def module(path):
+    tfops.ops.load()  # The two libraries must live side by side.
+    return tf.load_op_library(str(path))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_values_argmax_and_gradient(module, dtype):
+    for seed in range(25):
+        features, rois, size, scale, upstream = random_case(seed, dtype)
+        scale = float(np.float32(scale))  # An attribute has 32 bits.
+        pooled, pixels = reference.roi_pool(features, rois, size, scale)
+        channels = features.shape[3]
+        argmax = np.where(pixels < 0, -1, pixels * channels + np.arange(channels)).astype(np.int32)
+
+        outputs = module.roi_pool(features, rois, *size, scale)
+        assert_same_bits(outputs.top_data, pooled)
+        assert_same_bits(outputs.argmax, argmax)
+        gradient = module.roi_pool_grad(
+            bottom_data=features,
+            bottom_rois=rois,
+            argmax=argmax,
+            grad=upstream,
+            pooled_height=size[0],
+            pooled_width=size[1],
+            spatial_scale=scale,
+        )
+        assert_same_bits(
+            gradient, reference.roi_pool_gradient(features.shape, rois, pixels, upstream)
+        )
+
+
+@pytest.mark.parametrize("channels", [3, 64])
+def test_an_argmax_from_another_channel_is_refused(module, channels):
+    features, rois = tf.ones([1, 4, 4, channels]), [[0.0, 0, 0, 3, 3]]
+    pooled, argmax = module.roi_pool(features, rois, 1, 1, 1.0)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"argmax\[0, 0, 0, 0\] is 1"):
+        module.roi_pool_grad(features, rois, argmax + 1, pooled, 1, 1, 1.0)
+
+
+def test_load_library_takes_a_library_built_by_other_means(module, path):
+    assert tfops.load_library(path).op_names == ("RoiPool", "RoiPoolGrad")

@@ -1,0 +1,87 @@
+"""Helpers that tests in several folders share."""
+
+import ctypes
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+TFOPS = [sys.executable, "-m", "tf_custom_ops"]
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def returning(expression, prelude=""):
+    """A source with no TensorFlow header, which compiles in a moment."""
+    return f'{prelude}\nextern "C" int value() {{ return {expression}; }}\n'
+
+
+def value_of(library):
+    import tensorflow  # noqa: F401  Brings in the library that every build is linked to.
+
+    return ctypes.CDLL(str(library)).value()
+
+
+def run(command, *, check=True, cwd=None, timeout=500, **environment):
+    result = subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert result.returncode == 0 or not check, result.stdout + result.stderr
+    return result
+
+
+def run_python(code, *arguments, **options):
+    return run([sys.executable, "-c", textwrap.dedent(code), *arguments], **options)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+class CountingCompiler:
+    """The real compiler behind a script that logs each compile, and can run hooks around it."""
+
+    def __init__(self, folder):
+        self.path, self._log = folder / "c++", folder / "log"
+        self.before, self.after = folder / "before.sh", folder / "after.sh"
+        self._log.touch()
+        real = os.environ.get("CXX") or ("g++" if shutil.which("g++") else "c++")
+        log, before, after = (shlex.quote(str(p)) for p in (self._log, self.before, self.after))
+        self.path.write_text(
+            textwrap.dedent(f"""\
+                #!/bin/sh
+                for word; do [ "$previous" = -c ] && source=$word; previous=$word; done
+                [ -n "$source" ] || exec {real} "$@"
+                printf '%s\\n' "$source" >> {log}
+                [ -e {before} ] && . {before}
+                {real} "$@" || exit
+                [ -e {after} ] && . {after}
+                exit 0
+            """)
+        )
+        self.path.chmod(0o755)
+
+    def compiled(self):
+        """The names of the sources compiled since the last call."""
+        names = sorted(Path(line).name for line in self._log.read_text().splitlines())
+        self._log.write_text("")
+        return names
