@@ -53,7 +53,7 @@ def build_op():
     folder = Path(os.environ["TFOPS_CACHE_DIR"]) / "test-sources"
     folder.mkdir(parents=True, exist_ok=True)
 
-    def build(ops, kernels=None, value=1, output_spec="y: int32", startup="", **options):
+    def build(ops, kernels=None, value=1, output_spec="y: int32", doc="", startup="", **options):
         from tf_custom_ops.files import digest_values
 
         def listed(names):
@@ -64,6 +64,7 @@ def build_op():
             const char* op_names[] = {listed(ops)};
             const char* kernel_names[] = {listed(ops if kernels is None else kernels)};
             const char* output_spec = "{output_spec}";
+            const char* doc = R"doc({doc})doc";
             inline int& Stored() {{ static int stored = {value}; return stored; }}
             int Value() {{ return Stored(); }}
             static int startup = []{{ {startup}; return 0; }}();

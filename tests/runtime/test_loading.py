@@ -113,6 +113,11 @@ def test_an_op_and_its_kernel_may_come_apart(build_op):
     assert library.divided() == 6
 
 
+def test_doc_text_that_breaks_tensorflows_wrapper_is_explained(build_op):
+    with pytest.raises(tfops.LoadError, match=r"Remove triple quotes.*\.Doc"):
+        tfops.load_library(build_op("BadDoc", doc='Says """ too soon.'))
+
+
 def test_a_repeated_kernel_is_pointed_out(build_op):
     with pytest.warns(UserWarning, match="more than one CPU kernel for the op Doubled"):
         tfops.load_library(build_op("Doubled", kernels="Doubled Doubled"))

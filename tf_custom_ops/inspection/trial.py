@@ -63,8 +63,9 @@ class Trial:
             self._child.kill()
 
     def run(self, path: Path) -> Registrations:
+        request = f"{os.fsencode(path).hex()}\n".encode()
         try:
-            output, log = self._child.communicate(os.fsencode(path), timeout=_TIMEOUT_SECONDS)
+            output, log = self._child.communicate(request, timeout=_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             raise TrialFailed(f"did not finish loading in {_TIMEOUT_SECONDS} s") from None
         if not output:

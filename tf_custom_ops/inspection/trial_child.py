@@ -1,7 +1,8 @@
 """The program behind `trial.py`: loads one library and reports what it registered.
 
 It uses TensorFlow's C libraries without its Python package, which starts several times faster,
-and imports only the standard library. Arguments: those two libraries. Input: the path to try.
+and imports only the standard library. Arguments: those two libraries. Input: the path to try,
+in hexadecimal.
 """
 
 from __future__ import annotations
@@ -57,7 +58,8 @@ def _kernels(api: ctypes.CDLL) -> Counter[bytes]:
 
 def _try_library(framework: ctypes.CDLL, api: ctypes.CDLL) -> dict[str, Any]:
     ops_before, kernels_before = _op_names(api), _kernels(api)
-    path = sys.stdin.buffer.read()
+    # A line, because the input never ends if a fork of the parent holds the pipe open.
+    path = bytes.fromhex(sys.stdin.readline())
     if not path:
         return {}
 

@@ -53,7 +53,13 @@ def _load_new(path: Path, digest: str) -> Library:
     try:
         # Bytes reach dlopen unchanged, whatever the path's encoding.
         module = tf.load_op_library(os.fsencode(path))
-    except (tf.errors.OpError, SyntaxError, ValueError) as error:
+    except (SyntaxError, ValueError) as error:
+        raise LoadError(
+            f"TensorFlow registered the ops of {path}, but the Python that it generated for them "
+            f"is invalid: {error}. Remove triple quotes, backslashes and text that is not UTF-8 "
+            "from their .Doc(), then restart Python."
+        ) from error
+    except tf.errors.OpError as error:
         reason = with_search_hint(str(error))
         raise LoadError(f"TensorFlow could not load {path}: {reason}") from error
     return _wrap(path, found.ops, module)

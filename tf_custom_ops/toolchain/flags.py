@@ -12,7 +12,7 @@ from .installation import Installation
 _ABI_BREAKERS = {
     r"-stdlib=libc\+\+": "TensorFlow uses libstdc++",
     r"-D_GLIBCXX_DEBUG(=.*)?": "it changes the layout of standard containers",
-    r"-UNDEBUG": "TensorFlow was built with NDEBUG, and its reference counts abort without it",
+    r"-UNDEBUG": "TensorFlow was built with NDEBUG, and its inline code must match",
     r"-fno-rtti": "TensorFlow tells resource and variant types apart by their RTTI names",
     r"-fshort-enums|-fpack-struct(=.*)?": "it changes the layout of TensorFlow's classes",
     r"-m32|-mx32": "TensorFlow is a 64-bit library",
