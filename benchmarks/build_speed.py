@@ -30,9 +30,11 @@ def run() -> None:
                     [sys.executable, __file__, step],
                     cwd=folder,
                     env={**os.environ, "TFOPS_CACHE_DIR": f"{folder}/cache", "CXX": "g++"},
-                    stdout=subprocess.PIPE,
-                    check=True,
+                    capture_output=True,
+                    text=True,
                 )
+                if child.returncode != 0:
+                    raise SystemExit(child.stderr)
                 samples[step].append(float(child.stdout))
 
     median = {step: statistics.median(seconds) for step, seconds in samples.items()}

@@ -33,7 +33,9 @@ def check_registrations(path: Path, found: Registrations, owners: Mapping[str, P
         kernel = tf_private.parse_kernel(bytes.fromhex(serialized))
         kernels[kernel.op].append(kernel)
     for name, added in kernels.items():
-        for kernel, existing in itertools.product(added, tf_private.registered_kernels(name)):
+        # A new op has no working kernel to break, and the first look-up takes 20 ms.
+        registered = [] if name in found.ops else tf_private.registered_kernels(name)
+        for kernel, existing in itertools.product(added, registered):
             if _compete(kernel, existing):
                 raise LoadError(
                     f"{path} has a {_describe(kernel)}, and one is already registered, so the op "
