@@ -59,7 +59,7 @@ def random_case(seed, dtype=np.float32):
     """Features with ties, and boxes that are reversed, on half pixels, or partly outside."""
     rng = np.random.default_rng(seed)
     images, height, width = rng.integers(1, [4, 30, 30])
-    channels = rng.choice([1, 2, 3, 5, 8, 15, 16, 17, 33, 64, 100, 128, 181, 290])
+    channels = rng.choice([1, 2, 3, 5, 8, 15, 16, 17, 33, 64, 100, 128, 213, 290])
     features = rng.standard_normal((images, height, width, channels))
     if seed % 3 == 0:
         features = features.round()

@@ -108,7 +108,7 @@ TFOPS_INLINE bool ScatterByChannel(const ScatterArguments<T>& arguments, const S
 template <class T, class Index>
 bool ScatterStrip(const ScatterArguments<T> arguments, const Sums<T> sums,
                   const Strip<Wide<T>> strip) {
-  constexpr int N = kLanes<T>, K = kVectorBytes == 64 ? 8 : 4;
+  constexpr int N = kLanes<T>;
   constexpr int64_t kSmallBinArea = 4 * N;
   const Geometry<Wide<T>>& g = arguments.geometry;
   const int64_t end = sums.tile.channels.end;
@@ -118,8 +118,13 @@ bool ScatterStrip(const ScatterArguments<T> arguments, const Sums<T> sums,
     const int64_t offset = strip.offset + column * g.channels;
     int64_t channel = sums.tile.channels.begin;
     if (bin.area() > 0 && bin.area() <= kSmallBinArea) {
-      for (; channel + K * N <= end; channel += K * N) {
-        valid &= ScatterByPixel<T, Index, N, K>(arguments, sums, bin, offset, channel);
+      if constexpr (kVectorBytes == 64) {  // AVX-512 has the registers for twice as many vectors.
+        for (; channel + 8 * N <= end; channel += 8 * N) {
+          valid &= ScatterByPixel<T, Index, N, 8>(arguments, sums, bin, offset, channel);
+        }
+      }
+      for (; channel + 4 * N <= end; channel += 4 * N) {
+        valid &= ScatterByPixel<T, Index, N, 4>(arguments, sums, bin, offset, channel);
       }
       for (; channel + N <= end; channel += N) {
         valid &= ScatterByPixel<T, Index, N, 1>(arguments, sums, bin, offset, channel);
