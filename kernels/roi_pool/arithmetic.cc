@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <optional>
 
 #define TFOPS_LOOPS "../roi_pool/loops.inc"
 #include "../common/for_each_isa.h"

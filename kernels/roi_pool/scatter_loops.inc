@@ -44,13 +44,13 @@ TFOPS_INLINE bool ArgmaxFitsBin(const Geometry<Real>& g, const Bin& bin, const I
 // For small bins: visits each pixel in the tile, and adds to it in the lanes that it won.
 template <class T, class Index, int N, int K>
 TFOPS_INLINE bool ScatterByPixel(const ScatterArguments<T>& arguments, const Sums<T>& sums,
-                                 const Bin& bin, int64_t offset, int64_t channel) {
+                                 const Bin& bin, int64_t offset, int64_t ahead, int64_t channel) {
   using Int = LaneInt<T>;
   const Geometry<Wide<T>>& g = arguments.geometry;
   const T* gradient = arguments.pooled_gradient + offset + channel;
   const Index* argmax = static_cast<const Index*>(arguments.argmax) + offset + channel;
-  Prefetch<K * N>(gradient, 2 * g.channels);
-  Prefetch<K * N>(argmax, 2 * g.channels);
+  Prefetch<K * N>(gradient, ahead);
+  Prefetch<K * N>(argmax, ahead);
   // The band in which the bin starts checks it; the loop below is safe with any argmax.
   if (sums.tile.rows.Contains(bin.rows.begin) &&
       !ArgmaxFitsBin<Index, K * N>(g, bin, argmax, channel)) {
@@ -107,7 +107,7 @@ TFOPS_INLINE bool ScatterByChannel(const ScatterArguments<T>& arguments, const S
 // The arguments are copies so that no store can alias them, and they stay in registers.
 template <class T, class Index>
 bool ScatterStrip(const ScatterArguments<T> arguments, const Sums<T> sums,
-                  const Strip<Wide<T>> strip) {
+                  const Strip<Wide<T>> strip, int64_t next_strip_offset) {
   constexpr int N = kLanes<T>;
   constexpr int64_t kSmallBinArea = 4 * N;
   const Geometry<Wide<T>>& g = arguments.geometry;
@@ -116,18 +116,21 @@ bool ScatterStrip(const ScatterArguments<T> arguments, const Sums<T> sums,
   for (int64_t column = 0; column < g.pooled_width; ++column) {
     const Bin bin = strip[column];
     const int64_t offset = strip.offset + column * g.channels;
+    // Prefetching runs two bins ahead, and on into the next strip, which may be another box's.
+    int64_t ahead = 2 * g.channels;
+    if (column + 2 >= g.pooled_width) ahead += next_strip_offset - strip.offset - g.strip_size();
     int64_t channel = sums.tile.channels.begin;
     if (bin.area() > 0 && bin.area() <= kSmallBinArea) {
       if constexpr (kVectorBytes == 64) {  // AVX-512 has the registers for twice as many vectors.
         for (; channel + 8 * N <= end; channel += 8 * N) {
-          valid &= ScatterByPixel<T, Index, N, 8>(arguments, sums, bin, offset, channel);
+          valid &= ScatterByPixel<T, Index, N, 8>(arguments, sums, bin, offset, ahead, channel);
         }
       }
       for (; channel + 4 * N <= end; channel += 4 * N) {
-        valid &= ScatterByPixel<T, Index, N, 4>(arguments, sums, bin, offset, channel);
+        valid &= ScatterByPixel<T, Index, N, 4>(arguments, sums, bin, offset, ahead, channel);
       }
       for (; channel + N <= end; channel += N) {
-        valid &= ScatterByPixel<T, Index, N, 1>(arguments, sums, bin, offset, channel);
+        valid &= ScatterByPixel<T, Index, N, 1>(arguments, sums, bin, offset, ahead, channel);
       }
     }
     valid &= ScatterByChannel(arguments, sums, bin, offset, channel);
@@ -135,20 +138,28 @@ bool ScatterStrip(const ScatterArguments<T> arguments, const Sums<T> sums,
   return valid;
 }
 
+// Scatters the strips that touch the tile, box by box. Each waits until the next is known.
 template <class T>
-bool ScatterBox(const ScatterArguments<T>& arguments, const Sums<T>& sums, int64_t box) {
+bool ScatterBoxes(const ScatterArguments<T>& arguments, const Sums<T>& sums) {
   const Geometry<Wide<T>>& g = arguments.geometry;
   const auto scatter = g.short_argmax() ? ScatterStrip<T, uint16_t> : ScatterStrip<T, uint32_t>;
-  const BoxSide<Wide<T>> box_rows = g.Rows(box);
-  for (int64_t row = 0; row < g.pooled_height; ++row) {
-    const Span rows = box_rows[row];
-    // A strip outside the map goes to the nearest band, so that its argmax is checked too.
-    const int64_t first = std::min(rows.begin, g.height - 1);
-    if (first >= sums.tile.rows.end) break;
-    if (std::max(rows.end, first + 1) <= sums.tile.rows.begin) continue;
-    if (!scatter(arguments, sums, g.StripAt(box, row))) return false;
+  const int64_t* starts = arguments.image_starts + sums.tile.image;
+  std::optional<Strip<Wide<T>>> waiting;
+  for (int64_t i = starts[0]; i < starts[1]; ++i) {
+    const int64_t box = arguments.boxes_by_image[i];
+    const BoxSide<Wide<T>> box_rows = g.Rows(box);
+    for (int64_t row = 0; row < g.pooled_height; ++row) {
+      const Span rows = box_rows[row];
+      // A strip outside the map goes to the nearest band, so that its argmax is checked too.
+      const int64_t first = std::min(rows.begin, g.height - 1);
+      if (first >= sums.tile.rows.end) break;
+      if (std::max(rows.end, first + 1) <= sums.tile.rows.begin) continue;
+      const auto strip = g.StripAt(box, row);
+      if (waiting && !scatter(arguments, sums, *waiting, strip.offset)) return false;
+      waiting.emplace(strip);
+    }
   }
-  return true;
+  return !waiting || scatter(arguments, sums, *waiting, waiting->offset);
 }
 
 template <class T>
@@ -167,10 +178,7 @@ bool ScatterTile(const ScatterArguments<T>& arguments, const Tile& tile, Wide<T>
     for (int64_t i = 0; i < pixels; ++i) std::fill_n(sums.data + i * g.channels, channels, 0);
   }
 
-  const int64_t* starts = arguments.image_starts + tile.image;
-  for (int64_t i = starts[0]; i < starts[1]; ++i) {
-    if (!ScatterBox(arguments, sums, arguments.boxes_by_image[i])) return false;
-  }
+  if (!ScatterBoxes(arguments, sums)) return false;
 
   if constexpr (!std::is_same_v<T, Wide<T>>) {
     constexpr int N = kLanes<T>;
