@@ -22,6 +22,9 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
+COMPILERS = [pytest.param(name, marks=needs(name)) for name in ("g++", "clang++")]
+
+
 def returning(expression, prelude=""):
     """A source with no TensorFlow header, which compiles in a moment."""
     return f'{prelude}\nextern "C" int value() {{ return {expression}; }}\n'

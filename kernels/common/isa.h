@@ -21,7 +21,7 @@ const IsaChoice& ChosenIsa();
 
 }  // namespace tfops
 
-// For tests and benchmarks, through ctypes.
+// For tests, which also call it through ctypes.
 extern "C" const char* tfops_chosen_isa_name();
 
 // Picks one of the copies of `function` that for_each_isa.h compiled.

@@ -1,9 +1,7 @@
 import pytest
-from support import needs, returning, run, value_of
+from support import COMPILERS, returning, run, value_of
 
 import tf_custom_ops as tfops
-
-COMPILERS = [pytest.param(name, marks=needs(name)) for name in ("g++", "clang++")]
 
 
 def failure_of(sources, **options):

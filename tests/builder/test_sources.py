@@ -6,13 +6,11 @@ import os
 import random
 
 import pytest
-from support import needs, returning, run, value_of
+from support import COMPILERS, returning, run, value_of
 
 import tf_custom_ops as tfops
 from tf_custom_ops.builder.depfile import TARGET, parse_depfile
 from tf_custom_ops.builder.sources import find_sources
-
-COMPILERS = [pytest.param(name, marks=needs(name)) for name in ("g++", "clang++")]
 
 
 @pytest.mark.slow
