@@ -9,5 +9,5 @@ kernel_folders = [f"{KERNELS}.{folder}" for folder in find_namespace_packages("k
 setup(
     packages=[*find_packages(include=["tf_custom_ops*"]), KERNELS, *kernel_folders],
     package_dir={KERNELS: "kernels"},
-    package_data={"": ["*.cc", "*.h", "*.inc", "py.typed"]},
+    package_data={"": ["*.cc", "*.h", "*.inc", "py.typed"], "tf_custom_ops.cli": ["templates/*"]},
 )

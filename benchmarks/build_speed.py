@@ -26,16 +26,7 @@ def run() -> None:
             steps = ["plain_build", "first_build"]
             steps += ["plain_load", "cached_load"] * 2 if round_number < _LOAD_ROUNDS else []
             for step in steps:
-                child = subprocess.run(
-                    [sys.executable, __file__, step],
-                    cwd=folder,
-                    env={**os.environ, "TFOPS_CACHE_DIR": f"{folder}/cache", "CXX": "g++"},
-                    capture_output=True,
-                    text=True,
-                )
-                if child.returncode != 0:
-                    raise SystemExit(child.stderr)
-                samples[step].append(float(child.stdout))
+                samples[step].append(float(run_step([sys.executable, __file__, step], folder)))
 
     median = {step: statistics.median(seconds) for step, seconds in samples.items()}
     ratio = median["first_build"] / median["plain_build"]
@@ -57,15 +48,31 @@ def run() -> None:
     print_table(f"{_SOURCE.name}, median seconds", ["", "tfops", "plain", "result", "target"], rows)
 
 
+def run_step(command: list[str], folder: str) -> str:
+    """Runs `command` with a build cache of its own in `folder`, and returns what it printed."""
+    environment = {**os.environ, "TFOPS_CACHE_DIR": f"{folder}/cache", "CXX": "g++"}
+    child = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if child.returncode != 0:
+        raise SystemExit(child.stderr)
+    return child.stdout
+
+
+def plain_build(source: str) -> str:
+    import tensorflow as tf
+
+    flags = [*tf.sysconfig.get_compile_flags(), *tf.sysconfig.get_link_flags()]
+    command = ["g++", "-O2", "-shared", "-fPIC", source, "-o", "plain.so", *flags]
+    subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+    return "./plain.so"
+
+
 def _time_step(step: str) -> float:
     """Runs in a new process. Every step needs TensorFlow, so importing it is not timed."""
     import tensorflow as tf
 
     start = time.perf_counter()
     if step == "plain_build":
-        flags = [*tf.sysconfig.get_compile_flags(), *tf.sysconfig.get_link_flags()]
-        command = ["g++", "-O2", "-shared", "-fPIC", _SOURCE.name, "-o", "plain.so", *flags]
-        subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+        plain_build(_SOURCE.name)
     if step.startswith("plain"):
         library = tf.load_op_library("./plain.so")
     else:

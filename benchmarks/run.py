@@ -6,6 +6,8 @@ import argparse
 import os
 
 import build_speed
+import call_speed
+import edit_speed
 import kernel_speed
 import memory
 
@@ -15,17 +17,22 @@ from tf_custom_ops.builtin import build_builtin
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON", help="a Python with requirements-peers.txt")
-    parser.add_argument("--only", choices=["kernels", "memory", "build"])
+    parser.add_argument("--only", choices=["kernels", "memory", "build", "edit", "call"])
     arguments = parser.parse_args()
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    build_builtin({})
+    if arguments.only in (None, "kernels", "memory"):
+        build_builtin({})
     if arguments.only in (None, "kernels"):
         kernel_speed.run(arguments.peers)
     if arguments.only in (None, "memory"):
         memory.run()
     if arguments.only in (None, "build"):
         build_speed.run()
+    if arguments.only in (None, "edit"):
+        edit_speed.run(arguments.peers)
+    if arguments.only in (None, "call"):
+        call_speed.run()
 
 
 if __name__ == "__main__":

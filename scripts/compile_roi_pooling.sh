@@ -31,7 +31,8 @@ trap 'rm -f -- "$partial"' EXIT
 
 # TensorFlow's library must come after the sources that use it.
 "${compiler[@]}" -shared -fPIC -O2 -DNDEBUG "${cxxflags[@]}" -fno-fast-math \
-  "$kernels/roi_pool/faster_rcnn_op.cc" "$kernels/roi_pool/arithmetic.cc" "$kernels/common/isa.cc" \
+  -I "$kernels/include" -iquote "$kernels/roi_pool" \
+  "$kernels/roi_pool/faster_rcnn_op.cc" "$kernels/roi_pool/arithmetic.cc" \
   "${tf_flags[@]}" "${ldflags[@]}" -o "$partial"
 mv -f -- "$partial" "$output"
 echo "$output"

@@ -73,7 +73,7 @@ class CountingCompiler:
             textwrap.dedent(f"""\
                 #!/bin/sh
                 for word; do [ "$previous" = -c ] && source=$word; previous=$word; done
-                [ -n "$source" ] || exec {real} "$@"
+                case $source in ""|*/reload/hooks.cc) exec {real} "$@"; esac
                 printf '%s\\n' "$source" >> {log}
                 [ -e {before} ] && . {before}
                 {real} "$@" || exit

@@ -27,6 +27,14 @@ __all__ = [
     "ops",
 ]
 
+
+def load_ipython_extension(shell: Any) -> None:
+    """IPython calls this for `%load_ext tf_custom_ops`, which adds the `%%tfops` cell magic."""
+    from .cli.magic import register
+
+    register(shell)
+
+
 if TYPE_CHECKING:
     from . import ops
 else:

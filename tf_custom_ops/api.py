@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,12 +22,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def load(sources: Sources, **options: Unpack[Options]) -> Library:
     """Builds C++ sources into an op library, or finds it in the cache, and loads it.
 
+    Call it again after an edit, and the new code replaces the old in this process.
+
     Args:
         sources: A path or a list of paths. A folder stands for the C++ sources under it.
         include_dirs: Folders to search for headers.
         defines: Macros, as `{"NAME": value}`. The value None defines the name alone.
         cflags: More compiler flags, which follow `CXXFLAGS`.
         ldflags: More linker flags, which follow `LDFLAGS`.
+        debug: Whether to check the indices of `TFOPS_OP` views, and to build for gdb.
         jobs: How many files compile at once. By default `TFOPS_JOBS`, or else what the cores
             and memory allow.
         progress: Whether to show a progress bar. By default, in terminals and notebooks.
@@ -35,14 +40,27 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
         BuildError: The sources do not compile or link.
         LoadError: The library cannot be loaded, for instance because an op's name is taken.
     """
-    return load_library(build(sources, **options))
+    from .builder.pipeline import build_files
+    from .builder.sources import find_sources
+
+    files = find_sources(sources)
+    origins = {os.path.realpath(file) for file in files}
+    return _build_and_load(functools.partial(build_files, files), origins, options)
 
 
 def load_inline(source: str, **options: Unpack[Options]) -> Library:
-    """Like `load`, for the text of one C++ file."""
+    """Like `load`, for the text of one C++ file. It can replace ops of an earlier `load_inline`."""
     from .builder.pipeline import build_text
 
-    return load_library(build_text(source, options))
+    return _build_and_load(functools.partial(build_text, source), {"inline"}, options)
+
+
+def _build_and_load(make: Callable[..., Path], origins: set[str], options: Options) -> Library:
+    from .builtin import build_reloader
+    from .runtime import loader
+
+    path = make(options, purpose="reload" if loader.has_loaded(origins) else "load")
+    return loader.load_library(path, origins, functools.partial(build_reloader, options))
 
 
 def build(sources: Sources, output: StrPath | None = None, **options: Unpack[Options]) -> Path:

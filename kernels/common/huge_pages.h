@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#pragma GCC visibility push(hidden)
 namespace tfops {
 
 // Call this before writing a large, fresh buffer. Taking a page fault for every 4 KiB can cost
@@ -20,5 +21,6 @@ inline void AdviseHugePages(void* data, size_t bytes) {
 }
 
 }  // namespace tfops
+#pragma GCC visibility pop
 
 #endif  // TFOPS_COMMON_HUGE_PAGES_H_

@@ -4,8 +4,8 @@
 #include <cfloat>
 #include <optional>
 
-#define TFOPS_LOOPS "../roi_pool/loops.inc"
-#include "../common/for_each_isa.h"
+#define TFOPS_LOOPS "loops.inc"
+#include <tfops/vectors.h>
 
 namespace tfops::roi_pool {
 namespace {
@@ -61,3 +61,6 @@ template struct Arithmetic<Float16>;
 template struct Arithmetic<BFloat16>;
 
 }  // namespace tfops::roi_pool
+
+// For tests, which call it through ctypes.
+extern "C" const char* tfops_chosen_isa_name() { return tfops::ChosenIsa().name; }

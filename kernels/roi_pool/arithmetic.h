@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "../common/elements.h"
+#include <tfops/elements.h>
 #include "geometry.h"
 #include "work_units.h"
 

@@ -3,14 +3,14 @@
 #ifndef TFOPS_ROI_POOL_CHECKS_H_
 #define TFOPS_ROI_POOL_CHECKS_H_
 
+#include <tfops/isa.h>
+
 #include <cmath>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <limits>
 #include <string>
 
-#include "../common/isa.h"
+#include "../common/exactly.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "geometry.h"
@@ -24,17 +24,6 @@ namespace tf = ::tensorflow;
 template <class... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
-// The shortest text that reads back as `value`; StrCat would show 1.0000001 as 1.
-template <class Real>
-std::string Exactly(Real value) {
-  char text[32];
-  for (int digits = 6; digits <= std::numeric_limits<Real>::max_digits10; ++digits) {
-    std::snprintf(text, sizeof text, "%.*g", digits, value);
-    if (static_cast<Real>(std::strtod(text, nullptr)) == value) break;
-  }
-  return text;
 }
 
 struct PooledSize {
@@ -87,7 +76,7 @@ template <class Real>
 absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& rois,
                           const Settings<Real>& settings, Geometry<Real>* g,
                           tf::TensorShape* pooled) {
-  if (!ChosenIsa().error.empty()) return Invalid(ChosenIsa().error);
+  if (ChosenIsa().error) return Invalid(ChosenIsa().error);
   if (features.dims() != 4) {
     return Invalid("features must have rank 4, [images, height, width, channels], but has shape ",
                    features.DebugString());

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-#include "../common/elements.h"
+#include <tfops/elements.h>
 #include "geometry.h"
 
 namespace tfops::roi_pool {

@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "../../kernels/common/isa.h"
+#include <tfops/isa.h>
 #include "../../kernels/roi_pool/arithmetic.h"
 
 namespace tfops::roi_pool {
@@ -100,5 +100,5 @@ int main() {
       return 1;
     }
   }
-  std::printf("%s %llx\n", tfops_chosen_isa_name(), static_cast<unsigned long long>(checksum));
+  std::printf("%s %llx\n", tfops::ChosenIsa().name, static_cast<unsigned long long>(checksum));
 }

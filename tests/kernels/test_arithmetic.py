@@ -11,9 +11,9 @@ pytestmark = [pytest.mark.slow, needs("g++")]
 SOURCES = [
     Path(__file__).with_name("arithmetic_check.cc"),
     ROOT / "kernels/roi_pool/arithmetic.cc",
-    ROOT / "kernels/common/isa.cc",
 ]
 FLAGS = ["-std=c++17", "-Wall", "-Wextra", "-Werror"]
+FLAGS += ["-I", ROOT / "kernels/include", "-iquote", ROOT / "kernels/roi_pool"]
 
 
 @pytest.fixture(scope="module")

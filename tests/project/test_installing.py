@@ -36,7 +36,7 @@ def test_a_wheel_and_a_git_url_install_a_package_that_runs_anywhere(tmp_path):
 
     code = """
         import numpy as np, tf_custom_ops as tfops
-        from tf_custom_ops.builtin import KERNELS
+        from tf_custom_ops.toolchain.package import KERNELS
         features = np.arange(64.0).reshape(1, 8, 8, 1)
         print(tfops.ops.roi_pool(features, [[0, 5, 5, 2, 2]], 1).numpy().item(), KERNELS)
     """

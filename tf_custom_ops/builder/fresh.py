@@ -5,20 +5,22 @@ from __future__ import annotations
 import logging
 from concurrent import futures
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, Cache
-from ..errors import BuildError
+from ..errors import BuildError, LoadError
 from ..files import digest_file
 from ..inspection.trial import Trial, TrialFailed, remember
-from .compile import compile_source
+from ..toolchain.package import RELOAD_HOOKS, runtime_sources
 from .inputs import Inputs, merge
 from .link import link
-from .options import Options, job_count
+from .objects import make_object
+from .options import Options, Purpose, job_count
 from .plan import Plan
 from .progress import progress_bar
 from .results import Result
+from .support import support_plan, uses_runtime
 from .tools import Tools
 
 _REDRAW_SECONDS = 1
@@ -26,23 +28,36 @@ _REDRAW_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-def build_fresh(plan: Plan, key: str, cache: Cache, options: Options) -> Pin:
+class _Step(NamedTuple):
+    plan: Plan
+    source: Path
+    output: Path
+
+
+def build_fresh(plan: Plan, key: str, cache: Cache, options: Options, purpose: Purpose) -> Pin:
     jobs = job_count(options.get("jobs"))
     with (
         cache.work_folder() as folder,
         Trial(plan.tensorflow, plan.library_dirs()) as trial,
-        progress_bar(plan.name, len(plan.sources) + 1, options.get("progress")) as bar,
+        progress_bar(plan.name, 1, options.get("progress")) as bar,
     ):
-        tools = Tools(folder)
-        # Numbers keep two sources of one name apart.
-        objects = [folder / f"{n}-{source.stem[:60]}.o" for n, source in enumerate(plan.sources)]
+        tools = Tools(folder, lambda text: bar.set_postfix_str(text, refresh=False))
+        shared = support_plan(plan)
+        own = _steps([(plan, source) for source in plan.sources] + [(shared, RELOAD_HOOKS)], folder)
+        runtime = _steps([(shared, source) for source in runtime_sources()], folder, len(own))
         output = folder / "library.so"
         try:
-            parts = _compile_all(plan, objects, cache, tools, jobs, bar)
-            parts.append(link(plan, objects, tools, output))
+            # The reloader is made of the runtime too, and other cores may be idle now.
+            done = _compile_all(
+                own + (runtime if purpose == "reload" else []), cache, tools, jobs, bar
+            )
+            linked = own + (runtime if uses_runtime(done[: len(own)]) else [])
+            done += _compile_all(linked[len(done) :], cache, tools, jobs, bar)
+            objects = [step.output for step in linked]
+            parts = [*done[: len(linked)], link(plan, objects, tools, output)]
         finally:
             tools.stop()
-        _try_out(plan, output, trial, cache)
+        _try_out(plan, output, trial, cache, purpose)
         library = cache.put(LIBRARIES, f"{plan.name}.so", output.read_bytes())
         bar.update()
     if inputs := merge(parts):
@@ -50,13 +65,22 @@ def build_fresh(plan: Plan, key: str, cache: Cache, options: Options) -> Pin:
     return library
 
 
+def _steps(sources: list[tuple[Plan, Path]], folder: Path, first_number: int = 0) -> list[_Step]:
+    # Numbers keep two sources of one name apart.
+    return [
+        _Step(plan, source, folder / f"{number}-{source.stem[:60]}.o")
+        for number, (plan, source) in enumerate(sources, first_number)
+    ]
+
+
 def _compile_all(
-    plan: Plan, objects: list[Path], cache: Cache, tools: Tools, jobs: int, bar: Any
+    steps: list[_Step], cache: Cache, tools: Tools, jobs: int, bar: Any
 ) -> list[Inputs]:
+    bar.total += len(steps)
     with futures.ThreadPoolExecutor(jobs) as pool:
         tasks = [
-            pool.submit(compile_source, plan, source, cache, tools, output)
-            for source, output in zip(plan.sources, objects)
+            pool.submit(make_object, plan, source, cache, tools, output)
+            for plan, source, output in steps
         ]
         try:
             pending = set(tasks)
@@ -74,11 +98,12 @@ def _compile_all(
     return [task.result() for task in tasks]
 
 
-def _try_out(plan: Plan, library: Path, trial: Trial, cache: Cache) -> None:
+def _try_out(plan: Plan, library: Path, trial: Trial, cache: Cache, purpose: Purpose) -> None:
     try:
         remember(cache, plan.tensorflow, digest_file(library), trial.run(library))
     except TrialFailed as failure:
         if failure.unlinkable:
             raise BuildError(f"The library {plan.name} {failure}") from None
-        # Linked correctly, so the refusal is the loader's to raise.
+        if purpose != "build":
+            raise LoadError(f"The library {plan.name} {failure}") from None
         logger.warning("tfops: the library %s will not load: it %s", plan.name, failure)

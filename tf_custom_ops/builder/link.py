@@ -11,6 +11,7 @@ from ..errors import BuildError
 from ..files import StrPath
 from ..toolchain import flags
 from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY
+from . import support
 from .diagnostics import tool_error
 from .inputs import Inputs, Reads, run_and_record
 from .plan import Plan, files_named_in
@@ -30,6 +31,7 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path) -> Inputs:
         *objects,
         f"-L{tools.work_folder}",
         *given,
+        *support.LINK_FLAGS,
         *flags.link_flags(plan.tensorflow),
         "-Wl,--trace",
     ]

@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from ..errors import BuildError
 from ..files import StrPath
 from ..toolchain import machine
 from ..toolchain.compiler import split_flags
 from .sources import Sources
+
+# What happens to a library once it is built.
+Purpose = Literal["build", "load", "reload"]
 
 
 class Options(TypedDict, total=False):
@@ -21,6 +24,7 @@ class Options(TypedDict, total=False):
     defines: Mapping[str, object] | None
     cflags: str | Iterable[StrPath] | None
     ldflags: str | Iterable[StrPath] | None
+    debug: bool | None
     jobs: int | None
     progress: bool | None
     compile_commands: StrPath | None

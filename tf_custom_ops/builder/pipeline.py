@@ -12,7 +12,7 @@ from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, SOURCES, Cache
 from ..errors import BuildError
 from ..files import StrPath
-from .options import Options, check_names
+from .options import Options, Purpose, check_names
 from .outputs import checked_output, write_output
 from .plan import make_plan, write_compile_commands
 from .results import find_result
@@ -23,27 +23,31 @@ _handed_out: dict[Path, Pin] = {}
 
 
 def build_files(
-    sources: Sources, options: Options, output: StrPath | None = None, name: str | None = None
+    sources: Sources,
+    options: Options,
+    output: StrPath | None = None,
+    name: str | None = None,
+    purpose: Purpose = "build",
 ) -> Path:
     with _reporting_os_errors() as cache:
         files = find_sources(sources)
         destination = None if output is None else checked_output(output, files)
-        library = _library(name or files[0].stem, files, options, cache)
+        library = _library(name or files[0].stem, files, options, cache, purpose)
         if destination is None:
             return _hand_out(library)
         write_output(destination, library.path.read_bytes(), mode=0o777)
         return destination
 
 
-def build_text(text: str, options: Options) -> Path:
+def build_text(text: str, options: Options, purpose: Purpose = "build") -> Path:
     if not isinstance(text, str):
         raise BuildError(f"load_inline takes C++ source as a string, not {type(text).__name__}")
     with _reporting_os_errors() as cache:
         source = cache.put(SOURCES, "inline.cc", text.encode(errors="replace"))
-        return _hand_out(_library("inline", [source.path], options, cache))
+        return _hand_out(_library("inline", [source.path], options, cache, purpose))
 
 
-def _library(name: str, files: list[Path], options: Options, cache: Cache) -> Pin:
+def _library(name: str, files: list[Path], options: Options, cache: Cache, purpose: Purpose) -> Pin:
     check_names(options)
     plan = make_plan(name, files, options)
     if database := options.get("compile_commands"):
@@ -59,7 +63,7 @@ def _library(name: str, files: list[Path], options: Options, cache: Cache) -> Pi
         if result := find_result(cache, LIBRARIES, key):
             return result.file
         try:
-            return build_fresh(plan, key, cache, options)
+            return build_fresh(plan, key, cache, options, purpose)
         finally:
             eviction.trim(cache, cap)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from .sources import as_paths
 
 _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 _TOOL_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+_DEBUG_FLAGS = ["-g", "-O0", "-DTFOPS_DEBUG"]
 
 
 @dataclass(frozen=True)
@@ -28,27 +30,37 @@ class Plan:
     compiler: Compiler
     cflags: list[str]  # The user's alone, like ldflags.
     ldflags: list[str]
+    is_support: bool = False  # Whether it compiles the package's part of a library.
 
-    def compile_command(self, source: Path) -> list[str]:
+    def compile_command(self, source: Path, first: Sequence[str] = ()) -> list[str]:
+        """A header is precompiled. `first` comes before every other flag."""
+        language = "c++-header" if source.suffix == ".h" else "c++"
+        # tfops/vectors.h includes the file that this macro names, and has to find it.
+        beside = ["-iquote", str(source.parent)] if b"TFOPS_LOOPS" in source.read_bytes() else []
         return [
             *self.compiler.command,
-            *self.compiler.own_flags,
-            *flags.compile_flags(self.tensorflow),
-            *self.cflags,
-            *("-x", "c++", "-c", str(source)),
+            *first,
+            *self._compile_flags(),
+            *beside,
+            *("-x", language, "-c", str(source)),
         ]
 
-    def object_key(self, source: Path) -> str:
-        command = self.compile_command(source)
+    def _compile_flags(self) -> list[str]:
+        return [*self.compiler.own_flags, *flags.compile_flags(self.tensorflow), *self.cflags]
+
+    def toolchain_key(self) -> str:
+        """Covers all that decides what a given text compiles to."""
+        command = [*self.compiler.command, *self._compile_flags()]
         return digest_values(
-            "object",
             self.tensorflow.fingerprint,
             self.compiler.fingerprint,
             command,
-            digest_file(source),
             [os.environ.get(name) for name in _INCLUDE_VARIABLES + _TOOL_VARIABLES],
             any(flag.endswith("=native") for flag in command) and machine.processor_features(),
         )
+
+    def object_key(self, source: Path) -> str:
+        return digest_values("object", self.toolchain_key(), source, digest_file(source))
 
     def library_key(self) -> str:
         objects = [self.object_key(source) for source in self.sources]
@@ -71,6 +83,7 @@ def make_plan(name: str, sources: list[Path], options: Options) -> Plan:
     cflags = {
         "include_dirs": [f"-I{folder}" for folder in include_dirs],
         "CXXFLAGS": environment_flags("CXXFLAGS"),
+        "debug": _DEBUG_FLAGS if options.get("debug") else [],
         "defines": define_flags(options.get("defines")),
         "cflags": as_flags(options.get("cflags"), "cflags"),
     }

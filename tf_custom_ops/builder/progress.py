@@ -7,14 +7,18 @@ from typing import Any
 
 from tqdm import tqdm
 
+_QUIET_SECONDS = 1.5  # A quick edit leaves no bar behind.
+
 
 def progress_bar(name: str, steps: int, wanted: bool | None) -> Any:
     """With `wanted` None, it shows where a person is watching: a terminal or a notebook."""
+    delay = 0 if wanted else _QUIET_SECONDS
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return tqdm(
         total=steps,
         desc=f"tfops: building {name}",
-        bar_format="{desc} {bar:20} {n}/{total} [{elapsed}]",
+        bar_format="{desc} {bar:20} {n}/{total} [{elapsed}{postfix}]",
+        delay=delay,
         disable=not wanted or sys.stderr is None,
     )

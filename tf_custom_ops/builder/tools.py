@@ -6,7 +6,7 @@ import contextlib
 import os
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
@@ -16,8 +16,9 @@ from ..files import StrPath
 
 
 class Tools:
-    def __init__(self, work_folder: Path) -> None:
+    def __init__(self, work_folder: Path, say: Callable[[str], None]) -> None:
         self.work_folder = work_folder
+        self.say = say  # Tells whoever is watching why a step is slow.
         self._environment = {
             "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # Spares the compiler most page faults.
             **os.environ,

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..errors import Error
 from ..files import DIGEST_LENGTH
 from .pins import claim_unpinned
-from .store import LIBRARIES, OBJECTS, RECORDS, SOURCES, WORK, Cache
+from .store import HEADERS, LIBRARIES, OBJECTS, RECORDS, SOURCES, WORK, Cache
 
 _DEFAULT_CAP = "2G"
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
@@ -46,7 +46,7 @@ def size_cap() -> int:
 def entries(cache: Cache) -> list[Entry]:
     """Every stored file, least recently used first."""
     found = []
-    for kind in (LIBRARIES, OBJECTS, SOURCES, RECORDS):
+    for kind in (LIBRARIES, OBJECTS, SOURCES, HEADERS, RECORDS):
         for path in _our_paths(cache, kind):
             with contextlib.suppress(OSError):
                 status = path.stat()

@@ -19,7 +19,7 @@ import platformdirs
 from ..files import DIGEST_LENGTH, digest_bytes, digest_file, write_atomically
 from .pins import Pin
 
-LIBRARIES, OBJECTS, SOURCES = "libraries", "objects", "sources"
+LIBRARIES, OBJECTS, SOURCES, HEADERS = "libraries", "objects", "sources", "headers"
 RECORDS, WORK, LOCKS = "records", "work", "locks"
 
 _QUIET_LOCK_WAIT_SECONDS = 2
@@ -48,6 +48,14 @@ class Cache:
             write_atomically(self.root / kind / stored_name, data)
             with contextlib.suppress(FileNotFoundError):  # Evicted already: write it again.
                 return Pin(self.root / kind / stored_name)
+        return pin
+
+    def adopt(self, kind: str, file: Path) -> Pin:
+        """Like `put`, for a file in a work folder that is too large to copy."""
+        path = self.root / kind / f"{digest_file(file)}{file.suffix}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pin = Pin(file)  # It is on the inode, so it moves with the file.
+        pin.path = file.replace(path)
         return pin
 
     def get(self, kind: str, stored_name: str) -> Pin | None:
@@ -98,7 +106,7 @@ class Cache:
             pin.release()
 
     @contextlib.contextmanager
-    def build_lock(self, key: str) -> Iterator[None]:
+    def build_lock(self, key: str, kind: str = LIBRARIES) -> Iterator[None]:
         """Lets one process build `key` while the others wait for its result.
 
         The lock only saves work: results are published by rename, so going on without it is safe.
@@ -106,8 +114,9 @@ class Cache:
         import filelock  # Slow to import, and a cached load has no use for it.
 
         (self.root / LOCKS).mkdir(parents=True, exist_ok=True)
-        # Lock files cannot be deleted safely, so keys share a bounded set of them.
-        lock = filelock.FileLock(self.root / LOCKS / f"{key[:3]}.lock")
+        # Lock files cannot be deleted safely, so keys share a bounded set of them. Each kind has
+        # its own set, or a build could wait for a lock that it holds.
+        lock = filelock.FileLock(self.root / LOCKS / f"{kind}-{key[:3]}.lock")
         try:
             try:
                 lock.acquire(timeout=_QUIET_LOCK_WAIT_SECONDS)

@@ -5,16 +5,26 @@ from __future__ import annotations
 import argparse
 import shlex
 
+from ..errors import Error
 from ..toolchain import flags
 from ..toolchain.installation import find_tensorflow
+from ..toolchain.package import runtime_sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cflags", action="store_true", help="only the compiler's flags")
     parser.add_argument("--ldflags", action="store_true", help="only the linker's flags")
+    parser.add_argument(
+        "--sources", action="store_true", help="instead, the files that a TFOPS_OP is built with"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.sources:
+        if arguments.cflags or arguments.ldflags:
+            raise Error("tfops flags takes --sources alone")
+        print(shlex.join(map(str, runtime_sources())))
+        return
     tensorflow = find_tensorflow()
     both = arguments.cflags == arguments.ldflags
     words = flags.compile_flags(tensorflow) if both or arguments.cflags else []

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
-import subprocess
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from ..cache.store import Cache
 from ..errors import LoadError
 from ..files import digest_values
-from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
-from .symbols import explain_refusal
+from ..toolchain.installation import Installation
+from .symbols import explain_refusal, with_search_hint
+from .trial_server import Server
 
 _TIMEOUT_SECONDS = 120
 
@@ -35,7 +34,7 @@ class TrialFailed(Exception):
 
 
 class Trial:
-    """One child process for one library. Start it early: TensorFlow takes a second to load."""
+    """Each library gets a fork of one waiting process. Start it early: that takes a second."""
 
     def __init__(self, tensorflow: Installation, library_dirs: Sequence[str] = ()) -> None:
         self._tensorflow = tensorflow
@@ -46,37 +45,43 @@ class Trial:
             "TF_CPP_MIN_LOG_LEVEL": "2",
             "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
         }
-        libraries = [Path(tensorflow.library_dir, name) for name in (FRAMEWORK_LIBRARY, CC_LIBRARY)]
-        self._child = subprocess.Popen(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("trial_child.py"), *libraries],
-            env=self._environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
+        self._server = Server.take(tensorflow, self._environment)
 
     def __enter__(self) -> Trial:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._child:
-            self._child.kill()
+        self._server.give_back()
 
-    def run(self, path: Path) -> Registrations:
-        request = f"{os.fsencode(path).hex()}\n".encode()
+    def _ask(self, **request: str) -> Any:
         try:
-            output, log = self._child.communicate(request, timeout=_TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired:
+            report, status, log = self._server.ask(request, self._environment, _TIMEOUT_SECONDS)
+        except TimeoutError:
             raise TrialFailed(f"did not finish loading in {_TIMEOUT_SECONDS} s") from None
-        if not output:
-            status = self._child.returncode
+        if report is None:
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise TrialFailed(
                 f"ends the process that loads it ({how}); look at its static initializers.\n"
-                f"{log.decode(errors='replace')[-2000:]}".strip()
+                f"{log[-2000:]}".strip()
+            )
+        return report
+
+    def built_in_ops(self) -> list[str]:
+        return list(self._ask()["ops"])
+
+    def rehearse_reload(self, path: Path, copy: Path, reloader: Path, found: Registrations) -> None:
+        """Loads a library beside its own copy, which clashes as an earlier version would."""
+        report = self._ask(path=str(path), copy=str(copy), reloader=str(reloader))
+        if "dlerror" in report:
+            raise TrialFailed(f"cannot be opened: {with_search_hint(report['dlerror'])}")
+        if report["ops"] < len(found.ops) or report["kernels"] < len(found.kernels):
+            raise TrialFailed(
+                "registers ops or kernels by other means than REGISTER_OP, "
+                "REGISTER_KERNEL_BUILDER and TFOPS_OP in its own sources"
             )
 
-        report = json.loads(output)
+    def run(self, path: Path) -> Registrations:
+        report = self._ask(path=str(path))
         if "dlerror" in report:
             reason = explain_refusal(path, report["dlerror"], self._tensorflow, self._environment)
             raise TrialFailed(reason, unlinkable=True)
@@ -88,7 +93,9 @@ class Trial:
         if "repeated" in report:
             raise TrialFailed(f"registers the op {report['repeated']} twice")
         if "malformed" in report:
-            raise TrialFailed(f"has a malformed REGISTER_OP: {report['malformed']}")
+            message = report["malformed"]
+            prefix = "" if message.startswith("TFOPS_OP") else "REGISTER_OP: "
+            raise TrialFailed(f"has a malformed {prefix}{message}")
         return Registrations(**report)
 
 

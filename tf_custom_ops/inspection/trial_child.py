@@ -1,20 +1,27 @@
-"""The program behind `trial.py`: loads one library and reports what it registered.
+"""The program behind `trial.py`: forks to load a library, and reports what it registered.
 
 It uses TensorFlow's C libraries without its Python package, which starts several times faster,
-and imports only the standard library. Arguments: those two libraries. Input: the path to try,
-in hexadecimal.
+and imports only the standard library. Arguments: those two libraries. Each line of input is a
+request in JSON. It is answered by the fork's report, unless the fork dies, and then by its end.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import itertools
 import json
 import os
 import resource
+import select
+import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+_IDLE_SECONDS = 1800
+_PR_SET_PDEATHSIG = 1
 
 
 class _Buffer(ctypes.Structure):
@@ -56,13 +63,13 @@ def _kernels(api: ctypes.CDLL) -> Counter[bytes]:
     return Counter(_list_items(_call(api, "TF_GetAllRegisteredKernels", status)))
 
 
-def _try_library(framework: ctypes.CDLL, api: ctypes.CDLL) -> dict[str, Any]:
-    ops_before, kernels_before = _op_names(api), _kernels(api)
-    # A line, because the input never ends if a fork of the parent holds the pipe open.
-    path = bytes.fromhex(sys.stdin.readline())
-    if not path:
-        return {}
-
+def _try_library(
+    framework: ctypes.CDLL,
+    api: ctypes.CDLL,
+    path: bytes,
+    ops_before: set[str],
+    kernels_before: Counter[bytes],
+) -> dict[str, Any]:
     # TF_LoadLibrary drops an op whose name is taken and says nothing. It does report errors in
     # registrations that were waiting before the call, so make the library's wait.
     registry = _call(framework, "_ZN10tensorflow10OpRegistry6GlobalEv")
@@ -84,13 +91,74 @@ def _try_library(framework: ctypes.CDLL, api: ctypes.CDLL) -> dict[str, Any]:
     }
 
 
+def _rehearse_reload(request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        ctypes.CDLL(request["path"])
+        reloader = ctypes.CDLL(request["reloader"])
+    except OSError as error:
+        return {"dlerror": str(error)}
+    if message := _call(reloader, "tfops_open", os.fsencode(request["copy"])):
+        return {"dlerror": ctypes.string_at(message).decode(errors="replace")}
+
+    def count(name: str) -> int:
+        function = reloader[name]
+        function.restype, function.argtypes = _Buffer, [ctypes.c_size_t]
+        return next(index for index in itertools.count() if not function(index).data)
+
+    return {"ops": count("tfops_held_op"), "kernels": count("tfops_held_kernel")}
+
+
+def _reply(descriptor: int, **fields: Any) -> None:
+    with open(descriptor, "w", closefd=False) as stream:
+        print(json.dumps(fields), file=stream)
+
+
+def _in_fork(request: dict[str, Any], make_report: Callable[[], dict[str, Any]]) -> None:
+    log_out, log_in = os.pipe()
+    fork = os.fork()
+    if fork == 0:
+        try:
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            replies = os.dup(1)
+            # Whatever the library reads or prints stays out of the conversation.
+            for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (log_in, 1), (log_in, 2)):
+                os.dup2(source, target)
+            os.environ.clear()
+            os.environ.update(request["environment"])
+            with contextlib.suppress(OSError):
+                os.chdir(f"/proc/{request['process']}/cwd")
+            _reply(replies, report=make_report())
+        except BaseException as error:
+            print(repr(error), file=sys.stderr, flush=True)
+        os._exit(1)  # Skips the library's destructors, which are not on trial.
+    os.close(log_in)
+    log = b""
+    while block := os.read(log_out, 1 << 16):
+        log = (log + block)[-(1 << 16) :]
+    os.close(log_out)
+    status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+    _reply(1, status=status, log=log.decode(errors="replace"))
+
+
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    report = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Whatever the library prints stays out of the report.
-    json.dump(_try_library(ctypes.CDLL(sys.argv[1]), ctypes.CDLL(sys.argv[2])), report)
-    report.flush()
-    os._exit(0)  # Skips the library's destructors, which are not on trial.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C at a prompt is meant for the parent.
+    os.chdir("/")
+    framework, api = ctypes.CDLL(sys.argv[1]), ctypes.CDLL(sys.argv[2])
+    before = _op_names(api), _kernels(api)
+
+    def make_report() -> dict[str, Any]:
+        if "path" not in request:
+            return {"ops": sorted(before[0])}
+        if "reloader" in request:
+            return _rehearse_reload(request)
+        return _try_library(framework, api, os.fsencode(request["path"]), *before)
+
+    while select.select([0], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
+        request = json.loads(line)
+        _in_fork(request, make_report)
+    os._exit(0)
 
 
 if __name__ == "__main__":

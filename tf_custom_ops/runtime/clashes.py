@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,35 +16,52 @@ from ..inspection.trial import Registrations
 from . import tf_private
 
 
-def check_registrations(path: Path, found: Registrations, owners: Mapping[str, Path]) -> None:
-    """Raises LoadError where TensorFlow would silently drop or break an op."""
+def check_registrations(
+    path: Path,
+    found: Registrations,
+    owners: Mapping[str, Path],
+    replaced_ops: Collection[str] = (),
+    replaced_kernels: Collection[str] = (),
+) -> None:
+    """Raises LoadError where TensorFlow would silently drop or break an op.
+
+    The last two arguments name the ops whose definitions and kernels a reload takes over.
+    """
     if not found.ops and not found.kernels:
         raise LoadError(f"{path} registers no op and no kernel. Is its REGISTER_OP compiled in?")
     for name in found.ops:
-        if tf_private.op_definition(name):
+        if tf_private.op_definition(name) and name not in replaced_ops:
             raise LoadError(
                 f"{path} defines the op {name}, which is already registered by "
-                f"{owners.get(name, 'another library')}. TensorFlow cannot replace an op: "
-                "rename it, or restart Python if this is an edited version."
+                f"{owners.get(name, 'another library')}. Rename it, or restart Python. An edit "
+                "replaces an op only if tfops.load gave both versions from a source in common, "
+                "or tfops.load_inline gave both."
             )
 
+    kernels = kernels_by_op(found)
+    for name, added in kernels.items():
+        # A new op has no working kernel to break, and the first look-up takes 20 ms.
+        unopposed = name in found.ops or name in replaced_kernels
+        registered = [] if unopposed else tf_private.registered_kernels(name)
+        for kernel, existing in itertools.product(added, registered):
+            if _compete(kernel, existing):
+                raise LoadError(
+                    f"{path} has a {describe_kernel(kernel)}, and one is already registered, so "
+                    "the op would stop working. To take over, give it a higher .Priority()."
+                )
+        for kernel, other in itertools.combinations(added, 2):
+            if _compete(kernel, other):
+                described = describe_kernel(kernel)
+                _warn(f"{path} has more than one {described}; calls that need it will fail")
+    _check_pairing(path, found.ops, list(kernels))
+
+
+def kernels_by_op(found: Registrations) -> dict[str, list[Any]]:
     kernels = defaultdict(list)
     for serialized in found.kernels:
         kernel = tf_private.parse_kernel(bytes.fromhex(serialized))
         kernels[kernel.op].append(kernel)
-    for name, added in kernels.items():
-        # A new op has no working kernel to break, and the first look-up takes 20 ms.
-        registered = [] if name in found.ops else tf_private.registered_kernels(name)
-        for kernel, existing in itertools.product(added, registered):
-            if _compete(kernel, existing):
-                raise LoadError(
-                    f"{path} has a {_describe(kernel)}, and one is already registered, so the op "
-                    "would stop working. To take over, give it a higher .Priority()."
-                )
-        for kernel, other in itertools.combinations(added, 2):
-            if _compete(kernel, other):
-                _warn(f"{path} has more than one {_describe(kernel)}; calls that need it will fail")
-    _check_pairing(path, found.ops, list(kernels))
+    return dict(kernels)
 
 
 def _check_pairing(path: Path, ops: list[str], ops_with_kernels: list[str]) -> None:
@@ -84,8 +101,9 @@ def _allowed_values(kernel: Any) -> dict[str, set[str]]:
     return allowed
 
 
-def _describe(kernel: Any) -> str:
+def describe_kernel(kernel: Any) -> str:
     allowed = [f"{name}={'|'.join(sorted(v))}" for name, v in _allowed_values(kernel).items()]
+    allowed += [f"label={kernel.label}"] if kernel.label else []
     suffix = f" with {', '.join(allowed)}" if allowed else ""
     return f"{kernel.device_type} kernel for the op {kernel.op}{suffix}"
 

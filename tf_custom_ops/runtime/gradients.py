@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..errors import Error
-from . import tf_private
+from . import interfaces, tf_private
 
 _lock = threading.Lock()
 # TensorFlow accepts one registration an op, so it gets a dispatcher that looks in here.
@@ -18,7 +19,7 @@ _gradients: dict[str, Callable[..., Any]] = {}
 
 
 def resolve_op_name(op: object) -> str:
-    name = op if isinstance(op, str) else tf_private.op_name_of(op)
+    name = interfaces.current_name(op) if isinstance(op, str) else tf_private.op_name_of(op)
     if name is None:
         raise Error(
             f"{op!r} is not an op. Write @tfops.gradient(lib.my_op) or @tfops.gradient('MyOp')."
@@ -46,6 +47,14 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
                     "tf.no_gradient, which cannot be replaced"
                 ) from None
         _gradients[op_name] = function
+
+
+def inherit(op_name: str, earlier_name: str) -> None:
+    """Gives an op that a reload renamed the gradient that it had, if it has none of its own."""
+    with contextlib.suppress(LookupError, Error):  # It had none, or it has one from TensorFlow.
+        function = _gradients.get(earlier_name) or tf_private.registered_gradient(earlier_name)
+        if op_name not in _gradients:
+            register(op_name, function or (lambda op, *_: [None] * len(op.inputs)))
 
 
 def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:

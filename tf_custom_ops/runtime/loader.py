@@ -5,25 +5,49 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+import warnings
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 import tensorflow as tf
 
 from ..errors import LoadError
 from ..files import StrPath, digest_file
 from ..inspection.symbols import with_search_hint
-from ..inspection.trial import inspect_library
+from ..inspection.trial import Registrations, inspect_library
 from ..toolchain.installation import find_tensorflow
 from . import tf_private
-from .clashes import check_registrations
+from .clashes import check_registrations, kernels_by_op
 from .library import Library
+from .wrappers import BAD_DOC_ADVICE, wrappers_in
+
+
+@dataclass
+class _Loaded:
+    library: Library
+    digest: str | None  # None once a reload has replaced any of it.
+    origins: set[str]  # The sources that it came from, if they are known.
+    ops: list[str]  # By the names in its source, like the next.
+    ops_with_kernels: list[str]
+    kernels: dict[str, list[Any]]  # By registered name.
+
 
 _lock = threading.Lock()
-_loaded_by_digest: dict[str, Library] = {}
+_loaded: list[_Loaded] = []
 
 
-def load_library(location: StrPath) -> Library:
+def has_loaded(origins: Collection[str]) -> bool:
+    return any(entry.origins.intersection(origins) for entry in _loaded)
+
+
+def load_library(
+    location: StrPath,
+    origins: Collection[str] = (),
+    build_reloader: Callable[[], Path] | None = None,
+) -> Library:
+    """With `build_reloader`, it may replace what a library from one of `origins` registered."""
     path = Path(location).absolute()
     if not os.path.isfile(path):
         problem = "is not a regular file" if os.path.exists(path) else "not found"
@@ -33,46 +57,90 @@ def load_library(location: StrPath) -> Library:
             digest = digest_file(path)
         except OSError as error:
             raise LoadError(f"Cannot read {path}: {error.strerror}") from error
-        if digest not in _loaded_by_digest:
-            _loaded_by_digest[digest] = _load_new(path, digest)
-        return _loaded_by_digest[digest]
+        entry = next((entry for entry in _loaded if entry.digest == digest), None)
+        is_new = entry is None
+        if entry is None:
+            entry = _load_new(path, digest, origins, build_reloader)
+            _loaded.append(entry)
+        entry.origins.update(origins)
+    if is_new:
+        _warn_of_temporary_names(entry)
+    return entry.library
 
 
-def _load_new(path: Path, digest: str) -> Library:
+def _load_new(
+    path: Path, digest: str, origins: Collection[str], build_reloader: Callable[[], Path] | None
+) -> _Loaded:
     found = inspect_library(path, digest, find_tensorflow())
+    kernels = kernels_by_op(found)
+    with_kernels = list(kernels)
+    touched = {*found.ops, *kernels}
+    earlier = [
+        entry
+        for entry in _loaded
+        if entry.origins.intersection(origins)
+        and touched.intersection(entry.ops + entry.ops_with_kernels)
+    ]
+    owners = {op: entry.library.path for entry in _loaded for op in entry.ops}
+    if not (earlier and build_reloader):
+        library = _load_plainly(path, found, owners)
+        return _Loaded(library, digest, set(), found.ops, with_kernels, kernels)
+
+    from .reloading import reload_library  # A first load has no use for it.
+
+    replaced_ops = {op for entry in earlier for op in entry.ops}
+    replaced_kernels = {op for entry in earlier for op in entry.ops_with_kernels}
+    check_registrations(path, found, owners, replaced_ops, replaced_kernels)
+    # Each version covered the kernels of the one before, so the last for each name wins.
+    uncovered = {name: listed for entry in earlier for name, listed in entry.kernels.items()}
+    library, kernels = reload_library(path, found, uncovered, _is_open(path), build_reloader)
+    for entry in earlier:
+        entry.digest = None
+    return _Loaded(library, digest, set(), found.ops, with_kernels, kernels)
+
+
+def _load_plainly(path: Path, found: Registrations, owners: dict[str, Path]) -> Library:
+    same_path = [entry for entry in _loaded if entry.library.path == path]
     if not _is_open(path):
-        owners = {op: lib.path for lib in _loaded_by_digest.values() for op in lib.op_names}
         check_registrations(path, found, owners)
-    elif not _is_mapped(path) or any(lib.path == path for lib in _loaded_by_digest.values()):
+    elif same_path and all(entry.digest is None for entry in same_path):
+        raise LoadError(f"A reload has replaced {path}. To go back to it, call tfops.load.")
+    elif same_path or not _is_mapped(path):
         raise LoadError(
             f"{path} has changed since this process loaded it, and the old code would keep "
-            "running. Restart Python."
+            "running. Restart Python, or load the sources with tfops.load, which can reload."
         )
     # Otherwise tf.load_op_library has loaded this very file, and will hand back its ops.
 
     try:
         # Bytes reach dlopen unchanged, whatever the path's encoding.
-        module = tf.load_op_library(os.fsencode(path))
+        wrappers = wrappers_in(tf.load_op_library(os.fsencode(path)))
     except (SyntaxError, ValueError) as error:
         raise LoadError(
             f"TensorFlow registered the ops of {path}, but the Python that it generated for them "
-            f"is invalid: {error}. Remove triple quotes, backslashes and text that is not UTF-8 "
-            "from their .Doc(), then restart Python."
+            f"is invalid: {error}. {BAD_DOC_ADVICE}, then restart Python."
         ) from error
     except tf.errors.OpError as error:
         reason = with_search_hint(str(error))
         raise LoadError(f"TensorFlow could not load {path}: {reason}") from error
-    return _wrap(path, found.ops, module)
-
-
-def _wrap(path: Path, op_names: list[str], module: ModuleType) -> Library:
-    ops = {name: tf_private.op_name_of(value) for name, value in vars(module).items()}
-    if missing := set(op_names) - set(ops.values()):
+    if missing := set(found.ops) - set(map(tf_private.op_name_of, wrappers.values())):
         raise LoadError(
             f"TensorFlow made no Python function for {', '.join(sorted(missing))} in {path}. "
             "Was the library loaded before, under another path?"
         )
-    return Library(path, op_names, {name: vars(module)[name] for name, op in ops.items() if op})
+    return Library(path, found.ops, wrappers)
+
+
+def _warn_of_temporary_names(entry: _Loaded) -> None:
+    for declared, name in zip(entry.ops, entry.library.op_names):
+        if name != declared:
+            warnings.warn(
+                f"The inputs, outputs, dtypes or attributes of {declared} have changed, so in this "
+                f"process it is registered as {name}. Its Python name is the same. A model saved "
+                "with it would not load anywhere else: restart Python before saving. Functions "
+                "traced before the change keep the version that they were traced with.",
+                stacklevel=5,
+            )
 
 
 def _is_open(path: Path) -> bool:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
-from tensorflow.core.framework import kernel_def_pb2
-from tensorflow.python.eager import forwardprop, record
-from tensorflow.python.framework import kernels, op_def_registry
+from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
+from tensorflow.python.eager import context, forwardprop, record
+from tensorflow.python.framework import _pywrap_python_op_gen, kernels, op_def_registry, ops
+
+from ..files import digest_bytes
 
 
 def op_definition(name: str) -> Any:
@@ -23,6 +27,35 @@ def registered_kernels(op_name: str) -> list[Any]:
 
 def parse_kernel(serialized: bytes) -> Any:
     return kernel_def_pb2.KernelDef.FromString(serialized)
+
+
+def parse_op(serialized: bytes) -> Any:
+    return op_def_pb2.OpDef.FromString(serialized)
+
+
+def generate_wrappers(definitions: list[Any]) -> ModuleType:
+    """The module that `tf.load_op_library` would return for these OpDefs."""
+    listed = op_def_pb2.OpList(op=definitions).SerializeToString()
+    source = _pywrap_python_op_gen.GetPythonWrappers(listed)
+    name = f"tfops_wrappers_{digest_bytes(source)}"
+    if name not in sys.modules:
+        module = ModuleType(name)
+        exec(source, vars(module))
+        vars(module)["_IS_TENSORFLOW_PLUGIN"] = True  # AutoGraph leaves such modules alone.
+        sys.modules[name] = module
+    return sys.modules[name]
+
+
+def forget_kernels() -> None:
+    """Makes eager calls and traced functions look their kernels up again."""
+    if existing := context.context_safe():
+        existing.clear_kernel_cache()
+
+
+def registered_gradient(op_name: str) -> Callable[..., Any] | None:
+    """Raises LookupError if there is none. None means `tf.no_gradient`."""
+    function: Callable[..., Any] | None = ops._gradient_registry.lookup(op_name)
+    return function
 
 
 def op_name_of(wrapper: object) -> str | None:

@@ -18,12 +18,15 @@ _OWN_FLAGS = {
     "clang version": ["-Qunused-arguments"],
     "Free Software Foundation": ["-fno-gnu-unique", "--param=ggc-min-heapsize=600000"],
 }
+# The cache touches the header's date whenever it is used.
+_CLANG_PRECOMPILE_FLAGS = ["-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates"]
 
 
 @dataclass(frozen=True)
 class Compiler:
     command: list[str]
     own_flags: list[str]  # For this family of compilers only.
+    precompile_flags: list[str]
     fingerprint: str
 
 
@@ -62,6 +65,7 @@ def find_compiler() -> Compiler:
     return Compiler(
         command=command,
         own_flags=next((f for mark, f in _OWN_FLAGS.items() if mark in version.stdout), []),
+        precompile_flags=_CLANG_PRECOMPILE_FLAGS if "clang version" in version.stdout else [],
         fingerprint=digest_values(command, version.stdout, program.st_size, int(program.st_mtime)),
     )
 

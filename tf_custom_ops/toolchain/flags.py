@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ..errors import BuildError
 from .installation import Installation
+from .package import HEADERS
 
 _ABI_BREAKERS = {
     r"-stdlib=libc\+\+": "TensorFlow uses libstdc++",
@@ -24,7 +25,7 @@ _DRAFT_NAMES = {"0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23", "2c"
 def compile_flags(tensorflow: Installation) -> list[str]:
     # As system headers, TensorFlow's own warnings stay out of the user's output.
     includes = [f"-isystem{flag[2:]}" for flag in tensorflow.compile_flags if flag.startswith("-I")]
-    return [*includes, *tensorflow.abi_flags, "-DNDEBUG", "-fPIC", "-O2"]
+    return [*includes, f"-I{HEADERS}", *tensorflow.abi_flags, "-DNDEBUG", "-fPIC", "-O2"]
 
 
 def link_flags(tensorflow: Installation) -> list[str]:

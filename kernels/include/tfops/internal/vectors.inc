@@ -1,9 +1,5 @@
-// Vector types for one instruction set; for_each_isa.h includes this once for each.
+// Vector types for one instruction set; vectors.h includes this once for each.
 // They are the compiler's own, so +, >, == and `mask ? a : b` work lane by lane.
-
-#define TFOPS_INLINE inline __attribute__((always_inline))
-// Unrolling keeps an array of vectors in registers.
-#define TFOPS_UNROLL _Pragma("GCC unroll 32")
 
 constexpr int kVectorBytes = TFOPS_VECTOR_BYTES;
 

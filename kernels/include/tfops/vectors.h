@@ -1,9 +1,17 @@
-// Compiles the file named by TFOPS_LOOPS once for each instruction set, in the namespaces
-// tfops::baseline, tfops::avx2 and tfops::avx512, with the vectors of vectors.inc in scope.
-// Call the result through TFOPS_DISPATCH. No compiler flag is needed.
+// Compiles the file named by TFOPS_LOOPS once for each instruction set, with the vector types of
+// internal/vectors.inc in scope. No compiler flag is needed. Include it once in a source:
+//
+//   #define TFOPS_LOOPS "my_loops.inc"
+//   #include <tfops/vectors.h>
+//   ...
+//   TFOPS_DISPATCH(MyLoop<float>)(x, y, count);
 //
 // That file must include no header: an inline function compiled for AVX-512 could be the copy
 // that the linker keeps for everyone. Include what it needs before this one.
+
+#ifndef TFOPS_LOOPS
+#error "Define TFOPS_LOOPS as the name of the file with your loops, then include <tfops/vectors.h>"
+#endif
 
 #include <cstdint>
 #include <cstring>
@@ -14,6 +22,19 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
+
+// Picks the copy of a function that suits this processor.
+#if defined(__x86_64__)
+#define TFOPS_DISPATCH(...) \
+  (::tfops::ChosenIsa().isa == ::tfops::Isa::kAvx512 ? &::tfops::avx512::__VA_ARGS__ \
+   : ::tfops::ChosenIsa().isa == ::tfops::Isa::kAvx2 ? &::tfops::avx2::__VA_ARGS__   \
+                                                     : &::tfops::baseline::__VA_ARGS__)
+#else
+#define TFOPS_DISPATCH(...) (&::tfops::baseline::__VA_ARGS__)
+#endif
+
+// Unrolling keeps an array of vectors in registers.
+#define TFOPS_UNROLL _Pragma("GCC unroll 32")
 
 #define TFOPS_PRAGMA(text) _Pragma(#text)
 #if defined(__clang__)
@@ -30,7 +51,7 @@
 #define TFOPS_VECTOR_BYTES 16
 namespace tfops::baseline {
 namespace {
-#include "vectors.inc"
+#include "internal/vectors.inc"
 #include TFOPS_LOOPS
 }  // namespace
 }  // namespace tfops::baseline
@@ -42,7 +63,7 @@ namespace {
 TFOPS_BEGIN_TARGET("avx2,f16c")
 namespace tfops::avx2 {
 namespace {
-#include "vectors.inc"
+#include "internal/vectors.inc"
 #include TFOPS_LOOPS
 }  // namespace
 }  // namespace tfops::avx2
@@ -53,7 +74,7 @@ TFOPS_END_TARGET
 TFOPS_BEGIN_TARGET("avx2,f16c,avx512f,avx512vl,avx512bw,avx512dq")
 namespace tfops::avx512 {
 namespace {
-#include "vectors.inc"
+#include "internal/vectors.inc"
 #include TFOPS_LOOPS
 }  // namespace
 }  // namespace tfops::avx512

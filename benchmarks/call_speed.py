@@ -1,0 +1,118 @@
+"""Times eager calls: TFOPS_OP beside a hand-written kernel, and the timed Shard beside fixed costs."""
+
+from __future__ import annotations
+
+import functools
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from report import print_table, verdict
+
+import tf_custom_ops as tfops
+
+_OPS = Path(__file__).with_name("ops")
+_EXAMPLE = Path(__file__).parent.parent / "examples" / "bin_mean.cc"
+_UNITS = [10**power for power in range(1, 8)]
+# A step is about 2 ns. Those of a few thousand put small totals near where threads start to pay.
+_STEPS = [1, 10, 30, 100, 300, 1000, 3000, 10_000, 1_000_000]
+_MOST_STEPS_IN_ALL = 10**8
+_FIXED_COSTS = [0, *(factor * 10**power for power in range(7) for factor in (1, 3))]
+_TIMED = -1
+
+_Key = TypeVar("_Key")
+
+
+def run() -> None:
+    _tiny_call()
+    _shard_costs()
+
+
+def _medians(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, float]:
+    """The calls take turns in a shuffled order, each for a burst of about 2 ms."""
+    answers = [call().numpy() for call in calls.values()]
+    if not all(np.array_equal(answer, answers[0]) for answer in answers):
+        raise SystemExit(f"The answers differ among {list(calls)}")
+    samples: dict[_Key, list[float]] = {key: [] for key in calls}
+    order, rng = list(calls), random.Random(0)
+    deadline, rounds = time.perf_counter() + seconds, 0
+    while time.perf_counter() < deadline or rounds < 5:
+        rounds += 1
+        rng.shuffle(order)
+        for key in order:
+            end = (now := time.perf_counter()) + 0.002
+            while (start := now) < end:
+                calls[key]()
+                samples[key].append((now := time.perf_counter()) - start)
+    return {key: statistics.median(times) for key, times in samples.items()}
+
+
+def _tiny_call() -> None:
+    import tensorflow as tf
+
+    declared = tfops.load(_EXAMPLE)
+    by_hand = tfops.load_inline(
+        (_OPS / "bin_mean_kernel.cc").read_text().replace('"BinMean"', '"ByHand"')
+    )
+    x = tf.reshape(tf.range(32.0), [4, 8])
+    median = _medians(
+        {"ours": lambda: declared.bin_mean(x, 4), "hand": lambda: by_hand.by_hand(x, 4)}, 10
+    )
+    ratio = median["ours"] / median["hand"]
+    row = [
+        *(f"{seconds * 1e6:.2f}" for seconds in median.values()),
+        f"{ratio:.3f}",
+        verdict("1.10", ratio <= 1.1),
+    ]
+    print_table(
+        "BinMean of a 4 x 8 tensor, median microseconds",
+        ["TFOPS_OP", "hand-written", "ratio", "target"],
+        [row],
+    )
+
+
+def _shard_costs() -> None:
+    import tensorflow as tf
+
+    spin = tfops.load(_OPS / "spin.cc").spin
+    rows, ratios = [], []
+    for units in _UNITS:
+        x = tf.random.stateless_uniform([units], seed=[0, 0])
+        for steps in (steps for steps in _STEPS if steps * units <= _MOST_STEPS_IN_ALL):
+            calls = {
+                cost: functools.partial(spin, x, steps, cost) for cost in [_TIMED, *_FIXED_COSTS]
+            }
+            # The winner is timed afresh, since the least of many noisy times is too low.
+            trial = _medians({cost: calls[cost] for cost in _FIXED_COSTS}, 1)
+            best = min(trial, key=trial.__getitem__)
+            median = _medians({cost: calls[cost] for cost in (_TIMED, best)}, 2)
+            ratios.append(median[_TIMED] / median[best])
+            times = [median[_TIMED], median[best], max(trial.values())]
+            rows.append(
+                [
+                    f"{units:,}",
+                    f"{steps:,}",
+                    *(f"{seconds * 1e6:.0f}" for seconds in times),
+                    f"{best:,}",
+                    f"{ratios[-1]:.2f}",
+                    verdict("1.10", ratios[-1] <= 1.1),
+                ]
+            )
+    header = [
+        "units",
+        "steps",
+        "timed",
+        "best fixed",
+        "worst fixed",
+        "best cost",
+        "ratio",
+        "target",
+    ]
+    print_table("ctx.Shard, median microseconds for an eager call", header, rows)
+    print(
+        f"\nRatio in {len(ratios)} cases: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}"
+    )

@@ -1,0 +1,26 @@
+#ifndef TFOPS_COMMON_EXACTLY_H_
+#define TFOPS_COMMON_EXACTLY_H_
+
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <string>
+
+#pragma GCC visibility push(hidden)
+namespace tfops {
+
+// The shortest text that reads back as `value`; StrCat would show 1.0000001 as 1.
+template <class Real>
+std::string Exactly(Real value) {
+  char text[32];
+  for (int digits = 6; digits <= std::numeric_limits<Real>::max_digits10; ++digits) {
+    std::snprintf(text, sizeof text, "%.*g", digits, value);
+    if (static_cast<Real>(std::strtod(text, nullptr)) == value) break;
+  }
+  return text;
+}
+
+}  // namespace tfops
+#pragma GCC visibility pop
+
+#endif  // TFOPS_COMMON_EXACTLY_H_

@@ -1,0 +1,83 @@
+// The 16-bit floating types, without TensorFlow's or Eigen's headers.
+
+#ifndef TFOPS_ELEMENTS_H_
+#define TFOPS_ELEMENTS_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "internal/attributes.h"
+
+namespace tfops {
+namespace internal {
+
+template <class To, class From>
+TFOPS_INLINE To SameBits(From from) {
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// Drops the low `dropped` bits, rounding to nearest and ties to even.
+TFOPS_INLINE uint32_t DropBits(uint32_t bits, int dropped) {
+  return (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+}
+
+// No step makes a subnormal float, which TensorFlow's threads would read as zero.
+struct IeeeHalfFormat {
+  static TFOPS_INLINE float Widen(uint32_t bits) {
+    const uint32_t magnitude = bits & 0x7fff;
+    const uint32_t wide = magnitude < 0x400    ? SameBits<uint32_t>(magnitude * 0x1p-24f)
+                          : magnitude < 0x7c00 ? (magnitude << 13) + ((127u - 15) << 23)
+                                               : magnitude << 13 | 0x7f800000;
+    return SameBits<float>(wide | (bits & 0x8000) << 16);
+  }
+
+  static TFOPS_INLINE uint16_t Narrow(uint32_t bits) {
+    const uint32_t magnitude = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
+    if (magnitude >= (127u + 16) << 23) return sign | (magnitude > 0x7f800000 ? 0x7e00 : 0x7c00);
+    if (magnitude >= (127u - 14) << 23) return sign | DropBits(magnitude - ((127u - 15) << 23), 13);
+    // Floats from 0.5 to 1 are spaced like float16's subnormals, so the addition rounds.
+    return sign | (SameBits<uint32_t>(SameBits<float>(magnitude) + 0.5f) - 0x3f000000);
+  }
+};
+
+struct BrainFloatFormat {
+  static TFOPS_INLINE float Widen(uint32_t bits) { return SameBits<float>(bits << 16); }
+
+  static TFOPS_INLINE uint16_t Narrow(uint32_t bits) {
+    return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : DropBits(bits, 16);
+  }
+};
+
+// Converts to and from float by itself, so arithmetic is done in float and rounded when stored.
+template <class Format>
+struct __attribute__((may_alias)) ShortFloat {
+  ShortFloat() = default;
+  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
+  TFOPS_INLINE ShortFloat(Number value)
+      : bits(Format::Narrow(SameBits<uint32_t>(static_cast<float>(value)))) {}
+
+  TFOPS_INLINE operator float() const { return Format::Widen(bits); }
+
+  TFOPS_INLINE void operator+=(float other) { *this = *this + other; }
+  TFOPS_INLINE void operator-=(float other) { *this = *this - other; }
+  TFOPS_INLINE void operator*=(float other) { *this = *this * other; }
+  TFOPS_INLINE void operator/=(float other) { *this = *this / other; }
+
+  uint16_t bits;
+};
+
+}  // namespace internal
+
+// Laid out like Eigen::half and tensorflow::bfloat16.
+using Float16 = internal::ShortFloat<internal::IeeeHalfFormat>;
+using BFloat16 = internal::ShortFloat<internal::BrainFloatFormat>;
+
+// The type in which to do arithmetic on the floating type T. Keep sums in it.
+template <class T>
+using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+}  // namespace tfops
+
+#endif  // TFOPS_ELEMENTS_H_

@@ -1,0 +1,9 @@
+#ifndef TFOPS_INTERNAL_ATTRIBUTES_H_
+#define TFOPS_INTERNAL_ATTRIBUTES_H_
+
+// Every function in these headers is one or the other, so a library exports none of them, and
+// libraries built with different versions of the headers can share a process.
+#define TFOPS_HIDDEN __attribute__((visibility("hidden")))
+#define TFOPS_INLINE inline __attribute__((always_inline))
+
+#endif  // TFOPS_INTERNAL_ATTRIBUTES_H_

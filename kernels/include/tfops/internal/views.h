@@ -1,0 +1,129 @@
+// Tensors as a kernel function sees them.
+
+#ifndef TFOPS_INTERNAL_VIEWS_H_
+#define TFOPS_INTERNAL_VIEWS_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "attributes.h"
+#include "interface.h"
+
+namespace tfops {
+
+// Row-major elements that something else owns. Cheap to copy.
+// With TFOPS_DEBUG defined, as debug=True does, an index out of bounds fails the op.
+template <class T, int Rank>
+class View {
+  static_assert(Rank >= 0 && Rank <= internal::kMostDims, "a view has 0 to 8 dimensions");
+
+ public:
+  TFOPS_INLINE View(const char* name, T* data, const int64_t* dims) : name_(name), data_(data) {
+    for (int axis = 0; axis < Rank; ++axis) dims_[axis] = dims[axis];
+  }
+
+  TFOPS_INLINE operator View<const T, Rank>() const { return {name_, data_, dims_}; }
+
+  TFOPS_INLINE int64_t dim(int axis) const {
+#ifdef TFOPS_DEBUG
+    const int64_t index = axis;
+    if (axis < 0 || axis >= Rank) internal::FailBounds(name_, dims_, Rank, ".dim()", &index, 1);
+#endif
+    return dims_[axis];
+  }
+
+  TFOPS_INLINE int64_t size() const {
+    int64_t product = 1;
+    for (int axis = 0; axis < Rank; ++axis) product *= dims_[axis];
+    return product;
+  }
+
+  template <class... Indices>
+  TFOPS_INLINE T& operator()(Indices... indices) const {
+    static_assert(sizeof...(Indices) == Rank, "give one index for each dimension");
+    static_assert((std::is_integral_v<Indices> && ...), "indices must be integers");
+    [[maybe_unused]] int axis = 0;
+#ifdef TFOPS_DEBUG
+    const int64_t index[] = {static_cast<int64_t>(indices)..., 0};
+    for (int i = 0; i < Rank; ++i) {
+      if (index[i] < 0 || index[i] >= dims_[i]) {
+ internal::FailBounds(name_, dims_, Rank, "()", index, Rank);
+}
+    }
+#endif
+    int64_t offset = 0;
+    ((offset = offset * dims_[axis++] + static_cast<int64_t>(indices)), ...);
+    return data_[offset];
+  }
+
+  // Indexes the elements as if they were one row.
+  TFOPS_INLINE T& operator[](int64_t offset) const {
+#ifdef TFOPS_DEBUG
+    if (offset < 0 || offset >= size()) internal::FailBounds(name_, dims_, Rank, "[]", &offset, 1);
+#endif
+    return data_[offset];
+  }
+
+  TFOPS_INLINE T* data() const { return data_; }
+  TFOPS_INLINE T* begin() const { return data_; }
+  TFOPS_INLINE T* end() const { return data_ + size(); }
+
+  TFOPS_INLINE void fill(T value) const {
+    for (T& element : *this) element = value;
+  }
+
+ private:
+  const char* name_;
+  T* data_;
+  int64_t dims_[Rank > 0 ? Rank : 1] = {};
+};
+
+template <class T, int Rank>
+using In = View<const T, Rank>;
+
+// Allocated, but not initialised: write every element.
+template <class T, int Rank>
+using Out = View<T, Rank>;
+
+// An output with "?" among its dimensions.
+template <class T, int Rank>
+class DynamicOut {
+ public:
+  TFOPS_INLINE DynamicOut(void* call, int output) : call_(call), output_(output) {}
+
+  // Call this exactly once, with one size for each "?".
+  template <class... Sizes>
+  TFOPS_INLINE Out<T, Rank> Allocate(Sizes... sizes) const {
+    static_assert((std::is_integral_v<Sizes> && ...), "sizes must be integers");
+    const int64_t given[] = {static_cast<int64_t>(sizes)..., 0};
+    const auto made = internal::AllocateOutput(call_, output_, given, sizeof...(Sizes));
+    return {made.name, static_cast<T*>(made.data), made.dims};
+  }
+
+ private:
+  void* call_;
+  int output_;
+};
+
+// Uninitialised memory from TensorFlow's allocator, freed at the end of the scope.
+template <class T, int Rank>
+class Scratch : public View<T, Rank> {
+  static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 64,
+                "scratch memory runs no constructor or destructor, and is aligned to 64 bytes");
+
+ public:
+  TFOPS_INLINE Scratch(void* call, const int64_t* dims)
+      : View<T, Rank>("scratch",
+                      static_cast<T*>(internal::AllocateScratch(call, dims, Rank, sizeof(T))), dims),
+        call_(call) {}
+  TFOPS_INLINE ~Scratch() { internal::FreeScratch(call_, this->data()); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+ private:
+  void* call_;
+};
+
+}  // namespace tfops
+
+#endif  // TFOPS_INTERNAL_VIEWS_H_

@@ -1,0 +1,199 @@
+#include "attribute.h"
+
+#include <locale.h>
+
+#include <cstdlib>
+#include <limits>
+
+namespace tfops::internal {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+float ParseReal(Scanner& scanner) {
+  static const locale_t with_decimal_point = newlocale(LC_ALL_MASK, "C", nullptr);
+  const size_t start = scanner.Column();
+  const std::string text = scanner.TakeWhile(
+      [](char c) { return IsWordCharacter(c) || c == '.' || c == '-' || c == '+'; });
+  char* end;
+  const float value = strtof_l(text.c_str(), &end, with_decimal_point);
+  if (text.empty() || *end || value != value) throw SyntaxError{"expected a number", start};
+  if ((value == kInfinity || value == -kInfinity) && text.find("inf") == text.npos) {
+    throw SyntaxError{"this number does not fit in a float", start};
+  }
+  return value;
+}
+
+// TensorFlow writes these into Python source, where only plain ASCII survives.
+std::string ParseString(Scanner& scanner) {
+  const char quote = scanner.Peek();
+  if (!scanner.Take("'") && !scanner.Take("\"")) scanner.Refuse("expected text in quotes");
+  const std::string text =
+      scanner.TakeWhile([&](char c) { return c != quote && c != '\\' && c >= ' ' && c <= '~'; });
+  if (scanner.TakeWhile([&, taken = 0](char c) mutable { return c == quote && !taken++; }).empty()) {
+    scanner.Refuse("expected the closing quote; a string is printable ASCII with no backslash");
+  }
+  return text;
+}
+
+Element ParseElement(DType dtype, Scanner& scanner) {
+  Element element;
+  if (dtype == DType::kInt64) {
+    element.integer = scanner.Integer();
+  } else if (dtype == DType::kFloat) {
+    element.real = ParseReal(scanner);
+  } else if (dtype == DType::kString) {
+    element.text = ParseString(scanner);
+  } else if (scanner.Take("true")) {
+    element.integer = 1;
+  } else if (!scanner.Take("false")) {
+    scanner.Refuse("expected true or false");
+  }
+  return element;
+}
+
+std::vector<Bound> ParseBounds(DType dtype, Scanner& scanner) {
+  std::vector<Bound> bounds;
+  while (true) {
+    const bool after_comma = !bounds.empty() && scanner.Take(",");
+    std::string comparison;
+    for (const char* candidate : {">=", "<=", "==", ">", "<"}) {
+      if (comparison.empty() && scanner.Take(candidate)) comparison = candidate;
+    }
+    if (comparison.empty() && after_comma) scanner.Refuse("expected a bound, such as <= 10");
+    if (comparison.empty()) return bounds;
+    bounds.push_back({comparison, ParseElement(dtype, scanner)});
+  }
+}
+
+void ParseElementType(const std::string& word, size_t column, Scanner& scanner, AttrSpec& spec) {
+  spec.dtype = word == "int"      ? DType::kInt64
+               : word == "float"  ? DType::kFloat
+               : word == "bool"   ? DType::kBool
+               : word == "string" ? DType::kString
+                                  : DType::kNone;
+  if (spec.dtype == DType::kNone) {
+    throw SyntaxError{
+        "an attribute is int, float, bool, string, {'a', 'b'} or a list(...) of one of these. "
+        "A dtype such as T needs no .Attr: it gets its types from .Cpu",
+        column};
+  }
+  if (spec.dtype == DType::kInt64 || spec.dtype == DType::kFloat) {
+    spec.bounds = ParseBounds(spec.dtype, scanner);
+  }
+}
+
+void ParseType(Scanner& scanner, AttrSpec& spec) {
+  const size_t column = scanner.Column();
+  if (scanner.Take("{")) {
+    if (IsLetter(scanner.Peek())) ParseElementType("", column, scanner, spec);
+    spec.dtype = DType::kString;
+    do {
+      spec.choices.push_back(ParseString(scanner));
+    } while (scanner.Take(","));
+    return scanner.Expect("}");
+  }
+  const std::string word = scanner.Word("a type, such as int");
+  if (word != "list" || spec.is_list) return ParseElementType(word, column, scanner, spec);
+  spec.is_list = true;
+  scanner.Expect("(");
+  ParseType(scanner, spec);
+  scanner.Expect(")");
+  spec.length_bounds = ParseBounds(DType::kInt64, scanner);
+}
+
+AttrValue ParseValue(const AttrSpec& spec, Scanner& scanner) {
+  if (!spec.is_list) return {ParseElement(spec.dtype, scanner)};
+  AttrValue value;
+  scanner.Expect("[");
+  while (!scanner.Take("]")) {
+    if (!value.empty() && !scanner.Take(",")) scanner.Refuse("expected \",\" or \"]\"");
+    const size_t column = scanner.Column();
+    value.push_back(ParseElement(spec.dtype, scanner));
+    if (value.back().real == kInfinity || value.back().real == -kInfinity) {
+      throw SyntaxError{"TensorFlow cannot write infinity in a list's default", column};
+    }
+  }
+  return value;
+}
+
+// NaN is outside every bound.
+template <class Number>
+bool Compare(Number value, const std::string& comparison, Number limit) {
+  return (comparison[0] == '<' && value < limit) || (comparison[0] == '>' && value > limit) ||
+         (comparison.back() == '=' && value == limit);
+}
+
+bool Within(const std::vector<Bound>& bounds, DType dtype, const Element& element) {
+  for (const auto& [comparison, limit] : bounds) {
+    if (dtype == DType::kFloat ? !Compare(element.real, comparison, limit.real)
+                               : !Compare(element.integer, comparison, limit.integer)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::string DescribeElement(DType dtype, const Element& element) {
+  return dtype == DType::kString  ? Cat("'", element.text, "'")
+         : dtype == DType::kFloat ? Cat(element.real)
+         : dtype == DType::kBool  ? Cat(element.integer != 0)
+                                  : Cat(element.integer);
+}
+
+std::string Describe(const std::vector<Bound>& bounds, DType dtype) {
+  std::vector<std::string> parts;
+  for (const auto& [comparison, limit] : bounds) {
+    parts.push_back(Cat(comparison, " ", DescribeElement(dtype, limit)));
+  }
+  return Join(parts, " and ");
+}
+
+}  // namespace
+
+AttrSpec ParseAttrType(std::string name, Scanner& scanner) {
+  AttrSpec spec;
+  spec.name = name;
+  ParseType(scanner, spec);
+  if (scanner.Take("=")) {
+    const size_t column = scanner.Column();
+    spec.default_value = ParseValue(spec, scanner);
+    const std::string objection = Objection(spec, *spec.default_value);
+    if (!objection.empty()) throw SyntaxError{Cat("by default ", objection), column};
+  }
+  return spec;
+}
+
+std::string Objection(const AttrSpec& spec, const AttrValue& value) {
+  const Element length = {static_cast<int64_t>(value.size()), 0, ""};
+  bool allowed = Within(spec.length_bounds, DType::kInt64, length);
+  for (const Element& element : value) {
+    bool chosen = spec.choices.empty();
+    for (const std::string& choice : spec.choices) chosen |= choice == element.text;
+    allowed &= chosen && Within(spec.bounds, spec.dtype, element);
+  }
+  if (allowed) return "";
+  return Cat(spec.name, " is ", DescribeValue(spec, value), ", but ", DescribeBounds(spec));
+}
+
+std::string DescribeBounds(const AttrSpec& spec) {
+  const char* subject = spec.is_list ? "each element must be " : "it must be ";
+  std::vector<std::string> rules;
+  if (!spec.length_bounds.empty()) {
+    rules.push_back(Cat("its length must be ", Describe(spec.length_bounds, DType::kInt64)));
+  }
+  if (!spec.bounds.empty()) rules.push_back(Cat(subject, Describe(spec.bounds, spec.dtype)));
+  if (!spec.choices.empty()) rules.push_back(Cat(subject, "'", Join(spec.choices, "' or '"), "'"));
+  return Join(rules, ", and ");
+}
+
+std::string DescribeValue(const AttrSpec& spec, const AttrValue& value) {
+  constexpr size_t kMostShown = 20;
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < value.size() && i <= kMostShown; ++i) {
+    parts.push_back(i < kMostShown ? DescribeElement(spec.dtype, value[i]) : "...");
+  }
+  return spec.is_list ? Cat("[", Join(parts), "]") : Join(parts);
+}
+
+}  // namespace tfops::internal

@@ -1,0 +1,89 @@
+// Whole-number arithmetic on dimensions and attributes, any of which may be unknown.
+
+#ifndef TFOPS_RUNTIME_EXPRESSION_H_
+#define TFOPS_RUNTIME_EXPRESSION_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attribute.h"
+#include "scanner.h"
+
+#pragma GCC visibility push(hidden)
+namespace tfops::internal {
+
+constexpr int64_t kUnknown = -1;  // A size that is not known yet.
+constexpr int kMostNesting = 32;
+
+// Thrown when there is no result. It completes a sentence, as in "overflows".
+struct ArithmeticFault {
+  const char* verb;
+};
+
+class Expression {
+ public:
+  enum class Operation {
+    kConstant,
+    kDim,
+    kAttr,
+    kElement,
+    kLength,
+    kOr,
+    kAnd,
+    kEqual,
+    kNotEqual,
+    kLess,
+    kLessOrEqual,
+    kGreater,
+    kGreaterOrEqual,
+    kAdd,
+    kSubtract,
+    kMultiply,
+    kDivide,
+    kRemainder,
+    kMin,
+    kMax,
+    kCeilDivide,
+  };
+
+  struct Node {
+    Operation operation;
+    int64_t value;    // A constant, or the number of a dimension or of an attribute.
+    int left, right;  // Positions of earlier nodes, or -1.
+    size_t column;
+
+    bool NamesAttr() const {
+      return operation == Operation::kAttr || operation == Operation::kElement ||
+             operation == Operation::kLength;
+    }
+  };
+
+  // A name that is no attribute is a dimension, and is added to `dims` if it is new.
+  static Expression Parse(Scanner& scanner, const std::vector<AttrSpec>& attrs,
+                          std::vector<std::string>& dims);
+
+  // Nothing if the result depends on an unknown size.
+  std::optional<int64_t> Evaluate(const std::vector<int64_t>& dims,
+                                  const std::vector<AttrValue>& attrs) const {
+    return EvaluateNode(nodes.back(), dims, attrs);
+  }
+
+  // The number of the dimension, if the expression is nothing but its name. Otherwise -1.
+  int LoneDim() const {
+    return nodes.size() == 1 && nodes[0].operation == Operation::kDim ? nodes[0].value : -1;
+  }
+
+  std::string text;
+  std::vector<Node> nodes;  // The last is the root.
+
+ private:
+  std::optional<int64_t> EvaluateNode(const Node& node, const std::vector<int64_t>& dims,
+                                      const std::vector<AttrValue>& attrs) const;
+};
+
+}  // namespace tfops::internal
+#pragma GCC visibility pop
+
+#endif  // TFOPS_RUNTIME_EXPRESSION_H_

@@ -1,0 +1,75 @@
+#include "help.h"
+
+namespace tfops::internal {
+namespace {
+
+// TensorFlow pastes this into a raw, triple-quoted Python string, which three quotes would end.
+std::string ForDocstring(const std::string& text) {
+  std::string safe;
+  int quotes = 0;
+  for (const char c : AsUtf8(text)) {
+    quotes = c == '"' ? quotes + 1 : 0;
+    if (quotes == 3) {
+      safe += ' ';
+      quotes = 1;
+    }
+    safe += c == '\r' ? ' ' : c;
+  }
+  return safe;
+}
+
+// Drops the blank lines around a raw string, and the indentation that its lines share.
+std::vector<std::string> LinesOf(const std::string& text) {
+  std::vector<std::string> lines(1);
+  for (const char c : text) c == '\n' ? void(lines.emplace_back()) : lines.back().push_back(c);
+  size_t shared = text.size();
+  for (size_t i = 0; i < lines.size(); ++i) {
+    lines[i].erase(lines[i].find_last_not_of(" \t") + 1);
+    if (i > 0 && lines[i].find_first_not_of(" \t") < shared) shared = lines[i].find_first_not_of(" \t");
+  }
+  std::vector<std::string> kept;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    lines[i].erase(0, i > 0 ? shared : lines[i].find_first_not_of(" \t"));
+    if (!lines[i].empty() || !kept.empty()) kept.push_back(lines[i]);
+  }
+  while (!kept.empty() && kept.back().empty()) kept.pop_back();
+  return kept;
+}
+
+std::string WithDoc(const std::string& facts, const std::string& doc) {
+  const std::string text = Join(LinesOf(ForDocstring(doc)), "\n");
+  return Cat(text, text.empty() || facts.empty() ? "" : " ", facts);
+}
+
+}  // namespace
+
+Help HelpFor(const Signature& signature) {
+  std::vector<std::string> lines = LinesOf(ForDocstring(signature.doc));
+  if (lines.empty()) lines.push_back(Cat("The op ", signature.name, "."));
+  const std::string summary = lines[0];
+  do {
+    lines.erase(lines.begin());
+  } while (!lines.empty() && lines[0].empty());
+
+  std::vector<std::string> conditions;
+  for (const Expression& condition : signature.conditions) conditions.push_back(condition.text);
+  if (!conditions.empty()) {
+    lines.push_back(Cat(lines.empty() ? "" : "\n", "Requires `", Join(conditions, "` and `"), "`."));
+  }
+  return {summary, ForDocstring(Join(lines, "\n"))};
+}
+
+std::string HelpFor(const TensorSpec& tensor) {
+  return WithDoc(Cat("Its shape is `", ForDocstring(tensor.shape_text), "`."), tensor.doc);
+}
+
+std::string HelpFor(const AttrSpec& attr) {
+  // TensorFlow lists the choices itself.
+  AttrSpec bounded = attr;
+  bounded.choices.clear();
+  std::string bounds = DescribeBounds(bounded);
+  if (!bounds.empty()) bounds = Cat(static_cast<char>(bounds[0] - 'a' + 'A'), bounds.substr(1), ".");
+  return WithDoc(bounds, attr.doc);
+}
+
+}  // namespace tfops::internal

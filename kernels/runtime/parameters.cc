@@ -1,0 +1,149 @@
+#include "parameters.h"
+
+namespace tfops::internal {
+namespace {
+
+constexpr struct {
+  DType dtype;
+  int64_t least, most;
+} kIntegerRanges[] = {
+    {DType::kInt8, INT8_MIN, INT8_MAX},    {DType::kUInt8, 0, UINT8_MAX},
+    {DType::kInt16, INT16_MIN, INT16_MAX}, {DType::kUInt16, 0, UINT16_MAX},
+    {DType::kInt32, INT32_MIN, INT32_MAX}, {DType::kUInt32, 0, UINT32_MAX},
+    {DType::kInt64, INT64_MIN, INT64_MAX}, {DType::kUInt64, 0, INT64_MAX},
+};
+
+// The kind of attribute that a parameter of this type can receive.
+DType AttrTypeFor(DType dtype) {
+  for (const auto& range : kIntegerRanges) {
+    if (range.dtype == dtype) return DType::kInt64;
+  }
+  const bool real = dtype == DType::kDouble || dtype == DType::kHalf || dtype == DType::kBFloat16;
+  return real ? DType::kFloat : dtype;
+}
+
+std::string CxxName(DType dtype) {
+  // clang-format off
+  switch (dtype) {
+    case DType::kHalf: return "tfops::Float16";
+    case DType::kBFloat16: return "tfops::BFloat16";
+    case DType::kString: return "std::string";
+    case DType::kComplex64: return "std::complex<float>";
+    case DType::kComplex128: return "std::complex<double>";
+    default: return Cat(NameOf(dtype), AttrTypeFor(dtype) == DType::kInt64 ? "_t" : "");
+  }
+  // clang-format on
+}
+
+std::string Spell(Parameter::Kind kind, const std::string& element, int rank) {
+  if (kind == Parameter::kValue) return element;
+  if (kind == Parameter::kList) return Cat("std::vector<", element, ">");
+  const char* view = kind == Parameter::kIn ? "In" : kind == Parameter::kOut ? "Out" : "DynamicOut";
+  return Cat("tfops::", view, "<", element, ", ", rank, ">");
+}
+
+// What the signature asks of one parameter.
+struct Slot {
+  const Clause* clause;
+  std::string name;
+  Parameter wanted;
+  int type_variable;
+};
+
+std::vector<Slot> SlotsOf(const Signature& signature) {
+  std::vector<Slot> slots;
+  for (const auto* tensors : {&signature.inputs, &signature.outputs}) {
+    for (const TensorSpec& tensor : *tensors) {
+      const Parameter::Kind kind = tensors == &signature.inputs ? Parameter::kIn
+                                   : tensor.dynamic_count       ? Parameter::kDynamicOut
+                                                                : Parameter::kOut;
+      const Parameter wanted = {kind, tensor.dtype, static_cast<int>(tensor.dims.size())};
+      slots.push_back({&tensor.clause, tensor.name, wanted, tensor.type_variable});
+    }
+  }
+  for (size_t i = 0; i < signature.attrs.size(); ++i) {
+    const AttrSpec& attr = signature.attrs[i];
+    const Parameter wanted = {attr.is_list ? Parameter::kList : Parameter::kValue, attr.dtype, 0};
+    slots.push_back({&signature.attr_clauses[i], attr.name, wanted, -1});
+  }
+  return slots;
+}
+
+bool Fits(Parameter given, Parameter wanted) {
+  if (wanted.kind == Parameter::kValue || wanted.kind == Parameter::kList) {
+    return given.kind == wanted.kind && AttrTypeFor(given.dtype) == wanted.dtype;
+  }
+  const bool scalar_by_value = wanted.kind == Parameter::kIn && given.kind == Parameter::kValue;
+  return (given.kind == wanted.kind || scalar_by_value) && given.rank == wanted.rank &&
+         given.dtype == wanted.dtype && given.dtype != DType::kString;
+}
+
+std::string Spell(const Slot& slot, const Signature& signature) {
+  const std::string element = slot.type_variable < 0 ? CxxName(slot.wanted.dtype)
+                                                     : signature.type_variables[slot.type_variable];
+  return Spell(slot.wanted.kind, element, slot.wanted.rank);
+}
+
+std::string Advice(const std::vector<Slot>& slots, const Signature& signature) {
+  std::vector<std::string> parameters = {"tfops::Context& ctx"};
+  for (const Slot& slot : slots) parameters.push_back(Cat(Spell(slot, signature), " ", slot.name));
+  return Cat("The signature calls for (", Join(parameters), ")");
+}
+
+std::vector<DType> Match(const Declaration& op, const Signature& signature,
+                         const std::vector<Slot>& slots, const std::vector<Parameter>& given) {
+  if (given.size() != slots.size()) {
+    RefuseOp(op, Cat("the function has ", given.size() + 1, " parameters, not ", slots.size() + 1,
+                     ". ", Advice(slots, signature)));
+  }
+  std::vector<DType> types(signature.type_variables.size(), DType::kNone);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    Parameter wanted = slots[i].wanted;
+    std::string reason;
+    if (const int variable = slots[i].type_variable; variable >= 0) {
+      if (types[variable] == DType::kNone) types[variable] = given[i].dtype;
+      wanted.dtype = types[variable];
+      if (wanted.dtype != given[i].dtype) {
+        reason = Cat(" with ", signature.type_variables[variable], " = ", CxxName(wanted.dtype));
+      }
+    }
+    if (Fits(given[i], wanted)) continue;
+    const std::string message =
+        Cat("parameter ", i + 2, " of the function is ",
+            Spell(given[i].kind, CxxName(given[i].dtype), given[i].rank), ", but ", slots[i].name,
+            " needs ", Spell(slots[i], signature), reason, ". ", Advice(slots, signature));
+    RefuseClause(op, *slots[i].clause, {message, 0});
+  }
+  return types;
+}
+
+}  // namespace
+
+std::vector<CpuKernel> MatchKernels(const Declaration& op, const Signature& signature) {
+  const std::vector<Slot> slots = SlotsOf(signature);
+  if (op.kernels.empty()) RefuseOp(op, Cat("it has no .Cpu(function). ", Advice(slots, signature)));
+  std::vector<CpuKernel> kernels = op.kernels;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (!kernels[i].entry.function) RefuseOp(op, ".Cpu was given a null function");
+    kernels[i].types = Match(op, signature, slots, kernels[i].parameters);
+    for (size_t earlier = 0; earlier < i; ++earlier) {
+      if (kernels[earlier].types != kernels[i].types) continue;
+      RefuseOp(op, Cat("functions ", earlier + 1, " and ", i + 1, " of .Cpu serve the same dtypes"));
+    }
+  }
+  return kernels;
+}
+
+std::string NarrowingObjection(const AttrSpec& spec, const AttrValue& value, Parameter parameter) {
+  for (const auto& [dtype, least, most] : kIntegerRanges) {
+    for (const Element& element : value) {
+      if (dtype == parameter.dtype && (element.integer < least || element.integer > most)) {
+        return Cat(spec.name, " is ", DescribeValue(spec, value), ", but the kernel takes it as ",
+                   CxxName(dtype));
+      }
+    }
+  }
+  return "";
+}
+
+}  // namespace tfops::internal

@@ -1,0 +1,107 @@
+// The one OpKernel behind every TFOPS_OP.
+
+#ifndef TFOPS_RUNTIME_TF_KERNEL_H_
+#define TFOPS_RUNTIME_TF_KERNEL_H_
+
+#include <tfops/isa.h>
+
+#include <vector>
+
+#include "../parameters.h"
+#include "attributes.h"
+#include "call.h"
+
+namespace tfops::internal {
+namespace {
+
+class DeclaredKernel : public tf::OpKernel {
+ public:
+  DeclaredKernel(tf::OpKernelConstruction* context, const Signature& signature, const CpuKernel& kernel)
+      : OpKernel(context), signature_(signature), entry_(kernel.entry) {
+    try {
+      if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
+      attrs_ = ReadAttrs(signature, context);
+      const size_t first = signature.inputs.size() + signature.outputs.size();
+      for (size_t i = 0; i < attrs_.size(); ++i) AddItems(i, kernel.parameters[first + i]);
+    } catch (...) {
+      context->SetStatus(StatusOfException(signature.name));
+    }
+  }
+
+  void Compute(tf::OpKernelContext* context) override {
+    try {
+      Run(context);
+    } catch (...) {
+      context->SetStatus(StatusOfException(signature_.name));
+    }
+  }
+
+ private:
+  void AddItems(size_t attr, Parameter parameter) {
+    const AttrSpec& spec = signature_.attrs[attr];
+    const std::string objection = NarrowingObjection(spec, attrs_[attr], parameter);
+    if (!objection.empty()) throw std::invalid_argument(objection);
+    std::vector<Item>& items = items_.emplace_back();
+    for (const auto& [integer, real, text] : attrs_[attr]) {
+      items.push_back({spec.dtype, integer, real, text.data(), text.size()});
+    }
+  }
+
+  void Run(tf::OpKernelContext* context) {
+    std::vector<Shape> inputs(signature_.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto dims = context->input(i).shape().dim_sizes();
+      inputs[i].emplace(dims.begin(), dims.end());
+    }
+    Call call = {context, signature_, costs_, InferOutputs(signature_, attrs_, inputs), 0};
+
+    Argument arguments[kMostClauses];
+    Argument* next = arguments;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      *next++ = ViewOf(signature_.inputs[i], *inputs[i], context->input(i));
+      call.elements += context->input(i).NumElements();
+    }
+    for (int i = 0; i < num_outputs(); ++i) {
+      if (signature_.outputs[i].dynamic_count > 0) {
+        *next++ = {nullptr, nullptr, {}, nullptr, i};
+      } else {
+        *next++ = Allocate(call, i, *call.outputs[i]);
+        call.elements += context->mutable_output(i)->NumElements();
+      }
+    }
+    for (const std::vector<Item>& items : items_) {
+      *next++ = {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1};
+    }
+
+    entry_.invoke(entry_.function, &call, arguments);
+    for (int i = 0; i < num_outputs(); ++i) {
+      if (context->mutable_output(i)) continue;
+      throw std::runtime_error(Cat("the function did not call ", signature_.outputs[i].name, ".Allocate"));
+    }
+  }
+
+  const Signature& signature_;
+  const Kernel entry_;
+  std::vector<AttrValue> attrs_;
+  std::vector<std::vector<Item>> items_;  // The same values, as the headers read them.
+  UnitCosts costs_;
+};
+
+class DeclaredKernelFactory : public tf::kernel_factory::OpKernelFactory {
+ public:
+  DeclaredKernelFactory(const Signature& signature, const CpuKernel& kernel)
+      : signature_(signature), kernel_(kernel) {}
+
+  tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
+    return new DeclaredKernel(context, signature_, kernel_);
+  }
+
+ private:
+  const Signature& signature_;
+  const CpuKernel& kernel_;
+};
+
+}  // namespace
+}  // namespace tfops::internal
+
+#endif  // TFOPS_RUNTIME_TF_KERNEL_H_

@@ -1,0 +1,20 @@
+#ifndef TFOPS_RUNTIME_TF_NEW_OP_H_
+#define TFOPS_RUNTIME_TF_NEW_OP_H_
+
+#include "tensorflow/core/framework/op.h"
+
+namespace tfops {
+namespace {
+
+// TensorFlow may defer the registration, so the function keeps a copy.
+void RegisterNewOp(const tensorflow::OpRegistrationData& op) {
+  tensorflow::OpRegistry::Global()->Register([op](tensorflow::OpRegistrationData* registered) {
+    *registered = op;
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+}  // namespace tfops
+
+#endif  // TFOPS_RUNTIME_TF_NEW_OP_H_

@@ -1,0 +1,37 @@
+"""The package's own objects that go into users' libraries: the reload hooks and the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..toolchain.compiler import environment_flags
+from ..toolchain.package import RELOADER_EXPORTS
+from .inputs import Inputs
+from .plan import Plan
+
+# What REGISTER_OP and REGISTER_KERNEL_BUILDER call in the end.
+_HOOKED = {
+    "TFOPS_OP_SYMBOL": "_ZN10tensorflow11register_op19OpDefBuilderWrapperclEv",
+    "TFOPS_KERNEL_SYMBOL": (
+        "_ZN10tensorflow14kernel_factory17OpKernelRegistrar12InitInternalEPKNS_9KernelDefE"
+        "St17basic_string_viewIcSt11char_traitsIcEE"
+        "St10unique_ptrINS0_15OpKernelFactoryESt14default_deleteISA_EE"
+    ),
+}
+LINK_FLAGS = [*(f"-Wl,--wrap={symbol}" for symbol in _HOOKED.values()), "-ldl"]
+
+
+def support_plan(plan: Plan) -> Plan:
+    """Leaves out the call's options, so that every library can share the objects."""
+    cflags = [
+        *environment_flags("CXXFLAGS"),  # May be what makes the compiler work at all.
+        *("-fvisibility=hidden", "-fexceptions", "-fno-fast-math", "-fno-lto", "-w"),
+        *(f'-D{macro}="{symbol}"' for macro, symbol in _HOOKED.items()),
+    ]
+    return replace(plan, cflags=cflags, is_support=True)
+
+
+def uses_runtime(parts: Iterable[Inputs]) -> bool:
+    marks = ("/tfops/op.h", str(RELOADER_EXPORTS))
+    return any(path.endswith(marks) for part in parts for path in part.digests)

@@ -1,0 +1,99 @@
+"""Start a small project: an op, its gradient, a wrapper, tests and a Makefile."""
+
+from __future__ import annotations
+
+import argparse
+import builtins
+import importlib.util
+import keyword
+import os
+import re
+import secrets
+import shutil
+from pathlib import Path
+
+from ..errors import Error
+from ..inspection.trial import Trial, TrialFailed
+from ..toolchain.installation import find_tensorflow
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_LONGEST_NAME = 60
+# Python's and TensorFlow's, and those that the generated files use.
+_RESERVED = {
+    *map(str.lower, dir(builtins)),
+    "path",
+    "op_names",
+    "tf",
+    "tfops",
+    "np",
+    "lib",
+    "x",
+    "y",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the new folder and its op, such as soft_clip")
+    parser.add_argument(
+        "--style",
+        choices=["signature", "kernel"],
+        default="signature",
+        help="signature (the default) uses TFOPS_OP; kernel is a hand-written OpKernel",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    folder = Path(arguments.name).absolute()
+    op_name, module = _names(folder.name)
+    if os.path.lexists(folder):
+        raise Error(f"{folder} exists already")
+    _check_unused(op_name, module)
+
+    templates = {
+        f"{module}.cc": f"{arguments.style}.cc",
+        f"{module}.py": "wrapper.py.in",
+        f"test_{module}.py": "test.py.in",
+        "Makefile": "Makefile.in",
+        "README.md": "README.md.in",
+        ".gitignore": "gitignore.in",
+    }
+    names = {"MyOp": op_name, "my_op": module}
+    partial = folder.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        partial.mkdir(parents=True)
+        for name, template in templates.items():
+            text = (_TEMPLATES / template).read_text(encoding="utf-8")
+            filled = re.sub("MyOp|my_op", lambda match: names[match[0]], text)
+            (partial / name).write_text(filled, encoding="utf-8")
+        partial.rename(folder)
+    except OSError as error:
+        raise Error(f"Cannot write {folder}: {error.strerror}") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    print(f"Wrote the op {op_name} to {folder}. Run `make test` there.")
+
+
+def _names(given: str) -> tuple[str, str]:
+    """The op's name, and the name that TensorFlow gives its Python function."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", given) or len(given) > _LONGEST_NAME:
+        raise Error(
+            f"{given!r} cannot name an op. Use up to {_LONGEST_NAME} ASCII letters, digits, _ and "
+            "-, starting with a letter, as in soft_clip"
+        )
+    op_name = "".join(word[:1].upper() + word[1:] for word in re.split("[_-]", given))
+    return op_name, re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", op_name).lower()
+
+
+def _check_unused(op_name: str, module: str) -> None:
+    advice = f"Choose another name, such as my_{module}"
+    found = importlib.util.find_spec(module)
+    # A folder of that name nearby has no origin, and does not hide a module.
+    if keyword.iskeyword(module) or module in _RESERVED or (found and found.origin):
+        raise Error(f"The name {module} means something else in Python. {advice}")
+    try:
+        with Trial(find_tensorflow()) as trial:
+            taken = {op_name, f"{op_name}Grad"}.intersection(trial.built_in_ops())
+    except TrialFailed as failure:
+        raise Error(f"TensorFlow's library {failure}") from None
+    if taken:
+        raise Error(f"TensorFlow has an op named {min(taken)}. {advice}")

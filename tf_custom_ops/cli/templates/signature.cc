@@ -1,0 +1,38 @@
+// y = x / sqrt(1 + (x / limit)^2), and its gradient. Replace the arithmetic with your own.
+
+#include <tfops/op.h>
+
+#include <cmath>
+
+template <class T>
+void Forward(tfops::Context& ctx, tfops::In<T, 1> x, tfops::Out<T, 1> y, T limit) {
+  ctx.Shard(x.size(), [&](int64_t start, int64_t end) {
+    for (int64_t i = start; i < end; ++i) y(i) = x(i) / std::hypot(T(1), x(i) / limit);
+  });
+}
+
+TFOPS_OP("MyOp")
+    .Doc("Squashes x smoothly into the range from -limit to limit.")
+    .Input("x: T[...]")
+    .Output("y: T[...]")
+    .Attr("limit: float > 0 = 1")
+    .Cpu(TFOPS_TYPES(Forward, float, double));
+
+template <class T>
+void Backward(tfops::Context& ctx, tfops::In<T, 1> x, tfops::In<T, 1> dy, tfops::Out<T, 1> dx,
+              T limit) {
+  ctx.Shard(x.size(), [&](int64_t start, int64_t end) {
+    for (int64_t i = start; i < end; ++i) {
+      const T root = std::hypot(T(1), x(i) / limit);
+      dx(i) = dy(i) / (root * root * root);
+    }
+  });
+}
+
+TFOPS_OP("MyOpGrad")
+    .Doc("The gradient of MyOp.")
+    .Input("x: T[...]")
+    .Input("dy: T[...]")
+    .Output("dx: T[...]")
+    .Attr("limit: float > 0")
+    .Cpu(TFOPS_TYPES(Backward, float, double));

@@ -1,0 +1,45 @@
+"""The name that each version of a reloaded op is registered under.
+
+TensorFlow's definition of an op cannot change, since graphs rely on it. So a version with another
+interface gets a temporary name, and one with an interface seen before gets that one's name.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import re
+from typing import Any
+
+from . import tf_private
+
+_current_names: dict[str, str] = {}
+
+# As it appears in Python names: reloaded1_bin_mean and Reloaded1_BinMean.
+TEMPORARY_PREFIX = re.compile(r"^[Rr]eloaded\d+_")
+
+
+def current_name(declared_name: str) -> str:
+    return _current_names.get(declared_name, declared_name)
+
+
+def set_current_name(declared_name: str, name: str) -> None:
+    _current_names[declared_name] = name
+
+
+def name_for(definition: Any) -> str:
+    temporary = (f"Reloaded{number}>{definition.name}" for number in itertools.count(1))
+    return next(
+        name
+        for name in itertools.chain([definition.name], temporary)
+        if (registered := tf_private.op_definition(name)) is None
+        or _interface(registered) == _interface(definition)
+    )
+
+
+def _interface(definition: Any) -> Any:
+    bare = copy.deepcopy(definition)
+    bare.name = bare.summary = ""
+    for part in (bare, *bare.input_arg, *bare.output_arg, *bare.attr):
+        part.description = ""
+    return bare

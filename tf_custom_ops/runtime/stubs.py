@@ -1,0 +1,108 @@
+"""The text of a .pyi file that describes a library as a module."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from . import tf_private
+from .library import Library
+from .wrappers import functions_of
+
+# Every import is private, so that no op or argument can hide it.
+_PREAMBLE = """\
+# Written by `tfops stubs`.
+
+import builtins as _builtins
+import collections.abc as _abc
+import pathlib as _pathlib
+import typing as _typing
+
+import numpy.typing as _npt
+import tensorflow as _tf
+
+_TensorLike: _typing.TypeAlias = _tf.Tensor | _tf.Variable | _npt.ArrayLike
+
+path: _pathlib.Path
+op_names: _builtins.tuple[_builtins.str, ...]
+"""
+_ATTRIBUTE_TYPES = {
+    "int": "_builtins.int",
+    "float": "_builtins.float",
+    "bool": "_builtins.bool",
+    "string": "_builtins.str | _builtins.bytes",
+    "type": "_tf.DType | _npt.DTypeLike",
+    "shape": "_tf.TensorShape | _abc.Sequence[_builtins.int | None] | None",
+}
+
+
+def stub_text(library: Library) -> str:
+    functions = functions_of(library)
+    raw_names = {
+        tf_private.op_name_of(value): name
+        for name, value in vars(library).items()
+        if callable(value) and name not in functions
+    }
+    parts = [_PREAMBLE]
+    for name, function in functions.items():
+        op = tf_private.op_definition(str(tf_private.op_name_of(function)))
+        parts += _describe(op, function, name, raw_names.get(op.name))
+    text = "\n".join(parts)
+    # Plain names read better, wherever nothing hides them.
+    hidden = {
+        *functions,
+        *(arg.name for op in library.op_names for arg in tf_private.op_definition(op).output_arg),
+    }
+    if hidden.isdisjoint(re.findall(r"_builtins\.(\w+)", text)):
+        text = text.replace("import builtins as _builtins\n", "").replace("_builtins.", "")
+    return text
+
+
+def _describe(op: Any, function: Callable[..., Any], name: str, raw_name: str | None) -> list[str]:
+    types = {attr.name: _attribute_type(attr) for attr in op.attr}
+    types.update(
+        {arg.name: _one_or_many(arg, "_TensorLike", "_abc.Sequence") for arg in op.input_arg}
+    )
+    types["name"] = "_builtins.str | None"
+    parameters = "".join(
+        # TensorFlow adds an underscore to a name that Python reserves.
+        f"    {key}: {types.get(key) or types.get(key[:-1], '_typing.Any')}"
+        f"{'' if parameter.default is parameter.empty else ' = ...'},\n"
+        for key, parameter in inspect.signature(function).parameters.items()
+    )
+
+    parts = []
+    outputs = [_one_or_many(arg, "_tf.Tensor", "_builtins.list") for arg in op.output_arg]
+    result = outputs[0] if outputs else "_tf.Operation | None"
+    if len(outputs) > 1:
+        result = f"_{op.name.replace('>', '_')}Output"
+        names = inspect.unwrap(function).__globals__[result]._fields
+        # A field may hide one of tuple's own methods, as "count" and "index" do.
+        notes = ["  # type: ignore[assignment]" if hasattr(tuple, field) else "" for field in names]
+        fields = "".join(f"    {n}: {kind}{note}\n" for n, kind, note in zip(names, outputs, notes))
+        parts.append(f"class {result}(_typing.NamedTuple):\n{fields}")
+    parts.append(f"def {name}(\n{parameters}) -> {result}:\n{_docstring(function)}\n")
+    if raw_name:
+        parts.append(f"def {raw_name}(\n    *,\n{parameters}) -> {result}: ...\n")
+    return parts
+
+
+def _one_or_many(argument: Any, one: str, container: str) -> str:
+    return f"{container}[{one}]" if argument.number_attr or argument.type_list_attr else one
+
+
+def _attribute_type(attr: Any) -> str:
+    listed = re.fullmatch(r"list\((\w+)\)", attr.type)
+    element = _ATTRIBUTE_TYPES.get(listed[1] if listed else attr.type, "_typing.Any")
+    if choices := [choice.decode(errors="replace") for choice in attr.allowed_values.list.s]:
+        # op.get_attr gives bytes, and a gradient passes them on.
+        element = f"_typing.Literal[{', '.join(map(repr, choices))}] | _builtins.bytes"
+    return f"_abc.Sequence[{element}]" if listed else element
+
+
+def _docstring(function: Callable[..., Any]) -> str:
+    text = (inspect.getdoc(function) or "").replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    return textwrap.indent(f'"""{text}\n"""', "    ")

@@ -1,0 +1,26 @@
+"""TensorFlow's generated Python functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from . import tf_private
+from .library import Library
+
+BAD_DOC_ADVICE = (
+    "TensorFlow pastes .Doc() text into Python: remove triple quotes, backslashes and text that "
+    "is not UTF-8"
+)
+
+
+def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
+    return {name: value for name, value in vars(module).items() if tf_private.op_name_of(value)}
+
+
+def functions_of(library: Library) -> dict[str, Callable[..., Any]]:
+    """`bin_mean` and its like, without the `tf.raw_ops` forms, which are in CamelCase."""
+    return {
+        n: value for n, value in vars(library).items() if callable(value) and not n[0].isupper()
+    }

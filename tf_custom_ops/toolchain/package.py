@@ -1,0 +1,21 @@
+"""The C++ that comes with this package."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+# Inside the package once installed, and beside it in a checkout.
+KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+
+HEADERS = KERNELS / "include"
+RELOAD_HOOKS = KERNELS / "reload" / "hooks.cc"
+RELOADER_EXPORTS = KERNELS / "reload" / "exports.cc"
+RELOADER_SONAME = "libtfops_reloader.so.1"  # As in reload/reloader.h.
+
+
+def runtime_sources() -> list[Path]:
+    """What stands behind tfops/op.h. The slowest to compile comes first."""
+    return sorted(
+        (KERNELS / "runtime").glob("*.cc"), key=lambda p: (p.stem != "with_tensorflow", p)
+    )
