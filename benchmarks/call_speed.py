@@ -1,4 +1,4 @@
-"""Times eager calls: TFOPS_OP beside a hand-written kernel, and the timed Shard beside fixed costs."""
+"""Times eager calls: TFOPS_OP beside an OpKernel, and the timed Shard beside fixed costs."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ def run() -> None:
     _shard_costs()
 
 
-def _medians(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, float]:
-    """The calls take turns in a shuffled order, each for a burst of about 2 ms."""
+def _race(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, list[float]]:
+    """The calls take turns in a shuffled order. Each turn gives the mean of about 3 ms of calls."""
     answers = [call().numpy() for call in calls.values()]
     if not all(np.array_equal(answer, answers[0]) for answer in answers):
         raise SystemExit(f"The answers differ among {list(calls)}")
@@ -44,11 +44,19 @@ def _medians(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_K
         rounds += 1
         rng.shuffle(order)
         for key in order:
-            end = (now := time.perf_counter()) + 0.002
-            while (start := now) < end:
+            start, count = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - start) < 0.003 or not count:
                 calls[key]()
-                samples[key].append((now := time.perf_counter()) - start)
-    return {key: statistics.median(times) for key, times in samples.items()}
+                count += 1
+            samples[key].append(elapsed / count)
+    return samples
+
+
+def _compare(ours: Callable[[], Any], theirs: Callable[[], Any], seconds: float) -> list[float]:
+    """Both times, and their ratio round by round, since the machine's speed drifts."""
+    samples = _race({0: ours, 1: theirs}, seconds)
+    ratios = [first / second for first, second in zip(*samples.values())]
+    return [statistics.median(values) for values in (*samples.values(), ratios)]
 
 
 def _tiny_call() -> None:
@@ -59,15 +67,8 @@ def _tiny_call() -> None:
         (_OPS / "bin_mean_kernel.cc").read_text().replace('"BinMean"', '"ByHand"')
     )
     x = tf.reshape(tf.range(32.0), [4, 8])
-    median = _medians(
-        {"ours": lambda: declared.bin_mean(x, 4), "hand": lambda: by_hand.by_hand(x, 4)}, 10
-    )
-    ratio = median["ours"] / median["hand"]
-    row = [
-        *(f"{seconds * 1e6:.2f}" for seconds in median.values()),
-        f"{ratio:.3f}",
-        verdict("1.10", ratio <= 1.1),
-    ]
+    *times, ratio = _compare(lambda: declared.bin_mean(x, 4), lambda: by_hand.by_hand(x, 4), 10)
+    row = [*(f"{t * 1e6:.2f}" for t in times), f"{ratio:.3f}", verdict("1.10", ratio <= 1.1)]
     print_table(
         "BinMean of a 4 x 8 tensor, median microseconds",
         ["TFOPS_OP", "hand-written", "ratio", "target"],
@@ -87,19 +88,20 @@ def _shard_costs() -> None:
                 cost: functools.partial(spin, x, steps, cost) for cost in [_TIMED, *_FIXED_COSTS]
             }
             # The winner is timed afresh, since the least of many noisy times is too low.
-            trial = _medians({cost: calls[cost] for cost in _FIXED_COSTS}, 1)
-            best = min(trial, key=trial.__getitem__)
-            median = _medians({cost: calls[cost] for cost in (_TIMED, best)}, 2)
-            ratios.append(median[_TIMED] / median[best])
-            times = [median[_TIMED], median[best], max(trial.values())]
+            samples = _race({cost: calls[cost] for cost in _FIXED_COSTS}, 1)
+            fixed = {cost: statistics.median(values) for cost, values in samples.items()}
+            best = min(fixed, key=fixed.__getitem__)
+            *times, ratio = _compare(calls[_TIMED], calls[best], 2)
+            times.append(max(fixed.values()))
+            ratios.append(ratio)
             rows.append(
                 [
                     f"{units:,}",
                     f"{steps:,}",
                     *(f"{seconds * 1e6:.0f}" for seconds in times),
                     f"{best:,}",
-                    f"{ratios[-1]:.2f}",
-                    verdict("1.10", ratios[-1] <= 1.1),
+                    f"{ratio:.2f}",
+                    verdict("1.10", ratio <= 1.1),
                 ]
             )
     header = [
@@ -113,6 +115,5 @@ def _shard_costs() -> None:
         "target",
     ]
     print_table("ctx.Shard, median microseconds for an eager call", header, rows)
-    print(
-        f"\nRatio in {len(ratios)} cases: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}"
-    )
+    typical, worst = statistics.median(ratios), max(ratios)
+    print(f"\nRatio in {len(ratios)} cases: median {typical:.2f}, worst {worst:.2f}")

@@ -1,4 +1,4 @@
-"""Times the way from an edit to its answer, beside the plain g++ recipe and PyTorch's load_inline."""
+"""Times an edit up to its answer, beside the plain g++ recipe and PyTorch's load_inline."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, CountingCompiler
+from support import FIXTURES, ROOT, CountingCompiler
 
 import tf_custom_ops as tfops
 
@@ -80,3 +80,13 @@ def build_op():
 @pytest.fixture(scope="session")
 def sample_ops():
     return tfops.load(FIXTURES / "sample_ops.cc")
+
+
+@pytest.fixture(scope="session")
+def declared():
+    return tfops.load(FIXTURES / "declared_ops.cc")
+
+
+@pytest.fixture(scope="session")
+def bin_mean():
+    return tfops.load(ROOT / "examples" / "bin_mean.cc").bin_mean

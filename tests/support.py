@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -88,3 +89,20 @@ class CountingCompiler:
         names = sorted(Path(line).name for line in self._log.read_text().splitlines())
         self._log.write_text("")
         return names
+
+
+def one_op(name, body="y() = 1;", clauses="", parameters=""):
+    """The source of a TFOPS_OP with a scalar output. Its body is on line 3, its clauses on 7."""
+    return f"""#include <tfops/op.h>
+void Run(tfops::Context& ctx, tfops::Out<float, 0> y{parameters}) {{
+  {body}
+}}
+TFOPS_OP("{name}")
+    .Output("y: float[]")
+    {clauses}
+    .Cpu(Run);
+"""
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -3,7 +3,8 @@
 #include <tfops/op.h>
 
 // Not inlined, so that both forms run the very same instructions.
-__attribute__((noinline)) static void Iterate(const float* x, float* y, int64_t count, int64_t steps) {
+__attribute__((noinline)) static void Iterate(const float* x, float* y, int64_t count,
+                                              int64_t steps) {
   for (int64_t i = 0; i < count; ++i) {
     float value = x[i];
     for (int64_t step = 0; step < steps; ++step) value = value * 0.5f + 1;

@@ -9,9 +9,10 @@
 namespace tfops::reload {
 
 // Weak, so that a TensorFlow which names these otherwise loses only reloading.
-__attribute__((weak, visibility("default"))) void RealRegisterOp(void*) __asm__("__real_" TFOPS_OP_SYMBOL);
-__attribute__((weak, visibility("default"))) void RealRegisterKernel(void*, const void*, Text, void*) __asm__(
-    "__real_" TFOPS_KERNEL_SYMBOL);
+__attribute__((weak, visibility("default"))) void RealRegisterOp(void*) __asm__(
+    "__real_" TFOPS_OP_SYMBOL);
+__attribute__((weak, visibility("default"))) void RealRegisterKernel(
+    void*, const void*, Text, void*) __asm__("__real_" TFOPS_KERNEL_SYMBOL);
 
 #pragma GCC visibility push(hidden)
 

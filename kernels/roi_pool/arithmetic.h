@@ -4,9 +4,10 @@
 #ifndef TFOPS_ROI_POOL_ARITHMETIC_H_
 #define TFOPS_ROI_POOL_ARITHMETIC_H_
 
+#include <tfops/elements.h>
+
 #include <cstdint>
 
-#include <tfops/elements.h>
 #include "geometry.h"
 #include "work_units.h"
 

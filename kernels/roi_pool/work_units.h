@@ -3,12 +3,13 @@
 #ifndef TFOPS_ROI_POOL_WORK_UNITS_H_
 #define TFOPS_ROI_POOL_WORK_UNITS_H_
 
+#include <tfops/elements.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <vector>
 
-#include <tfops/elements.h>
 #include "geometry.h"
 
 namespace tfops::roi_pool {

@@ -30,7 +30,8 @@ std::string ParseString(Scanner& scanner) {
   if (!scanner.Take("'") && !scanner.Take("\"")) scanner.Refuse("expected text in quotes");
   const std::string text =
       scanner.TakeWhile([&](char c) { return c != quote && c != '\\' && c >= ' ' && c <= '~'; });
-  if (scanner.TakeWhile([&, taken = 0](char c) mutable { return c == quote && !taken++; }).empty()) {
+  if (scanner.TakeWhile([&, taken = 0](char c) mutable { return c == quote && !taken++; })
+          .empty()) {
     scanner.Refuse("expected the closing quote; a string is printable ASCII with no backslash");
   }
   return text;

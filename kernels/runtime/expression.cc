@@ -140,7 +140,8 @@ bool Divides(Operation operation) {
          operation == Operation::kCeilDivide;
 }
 
-// Division rounds down, as in Python, so that (size - window) / stride + 1 is 0 where no window fits.
+// Division rounds down, as in Python, so that (size - window) / stride + 1 is 0 where no window
+// fits.
 int64_t Divide(Operation operation, int64_t a, int64_t b) {
   if (b == -1 && operation == Operation::kRemainder) return 0;
   if (b == -1 && a == INT64_MIN) throw ArithmeticFault{"overflows"};

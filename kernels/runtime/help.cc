@@ -25,7 +25,8 @@ std::vector<std::string> LinesOf(const std::string& text) {
   size_t shared = text.size();
   for (size_t i = 0; i < lines.size(); ++i) {
     lines[i].erase(lines[i].find_last_not_of(" \t") + 1);
-    if (i > 0 && lines[i].find_first_not_of(" \t") < shared) shared = lines[i].find_first_not_of(" \t");
+    if (i > 0 && lines[i].find_first_not_of(" \t") < shared)
+      shared = lines[i].find_first_not_of(" \t");
   }
   std::vector<std::string> kept;
   for (size_t i = 0; i < lines.size(); ++i) {
@@ -54,7 +55,8 @@ Help HelpFor(const Signature& signature) {
   std::vector<std::string> conditions;
   for (const Expression& condition : signature.conditions) conditions.push_back(condition.text);
   if (!conditions.empty()) {
-    lines.push_back(Cat(lines.empty() ? "" : "\n", "Requires `", Join(conditions, "` and `"), "`."));
+    lines.push_back(
+        Cat(lines.empty() ? "" : "\n", "Requires `", Join(conditions, "` and `"), "`."));
   }
   return {summary, ForDocstring(Join(lines, "\n"))};
 }
@@ -68,7 +70,8 @@ std::string HelpFor(const AttrSpec& attr) {
   AttrSpec bounded = attr;
   bounded.choices.clear();
   std::string bounds = DescribeBounds(bounded);
-  if (!bounds.empty()) bounds = Cat(static_cast<char>(bounds[0] - 'a' + 'A'), bounds.substr(1), ".");
+  if (!bounds.empty())
+    bounds = Cat(static_cast<char>(bounds[0] - 'a' + 'A'), bounds.substr(1), ".");
   return WithDoc(bounds, attr.doc);
 }
 

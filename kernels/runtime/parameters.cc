@@ -128,7 +128,8 @@ std::vector<CpuKernel> MatchKernels(const Declaration& op, const Signature& sign
     kernels[i].types = Match(op, signature, slots, kernels[i].parameters);
     for (size_t earlier = 0; earlier < i; ++earlier) {
       if (kernels[earlier].types != kernels[i].types) continue;
-      RefuseOp(op, Cat("functions ", earlier + 1, " and ", i + 1, " of .Cpu serve the same dtypes"));
+      RefuseOp(op,
+               Cat("functions ", earlier + 1, " and ", i + 1, " of .Cpu serve the same dtypes"));
     }
   }
   return kernels;

@@ -21,7 +21,10 @@ class Solver {
  public:
   Solver(const Signature& signature, const std::vector<AttrValue>& attrs,
          const std::vector<Shape>& inputs)
-      : signature_(signature), attrs_(attrs), inputs_(inputs), sizes_(signature.dims.size(), kUnknown) {}
+      : signature_(signature),
+        attrs_(attrs),
+        inputs_(inputs),
+        sizes_(signature.dims.size(), kUnknown) {}
 
   std::vector<Shape> Solve() {
     for (size_t input = 0; input < inputs_.size(); ++input) {
@@ -47,7 +50,8 @@ class Solver {
     if (spec.batch_axis < 0 ? dims.size() != spec.dims.size() : BatchRank(spec, dims) < 0) {
       const size_t rank = spec.dims.size() - (spec.batch_axis >= 0);
       throw std::invalid_argument(Cat(Stated(input), ", but must have rank ", rank,
-                                      spec.batch_axis < 0 ? "" : " or more", ": ", spec.shape_text));
+                                      spec.batch_axis < 0 ? "" : " or more", ": ",
+                                      spec.shape_text));
     }
     CheckSize(spec.name, dims);
     if (spec.batch_axis >= 0) ReadBatch(input);
@@ -69,10 +73,11 @@ class Solver {
     if (!agrees) {
       std::vector<std::string> earlier;
       for (int other = 0; other < input; ++other) {
-        if (inputs_[other] && signature_.inputs[other].batch_axis >= 0) earlier.push_back(Stated(other));
+        if (inputs_[other] && signature_.inputs[other].batch_axis >= 0)
+          earlier.push_back(Stated(other));
       }
-      throw std::invalid_argument(Cat(Join(earlier, " and "), ", so ... = ", Describe(*batch_),
-                                      ", but ", Mismatch(input)));
+      throw std::invalid_argument(
+          Cat(Join(earlier, " and "), ", so ... = ", Describe(*batch_), ", but ", Mismatch(input)));
     }
     batch_ = std::move(merged);
   }
@@ -86,9 +91,9 @@ class Solver {
       const int64_t given = (*inputs_[input])[RealAxis(spec, *inputs_[input], axis)];
       if (wanted == kUnknown || given == kUnknown || wanted == given) continue;
       const bool plain = size.LoneDim() >= 0 || size.text == Cat(wanted);
-      throw std::invalid_argument(Cat(Premises(size), Mismatch(input),
-                                      plain ? "" : Cat(", in which \"", size.text, "\" is ", wanted),
-                                      AttrsOf(size)));
+      throw std::invalid_argument(
+          Cat(Premises(size), Mismatch(input),
+              plain ? "" : Cat(", in which \"", size.text, "\" is ", wanted), AttrsOf(size)));
     }
   }
 

@@ -2,15 +2,20 @@
 
 #include <stdexcept>
 
-#include "parameters.h"
-
 namespace tfops::internal {
 namespace {
 
-// TensorFlow's generated Python needs these names, or cannot use them for a parameter.
-constexpr const char* kReservedNames[] = {"name",       "ctx",   "tld",   "list",     "tuple",
-                                          "dict",       "float", "async", "nonlocal", "await",
-                                          "isinstance", "pywrap_tfe"};
+// Python's keywords, and names that TensorFlow's generated function uses for something else.
+constexpr std::string_view kReservedNames =
+    " and as assert async await break class continue def del elif else except exec finally for "
+    " from global if import in is lambda nonlocal not or pass print raise return try while with "
+    " yield None True False ctx dict float isinstance list name pywrap_tfe tld tuple ";
+
+void CheckNotReserved(const std::string& name, size_t column) {
+  if (kReservedNames.find(Cat(" ", name, " ")) != kReservedNames.npos) {
+    throw SyntaxError{Cat("TensorFlow's Python wrapper cannot use the name ", name), column};
+  }
+}
 
 bool IsOpName(const std::string& name) {
   char previous = '>';
@@ -92,11 +97,7 @@ class Parser {
     for (const char c : name) {
       if (IsUpper(c)) throw SyntaxError{"write the name in lower case", column};
     }
-    for (const char* reserved : kReservedNames) {
-      if (name == reserved) {
-        throw SyntaxError{Cat("TensorFlow's Python wrapper cannot use the name ", name), column};
-      }
-    }
+    CheckNotReserved(name, column);
     for (const std::string& taken : names_) {
       if (name == taken) throw SyntaxError{Cat("the name ", name, " is used twice"), column};
     }
@@ -131,6 +132,7 @@ class Parser {
     const size_t column = scanner.Column();
     const std::string word = scanner.Word("a dtype, such as float or T");
     if (IsUpper(word[0])) {
+      CheckNotReserved(word, column);
       std::vector<std::string>& known = signature_.type_variables;
       size_t variable = 0;
       while (variable < known.size() && known[variable] != word) ++variable;
@@ -212,16 +214,14 @@ class Parser {
 
 }  // namespace
 
-Signature ParseSignature(const Declaration& op) {
+Signature ParseClauses(const Declaration& op) {
   if (!IsOpName(op.name)) {
     RefuseOp(op, "an op's name is in CamelCase, as in \"BinMean\" or \"MyProject>BinMean\"");
   }
   if (op.clauses.size() > kMostClauses) {
     RefuseOp(op, Cat("an op has at most ", kMostClauses, " clauses"));
   }
-  Signature signature = Parser(op).Parse();
-  signature.kernels = MatchKernels(op, signature);
-  return signature;
+  return Parser(op).Parse();
 }
 
 void RefuseOp(const Declaration& op, const std::string& message) { Refuse(op, op.line, message); }

@@ -58,14 +58,15 @@ struct Signature {
   std::vector<Clause> attr_clauses;
   std::vector<Expression> conditions;
   std::vector<std::string> dims, type_variables;
-  std::vector<CpuKernel> kernels;
+  std::vector<CpuKernel> kernels;  // From MatchKernels.
 };
 
 // Throws std::invalid_argument, with a message that starts at the file and line.
-Signature ParseSignature(const Declaration& op);
+Signature ParseClauses(const Declaration& op);
 
 [[noreturn]] void RefuseOp(const Declaration& op, const std::string& message);
-[[noreturn]] void RefuseClause(const Declaration& op, const Clause& clause, const SyntaxError& error);
+[[noreturn]] void RefuseClause(const Declaration& op, const Clause& clause,
+                               const SyntaxError& error);
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop

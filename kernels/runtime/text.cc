@@ -12,15 +12,15 @@ constexpr struct {
   const char* name;
   DType dtype;
 } kDTypeNames[] = {
-    {"float", DType::kFloat},           {"float32", DType::kFloat},
-    {"double", DType::kDouble},         {"float64", DType::kDouble},
-    {"half", DType::kHalf},             {"float16", DType::kHalf},
-    {"bfloat16", DType::kBFloat16},     {"bool", DType::kBool},
-    {"int8", DType::kInt8},             {"uint8", DType::kUInt8},
-    {"int16", DType::kInt16},           {"uint16", DType::kUInt16},
-    {"int32", DType::kInt32},           {"uint32", DType::kUInt32},
-    {"int64", DType::kInt64},           {"uint64", DType::kUInt64},
-    {"complex64", DType::kComplex64},   {"complex128", DType::kComplex128},
+    {"float", DType::kFloat},         {"float32", DType::kFloat},
+    {"double", DType::kDouble},       {"float64", DType::kDouble},
+    {"half", DType::kHalf},           {"float16", DType::kHalf},
+    {"bfloat16", DType::kBFloat16},   {"bool", DType::kBool},
+    {"int8", DType::kInt8},           {"uint8", DType::kUInt8},
+    {"int16", DType::kInt16},         {"uint16", DType::kUInt16},
+    {"int32", DType::kInt32},         {"uint32", DType::kUInt32},
+    {"int64", DType::kInt64},         {"uint64", DType::kUInt64},
+    {"complex64", DType::kComplex64}, {"complex128", DType::kComplex128},
     {"string", DType::kString},
 };
 

@@ -1,12 +1,11 @@
 import json
-import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, TFOPS, needs, returning, run, run_python, value_of
+from support import ROOT, TFOPS, code_blocks, needs, one_op, returning, run, run_python, value_of
 
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
@@ -67,8 +66,7 @@ def test_building_never_imports_tensorflow(write, tmp_path):
     ],
 )
 def test_the_build_files_in_the_manual_work(write, tmp_path, language, file, commands):
-    manual = (ROOT / "BUILD_NOTES.md").read_text()
-    write(file, re.search(rf"```{language}\n(.*?)```", manual, re.DOTALL)[1])
+    write(file, code_blocks("BUILD_NOTES.md", language)[0])
     source = (ROOT / "examples/scale.cc").read_text()
     write("scale.cc", source.replace('"Scale"', f'"Scale{language.title()}"'))
     path = f"{Path(sys.executable).parent}:{Path(shutil.which(language)).parent}:/usr/bin:/bin"
@@ -77,3 +75,16 @@ def test_the_build_files_in_the_manual_work(write, tmp_path, language, file, com
     library = tfops.load_library(tmp_path / "scale.so")
     assert getattr(library, f"scale_{language}")([2.0], factor=4) == 8
     assert b"tfops_built_for_tensorflow" in library.path.read_bytes()
+
+
+@pytest.mark.slow
+def test_a_declared_op_builds_by_hand_with_the_runtimes_sources(write, tmp_path, capsys):
+    for option in ("--cflags", "--sources", "--ldflags"):
+        assert main(["flags", option]) == 0
+    compiling, runtime, linking = map(shlex.split, capsys.readouterr().out.splitlines())
+    command = ["c++", "-shared", *compiling, "-O0", write("a.cc", one_op("ByHand"))]
+    run([*command, "-o", tmp_path / "bare.so"])
+    with pytest.raises(tfops.LoadError, match="tfops flags --sources"):
+        tfops.load_library(tmp_path / "bare.so")
+    run([*command, *runtime, *linking, "-o", tmp_path / "whole.so"])
+    assert tfops.load_library(tmp_path / "whole.so").by_hand() == 1

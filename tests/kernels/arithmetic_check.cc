@@ -1,12 +1,13 @@
 // Runs the arithmetic without TensorFlow, on seeded inputs and at several tilings, and prints a
 // checksum of every result. That lets it run under sanitizers and on an emulated processor.
 
+#include <tfops/isa.h>
+
 #include <cstdio>
 #include <cstring>
 #include <random>
 #include <vector>
 
-#include <tfops/isa.h>
 #include "../../kernels/roi_pool/arithmetic.h"
 
 namespace tfops::roi_pool {

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from support import ROOT, run, run_python
+from support import ROOT, run
 
 pytestmark = pytest.mark.slow
 
@@ -30,10 +30,26 @@ def test_the_demo_names_a_file_that_is_no_photograph(write):
     assert "Cannot read the photograph" in result.stderr
 
 
-def test_the_readme_prints_what_it_says():
-    code = "\n".join(
-        re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    )
-    expected = re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)
+def program_of(page):
+    """The page's Python. A C++ block that starts with "// NAME" or "// Add to NAME" is saved."""
+    steps = []
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        if language == "python":
+            steps.append(code)
+        elif file := re.match(r"// (Add to )?(\w+\.\w+)\n", code):
+            mode = "a" if file[1] else "w"
+            steps.append(f"with open({file[2]!r}, {mode!r}) as file: file.write({code!r})")
+    return "\n".join(steps)
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/writing_ops.md", "docs/vectors.md"]
+)
+def test_a_page_prints_what_it_says(page, tmp_path, write):
+    code = program_of(page)
+    expected = re.findall(r"^ *print\(.*\)  # (.*)$", code, re.MULTILINE)
     assert expected
-    assert run_python(code, cwd=ROOT).stdout.splitlines() == expected
+    # From a file, so that AutoGraph can read it.
+    assert (
+        run([sys.executable, write("page.py", code)], cwd=tmp_path).stdout.splitlines() == expected
+    )

@@ -33,6 +33,16 @@ def test_a_wheel_and_a_git_url_install_a_package_that_runs_anywhere(tmp_path):
     shutil.rmtree(project)
     assert installed_files(from_git) == installed_files(from_wheel)
     assert (from_wheel / "bin" / "tfops").exists()
+    for folder, installed in {
+        "kernels": "kernels",
+        "tf_custom_ops/cli/templates": "cli/templates",
+    }.items():
+        wanted = {file.relative_to(ROOT / folder) for file in (ROOT / folder).rglob("*.*")}
+        assert [
+            file
+            for file in wanted
+            if not (from_wheel / "tf_custom_ops" / installed / file).exists()
+        ] == []
 
     code = """
         import numpy as np, tf_custom_ops as tfops

@@ -10,8 +10,8 @@ from . import tf_private
 from .library import Library
 
 BAD_DOC_ADVICE = (
-    "TensorFlow pastes .Doc() text into Python: remove triple quotes, backslashes and text that "
-    "is not UTF-8"
+    "TensorFlow pastes names and docs into Python. Remove triple quotes, backslashes and text that "
+    "is not UTF-8 from .Doc(), and rename any attribute that is a Python keyword"
 )
 
 

@@ -78,16 +78,15 @@ class OpBuilder {
 #pragma GCC visibility pop
 
 #define TFOPS_INTERNAL_JOIN(a, b) a##b
-#define TFOPS_INTERNAL_OP(name, number)                                                   \
+#define TFOPS_INTERNAL_OP(name, number)                                                       \
   [[maybe_unused]] static const ::tfops::internal::OpBuilder::Registered TFOPS_INTERNAL_JOIN( \
       tfops_op_, number) = ::tfops::internal::OpBuilder(name, __FILE__, __LINE__)
 
 #define TFOPS_OP(name) TFOPS_INTERNAL_OP(name, __COUNTER__)
 
 // The function template, once for each of the types.
-#define TFOPS_TYPES(function, ...)                                   \
-  ::tfops::internal::MakeForTypes<__VA_ARGS__>([](auto* tfops_null) { \
-    return &function<std::remove_pointer_t<decltype(tfops_null)>>;    \
-  })
+#define TFOPS_TYPES(function, ...)              \
+  ::tfops::internal::MakeForTypes<__VA_ARGS__>( \
+      [](auto* tfops_null) { return &function<std::remove_pointer_t<decltype(tfops_null)>>; })
 
 #endif  // TFOPS_OP_H_

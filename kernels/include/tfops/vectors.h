@@ -25,7 +25,7 @@
 
 // Picks the copy of a function that suits this processor.
 #if defined(__x86_64__)
-#define TFOPS_DISPATCH(...) \
+#define TFOPS_DISPATCH(...)                                                          \
   (::tfops::ChosenIsa().isa == ::tfops::Isa::kAvx512 ? &::tfops::avx512::__VA_ARGS__ \
    : ::tfops::ChosenIsa().isa == ::tfops::Isa::kAvx2 ? &::tfops::avx2::__VA_ARGS__   \
                                                      : &::tfops::baseline::__VA_ARGS__)

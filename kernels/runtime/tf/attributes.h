@@ -53,10 +53,10 @@ template <class Node>
 std::vector<AttrValue> ReadAttrs(const Signature& signature, const Node* node) {
   std::vector<AttrValue> values;
   for (const AttrSpec& spec : signature.attrs) {
-    values.push_back(spec.dtype == DType::kInt64 ? ReadAs<int64_t>(spec, node)
+    values.push_back(spec.dtype == DType::kInt64   ? ReadAs<int64_t>(spec, node)
                      : spec.dtype == DType::kFloat ? ReadAs<float>(spec, node)
-                     : spec.dtype == DType::kBool ? ReadAs<bool>(spec, node)
-                     : ReadAs<std::string>(spec, node));
+                     : spec.dtype == DType::kBool  ? ReadAs<bool>(spec, node)
+                                                   : ReadAs<std::string>(spec, node));
     const std::string objection = Objection(spec, values.back());
     if (!objection.empty()) throw std::invalid_argument(objection);
   }

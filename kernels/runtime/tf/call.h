@@ -1,11 +1,9 @@
 #ifndef TFOPS_RUNTIME_TF_CALL_H_
 #define TFOPS_RUNTIME_TF_CALL_H_
 
-#include <vector>
-
-#include "../shapes.h"
-#include "../unit_costs.h"
-#include "status.h"
+#include "../../common/huge_pages.h"
+#include "../shard_timing.h"
+#include "layout.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 namespace tfops::internal {
@@ -17,13 +15,17 @@ struct Call {
 
   tf::OpKernelContext* context;
   const Signature& signature;
-  UnitCosts& costs;
-  std::vector<Shape> outputs;  // With kUnknown for each "?".
-  int64_t elements;            // Of the inputs and the allocated outputs.
+  const Layout& layout;
+  ShardTimings& timings;
 };
 
-Argument ViewOf(const TensorSpec& spec, const Dims& dims, const tf::Tensor& tensor);
-Argument Allocate(Call& call, int output, const Dims& dims);
+void* Allocate(Call& call, int output, const tf::TensorShape& shape) {
+  tf::Tensor* tensor;
+  ThrowIfError(call.context->allocate_output(output, shape, &tensor));
+  void* data = tensor->data();
+  AdviseHugePages(data, tensor->TotalBytes());
+  return data;
+}
 
 }  // namespace
 }  // namespace tfops::internal

@@ -1,23 +1,10 @@
-// The memory of one call: outputs and scratch.
+// The memory that a kernel function asks for: outputs of its own size, and scratch.
 
 #include "../../common/huge_pages.h"
 #include "call.h"
 
 namespace tfops::internal {
 namespace {
-
-Argument ViewOf(const TensorSpec& spec, const Dims& dims, const tf::Tensor& tensor) {
-  Argument argument = {spec.name.c_str(), tensor.data(), {}, nullptr, -1};
-  FlattenBatch(spec, dims, argument.dims);
-  return argument;
-}
-
-Argument Allocate(Call& call, int output, const Dims& dims) {
-  tf::Tensor* tensor;
-  ThrowIfError(call.context->allocate_output(output, tf::TensorShape(dims), &tensor));
-  AdviseHugePages(tensor->data(), tensor->TotalBytes());
-  return ViewOf(call.signature.outputs[output], dims, *tensor);
-}
 
 void CheckSizes(const std::string& name, const int64_t* sizes, int count) {
   for (int i = 0; i < count; ++i) {
@@ -38,21 +25,25 @@ Argument AllocateOutput(void* opaque, int output, const int64_t* sizes, int size
     throw std::runtime_error(Cat(spec.name, ".Allocate was called twice"));
   }
   CheckSizes(spec.name, sizes, size_count);
-  Dims dims = *call.outputs[output];
+  Dims dims = *call.layout.inferred[output];
   for (int64_t& dim : dims) dim = dim == kUnknown ? *sizes++ : dim;
   CheckSize(spec.name, dims);
-  return Allocate(call, output, dims);
+  Argument argument = ArgumentFor(spec, dims);
+  argument.data = Allocate(call, output, tf::TensorShape(dims));
+  return argument;
 }
 
 void* AllocateScratch(void* call, const int64_t* dims, int rank, size_t element_bytes) {
   CheckSizes("scratch", dims, rank);
   int64_t bytes = element_bytes;
   bool overflows = false;
-  for (int axis = 0; axis < rank; ++axis) overflows |= __builtin_mul_overflow(bytes, dims[axis], &bytes);
+  for (int axis = 0; axis < rank; ++axis)
+    overflows |= __builtin_mul_overflow(bytes, dims[axis], &bytes);
   if (bytes == 0 && !overflows) return nullptr;
 
   tf::Allocator* allocator = Call::From(call).context->get_allocator({});
-  void* data = overflows ? nullptr : allocator->AllocateRaw(tf::Allocator::kAllocatorAlignment, bytes);
+  void* data =
+      overflows ? nullptr : allocator->AllocateRaw(tf::Allocator::kAllocatorAlignment, bytes);
   if (!data) {
     throw StatusError(absl::ResourceExhaustedError(
         Cat("cannot allocate scratch of shape ", Describe(Dims(dims, dims + rank)))));

@@ -56,8 +56,10 @@ void Define(const Signature& signature, tf::OpDef* op) {
   op->set_name(signature.name);
   op->set_summary(help.summary);
   op->set_description(help.description);
-  for (const TensorSpec& spec : signature.inputs) DefineTensor(signature, spec, op->add_input_arg());
-  for (const TensorSpec& spec : signature.outputs) DefineTensor(signature, spec, op->add_output_arg());
+  for (const TensorSpec& spec : signature.inputs)
+    DefineTensor(signature, spec, op->add_input_arg());
+  for (const TensorSpec& spec : signature.outputs)
+    DefineTensor(signature, spec, op->add_output_arg());
   for (const AttrSpec& spec : signature.attrs) DefineAttr(spec, op->add_attr());
   for (size_t i = 0; i < signature.type_variables.size(); ++i) {
     DefineTypeVariable(signature, i, op->add_attr());

@@ -5,6 +5,9 @@
 
 #include <tfops/isa.h>
 
+#include <algorithm>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "../parameters.h"
@@ -16,7 +19,8 @@ namespace {
 
 class DeclaredKernel : public tf::OpKernel {
  public:
-  DeclaredKernel(tf::OpKernelConstruction* context, const Signature& signature, const CpuKernel& kernel)
+  DeclaredKernel(tf::OpKernelConstruction* context, const Signature& signature,
+                 const CpuKernel& kernel)
       : OpKernel(context), signature_(signature), entry_(kernel.entry) {
     try {
       if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
@@ -47,27 +51,24 @@ class DeclaredKernel : public tf::OpKernel {
     }
   }
 
-  void Run(tf::OpKernelContext* context) {
-    std::vector<Shape> inputs(signature_.inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto dims = context->input(i).shape().dim_sizes();
-      inputs[i].emplace(dims.begin(), dims.end());
+  std::shared_ptr<const Layout> LayoutFor(tf::OpKernelContext* context) {
+    const std::lock_guard lock(mutex_);
+    if (!layout_ || !layout_->Fits(context)) {
+      layout_ = std::make_shared<Layout>(signature_, attrs_, context);
     }
-    Call call = {context, signature_, costs_, InferOutputs(signature_, attrs_, inputs), 0};
+    return layout_;
+  }
+
+  void Run(tf::OpKernelContext* context) {
+    const std::shared_ptr<const Layout> layout = LayoutFor(context);
+    Call call = {context, signature_, *layout, timings_};
 
     Argument arguments[kMostClauses];
+    std::copy(layout->arguments.begin(), layout->arguments.end(), arguments);
     Argument* next = arguments;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      *next++ = ViewOf(signature_.inputs[i], *inputs[i], context->input(i));
-      call.elements += context->input(i).NumElements();
-    }
-    for (int i = 0; i < num_outputs(); ++i) {
-      if (signature_.outputs[i].dynamic_count > 0) {
-        *next++ = {nullptr, nullptr, {}, nullptr, i};
-      } else {
-        *next++ = Allocate(call, i, *call.outputs[i]);
-        call.elements += context->mutable_output(i)->NumElements();
-      }
+    for (int i = 0; i < num_inputs(); ++i, ++next) next->data = context->input(i).data();
+    for (int i = 0; i < num_outputs(); ++i, ++next) {
+      if (layout->outputs[i]) next->data = Allocate(call, i, *layout->outputs[i]);
     }
     for (const std::vector<Item>& items : items_) {
       *next++ = {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1};
@@ -75,8 +76,9 @@ class DeclaredKernel : public tf::OpKernel {
 
     entry_.invoke(entry_.function, &call, arguments);
     for (int i = 0; i < num_outputs(); ++i) {
-      if (context->mutable_output(i)) continue;
-      throw std::runtime_error(Cat("the function did not call ", signature_.outputs[i].name, ".Allocate"));
+      if (layout->outputs[i] || context->mutable_output(i)) continue;
+      throw std::runtime_error(
+          Cat("the function did not call ", signature_.outputs[i].name, ".Allocate"));
     }
   }
 
@@ -84,7 +86,9 @@ class DeclaredKernel : public tf::OpKernel {
   const Kernel entry_;
   std::vector<AttrValue> attrs_;
   std::vector<std::vector<Item>> items_;  // The same values, as the headers read them.
-  UnitCosts costs_;
+  ShardTimings timings_;
+  std::mutex mutex_;
+  std::shared_ptr<const Layout> layout_;
 };
 
 class DeclaredKernelFactory : public tf::kernel_factory::OpKernelFactory {

@@ -4,8 +4,8 @@
 
 #include "../../reload/reloader.h"
 #include "definition.h"
-#include "new_op.h"
 #include "kernel.h"
+#include "new_op.h"
 #include "tensorflow/core/framework/kernel_def_builder.h"
 #include "tensorflow/core/framework/op.h"
 
@@ -40,7 +40,8 @@ void RegisterOp(Declaration* declared) {
   const std::unique_ptr<Declaration> op(declared);
   try {
     // Never freed: kernels may run while the process exits.
-    const Signature& signature = *new Signature(ParseSignature(*op));
+    Signature& signature = *new Signature(ParseClauses(*op));
+    signature.kernels = MatchKernels(*op, signature);
     RegisterDefinition(signature);
     for (const CpuKernel& kernel : signature.kernels) RegisterKernel(signature, kernel);
   } catch (const std::invalid_argument& error) {

@@ -90,7 +90,8 @@ bool HoldOpBuilder(void* builder) {
 bool HoldKernel(const void* definition, Text class_name, void* factory) {
   if (!holding) return false;
   const std::unique_ptr<const tf::KernelDef> owned(static_cast<const tf::KernelDef*>(definition));
-  held->kernels.push_back({owned->SerializeAsString(), std::string(class_name.data, class_name.size),
+  held->kernels.push_back({owned->SerializeAsString(),
+                           std::string(class_name.data, class_name.size),
                            std::move(*static_cast<std::unique_ptr<Factory>*>(factory))});
   return true;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <exception>
 #include <functional>
 #include <mutex>
@@ -13,13 +14,12 @@
 namespace tfops::internal {
 namespace {
 
-// Shard uses more threads from about 200,000 cost units up. This puts that at the amount of work
-// that pays for waking them, which benchmarks/shard_speed.py shows.
-constexpr double kCostPerNanosecond = 3;
-constexpr double kWorthThreadsNanoseconds = 200'000 / kCostPerNanosecond;
+// Shard counts in cycles, and uses more than one thread from about 210,000 of them.
+constexpr double kCyclesPerNanosecond = 3, kCyclesForThreads = 250'000;
 // A shorter time may be one cache miss or page fault, and says nothing about the other units.
 constexpr int64_t kTellingNanoseconds = 5'000;
 constexpr int64_t kSampledShare = 16;
+constexpr double kSurprise = 3;  // How much dearer than expected a sample must be, to be believed.
 
 int64_t Now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -29,18 +29,21 @@ int64_t Now() {
 class Blocks {
  public:
   Blocks(Call& call, Work work, bool timed)
-      : threads_(*call.context->device()->tensorflow_cpu_worker_threads()), work_(work), timed_(timed) {}
+      : threads_(*call.context->device()->tensorflow_cpu_worker_threads()),
+        work_(work),
+        timed_(timed) {}
 
-  bool HasThreads() const {
-    return std::min(threads_.num_threads, tf::GetPerThreadMaxParallelism()) > 1;
+  int UsableThreads() const {
+    return std::min(threads_.num_threads, tf::GetPerThreadMaxParallelism());
   }
 
   void Run(int64_t first, int64_t count, double cost_per_unit) {
     if (count == 0) return;
     // Shard multiplies the two, unchecked.
     const int64_t cost = std::min(cost_per_unit, 0x1p62 / count);
-    tf::Shard(threads_.num_threads, threads_.workers, count, cost,
-              [this, first](int64_t start, int64_t limit) { RunOne(first + start, first + limit); });
+    tf::Shard(
+        threads_.num_threads, threads_.workers, count, cost,
+        [this, first](int64_t start, int64_t limit) { RunOne(first + start, first + limit); });
     if (failure_) std::rethrow_exception(failure_);
   }
 
@@ -89,24 +92,31 @@ void ShardTimed(void* opaque, int64_t total, Work work) {
   CheckNotNegative("total", total);
   Call& call = Call::From(opaque);
   Blocks blocks(call, work, /*timed=*/true);
-  if (total < 2 || !blocks.HasThreads()) return ShardWithCost(opaque, total, 0, work);
+  const int threads = std::min<int64_t>(blocks.UsableThreads(), total);
+  if (threads < 2) return ShardWithCost(opaque, total, 0, work);
 
-  UnitCost& learnt = call.costs.At(reinterpret_cast<const void*>(work.run));
+  ShardTiming& timing = call.timings.At(reinterpret_cast<const void*>(work.run));
+  const double elements = call.layout.elements;
   // Waking threads for nothing wastes microseconds, and not waking them can waste seconds. So the
   // first call takes its work to be dear.
-  double per_unit = learnt.NanosecondsPerUnit(total, call.elements).value_or(1e9);
-  int64_t sampled = 0;
-  if (per_unit * total < kWorthThreadsNanoseconds) {
+  double expected = timing.ExpectedWork(total, elements).value_or(1e12);
+  int64_t done = 0;
+  if (!timing.WorthThreads(expected, threads)) {
     // For the same reason, work that should be cheap has to show that it is.
-    sampled = (total + kSampledShare - 1) / kSampledShare;
-    blocks.Run(0, sampled, 0);
-    const double seen = blocks.nanoseconds();
-    per_unit = seen < kTellingNanoseconds ? 0 : seen / sampled;
+    done = (total + kSampledShare - 1) / kSampledShare;
+    blocks.Run(0, done, 0);
+    const double sampled = 1.0 * blocks.nanoseconds() * total / done;
+    if (blocks.nanoseconds() < kTellingNanoseconds || sampled < kSurprise * expected) {
+      blocks.Run(done, total - done, 0);
+      return timing.RecordAlone(total, elements, threads, blocks.nanoseconds());
+    }
+    expected = sampled;
   }
-  // Shard takes a whole number, and a unit may cost less than one.
-  const bool worth_threads = per_unit * (total - sampled) >= kWorthThreadsNanoseconds;
-  blocks.Run(sampled, total - sampled, worth_threads ? 1 + per_unit * kCostPerNanosecond : 0);
-  learnt.Record(total, call.elements, blocks.nanoseconds());
+
+  const double cycles = std::max(expected * kCyclesPerNanosecond, kCyclesForThreads);
+  const int64_t began = Now();
+  blocks.Run(done, total - done, std::ceil(cycles / (total - done)));
+  timing.Record(total, elements, blocks.nanoseconds(), Now() - began);
 }
 
 }  // namespace tfops::internal

@@ -90,9 +90,9 @@ class BackwardKernel : public KernelWithLimit {
 
 }  // namespace
 
-#define REGISTER_KERNELS(T)                                                                \
+#define REGISTER_KERNELS(T)                                                               \
   REGISTER_KERNEL_BUILDER(Name("MyOp").Device(tf::DEVICE_CPU).TypeConstraint<T>("T"),     \
-                          ForwardKernel<T>);                                               \
+                          ForwardKernel<T>);                                              \
   REGISTER_KERNEL_BUILDER(Name("MyOpGrad").Device(tf::DEVICE_CPU).TypeConstraint<T>("T"), \
                           BackwardKernel<T>)
 

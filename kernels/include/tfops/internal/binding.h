@@ -60,7 +60,9 @@ struct Binding<View<T, Rank>, false> {
 template <class T, int Rank>
 struct Binding<DynamicOut<T, Rank>, false> {
   static constexpr Parameter Describe() { return {Parameter::kDynamicOut, ElementType<T>(), Rank}; }
-  static DynamicOut<T, Rank> Make(void* call, const Argument& given) { return {call, given.output}; }
+  static DynamicOut<T, Rank> Make(void* call, const Argument& given) {
+    return {call, given.output};
+  }
 };
 
 template <class Function, class Positions, class... Parameters>
@@ -81,11 +83,13 @@ void AddKernels(Declaration* op, Result (*function)(First, Parameters...)) {
                 "a kernel function's first parameter is tfops::Context&");
   static_assert(std::is_void_v<Result>, "a kernel function returns void, and writes its outputs");
   static_assert(((!std::is_lvalue_reference_v<Parameters> ||
-                  std::is_const_v<std::remove_reference_t<Parameters>>) && ...),
+                  std::is_const_v<std::remove_reference_t<Parameters>>) &&
+                 ...),
                 "after the context, take parameters by value or by const reference");
   const Parameter parameters[] = {Binding<std::decay_t<Parameters>>::Describe()..., {}};
   using Call = Caller<decltype(function), std::index_sequence_for<Parameters...>, Parameters...>;
-  AddKernel(op, {reinterpret_cast<void (*)()>(function), &Call::Invoke}, parameters, sizeof...(Parameters));
+  AddKernel(op, {reinterpret_cast<void (*)()>(function), &Call::Invoke}, parameters,
+            sizeof...(Parameters));
 }
 
 // What TFOPS_TYPES makes: `instantiate` takes a null T*, and returns the function for T.

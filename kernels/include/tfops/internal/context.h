@@ -42,7 +42,8 @@ class Context {
   // The same, with the cost of a unit stated in processor cycles.
   template <class Function>
   TFOPS_INLINE void Shard(int64_t total, int64_t cost_per_unit, Function function) const {
-    internal::ShardWithCost(call_, total, cost_per_unit, {&internal::RunBlock<Function>, &function});
+    internal::ShardWithCost(call_, total, cost_per_unit,
+                            {&internal::RunBlock<Function>, &function});
   }
 
   // Unless `holds`, ends the op with an InvalidArgumentError made of the text and numbers given.

@@ -78,8 +78,8 @@ void FreeScratch(void* call, void* data) noexcept;
 Argument AllocateOutput(void* call, int output, const int64_t* sizes, int size_count);
 [[noreturn]] void Fail(const Item* parts, int part_count);
 // `access` is how the index was written: "()", "[]" or ".dim()".
-[[noreturn]] void FailBounds(const char* name, const int64_t* dims, int rank, const char* access, const int64_t* index,
-                             int index_count);
+[[noreturn]] void FailBounds(const char* name, const int64_t* dims, int rank, const char* access,
+                             const int64_t* index, int index_count);
 
 // A TFOPS_OP is collected clause by clause, then checked and registered as a whole.
 enum class ClauseKind { kInput, kOutput, kAttr, kRequire, kDoc };

@@ -47,8 +47,8 @@ class View {
     const int64_t index[] = {static_cast<int64_t>(indices)..., 0};
     for (int i = 0; i < Rank; ++i) {
       if (index[i] < 0 || index[i] >= dims_[i]) {
- internal::FailBounds(name_, dims_, Rank, "()", index, Rank);
-}
+        internal::FailBounds(name_, dims_, Rank, "()", index, Rank);
+      }
     }
 #endif
     int64_t offset = 0;
@@ -114,7 +114,8 @@ class Scratch : public View<T, Rank> {
  public:
   TFOPS_INLINE Scratch(void* call, const int64_t* dims)
       : View<T, Rank>("scratch",
-                      static_cast<T*>(internal::AllocateScratch(call, dims, Rank, sizeof(T))), dims),
+                      static_cast<T*>(internal::AllocateScratch(call, dims, Rank, sizeof(T))),
+                      dims),
         call_(call) {}
   TFOPS_INLINE ~Scratch() { internal::FreeScratch(call_, this->data()); }
   Scratch(const Scratch&) = delete;

@@ -1,0 +1,59 @@
+import os
+import re
+import sys
+
+import pytest
+from support import needs, one_op, run, run_python
+
+import tf_custom_ops as tfops
+from tf_custom_ops.cli import main
+
+
+@pytest.mark.slow
+@needs("make")
+@pytest.mark.parametrize("style", [[], ["--style", "kernel"]])
+def test_the_project_passes_its_own_tests(tmp_path, style):
+    project = tmp_path / "my projects" / "soft-clip"
+    assert main(["new", str(project), *style]) == 0
+    source = (project / "soft_clip.cc").read_text()
+    assert ("tf::Shard" in source, "TFOPS_OP" in source) == (bool(style), not style)
+    assert (
+        "9 passed" in run(["make", "test", "all", f"PYTHON={sys.executable}"], cwd=project).stdout
+    )
+
+    example = re.search(
+        r"```python\n(.*?)  # (.*?)\n", (project / "README.md").read_text(), re.DOTALL
+    )
+    bare = "import tensorflow as tf; tf.load_op_library('build/soft_clip.so').soft_clip([1.0])"
+    assert run_python(example[1], cwd=project).stdout.strip() == example[2]
+    run_python(bare, cwd=project)
+
+
+@pytest.mark.parametrize("name", ["ROIWarp", "warp_2d", "warp2DGrid", "a_b_warp", "warp_v2_"])
+def test_the_module_is_named_as_tensorflow_names_the_function(tmp_path, name):
+    assert main(["new", str(tmp_path / name)]) == 0
+    (source,) = (tmp_path / name).glob("*.cc")
+    op = re.search(r'TFOPS_OP\("(\w+)"', source.read_text())[1]
+    library = tfops.load_inline(one_op(op) + one_op(f"{op}Grad").replace("Run", "Grad"))
+    called = re.findall(r"lib\.(\w+)\(", source.with_suffix(".py").read_text())
+    assert [getattr(library, function)() for function in called] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("taken", "exists already"),
+        ("2fast", "cannot name an op"),
+        ('x"); evil("', "cannot name an op"),
+        ("x" * 61, "up to 60"),
+        ("lambda", "means something else in Python"),
+        ("numpy", "means something else in Python"),
+        ("softplus", "TensorFlow has an op named Softplus"),
+        ("taken/kept/inside", "Cannot write"),
+    ],
+)
+def test_a_bad_name_is_refused_and_nothing_is_written(write, tmp_path, capsys, name, message):
+    kept = write("taken/kept", "mine")
+    assert main(["new", str(tmp_path / name)]) == 1
+    assert message in capsys.readouterr().err
+    assert (os.listdir(tmp_path), os.listdir(kept.parent)) == (["taken"], ["kept"])

@@ -1,0 +1,41 @@
+"""tfops/vectors.h, used as its page of the manual says."""
+
+import pytest
+from roi_reference import instruction_sets
+from support import code_blocks, run_python
+
+import tf_custom_ops as tfops
+
+ONE_FILE = """
+#ifdef TFOPS_VECTOR_BYTES
+int Lanes() { return kLanes<float>; }
+#else
+#include <tfops/op.h>
+#define TFOPS_LOOPS __BASE_FILE__
+#include <tfops/vectors.h>
+void Run(tfops::Context&, tfops::Out<int, 0> y) { y() = TFOPS_DISPATCH(Lanes)(); }
+TFOPS_OP("Lanes").Output("y: int32[]").Cpu(Run);
+#endif
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("isa", [*instruction_sets(), "mmx"])
+def test_each_instruction_set_runs_its_own_copy(write, isa):
+    loops, op = code_blocks("docs/vectors.md", "cpp")[:2]
+    write("clip_loops.inc", loops)
+    library = tfops.build([write("clip.cc", op), write("lanes.cc", ONE_FILE)])
+    code = """
+        import sys, numpy as np, tensorflow as tf
+        lib = tf.load_op_library(sys.argv[1])
+        for dtype in (tf.float32, tf.float64, tf.float16, tf.bfloat16):
+            for size in (0, 1, 15, 16, 17, 100_003):
+                x = tf.cast(np.random.default_rng(size).normal(size=size), dtype)
+                assert np.all(lib.clip(x, 0.5) == tf.clip_by_value(x, -0.5, 0.5))
+        print(int(lib.lanes()))
+    """
+    result = run_python(code, library, check=isa != "mmx", TFOPS_ISA=isa)
+    if isa == "mmx":
+        assert 'Clip: TFOPS_ISA is "mmx"' in result.stderr
+    else:
+        assert int(result.stdout) == {"avx2": 8, "avx512": 16}.get(isa, 4)

@@ -1,0 +1,53 @@
+// Parses signatures and solves their shapes, without TensorFlow. See test_signatures.py.
+//
+// Each line of input is one op, in fields that tabs separate. A field starts with a letter: i, o, a
+// or r for a clause, and s for an input's shape. Attributes take their defaults.
+
+#include <iostream>
+#include <sstream>
+#include <stdexcept>
+
+#include "../../kernels/runtime/help.h"
+#include "../../kernels/runtime/shapes.h"
+
+using namespace tfops::internal;
+
+static std::string Solve(const std::string& line) {
+  Declaration op = {"Op", "op.cc", 0, {}, {}};
+  std::vector<Shape> inputs;
+  std::istringstream fields(line);
+  for (std::string field; std::getline(fields, field, '\t');) {
+    if (field[0] != 's') {
+      const auto kind = static_cast<ClauseKind>(std::string("ioar").find(field[0]));
+      op.clauses.push_back({kind, field.substr(1), field, static_cast<int>(op.clauses.size()) + 1});
+    } else if (inputs.emplace_back(); field != "s*") {
+      std::istringstream sizes(field.substr(1));
+      inputs.back().emplace();
+      for (int64_t size; sizes >> size;) inputs.back()->push_back(size);
+    }
+  }
+
+  const Signature signature = ParseClauses(op);
+  HelpFor(signature);
+  std::vector<AttrValue> attrs;
+  for (const AttrSpec& attr : signature.attrs) {
+    HelpFor(attr);
+    attrs.push_back(attr.default_value.value_or(AttrValue(1)));
+  }
+  inputs.resize(signature.inputs.size());
+  std::string result = "ok";
+  for (const Shape& shape : InferOutputs(signature, attrs, inputs)) {
+    result += " " + (shape ? Describe(*shape) : "*");
+  }
+  return result;
+}
+
+int main() {
+  for (std::string line; std::getline(std::cin, line);) {
+    try {
+      std::cout << Solve(line) << '\0';
+    } catch (const std::invalid_argument& error) {
+      std::cout << "error " << error.what() << '\0';
+    }
+  }
+}

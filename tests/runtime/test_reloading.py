@@ -1,0 +1,270 @@
+"""Edits in a running process."""
+
+import shutil
+import threading
+
+import pytest
+import tensorflow as tf
+from support import FIXTURES, one_op, run_python
+
+import tf_custom_ops as tfops
+
+SCALE = """#include <tfops/op.h>
+template <class T>
+void Run(tfops::Context&, tfops::In<T, 1> x, tfops::Out<T, 1> y PARAMETERS) {
+  for (int64_t i = 0; i < y.size(); ++i) y(i) = x(0) * FACTOR;
+}
+TFOPS_OP("NAME").Doc("Times FACTOR.").Input("x: T[n]").Output("y: T[SIZE]") ATTRIBUTES
+    .Cpu(TFOPS_TYPES(Run, float, double));
+"""
+
+
+@pytest.fixture
+def edit(write, request):
+    """Saves and loads a version of one TFOPS_OP file. Returns the op's function and library."""
+    name = "Edited" + "".join(filter(str.isalnum, request.node.name.title()))
+
+    def load(factor, size="n", attribute=None, **options):
+        words = {"NAME": name, "FACTOR": factor, "SIZE": size}
+        words["PARAMETERS"] = f", int {attribute}" if attribute else ""
+        words["ATTRIBUTES"] = f'.Attr("{attribute}: int")' if attribute else ""
+        text = SCALE
+        for word, value in words.items():
+            text = text.replace(word, str(value))
+        load.library = tfops.load(write("op.cc", text), **options)
+        return next(f for key, f in vars(load.library).items() if key.startswith("edited"))
+
+    load.name = name
+    return load
+
+
+@pytest.fixture
+def edit_by_hand(write):
+    """The same for an OpKernel. The edits are to a tiny file, which compiles fast."""
+
+    def load(name, value, output="y: int32", length=0, kernels="CPU", extra=""):
+        listed = "".join(f'"{device}", ' for device in kernels.split())
+        text = f"""
+            const char *op_name = "{name}", *output_spec = "{output}";
+            const char* kernel_labels[] = {{{listed.replace("CPU", "")} nullptr}};
+            int value = {value}, length = {length};
+            {extra}
+        """
+        return tfops.load([FIXTURES / "editable_op.cc", write("settings.cc", text)])
+
+    return load
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_edit_runs_eagerly_and_in_earlier_traces(edit):
+    first = edit(2)
+    x = tf.constant([1.0])
+    traced = tf.function(first).get_concrete_function(x)
+    folded = tf.function(lambda: first([1.0]))
+    nested = tf.function(lambda x: tf.cond(x[0] > 0, lambda: traced(x), lambda: x))
+    mapped = tf.data.Dataset.from_tensors(x).map(first)
+    for factor in (2, 3, 4):
+        latest = edit(factor)
+        results = [latest(x), first(x), traced(x), folded(), nested(x), next(iter(mapped))]
+        assert [y.numpy().item() for y in results] == [factor] * 6
+        assert latest(tf.constant([1.0], tf.float64)) == factor
+        assert f"Times {factor}." in latest.__doc__
+        assert edit.library.op_names == (edit.name,)
+
+
+def test_a_hand_written_op_reloads_with_its_shape_function(edit_by_hand):
+    first = edit_by_hand("HandEdited", 1).hand_edited
+    traced = tf.function(first)
+    assert traced() == 1
+    assert (edit_by_hand("HandEdited", 2).hand_edited(), first(), traced()) == (2, 2, 2)
+    for length in (3, 4):
+        edit_by_hand("HandEdited", 5, length=length)
+        assert tf.function(lambda: first()).get_concrete_function().output_shapes == [length]
+        assert first().numpy().tolist() == [5] * length
+
+
+def test_a_changed_shape_is_inferred_anew(edit):
+    edit(1)
+    op = edit(1, size="3 * n")
+    assert tf.function(op).get_concrete_function(tf.TensorSpec([2])).output_shapes == [6]
+    assert edit.library.op_names == (edit.name,)
+
+
+def test_undoing_an_edit_goes_back(edit):
+    assert [edit(factor)([1.0]).numpy().item() for factor in (1, 2, 1, 2, 2, 1)] == [
+        1,
+        2,
+        1,
+        2,
+        2,
+        1,
+    ]
+    unchanged = edit.library
+    edit(1)
+    assert edit.library is unchanged
+
+
+def test_a_replaced_file_cannot_be_loaded_as_if_it_ran(edit, tmp_path):
+    edit(1)
+    old = edit.library.path
+    edit(2)
+    with pytest.raises(tfops.LoadError, match="A reload has replaced"):
+        tfops.load_library(old)
+    with pytest.raises(tfops.LoadError, match="already registered"):
+        tfops.load_library(shutil.copy(old, tmp_path))
+
+
+def test_a_changed_interface_keeps_the_python_name_and_warns(edit):
+    first = edit(2)
+    with pytest.warns(
+        UserWarning, match=f"Reloaded1>{edit.name}.*restart Python before saving"
+    ) as caught:
+        second = edit("k", attribute="k")
+    assert caught[0].filename == __file__
+    assert (second([1.0], k=5), first([1.0])) == (5, 2)
+    assert getattr(edit.library, edit.name)(x=[1.0], k=6) == 6
+
+    traced = tf.function(lambda: second([1.0], k=5))
+    assert traced() == 5
+    with pytest.warns(UserWarning, match="Reloaded1>"):
+        edit("-k", attribute="k")
+    assert traced() == -5
+    with pytest.warns(UserWarning, match="Reloaded2>"):
+        assert edit("m", attribute="m")([1.0], m=7) == 7
+
+    assert (edit(3)([1.0]), first([1.0]), traced()) == (3, 3, -5)
+    assert edit.library.op_names == (edit.name,)
+
+
+def test_a_hand_written_interface_can_change_too(edit_by_hand):
+    edit_by_hand("My>ROIChanged", 1)
+    with pytest.warns(UserWarning, match="Reloaded1>My>ROIChanged"):
+        library = edit_by_hand("My>ROIChanged", 2, output="renamed: int32")
+    assert (library.my_roi_changed(), library.My_ROIChanged()) == (2, 2)
+
+
+def test_a_removed_kernel_stops_running(edit_by_hand):
+    op = edit_by_hand("Thinned", 1, kernels="CPU spare").thinned
+    edit_by_hand("Thinned", 2, kernels="spare")
+    with pytest.raises(tf.errors.NotFoundError, match="CPU kernel for the op Thinned was removed"):
+        op()
+    edit_by_hand("Thinned", 3, kernels="CPU")
+    assert op() == 3
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error"),
+    [
+        ({"factor": "oops"}, tfops.BuildError),
+        ({"factor": "[] { int Missing(); return Missing(); }()"}, tfops.BuildError),
+        ({"factor": 5, "size": "typo"}, tfops.LoadError),
+    ],
+)
+def test_a_failed_rebuild_leaves_the_last_version(edit, mistake, error):
+    edit(1)
+    op = edit(2)
+    with pytest.raises(error):
+        edit(**mistake)
+    assert op([1.0]) == 2
+    assert edit(3)([1.0]) == 3
+
+
+def test_what_cannot_be_registered_twice_asks_for_a_restart(edit_by_hand):
+    once = "void RegisterGradient(); static int once = (RegisterGradient(), 0);"
+    op = edit_by_hand("OnlyOnce", 1, extra=once).only_once
+    with pytest.raises(tfops.LoadError, match=r"(?s)needs a restart.*Duplicated gradient"):
+        edit_by_hand("OnlyOnce", 2, extra=once)
+    assert op() == 1
+
+
+def test_another_source_cannot_take_the_name(write):
+    op = tfops.load(write("a.cc", one_op("Owned"))).owned
+    for load in (lambda text: tfops.load(write("b.cc", text)), tfops.load_inline):
+        with pytest.raises(tfops.LoadError, match="Owned, which is already registered"):
+            load(one_op("Owned", "y() = 2;"))
+    assert op() == 1
+
+
+def test_ops_and_sources_come_and_go(write):
+    main, more = (
+        write("a.cc", one_op("Stays")),
+        write("b.cc", one_op("Joins").replace("Run", "More")),
+    )
+    tfops.load(main)
+    both = tfops.load([main, more], debug=True)
+    assert both.op_names == ("Joins", "Stays")
+    main.write_text(one_op("Stays", "y() = 2;"))
+    assert (tfops.load(main).op_names, both.stays(), both.joins()) == (("Stays",), 2, 1)
+
+
+def test_inline_text_reloads():
+    answers = [tfops.load_inline(one_op("Typed", f"y() = {n};")).typed() for n in (1, 2, 1)]
+    assert answers == [1, 2, 1]
+
+
+def gradient_of(op, **attributes):
+    x = tf.constant([1.0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = op(x, **attributes)
+    return tape.gradient(y, x).numpy().item()
+
+
+@pytest.mark.filterwarnings("ignore:The inputs")
+def test_gradients_stay_and_can_be_registered_again(edit):
+    op = edit(2)
+    tfops.gradient(op)(lambda _, dy: {"x": op(dy)})
+    assert gradient_of(edit(3)) == 3
+    tfops.gradient(edit(4))(lambda _, dy: {"x": 40 * dy})
+    assert gradient_of(op) == 40
+
+    changed = edit("k", attribute="k")
+    assert gradient_of(changed, k=5) == 40
+    tfops.gradient(edit.name)(lambda op, dy: {"x": op.get_attr("k") * dy})
+    assert (gradient_of(changed, k=5), gradient_of(edit(4))) == (5, 40)
+
+
+@pytest.mark.filterwarnings("ignore:The inputs")
+def test_tensorflows_own_kind_of_gradient_follows_a_changed_interface(edit):
+    edit(2)
+    tf.RegisterGradient(edit.name)(lambda _, dy: 9 * dy)
+    assert gradient_of(edit("k", attribute="k"), k=5) == 9
+
+
+@pytest.mark.slow
+def test_a_model_saved_after_a_reload_is_ordinary(edit, tmp_path):
+    edit(2)
+    module = tf.Module()
+    module.call = tf.function(edit(3), input_signature=[tf.TensorSpec([1])])
+    tf.saved_model.save(module, tmp_path / "model")
+    code = """
+        import sys, tensorflow as tf
+        tf.load_op_library(sys.argv[1])
+        print(tf.saved_model.load(sys.argv[2]).call([2.0]).numpy())
+    """
+    assert run_python(code, edit.library.path, tmp_path / "model").stdout == "[6.]\n"
+
+
+@pytest.mark.slow
+def test_a_hundred_reloads_while_another_thread_calls(edit):
+    op = edit(0)
+    traced = tf.function(lambda x: op(x))
+    x, seen, finished = tf.constant([1.0]), [], threading.Event()
+
+    def call():
+        while not finished.wait(0.002):
+            try:
+                seen.extend(f(x).numpy().item() for f in (op, traced))
+            except Exception as error:
+                seen.append(error)
+
+    thread = threading.Thread(target=call)
+    thread.start()
+    try:
+        for version in range(1, 101):
+            assert (edit(version)(x), traced(x)) == (version, version)
+    finally:
+        finished.set()
+        thread.join()
+    assert set(seen) <= set(range(101))
+    assert len(set(seen)) > 50
