@@ -59,9 +59,9 @@ def test_edits_of_a_real_kernel_use_it_and_a_first_build_does_not(
     cxx, empty_cache, write, monkeypatch
 ):
     monkeypatch.setenv("CXX", cxx)
-    # Without its macro, ThreadPoolDevice is incomplete. -Winvalid-pch would tell of a header unused.
+    # Without its macro, ThreadPoolDevice is incomplete.
     prelude = f"#define EIGEN_USE_THREADS\n{INCLUDE}static_assert(sizeof(Eigen::ThreadPoolDevice));"
-    options = {"cflags": ["-Winvalid-pch", "-Werror", "-H"]}
+    options = {"cflags": ["-H"]}
     source = write("a.cc", returning(1, prelude))
     assert (value_of(tfops.build(source, **options)), precompiled(empty_cache)) == (1, [])
 

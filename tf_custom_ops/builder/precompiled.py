@@ -34,11 +34,17 @@ def compile_source(plan: Plan, source: Path, cache: Cache, tools: Tools, output:
     reads = _compile_edited(plan, source, cache, tools, output, headers) if headers else None
     reads = reads or run_compiler(plan, source, tools, output)
 
-    heavy = key and any(path.endswith(f"/{HEAVY_HEADER}") for path in reads.files)
-    if key and (heavy or headers):
-        system = system_dirs(plan, source)
-        cache.write_record(key, [path for path in reads.files if heavy and path.startswith(system)])
+    library_headers = _library_headers(plan, source, reads.files)
+    if key and (library_headers or headers):
+        cache.write_record(key, library_headers)
     return reads
+
+
+def _library_headers(plan: Plan, source: Path, read: list[str]) -> list[str]:
+    """What op_kernel.h may have included, or nothing if the source does not use it."""
+    roots = [path.removesuffix(HEAVY_HEADER) for path in read if path.endswith(HEAVY_HEADER)]
+    folders = (*roots, *system_dirs(plan, source))
+    return [path for path in read if path.startswith(folders)] if roots else []
 
 
 def _history_key(plan: Plan, source: Path, cache: Cache) -> str | None:
