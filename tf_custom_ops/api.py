@@ -52,7 +52,7 @@ def load_inline(source: str, **options: Unpack[Options]) -> Library:
     """Like `load`, for the text of one C++ file. It can replace ops of an earlier `load_inline`."""
     from .builder.pipeline import build_text
 
-    return _build_and_load(functools.partial(build_text, source), {"inline"}, options)
+    return _build_and_load(functools.partial(build_text, source), {"load_inline"}, options)
 
 
 def _build_and_load(make: Callable[..., Path], origins: set[str], options: Options) -> Library:

@@ -17,6 +17,7 @@ float ParseReal(Scanner& scanner) {
       [](char c) { return IsWordCharacter(c) || c == '.' || c == '-' || c == '+'; });
   char* end;
   const float value = strtof_l(text.c_str(), &end, with_decimal_point);
+  if (*end == 'f' && end != text.c_str()) ++end;  // As in 1e-5f.
   if (text.empty() || *end || value != value) throw SyntaxError{"expected a number", start};
   if ((value == kInfinity || value == -kInfinity) && text.find("inf") == text.npos) {
     throw SyntaxError{"this number does not fit in a float", start};

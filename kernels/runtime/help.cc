@@ -39,7 +39,8 @@ std::vector<std::string> LinesOf(const std::string& text) {
 
 std::string WithDoc(const std::string& facts, const std::string& doc) {
   const std::string text = Join(LinesOf(ForDocstring(doc)), "\n");
-  return Cat(text, text.empty() || facts.empty() ? "" : " ", facts);
+  if (text.empty() || facts.empty()) return text + facts;
+  return Cat(text, IsWordCharacter(text.back()) ? ". " : " ", facts);
 }
 
 }  // namespace

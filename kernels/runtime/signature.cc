@@ -193,6 +193,13 @@ class Parser {
   void CheckBound(const Expression& expression) const {
     for (const Expression::Node& node : expression.nodes) {
       if (node.operation == Expression::Operation::kDim && !IsBound(node.value)) {
+        for (const TensorSpec& input : signature_.inputs) {
+          if (input.name != signature_.dims[node.value]) continue;
+          throw SyntaxError{Cat(input.name,
+                                " is an input, whose value cannot give a size. Make it "
+                                "an attribute, or write ? for an output's size"),
+                            node.column};
+        }
         throw SyntaxError{
             Cat(signature_.dims[node.value], " is no attribute, and no input has it as a dimension",
                 bound_.empty() ? "" : Cat(" (they have ", Join(bound_), ")")),

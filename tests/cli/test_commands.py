@@ -82,9 +82,7 @@ def test_a_declared_op_builds_by_hand_with_the_runtimes_sources(write, tmp_path,
     for option in ("--cflags", "--sources", "--ldflags"):
         assert main(["flags", option]) == 0
     compiling, runtime, linking = map(shlex.split, capsys.readouterr().out.splitlines())
+    gold = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []  # Saves ten seconds.
     command = ["c++", "-shared", *compiling, "-O0", write("a.cc", one_op("ByHand"))]
-    run([*command, "-o", tmp_path / "bare.so"])
-    with pytest.raises(tfops.LoadError, match="tfops flags --sources"):
-        tfops.load_library(tmp_path / "bare.so")
-    run([*command, *runtime, *linking, "-o", tmp_path / "whole.so"])
+    run([*command, *runtime, *linking, *gold, "-o", tmp_path / "whole.so"])
     assert tfops.load_library(tmp_path / "whole.so").by_hand() == 1

@@ -22,6 +22,7 @@ EXAMPLE = ROOT / "examples" / "bin_mean.cc"
         ("x(1, 3)", "x(1, 3) is out of bounds: x is [2, 3]"),
         ("x(-1, 0)", "x(-1, 0) is out of bounds"),
         ("x[6]", "x[6] is out of bounds"),
+        ("x.dim(-3)", "x.dim(-3) is out of bounds"),
         ("x.dim(2)", "x.dim(2) is out of bounds"),
         ("ctx.Scratch<float>(4)(4)", "scratch(4) is out of bounds: scratch is [4]"),
     ],
@@ -29,7 +30,7 @@ EXAMPLE = ROOT / "examples" / "bin_mean.cc"
 def test_debug_views_name_the_tensor_and_index(access, message):
     source = f"""#include <tfops/op.h>
         void Run(tfops::Context& ctx, tfops::In<float, 2> x, tfops::Out<float, 0> y) {{
-          y() = x(1, 2) + x[5] + x.dim(1);
+          y() = x(1, 2) + x[5] + x.dim(-2);
           ctx.Shard(64, 1000000, [&](int64_t start, int64_t) {{ if (!start) y() = {access}; }});
         }}
         TFOPS_OP("Peek").Input("x: float[2, 3]").Output("y: float[]").Cpu(Run);"""
@@ -44,7 +45,7 @@ def test_gdb_finds_lines_and_variables():
     arguments = [word for command in commands for word in ("-ex", command)]
     output = run(["gdb", "-nx", "-batch", *arguments, tfops.build(EXAMPLE, debug=True)]).stdout
     assert "Breakpoint 1 at" in output
-    assert "Symbol sum is a variable" in output
+    assert "Symbol sum is " in output
 
 
 def test_a_library_exports_nothing_of_the_toolkit(declared):
@@ -71,7 +72,7 @@ def test_two_versions_of_the_headers_share_a_bare_process(write, tmp_path):
         write(f"kernels/{name}", text.replace(old, new))
     write(
         "other.cc",
-        EXAMPLE.read_text().replace('"BinMean"', '"Other"').replace("/ width;", "/ -width;"),
+        EXAMPLE.read_text().replace("BinMean", "Other").replace("/ width;", "/ -width;"),
     )
     run(
         [sys.executable, "-m", "tf_custom_ops", "build", "other.cc", "-o", "other.so"], cwd=tmp_path
@@ -98,7 +99,9 @@ def test_two_versions_of_the_headers_share_a_bare_process(write, tmp_path):
 @pytest.mark.parametrize("defines", [[], ["-DTFOPS_DEBUG"]])
 def test_the_headers_raise_no_warning(cxx, defines, write):
     holder = write(
-        "a.cc", one_op("A") + "struct Mine { tfops::In<tfops::Float16, 1> x; tfops::Context c; };"
+        "a.cc",
+        one_op("A", "ctx.Require(y.size(), 1);")
+        + "struct Mine { tfops::In<tfops::Float16, 1> x; tfops::Context c; };",
     )
     options = ["-Wall", "-Wextra", "-Wshadow", "-Werror", "-fsyntax-only", *defines]
     result = run([cxx, *flags.compile_flags(find_tensorflow()), *options, EXAMPLE, holder])

@@ -4,6 +4,7 @@ import pydoc
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -47,6 +48,19 @@ def test_short_floats_convert_as_numpy_does(declared, dtype):
     narrow = declared.declared_narrow(x, To=dtype).numpy()
     np.testing.assert_array_equal(np.isnan(narrow.astype(np.float32)), np.isnan(x))
     np.testing.assert_array_equal(*(a.view(np.uint16)[~np.isnan(x)] for a in (narrow, expected)))
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+def test_short_floats_have_their_limits(declared, dtype):
+    info = ml_dtypes.finfo(dtype.as_numpy_dtype)
+    values, counts = declared.declared_limits(T=dtype)
+    expected = [info.min, info.max, info.tiny, info.smallest_subnormal, info.eps, 0.5, np.inf]
+    np.testing.assert_array_equal(np.float64(values), [*map(float, expected), np.nan])
+    assert counts.numpy().tolist() == [info.nmant + 1, info.maxexp, info.minexp + 1]
+
+
+def test_a_lambda_sums_integers_exactly(declared):
+    assert declared.declared_total([2**60 + 1, 2]) == 2**60 + 3
 
 
 def test_an_outputs_own_dtype_defaults_to_the_first(declared):

@@ -67,6 +67,7 @@ def solve(tmp_path_factory):
         ("ia: float[]", "a", "the name a is used twice"),
         ("oz: float[...]", "...", "no input has ..."),
         ("oz: float[nn]", "nn", "(they have n)"),
+        ("oz: float[a]", "a]", "a is an input"),
         ("oz: float[rate]", "rate", "rate is no int or bool"),
         ("oz: float[sizes]", "sizes", "write sizes[0] or len(sizes)"),
         ("oz: float[len(n)]", "n)", "len takes a list"),

@@ -83,6 +83,15 @@ def test_a_hand_written_op_reloads_with_its_shape_function(edit_by_hand):
         assert first().numpy().tolist() == [5] * length
 
 
+def test_the_order_of_dtypes_is_no_part_of_the_interface():
+    for types in ("float, double", "double, float"):
+        text = SCALE.replace("NAME", "Reordered").replace("float, double", types)
+        words = {"PARAMETERS": "", "ATTRIBUTES": "", "FACTOR": 1}
+        assert tfops.load_inline(text.replace("SIZE", "n"), defines=words).op_names == (
+            "Reordered",
+        )
+
+
 def test_a_changed_shape_is_inferred_anew(edit):
     edit(1)
     op = edit(1, size="3 * n")
@@ -180,7 +189,7 @@ def test_what_cannot_be_registered_twice_asks_for_a_restart(edit_by_hand):
 def test_another_source_cannot_take_the_name(write):
     op = tfops.load(write("a.cc", one_op("Owned"))).owned
     for load in (lambda text: tfops.load(write("b.cc", text)), tfops.load_inline):
-        with pytest.raises(tfops.LoadError, match="Owned, which is already registered"):
+        with pytest.raises(tfops.LoadError, match=r"Owned, which is already registered.*/a\.cc"):
             load(one_op("Owned", "y() = 2;"))
     assert op() == 1
 

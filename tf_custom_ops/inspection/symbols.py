@@ -71,10 +71,6 @@ def _likely_cause(symbols: list[str], tensorflow: Installation) -> str:
             f"It was built for another TensorFlow, one with Abseil {wanted[0]}. This is "
             f"TensorFlow {tensorflow.version}, with Abseil {installed}: rebuild the library."
         )
-    if any(symbol.startswith("_ZN5tfops8internal") for symbol in symbols):
-        return (
-            "They are the runtime of TFOPS_OP. Add the files that `tfops flags --sources` prints."
-        )
     return (
         "Add the source or library that defines them. If they are TensorFlow's, then "
         f"TensorFlow {tensorflow.version} does not export them, or the library was not built "

@@ -19,7 +19,7 @@ from . import tf_private
 def check_registrations(
     path: Path,
     found: Registrations,
-    owners: Mapping[str, Path],
+    owners: Mapping[str, str],
     replaced_ops: Collection[str] = (),
     replaced_kernels: Collection[str] = (),
 ) -> None:
@@ -28,14 +28,14 @@ def check_registrations(
     The last two arguments name the ops whose definitions and kernels a reload takes over.
     """
     if not found.ops and not found.kernels:
-        raise LoadError(f"{path} registers no op and no kernel. Is its REGISTER_OP compiled in?")
+        raise LoadError(f"{path} registers no op and no kernel. Is its definition compiled in?")
     for name in found.ops:
         if tf_private.op_definition(name) and name not in replaced_ops:
             raise LoadError(
                 f"{path} defines the op {name}, which is already registered by "
-                f"{owners.get(name, 'another library')}. Rename it, or restart Python. An edit "
-                "replaces an op only if tfops.load gave both versions from a source in common, "
-                "or tfops.load_inline gave both."
+                f"{owners.get(name, 'another library')}. Rename the op, or restart Python. An "
+                "edit replaces an op only if tfops.load gave both versions from a source in "
+                "common, or tfops.load_inline gave both."
             )
 
     kernels = kernels_by_op(found)

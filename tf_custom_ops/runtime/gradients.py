@@ -27,7 +27,7 @@ def resolve_op_name(op: object) -> str:
     if not tf_private.op_definition(name):
         raise Error(
             f"No op named {name!r} is registered. Load its library first, and spell the name as "
-            "REGISTER_OP does."
+            "its source does."
         )
     return name
 

@@ -42,4 +42,7 @@ def _interface(definition: Any) -> Any:
     bare.name = bare.summary = ""
     for part in (bare, *bare.input_arg, *bare.output_arg, *bare.attr):
         part.description = ""
+    for attr in bare.attr:
+        attr.allowed_values.list.type.sort()
+        attr.allowed_values.list.s.sort()
     return bare

@@ -33,6 +33,9 @@ class _Loaded:
     ops_with_kernels: list[str]
     kernels: dict[str, list[Any]]  # By registered name.
 
+    def describe(self) -> str:
+        return f"{self.library.path}" + (f" (from {min(self.origins)})" if self.origins else "")
+
 
 _lock = threading.Lock()
 _loaded: list[_Loaded] = []
@@ -81,7 +84,7 @@ def _load_new(
         if entry.origins.intersection(origins)
         and touched.intersection(entry.ops + entry.ops_with_kernels)
     ]
-    owners = {op: entry.library.path for entry in _loaded for op in entry.ops}
+    owners = {op: entry.describe() for entry in _loaded for op in entry.ops}
     if not (earlier and build_reloader):
         library = _load_plainly(path, found, owners)
         return _Loaded(library, digest, set(), found.ops, with_kernels, kernels)
@@ -99,7 +102,7 @@ def _load_new(
     return _Loaded(library, digest, set(), found.ops, with_kernels, kernels)
 
 
-def _load_plainly(path: Path, found: Registrations, owners: dict[str, Path]) -> Library:
+def _load_plainly(path: Path, found: Registrations, owners: dict[str, str]) -> Library:
     same_path = [entry for entry in _loaded if entry.library.path == path]
     if not _is_open(path):
         check_registrations(path, found, owners)
@@ -126,7 +129,7 @@ def _load_plainly(path: Path, found: Registrations, owners: dict[str, Path]) -> 
     if missing := set(found.ops) - set(map(tf_private.op_name_of, wrappers.values())):
         raise LoadError(
             f"TensorFlow made no Python function for {', '.join(sorted(missing))} in {path}. "
-            "Was the library loaded before, under another path?"
+            "Is the name a Python keyword, or was the library loaded before, under another path?"
         )
     return Library(path, found.ops, wrappers)
 
@@ -138,7 +141,8 @@ def _warn_of_temporary_names(entry: _Loaded) -> None:
                 f"The inputs, outputs, dtypes or attributes of {declared} have changed, so in this "
                 f"process it is registered as {name}. Its Python name is the same. A model saved "
                 "with it would not load anywhere else: restart Python before saving. Functions "
-                "traced before the change keep the version that they were traced with.",
+                "traced before the change keep their version, as a Keras model does until you "
+                "compile it again.",
                 stacklevel=5,
             )
 

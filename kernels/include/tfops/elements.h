@@ -4,6 +4,7 @@
 #define TFOPS_ELEMENTS_H_
 
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "internal/attributes.h"
@@ -25,6 +26,8 @@ TFOPS_INLINE uint32_t DropBits(uint32_t bits, int dropped) {
 
 // No step makes a subnormal float, which TensorFlow's threads would read as zero.
 struct IeeeHalfFormat {
+  static constexpr int kFractionBits = 10;
+
   static TFOPS_INLINE float Widen(uint32_t bits) {
     const uint32_t magnitude = bits & 0x7fff;
     const uint32_t wide = magnitude < 0x400    ? SameBits<uint32_t>(magnitude * 0x1p-24f)
@@ -43,6 +46,8 @@ struct IeeeHalfFormat {
 };
 
 struct BrainFloatFormat {
+  static constexpr int kFractionBits = 7;
+
   static TFOPS_INLINE float Widen(uint32_t bits) { return SameBits<float>(bits << 16); }
 
   static TFOPS_INLINE uint16_t Narrow(uint32_t bits) {
@@ -74,10 +79,45 @@ struct __attribute__((may_alias)) ShortFloat {
 using Float16 = internal::ShortFloat<internal::IeeeHalfFormat>;
 using BFloat16 = internal::ShortFloat<internal::BrainFloatFormat>;
 
-// The type in which to do arithmetic on the floating type T. Keep sums in it.
+// The type in which to do arithmetic on T: float for those two, and otherwise T itself.
 template <class T>
-using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
+using Wide =
+    std::conditional_t<std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>, float, T>;
 
 }  // namespace tfops
+
+// Without this, every limit would silently be zero.
+template <class Format>
+struct std::numeric_limits<tfops::internal::ShortFloat<Format>> : std::numeric_limits<float> {
+  using T = tfops::internal::ShortFloat<Format>;
+
+  static constexpr bool is_iec559 = false;
+  static constexpr int digits = Format::kFractionBits + 1;
+  static constexpr int digits10 = (digits - 1) * 3 / 10, max_digits10 = 2 + digits * 3 / 10;
+  static constexpr int max_exponent = 1 << (14 - Format::kFractionBits);
+  static constexpr int min_exponent = 3 - max_exponent;
+  static constexpr int max_exponent10 = max_exponent * 3 / 10;
+  static constexpr int min_exponent10 = (min_exponent - 1) * 3 / 10;
+
+  static TFOPS_INLINE constexpr T denorm_min() { return WithBits(1); }
+  static TFOPS_INLINE constexpr T min() { return WithBits(kUnit); }
+  static TFOPS_INLINE constexpr T max() { return WithBits(kInfinity - 1); }
+  static TFOPS_INLINE constexpr T lowest() { return WithBits(0x8000 | (kInfinity - 1)); }
+  static TFOPS_INLINE constexpr T epsilon() { return WithBits((max_exponent - digits) * kUnit); }
+  static TFOPS_INLINE constexpr T round_error() { return WithBits((max_exponent - 2) * kUnit); }
+  static TFOPS_INLINE constexpr T infinity() { return WithBits(kInfinity); }
+  static TFOPS_INLINE constexpr T quiet_NaN() { return WithBits(kInfinity | kUnit / 2); }
+  static TFOPS_INLINE constexpr T signaling_NaN() { return WithBits(kInfinity | kUnit / 4); }
+
+ private:
+  static constexpr int kUnit = 1 << Format::kFractionBits;  // Of the exponent.
+  static constexpr int kInfinity = 0x8000 - kUnit;
+
+  static TFOPS_INLINE constexpr T WithBits(int bits) {
+    T value = {};
+    value.bits = bits;
+    return value;
+  }
+};
 
 #endif  // TFOPS_ELEMENTS_H_

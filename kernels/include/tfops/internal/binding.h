@@ -92,6 +92,18 @@ void AddKernels(Declaration* op, Result (*function)(First, Parameters...)) {
             sizeof...(Parameters));
 }
 
+template <class Result, class First, class... Parameters>
+void AddKernels(Declaration*, Result (*)(First, Parameters...) noexcept) {
+  static_assert(!std::is_same_v<First, First>,
+                "a failed check is an exception, so a kernel function cannot be noexcept");
+}
+
+// A lambda with no captures.
+template <class Lambda, class = decltype(&Lambda::operator())>
+void AddKernels(Declaration* op, Lambda lambda) {
+  AddKernels(op, +lambda);
+}
+
 // What TFOPS_TYPES makes: `instantiate` takes a null T*, and returns the function for T.
 template <class Instantiate, class... Types>
 struct ForTypes {

@@ -16,6 +16,8 @@ template <class Function>
 TFOPS_HIDDEN void RunBlock(const void* function, int64_t start, int64_t limit) {
   static_assert(std::is_invocable_v<const Function&, int64_t, int64_t>,
                 "Shard takes a function of (int64_t start, int64_t limit) that is not mutable");
+  static_assert(!std::is_nothrow_invocable_v<const Function&, int64_t, int64_t>,
+                "a failed check is an exception, so a block cannot be noexcept");
   (*static_cast<const Function*>(function))(start, limit);
 }
 

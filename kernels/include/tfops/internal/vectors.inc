@@ -15,7 +15,7 @@ using Vector = typename VectorOf<T, N>::Type;
 
 // Integer lanes as wide as those of Wide<T>, so that one mask selects in both.
 template <class T>
-using LaneInt = std::conditional_t<std::is_same_v<T, double>, int64_t, int32_t>;
+using LaneInt = std::conditional_t<sizeof(Wide<T>) == 8, int64_t, int32_t>;
 
 template <class To, class From>
 TFOPS_INLINE To BitCast(From from) {

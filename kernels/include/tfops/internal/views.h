@@ -11,6 +11,9 @@
 
 namespace tfops {
 
+template <class T, int Rank>
+class Scratch;
+
 // Row-major elements that something else owns. Cheap to copy.
 // With TFOPS_DEBUG defined, as debug=True does, an index out of bounds fails the op.
 template <class T, int Rank>
@@ -22,14 +25,20 @@ class View {
     for (int axis = 0; axis < Rank; ++axis) dims_[axis] = dims[axis];
   }
 
+  TFOPS_INLINE View(const View&) = default;
+  void operator=(const View&) = delete;  // It would copy no element. Use std::copy, or y() = value.
+  template <class U>
+  View(Scratch<U, Rank>&&) = delete;  // The memory would be freed at once. Keep it in an `auto`.
+
   TFOPS_INLINE operator View<const T, Rank>() const { return {name_, data_, dims_}; }
 
+  // The last axis is also -1.
   TFOPS_INLINE int64_t dim(int axis) const {
 #ifdef TFOPS_DEBUG
     const int64_t index = axis;
-    if (axis < 0 || axis >= Rank) internal::FailBounds(name_, dims_, Rank, ".dim()", &index, 1);
+    if (axis < -Rank || axis >= Rank) internal::FailBounds(name_, dims_, Rank, ".dim()", &index, 1);
 #endif
-    return dims_[axis];
+    return dims_[axis < 0 ? axis + Rank : axis];
   }
 
   TFOPS_INLINE int64_t size() const {
