@@ -18,7 +18,7 @@ import tf_custom_ops as tfops
 _OPS = Path(__file__).with_name("ops")
 _EXAMPLE = Path(__file__).parent.parent / "examples" / "bin_mean.cc"
 _UNITS = [10**power for power in range(1, 8)]
-# A step is about 2 ns. Those of a few thousand put small totals near where threads start to pay.
+# A step takes 1 to 2 ns. The close spacing puts some cases near where threads start to pay.
 _STEPS = [1, 10, 30, 100, 300, 1000, 3000, 10_000, 1_000_000]
 _MOST_STEPS_IN_ALL = 10**8
 _FIXED_COSTS = [0, *(factor * 10**power for power in range(7) for factor in (1, 3))]
