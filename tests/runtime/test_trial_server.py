@@ -1,6 +1,7 @@
 """The process that waits between trials."""
 
 import os
+import uuid
 
 import psutil
 import pytest
@@ -16,11 +17,14 @@ def servers():
     return [child for child in children if "trial_child.py" in " ".join(child.cmdline())]
 
 
+def never_built(name):
+    return f"{one_op(name)}// {uuid.uuid4()}"
+
+
 @pytest.fixture
 def build_anew(write):
     def build(name, prelude=""):
-        # The folder's name is in the library, so no earlier run has tried it.
-        return tfops.load(write(f"{name}.cc", f"{prelude}\n{one_op(name)}")).op_names
+        return tfops.load(write(f"{name}.cc", f"{prelude}\n{never_built(name)}")).op_names
 
     return build
 
@@ -59,7 +63,7 @@ def test_it_ends_with_its_parent_and_is_not_shared_with_a_fork(write, ending):
         print(*(c.pid for c in psutil.Process().children() if c.status() != "zombie"), flush=True)
         {ending}
     """
-    sources = [write(f"{name}.cc", one_op(name)) for name in "AB"]
+    sources = [write(f"{name}.cc", never_built(name)) for name in "AB"]
     (server,) = run_python(code, *sources, check=False).stdout.split()
 
     def ended():
