@@ -63,15 +63,9 @@ def _lost(path: str) -> bool:
 def system_dirs(plan: Plan, source: Path) -> tuple[str, ...]:
     headers = plan.tensorflow.include_dir
     compiler_prefix = Path(os.path.realpath(plan.compiler.command[0])).parent.parent
-    folders = [
-        headers,
-        os.path.realpath(headers),
-        str(HEADERS),
-        "/usr/include",
-        "/usr/lib",
-        "/usr/bin",
-    ]
-    folders += ["/bin", "/lib", str(compiler_prefix / "lib"), str(compiler_prefix / "bin")]
+    folders = [headers, os.path.realpath(headers), str(HEADERS)]
+    folders += ["/usr/include", "/usr/lib", "/usr/bin", "/bin", "/lib"]
+    folders += [str(compiler_prefix / "lib"), str(compiler_prefix / "bin")]
     return tuple(f"{folder}/" for folder in folders if not source.is_relative_to(folder))
 
 

@@ -18,7 +18,8 @@ from . import tf_private
 
 def check_registrations(
     path: Path,
-    found: Registrations,
+    ops: list[str],
+    kernels: Mapping[str, list[Any]],
     owners: Mapping[str, str],
     replaced_ops: Collection[str] = (),
     replaced_kernels: Collection[str] = (),
@@ -27,9 +28,9 @@ def check_registrations(
 
     The last two arguments name the ops whose definitions and kernels a reload takes over.
     """
-    if not found.ops and not found.kernels:
+    if not ops and not kernels:
         raise LoadError(f"{path} registers no op and no kernel. Is its definition compiled in?")
-    for name in found.ops:
+    for name in ops:
         if tf_private.op_definition(name) and name not in replaced_ops:
             raise LoadError(
                 f"{path} defines the op {name}, which is already registered by "
@@ -38,10 +39,9 @@ def check_registrations(
                 "common, or tfops.load_inline gave both."
             )
 
-    kernels = kernels_by_op(found)
     for name, added in kernels.items():
         # A new op has no working kernel to break, and the first look-up takes 20 ms.
-        unopposed = name in found.ops or name in replaced_kernels
+        unopposed = name in ops or name in replaced_kernels
         registered = [] if unopposed else tf_private.registered_kernels(name)
         for kernel, existing in itertools.product(added, registered):
             if _compete(kernel, existing):
@@ -53,7 +53,7 @@ def check_registrations(
             if _compete(kernel, other):
                 described = describe_kernel(kernel)
                 _warn(f"{path} has more than one {described}; calls that need it will fail")
-    _check_pairing(path, found.ops, list(kernels))
+    _check_pairing(path, ops, list(kernels))
 
 
 def kernels_by_op(found: Registrations) -> dict[str, list[Any]]:
