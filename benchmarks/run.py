@@ -11,7 +11,7 @@ import edit_speed
 import kernel_speed
 import memory
 
-from tf_custom_ops.builtin import build_builtin
+from tf_custom_ops.builtin import builtin_recipe
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if arguments.only in (None, "kernels", "memory"):
-        build_builtin({})
+        builtin_recipe({}).build()
     if arguments.only in (None, "kernels"):
         kernel_speed.run(arguments.peers)
     if arguments.only in (None, "memory"):

@@ -1,4 +1,4 @@
-"""Build, load and differentiate C++ ops for TensorFlow.
+"""Build, load, differentiate and check C++ ops for TensorFlow.
 
 Importing this package neither imports TensorFlow nor compiles anything.
 """
@@ -8,18 +8,23 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .api import build, gradient, load, load_inline, load_library
-from .errors import BuildError, Error, LoadError
+from .api import build, check, check_gradient, gradient, load, load_inline, load_library
+from .checks.report import Report
+from .errors import BuildError, CheckError, Error, LoadError
 from .runtime.library import Library
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BuildError",
+    "CheckError",
     "Error",
     "Library",
     "LoadError",
+    "Report",
     "build",
+    "check",
+    "check_gradient",
     "gradient",
     "load",
     "load_inline",

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from .errors import BuildError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from .builder.options import Options
     from .builder.sources import Sources
+    from .checks.report import Report
     from .files import StrPath
     from .runtime.library import Library
 
@@ -40,27 +41,19 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
         BuildError: The sources do not compile or link.
         LoadError: The library cannot be loaded, for instance because an op's name is taken.
     """
-    from .builder.pipeline import build_files
     from .builder.sources import find_sources
+    from .recipes import Recipe
 
-    files = find_sources(sources)
-    origins = {os.path.realpath(file) for file in files}
-    return _build_and_load(functools.partial(build_files, files), origins, options)
+    return Recipe.of(find_sources(sources), options).load()
 
 
 def load_inline(source: str, **options: Unpack[Options]) -> Library:
     """Like `load`, for the text of one C++ file. It can replace ops of an earlier `load_inline`."""
-    from .builder.pipeline import build_text
+    from .recipes import Recipe
 
-    return _build_and_load(functools.partial(build_text, source), {"load_inline"}, options)
-
-
-def _build_and_load(make: Callable[..., Path], origins: set[str], options: Options) -> Library:
-    from .builtin import build_reloader
-    from .runtime import loader
-
-    path = make(options, purpose="reload" if loader.has_loaded(origins) else "load")
-    return loader.load_library(path, origins, functools.partial(build_reloader, options))
+    if not isinstance(source, str):
+        raise BuildError(f"load_inline takes C++ source as a string, not {type(source).__name__}")
+    return Recipe.of(source, options).load()
 
 
 def build(sources: Sources, output: StrPath | None = None, **options: Unpack[Options]) -> Path:
@@ -104,3 +97,63 @@ def gradient(op: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
         return function
 
     return decorator
+
+
+def check(
+    op: Callable[..., Any],
+    /,
+    *inputs: Any,
+    reference: Callable[..., Any] | None = None,
+    checks: str | Iterable[str] | None = None,
+    skip: str | Iterable[str] | None = None,
+    sanitize: bool | None = None,
+    seed: int | None = None,
+    timeout: float | None = None,
+    memory_limit: int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **attrs: Any,
+) -> Report:
+    """Looks for bugs in an op, from one sample call. It runs in child processes, which may crash.
+
+    Args:
+        op: An op's function, such as `lib.bin_mean`, or a Python function that calls ops.
+        inputs: The sample's positional arguments. A few dozen elements are enough.
+        reference: A function in NumPy or TensorFlow that should give the same results.
+        checks: The names of the checks to run. By default "gradient", "reference", "shapes",
+            "dtypes", "sharding", "memory", "repeatability", "modes" and "bad input".
+        skip: The names of checks to leave out.
+        sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
+            too, and report the source line of what they find.
+        seed: For the random directions, splits and weights. By default 0.
+        timeout: The seconds after which one call of the op counts as a hang. By default 10.
+        memory_limit: The bytes that a child process may add. By default 4 GiB, or half of what
+            is available.
+        rtol: The relative tolerance for the reference's values. By default it suits the dtype.
+        atol: The absolute one.
+        attrs: The sample's keyword arguments.
+
+    Returns:
+        The report, which prints as a table.
+
+    Raises:
+        CheckError: A check failed. Its `report` has the findings.
+    """
+    from .checks import driver
+
+    options = {"reference": reference, "checks": checks, "skip": skip, "sanitize": sanitize}
+    limits = {"timeout": timeout, "memory_limit": memory_limit, "rtol": rtol, "atol": atol}
+    return driver.check(op, inputs, attrs, {**options, "seed": seed, **limits})
+
+
+def check_gradient(
+    op: Callable[..., Any], /, *inputs: Any, seed: int | None = None, **attrs: Any
+) -> Report:
+    """The gradient check of `check` alone. It is quick, and runs in this process.
+
+    Raises:
+        CheckError: The gradient is wrong or missing, or could not be checked.
+    """
+    from .checks import driver
+
+    return driver.check_gradient(op, inputs, attrs, seed)

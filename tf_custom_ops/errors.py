@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .checks.report import Report
+
 
 class Error(Exception):
     """Base of every error that the toolkit raises."""
@@ -21,3 +26,18 @@ class BuildError(Error):
 
 class LoadError(Error):
     """A library cannot be loaded into this process."""
+
+
+class CheckError(Error):
+    """A check found a fault.
+
+    Attributes:
+        report: All that the checks found. The message is its text.
+    """
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(f"\n{report}")
+        self.report = report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CheckError, (self.report,)

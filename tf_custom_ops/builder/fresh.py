@@ -35,11 +35,13 @@ class _Step(NamedTuple):
 
 
 def build_fresh(plan: Plan, key: str, cache: Cache, options: Options, purpose: Purpose) -> Pin:
+    if purpose == "preload":
+        return _build_plain(plan, key, cache)
     jobs = job_count(options.get("jobs"))
     with (
         cache.work_folder() as folder,
         Trial(plan.tensorflow, plan.library_dirs()) as trial,
-        progress_bar(plan.name, 1, options.get("progress")) as bar,
+        progress_bar(f"building {plan.name}", 1, options.get("progress")) as bar,
     ):
         tools = Tools(folder, lambda text: bar.set_postfix_str(text, refresh=False))
         shared = support_plan(plan)
@@ -58,8 +60,24 @@ def build_fresh(plan: Plan, key: str, cache: Cache, options: Options, purpose: P
         finally:
             tools.stop()
         _try_out(plan, output, trial, cache, purpose)
-        library = cache.put(LIBRARIES, f"{plan.name}.so", output.read_bytes())
         bar.update()
+        return _store(plan, key, cache, output, parts)
+
+
+def _build_plain(plan: Plan, key: str, cache: Cache) -> Pin:
+    with cache.work_folder() as folder:
+        tools, output = Tools(folder, lambda _: None), folder / "library.so"
+        steps = _steps([(plan, source) for source in plan.sources], folder)
+        try:
+            parts = [make_object(plan, step.source, cache, tools, step.output) for step in steps]
+            parts.append(link(plan, [step.output for step in steps], tools, output, is_op=False))
+        finally:
+            tools.stop()
+        return _store(plan, key, cache, output, parts)
+
+
+def _store(plan: Plan, key: str, cache: Cache, output: Path, parts: list[Inputs]) -> Pin:
+    library = cache.put(LIBRARIES, f"{plan.name}.so", output.read_bytes())
     if inputs := merge(parts):
         Result(library, inputs).save(cache, key)
     return library

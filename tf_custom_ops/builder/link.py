@@ -22,7 +22,7 @@ _FORBIDS_UNDEFINED = re.compile(r"--no-undefined\b(?!-)|-z[, ]?defs")
 logger = logging.getLogger(__name__)
 
 
-def link(plan: Plan, objects: list[Path], tools: Tools, output: Path) -> Inputs:
+def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: bool = True) -> Inputs:
     given = [*plan.cflags, *plan.ldflags]  # -fsanitize, -flto and -pthread belong to both steps.
     command: list[StrPath] = [
         *plan.compiler.command,
@@ -31,8 +31,7 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path) -> Inputs:
         *objects,
         f"-L{tools.work_folder}",
         *given,
-        *support.LINK_FLAGS,
-        *flags.link_flags(plan.tensorflow),
+        *([*support.LINK_FLAGS, *flags.link_flags(plan.tensorflow)] if is_op else []),
         "-Wl,--trace",
     ]
     if not _FORBIDS_UNDEFINED.search(" ".join(given)):

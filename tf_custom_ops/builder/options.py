@@ -13,8 +13,9 @@ from ..toolchain import machine
 from ..toolchain.compiler import split_flags
 from .sources import Sources
 
-# What happens to a library once it is built.
-Purpose = Literal["build", "load", "reload"]
+# What happens to a library once it is built. One to preload is no op library: it comes before
+# TensorFlow, and is not linked to it.
+Purpose = Literal["build", "load", "reload", "preload"]
 
 
 class Options(TypedDict, total=False):

@@ -40,8 +40,6 @@ def build_files(
 
 
 def build_text(text: str, options: Options, purpose: Purpose = "build") -> Path:
-    if not isinstance(text, str):
-        raise BuildError(f"load_inline takes C++ source as a string, not {type(text).__name__}")
     with _reporting_os_errors() as cache:
         source = cache.put(SOURCES, "inline.cc", text.encode(errors="replace"))
         return _hand_out(_library("inline", [source.path], options, cache, purpose))

@@ -10,14 +10,14 @@ from tqdm import tqdm
 _QUIET_SECONDS = 1.5  # A quick edit leaves no bar behind.
 
 
-def progress_bar(name: str, steps: int, wanted: bool | None) -> Any:
+def progress_bar(activity: str, steps: int, wanted: bool | None) -> Any:
     """With `wanted` None, it shows where a person is watching: a terminal or a notebook."""
     delay = 0 if wanted else _QUIET_SECONDS
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return tqdm(
         total=steps,
-        desc=f"tfops: building {name}",
+        desc=f"tfops: {activity}",
         bar_format="{desc} {bar:20} {n}/{total} [{elapsed}{postfix}]",
         delay=delay,
         disable=not wanted or sys.stderr is None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ..api import build
-from ..builtin import build_builtin
+from ..builtin import builtin_recipe
 from ..errors import Error
 from .build_options import add_build_options, read_build_options
 
@@ -23,6 +23,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("tfops build takes either sources or --builtin")
     options = read_build_options(arguments)
     if arguments.builtin:
-        print(build_builtin(options, arguments.output))
+        print(builtin_recipe(options).build(output=arguments.output))
     else:
         print(build(arguments.sources, arguments.output, **options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
 
@@ -35,6 +36,15 @@ def check_file(path: Path, tensorflow: Installation) -> None:
             f"{path} was built for TensorFlow {_describe(stamp)}, and this is TensorFlow "
             f"{_describe(tensorflow.stamp)}. A library fits one TensorFlow only: rebuild it."
         )
+
+
+def calls_tensorflow(path: Path) -> bool:
+    try:
+        with open(path, "rb") as file:
+            names = ELFFile(file).get_section_by_name(".dynstr")
+            return bool(names and re.search(rb"N10tensorflow|TF_RegisterOp", names.data()))
+    except (ELFError, ValueError, OverflowError):
+        return False
 
 
 def _read_stamp(library: ELFFile) -> str | None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import threading
 
-from ..builtin import build_builtin
+from ..builtin import builtin_recipe
 from ..runtime import gradients
 from ..runtime.library import Library
-from ..runtime.loader import load_library
 from . import pooling_gradients
 
 _lock = threading.Lock()
@@ -22,7 +21,7 @@ def load() -> Library:
     global _library
     with _lock:
         if _library is None:
-            library = load_library(build_builtin({}))
+            library = builtin_recipe({}).load()
             for name, function in pooling_gradients.for_library(library).items():
                 gradients.register(name, function)
             _library = library

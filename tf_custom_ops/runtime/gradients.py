@@ -57,8 +57,20 @@ def inherit(op_name: str, earlier_name: str) -> None:
             register(op_name, function or (lambda op, *_: [None] * len(op.inputs)))
 
 
+def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
+    """By op name, in the form that TensorFlow calls. None stands for `tf.no_gradient`."""
+    with _lock:
+        ours = {name: functools.partial(_apply, function) for name, function in _gradients.items()}
+    return {**tf_private.gradients_from_outside(), **ours}
+
+
 def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
-    result = _gradients[op_name](op, *output_gradients)
+    return _apply(_gradients[op_name], op, *output_gradients)
+
+
+def _apply(function: Callable[..., Any], op: Any, *output_gradients: Any) -> list[Any]:
+    op_name = op.type
+    result = function(op, *output_gradients)
     if isinstance(result, Mapping):
         return _in_input_order(op_name, op, result)
     gradients = _as_list(result)

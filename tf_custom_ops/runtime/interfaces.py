@@ -23,6 +23,10 @@ def current_name(declared_name: str) -> str:
     return _current_names.get(declared_name, declared_name)
 
 
+def declared_name(name: str) -> str:
+    return re.sub(r"^Reloaded\d+>", "", name)
+
+
 def set_current_name(declared_name: str, name: str) -> None:
     _current_names[declared_name] = name
 

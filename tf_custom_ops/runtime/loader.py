@@ -25,30 +25,39 @@ from .wrappers import BAD_DOC_ADVICE, wrappers_in
 
 
 @dataclass
-class _Loaded:
+class Loaded:
     library: Library
-    digest: str | None  # None once a reload has replaced any of it.
+    digest: str
     origins: set[str]  # The sources that it came from, if they are known.
     ops: list[str]  # By the names in its source, like the next.
     ops_with_kernels: list[str]
     kernels: dict[str, list[Any]]  # By registered name.
+    is_replaced: bool = False  # By a reload, in any part.
+    recipe: Any = None  # How it was built, if that is known. Only the caller reads it.
 
     def describe(self) -> str:
         return f"{self.library.path}" + (f" (from {min(self.origins)})" if self.origins else "")
 
 
 _lock = threading.Lock()
-_loaded: list[_Loaded] = []
+_loaded: list[Loaded] = []
 
 
 def has_loaded(origins: Collection[str]) -> bool:
     return any(entry.origins.intersection(origins) for entry in _loaded)
 
 
+def loaded() -> list[Loaded]:
+    """In the order of loading."""
+    with _lock:
+        return list(_loaded)
+
+
 def load_library(
     location: StrPath,
     origins: Collection[str] = (),
     build_reloader: Callable[[], Path] | None = None,
+    recipe: Any = None,
 ) -> Library:
     """With `build_reloader`, it may replace what a library from one of `origins` registered."""
     path = Path(location).absolute()
@@ -60,12 +69,13 @@ def load_library(
             digest = digest_file(path)
         except OSError as error:
             raise LoadError(f"Cannot read {path}: {error.strerror}") from error
-        entry = next((entry for entry in _loaded if entry.digest == digest), None)
+        entry = next((e for e in _loaded if e.digest == digest and not e.is_replaced), None)
         is_new = entry is None
         if entry is None:
             entry = _load_new(path, digest, origins, build_reloader)
             _loaded.append(entry)
         entry.origins.update(origins)
+        entry.recipe = recipe or entry.recipe
     if is_new:
         _warn_of_temporary_names(entry)
     return entry.library
@@ -73,7 +83,7 @@ def load_library(
 
 def _load_new(
     path: Path, digest: str, origins: Collection[str], build_reloader: Callable[[], Path] | None
-) -> _Loaded:
+) -> Loaded:
     found = inspect_library(path, digest, find_tensorflow())
     kernels = kernels_by_op(found)
     with_kernels = list(kernels)
@@ -87,7 +97,7 @@ def _load_new(
     owners = {op: entry.describe() for entry in _loaded for op in entry.ops}
     if not (earlier and build_reloader):
         library = _load_plainly(path, found.ops, kernels, owners)
-        return _Loaded(library, digest, set(), found.ops, with_kernels, kernels)
+        return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
 
     from .reloading import reload_library  # A first load has no use for it.
 
@@ -98,8 +108,8 @@ def _load_new(
     uncovered = {name: listed for entry in earlier for name, listed in entry.kernels.items()}
     library, kernels = reload_library(path, found, uncovered, _is_open(path), build_reloader)
     for entry in earlier:
-        entry.digest = None
-    return _Loaded(library, digest, set(), found.ops, with_kernels, kernels)
+        entry.is_replaced = True
+    return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
 
 
 def _load_plainly(
@@ -108,7 +118,7 @@ def _load_plainly(
     same_path = [entry for entry in _loaded if entry.library.path == path]
     if not _is_open(path):
         check_registrations(path, ops, kernels, owners)
-    elif same_path and all(entry.digest is None for entry in same_path):
+    elif same_path and all(entry.is_replaced for entry in same_path):
         raise LoadError(f"A reload has replaced {path}. To go back to it, call tfops.load.")
     elif same_path or not _is_mapped(path):
         raise LoadError(
@@ -136,7 +146,7 @@ def _load_plainly(
     return Library(path, ops, wrappers)
 
 
-def _warn_of_temporary_names(entry: _Loaded) -> None:
+def _warn_of_temporary_names(entry: Loaded) -> None:
     for declared, name in zip(entry.ops, entry.library.op_names):
         if name != declared:
             warnings.warn(

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
-from tensorflow.python.eager import context, forwardprop, record
-from tensorflow.python.framework import _pywrap_python_op_gen, kernels, op_def_registry, ops
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.eager import context, core, execute, forwardprop, record
+from tensorflow.python.framework import (
+    _pywrap_python_op_gen,
+    kernels,
+    op_def_library,
+    op_def_registry,
+    ops,
+)
 
 from ..files import digest_bytes
 
@@ -19,6 +28,15 @@ from ..files import digest_bytes
 def op_definition(name: str) -> Any:
     """The registered OpDef, or None."""
     return op_def_registry.get(name)
+
+
+def op_names() -> set[str]:
+    buffer = pywrap_tf_session.TF_GetAllOpList()
+    try:
+        listed = op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(buffer))
+    finally:
+        pywrap_tf_session.TF_DeleteBuffer(buffer)
+    return {op.name for op in listed.op}
 
 
 def registered_kernels(op_name: str) -> list[Any]:
@@ -58,6 +76,38 @@ def registered_gradient(op_name: str) -> Callable[..., Any] | None:
     return function
 
 
+def gradients_from_outside() -> dict[str, Callable[..., Any] | None]:
+    """Those that TensorFlow's own modules did not register, and every `tf.no_gradient`."""
+    registered = {name: registered_gradient(name) for name in list(ops._gradient_registry.list())}
+    return {
+        name: function
+        for name, function in registered.items()
+        if not str(getattr(function, "__module__", "")).startswith("tensorflow.")
+    }
+
+
+def override_gradients(look_up: Callable[[str], Callable[..., Any] | None]) -> None:
+    """`look_up` is asked before the registry, and raises KeyError to leave an op to it."""
+    original = ops._gradient_registry.lookup
+
+    class Overridden(type(ops._gradient_registry)):  # type: ignore[misc]
+        __slots__ = ()
+
+        def lookup(self, name: str | bytes) -> Any:
+            with contextlib.suppress(KeyError):
+                return look_up(name.decode() if isinstance(name, bytes) else name)
+            return original(name)
+
+    ops._gradient_registry.__class__ = Overridden
+
+
+def is_from_op_library(value: object) -> bool:
+    """Whether it is a module that `tf.load_op_library` made, or a function of one."""
+    if inspect.isfunction(value):
+        return "_IS_TENSORFLOW_PLUGIN" in getattr(inspect.unwrap(value), "__globals__", {})
+    return isinstance(value, ModuleType) and "_IS_TENSORFLOW_PLUGIN" in vars(value)
+
+
 def op_name_of(wrapper: object) -> str | None:
     """The op behind one of TensorFlow's generated functions, which has its name as a constant."""
     if not inspect.isfunction(wrapper):
@@ -66,6 +116,12 @@ def op_name_of(wrapper: object) -> str | None:
     texts = [constant for constant in code.co_consts if isinstance(constant, str)]
     alike = [text for text in texts if _letters(text) == _letters(code.co_name)]
     return next(filter(op_definition, alike), None)
+
+
+def is_raw_op(wrapper: Any) -> bool:
+    """Whether a generated function is the `tf.raw_ops` form, which takes only keywords."""
+    name = str(op_name_of(wrapper)).replace(">", "_")
+    return inspect.unwrap(wrapper).__globals__.get(name) is wrapper
 
 
 def _letters(name: str) -> str:
@@ -90,3 +146,47 @@ def call_with_gradient(
 def forget_forward_mode_traces() -> None:
     """Forward mode traces each op's gradient once, and would go on using a replaced one."""
     forwardprop._jvp_function_cache.clear()
+
+
+def run_op(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], outputs: int) -> list[Any]:
+    """Eagerly, and seen by gradient tapes. `attrs` includes those that the inputs imply."""
+    flat = tuple(item for pair in attrs.items() for item in pair)
+    results = execute.execute(name.encode(), outputs, list(inputs), flat, context.context())
+    if execute.must_record_gradient():
+        execute.record_gradient(name, list(inputs), flat, results)
+    return list(results)
+
+
+def add_op_to_graph(name: str, arguments: Mapping[str, Any]) -> list[Any]:
+    _, _, _, outputs = op_def_library._apply_op_helper(name, **arguments)
+    return list(outputs)
+
+
+def intercept_ops(wanted: Callable[[str], bool], around: Callable[..., Any]) -> None:
+    """From now on, wanted eager ops run as `around(run, name, inputs, attrs, output count)`."""
+    run_quickly, run_slowly = pywrap_tfe.TFE_Py_FastPathExecute, execute.execute
+
+    # The fast path works out attributes in C++. Generated functions do so in Python if it declines.
+    def decline(eager_context: Any, name: str, *arguments: Any) -> Any:
+        if wanted(name):
+            raise core._FallbackException
+        return run_quickly(eager_context, name, *arguments)
+
+    def run(
+        op_name: Any, num_outputs: int, inputs: Any, attrs: Any, ctx: Any, name: Any = None
+    ) -> Any:
+        def proceed() -> Any:
+            return run_slowly(op_name, num_outputs, inputs, attrs, ctx, name)
+
+        text = op_name.decode() if isinstance(op_name, bytes) else op_name
+        if not wanted(text):
+            return proceed()
+        by_name = dict(zip(attrs[::2], attrs[1::2])) if attrs else {}
+        return around(proceed, text, inputs, by_name, num_outputs)
+
+    pywrap_tfe.TFE_Py_FastPathExecute, execute.execute = decline, run
+
+
+def address_of(tensor: Any) -> int:
+    """Of the data of an eager tensor that is no scalar."""
+    return int(tensor._numpy().ctypes.data)

@@ -26,8 +26,12 @@ _CLANG_PRECOMPILE_FLAGS = ["-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-t
 class Compiler:
     command: list[str]
     own_flags: list[str]  # For this family of compilers only.
-    precompile_flags: list[str]
+    is_clang: bool
     fingerprint: str
+
+    @property
+    def precompile_flags(self) -> list[str]:
+        return _CLANG_PRECOMPILE_FLAGS if self.is_clang else []
 
 
 def split_flags(text: str, origin: str) -> list[str]:
@@ -65,7 +69,7 @@ def find_compiler() -> Compiler:
     return Compiler(
         command=command,
         own_flags=next((f for mark, f in _OWN_FLAGS.items() if mark in version.stdout), []),
-        precompile_flags=_CLANG_PRECOMPILE_FLAGS if "clang version" in version.stdout else [],
+        is_clang="clang version" in version.stdout,
         fingerprint=digest_values(command, version.stdout, program.st_size, int(program.st_mtime)),
     )
 

@@ -11,6 +11,9 @@
 #include "call.h"
 #include "tensorflow/core/util/work_sharder.h"
 
+// Defined only in the child processes of tfops.check, which decide the blocks themselves.
+extern "C" __attribute__((weak, visibility("default"))) bool tfops_forces_splits();
+
 namespace tfops::internal {
 namespace {
 
@@ -93,7 +96,9 @@ void ShardTimed(void* opaque, int64_t total, Work work) {
   Call& call = Call::From(opaque);
   Blocks blocks(call, work, /*timed=*/true);
   const int threads = std::min<int64_t>(blocks.UsableThreads(), total);
-  if (threads < 2) return ShardWithCost(opaque, total, 0, work);
+  if (threads < 2 || (tfops_forces_splits && tfops_forces_splits())) {
+    return ShardWithCost(opaque, total, 0, work);
+  }
 
   ShardTiming& timing = call.timings.At(reinterpret_cast<const void*>(work.run));
   const double elements = call.layout.elements;

@@ -1,0 +1,1 @@
+"""`tfops.check`: one module for each check, and what they share."""

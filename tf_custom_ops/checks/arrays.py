@@ -1,0 +1,88 @@
+"""Tensors as NumPy arrays, which can be kept, compared and sent."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+# A NumPy array. Where a dtype has none, as with resources and quantized types, it is the tensor.
+Array = Any
+
+_EPSILONS = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_LONGEST_ERROR = 500
+
+
+def is_plain(dtype: tf.DType) -> bool:
+    inexact = dtype.name in _EPSILONS or dtype.is_complex
+    return bool(inexact or dtype.is_bool or re.fullmatch(r"u?int(8|16|32|64)|string", dtype.name))
+
+
+def to_array(tensor: Any) -> Array:
+    """Always a copy, since an op may write to its inputs."""
+    if isinstance(tensor, tf.IndexedSlices):
+        tensor = tf.convert_to_tensor(tensor)
+    if not isinstance(tensor, tf.Tensor) or not is_plain(tensor.dtype):
+        return tensor
+    return np.asarray(tensor.numpy(), object if tensor.dtype == tf.string else None)
+
+
+def to_tensor(array: Array) -> tf.Tensor:
+    """TensorFlow may adopt an array's memory, so it gets a copy."""
+    if not isinstance(array, np.ndarray):
+        return array
+    return tf.constant(array.copy(), tf.string if array.dtype == object else None)
+
+
+def dtype_of(array: Array) -> tf.DType:
+    return tf.as_dtype(array.dtype)
+
+
+def is_numeric(array: Array) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype != object
+
+
+def is_float(array: Array) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.name in _EPSILONS
+
+
+def is_inexact(array: Array) -> bool:
+    return is_float(array) or (isinstance(array, np.ndarray) and array.dtype.kind == "c")
+
+
+def epsilon(dtype: Any) -> float:
+    """0 for an exact type."""
+    name = np.dtype(dtype).name
+    return _EPSILONS.get({"complex64": "float32", "complex128": "float64"}.get(name, name), 0.0)
+
+
+def widen(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def cast(array: Array, dtype: Any) -> Array:
+    with np.errstate(all="ignore"):
+        array = np.asarray(array)
+        keeps_parts = array.dtype.kind != "c" or np.dtype(dtype).kind == "c"
+        return (array if keeps_parts else array.real).astype(dtype)
+
+
+def random_weights(shape: Any, dtype: Any, rng: np.random.Generator) -> Array:
+    """Of either sign, and none so small that an error could hide behind it."""
+    return cast(rng.uniform(0.5, 1.5, shape) * rng.choice([-1.0, 1.0], shape), dtype)
+
+
+def element_name(name: str, shape: Any, flat_index: int) -> str:
+    index = np.unravel_index(flat_index, shape) if len(shape) else ()
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def describe_error(error: BaseException) -> str:
+    text = str(getattr(error, "message", error))
+    text = re.sub(r"\{\{function_node [^}]*\}\} *| \[Op:[^\]]*\].*", "", text).strip()
+    text = " ".join(text.split())
+    if len(text) > _LONGEST_ERROR:  # Tracebacks and lists of kernels come in the middle.
+        text = f"{text[: _LONGEST_ERROR // 2]} ... {text[-_LONGEST_ERROR // 2 :]}"
+    return f"{type(error).__name__}: {text}"

@@ -1,0 +1,102 @@
+"""The bad input check: any error is a fine answer, but a crash, a hang or stray memory is not."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..isolation.probe import WIDE_MARGIN
+from .arrays import Array
+from .calls import Call
+from .memory import FILLS, depends_on_fill, run_guarded
+from .mutations import CAUSES, Mutation, mutations
+from .session import Step
+from .worker_session import Part, WorkerSession
+
+_LARGEST_RUN_TWICE = 1 << 20
+
+
+def run(session: WorkerSession) -> None:
+    if session.no_guards:
+        session.skip(f"stray reads and writes, since {session.no_guards}")
+    for part, call in session.each_call():
+        # What is wrong on any input is for the memory check to report, and would hide the rest.
+        is_guarded = not session.no_guards and _is_clean(session, call)
+        if not (is_guarded or session.no_guards):
+            session.skip(f"stray reads and writes of {call.name}, which has them on the sample too")
+        count = 0
+        for group in groups(session, part, call):
+            for mutation in group:
+                count += 1
+                if not _survives(session, call, mutation, is_guarded):
+                    break
+        if count:
+            session.covered(f"{call.name} ({count} cases)")
+
+
+def groups(session: WorkerSession, part: Part, call: Call) -> Iterator[Iterator[Mutation]]:
+    """One finding is enough for one kind of change to one input."""
+    for key, group in itertools.groupby(mutations(call), lambda m: (m.target, m.kind)):
+        if session.begin(*part, *key):
+            yield group
+
+
+def step_for(mutation: Mutation) -> Step:
+    return Step(f"on {mutation.words}", CAUSES[mutation.kind], mutation.target)
+
+
+def trace(session: WorkerSession, original: Call, mutation: Mutation) -> None:
+    """A shape function sees shapes, attributes, and inputs that hold a shape."""
+    changed = [new for new, old in zip(mutation.call.inputs, original.inputs) if new is not old]
+    if mutation.kind != "value" or (changed[0].dtype.kind == "i" and changed[0].ndim < 2):
+        words = f"in its shape function, on {mutation.words}"
+        cause = "the shape function lacks c->WithRank, or a test of an attribute's range."
+        session.step(Step(words, cause, mutation.target, needs="trace"))
+        with session.blaming([mutation.call]), contextlib.suppress(Exception):
+            mutation.call.infer_shapes()
+
+
+def _is_clean(session: WorkerSession, call: Call) -> bool:
+    session.step(Step("on the sample"))
+    runs = [run_guarded(session, call, fill, WIDE_MARGIN) for fill in FILLS]
+    return not any(run.overrun or run.error for run in runs) and not depends_on_fill(
+        session, call, runs
+    )
+
+
+def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_guarded: bool) -> bool:
+    step, call = step_for(mutation), mutation.call
+    largest = session.settings.largest_for_bad_input
+    session.step(step)
+    if session.no_guards:
+        with contextlib.suppress(Exception):
+            call.run()
+    elif not is_guarded:
+        run_guarded(session, call, -1, WIDE_MARGIN, largest)
+    else:
+        runs = [run_guarded(session, call, FILLS[0], 0, largest)]
+        if not runs[0].error and _bytes(runs[0].outputs) <= _LARGEST_RUN_TWICE:
+            session.tick()
+            runs.append(run_guarded(session, call, FILLS[2], 0, largest))
+        if overrun := next((run.overrun for run in runs if run.overrun), None):
+            message = f"On {mutation.words}, {call.name} wrote {overrun[1]}."
+            session.fail_with_script(call, message, step.cause, where=step.where)
+            return False
+        if not call.definition.is_stateful and (
+            stray := depends_on_fill(session, call, runs, largest)
+        ):
+            message = (
+                f"On {mutation.words}, {call.name} raises no error, and {stray.where} comes from "
+                "memory outside its inputs, or is never written."
+            )
+            session.fail_with_script(call, message, step.cause, where=step.where)
+            return False
+    trace(session, original, mutation)
+    return True
+
+
+def _bytes(arrays: list[Array]) -> int:
+    return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))

@@ -1,0 +1,118 @@
+"""One call of one op, as it was recorded from the subject. It can be changed and made again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..runtime import interfaces, tf_private
+from .arrays import Array, dtype_of, is_numeric, to_array, to_tensor
+
+_LARGEST_CONSTANT = 64
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    inputs: list[Array]
+    attrs: dict[str, Any]  # With those that the inputs imply. A dtype is its number.
+    output_count: int
+    in_gradient: bool = False
+
+    @property
+    def name(self) -> str:
+        return interfaces.declared_name(self.op)
+
+    @property
+    def definition(self) -> Any:
+        return tf_private.op_definition(self.op)
+
+    @property
+    def input_names(self) -> list[str]:
+        return self._names(self.definition.input_arg)
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._names(self.definition.output_arg)
+
+    @property
+    def input_bytes(self) -> int:
+        return sum(array.nbytes for array in self.inputs if isinstance(array, np.ndarray))
+
+    def input_arguments(self) -> list[Any]:
+        """The ArgDef of each input."""
+        return [arg for arg in self.definition.input_arg for _ in range(self._count(arg))]
+
+    def with_inputs(self, changed: Mapping[int, Array]) -> Call:
+        return replace(self, inputs=[changed.get(i, old) for i, old in enumerate(self.inputs)])
+
+    def with_attrs(self, changed: Mapping[str, Any]) -> Call:
+        return replace(self, attrs={**self.attrs, **changed})
+
+    def tensors(self) -> list[tf.Tensor]:
+        """In memory that TensorFlow allocated, which is where the guards are."""
+        return [
+            tf.raw_ops.DeepCopy(x=to_tensor(array)) if is_numeric(array) else to_tensor(array)
+            for array in self.inputs
+        ]
+
+    def apply(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return tf_private.run_op(self.op, tensors, self.attrs, self.output_count)
+
+    def run(self, inputs: Sequence[Array] | None = None) -> list[Array]:
+        call = self if inputs is None else replace(self, inputs=list(inputs))
+        return [to_array(output) for output in call.apply(call.tensors())]
+
+    def infer_shapes(self, shapes: Sequence[Any] | None = None) -> list[tf.TensorShape]:
+        """Runs the shape function. Without `shapes`, it can read the small inputs."""
+        with tf.Graph().as_default():
+            inputs = [
+                tf.constant(array, dtype_of(array))
+                if shapes is None and is_numeric(array) and array.size <= _LARGEST_CONSTANT
+                else tf.raw_ops.Placeholder(
+                    dtype=dtype_of(array), shape=array.shape if shapes is None else shapes[i]
+                )
+                for i, array in enumerate(self.inputs)
+            ]
+            arguments = {**self.grouped(inputs), **self.own_attrs()}
+            return [output.shape for output in tf_private.add_op_to_graph(self.op, arguments)]
+
+    def grouped(self, values: Sequence[Any]) -> dict[str, Any]:
+        """One value for each input, by argument name."""
+        rest = iter(values)
+        return {
+            arg.name: [next(rest) for _ in range(self._count(arg))] if _is_list(arg) else next(rest)
+            for arg in self.definition.input_arg
+        }
+
+    def own_attrs(self) -> dict[str, Any]:
+        """Those that a caller passes, in the form that it passes them."""
+        arguments = self.definition.input_arg
+        implied = {n for a in arguments for n in (a.type_attr, a.number_attr, a.type_list_attr)}
+        return {
+            attr.name: tf.nest.map_structure(tf.as_dtype, self.attrs[attr.name])
+            if attr.type in ("type", "list(type)")
+            else self.attrs[attr.name]
+            for attr in self.definition.attr
+            if attr.name in self.attrs and attr.name not in implied
+        }
+
+    def _count(self, argument: Any) -> int:
+        if argument.number_attr:
+            return int(self.attrs[argument.number_attr])
+        return len(self.attrs[argument.type_list_attr]) if argument.type_list_attr else 1
+
+    def _names(self, arguments: Sequence[Any]) -> list[str]:
+        return [
+            f"{argument.name}[{i}]" if _is_list(argument) else argument.name
+            for argument in arguments
+            for i in range(self._count(argument))
+        ]
+
+
+def _is_list(argument: Any) -> bool:
+    return bool(argument.number_attr or argument.type_list_attr)

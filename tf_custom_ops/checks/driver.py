@@ -1,0 +1,202 @@
+"""`tfops.check` and `tfops.check_gradient`, from their arguments to a report."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..builder.progress import progress_bar
+from ..errors import BuildError, CheckError, Error
+from ..isolation import sanitizers, worker
+from ..isolation.packing import pack
+from ..isolation.probe import build_probe
+from ..isolation.runner import Runner
+from ..isolation.server import Setup, borrow_server
+from ..toolchain import machine
+from . import gradient, tasks
+from .report import Report, Result
+from .session import Session
+from .subject import Subject, make_subject
+from .supervisor import Supervisor
+from .tasks import CHECKS, SAMPLE, SANITIZERS
+from .worker_session import Settings
+
+_DEFAULT_TIMEOUT = 10.0
+_DEFAULT_MEMORY = 4 << 30
+_LEAST_MEMORY = 64 << 20
+_SANITIZER_SLOWDOWN = 4
+_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "-1",
+    # These would pool tensors' memory, out of the guards' reach.
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+    "TF_CPU_ALLOCATOR_USE_BFC": "0",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+}
+
+
+def check(
+    op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], options: dict[str, Any]
+) -> Report:
+    if worker.is_worker():
+        raise Error(
+            "tfops.check was called inside a check, perhaps by a module that it had to import. "
+            'Put the call in a function, or under `if __name__ == "__main__":`.'
+        )
+    subject = make_subject(op, inputs, attrs, [k for k, v in options.items() if v is not None])
+    names, settings = _choose(options), _settings(options)
+    reference = options["reference"]
+    if reference is not None and not callable(reference):
+        raise TypeError(f"reference must be a function, not {type(reference).__name__}")
+    try:
+        preload = [str(build_probe())]
+    except BuildError as error:
+        preload = []
+        reason = f"the probe could not be built: {str(error).splitlines()[0]}"
+        settings = replace(settings, no_probe=reason)
+
+    setup = Setup(tasks.__name__, preload, _ENVIRONMENT)
+    with (
+        progress_bar(f"checking {subject.name}", len(names) + 1, None) as bar,
+        borrow_server(setup) as server,
+    ):
+        runner = Runner(server, setup, settings.memory_limit)
+        supervisor = Supervisor(runner, pack((subject, reference)), settings)
+        results = []
+        for result in _run(supervisor, subject, names, has_reference=reference is not None):
+            results.append(result)
+            bar.update()
+
+    found = {result.name: result for result in results}
+    listed = [found.get(name) or Result(name, skipped=["not chosen"]) for name in CHECKS]
+    listed = [result for result in listed if result.name != SANITIZERS or SANITIZERS in names]
+    return _conclude(subject, settings.seed, [results[0]] * bool(results[0].findings) + listed)
+
+
+def check_gradient(op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], seed: Any) -> Report:
+    if not tf.executing_eagerly():
+        raise Error("tfops.check_gradient needs eager execution; tfops.check works without it")
+    subject = make_subject(op, inputs, attrs, [] if seed is None else ["seed"])
+    result, seed = Result("gradient"), _seed(seed)
+    session = Session(result.name, subject, seed, result._take)
+    with np.errstate(all="ignore"):
+        gradient.run(session, is_required=True)
+    if result.status == "skipped":  # A test that asked for this alone must not pass unchecked.
+        message = f"The gradient could not be checked: {'; '.join(result.skipped)}."
+        session.fail(message, "the sample or the function is not what was meant.")
+    return _conclude(subject, seed, [result])
+
+
+def _conclude(subject: Subject, seed: int, results: list[Result]) -> Report:
+    report = Report(subject.name, seed, results)
+    if not report.passed:
+        raise CheckError(report)
+    return report
+
+
+def _run(
+    supervisor: Supervisor, subject: Subject, names: list[str], has_reference: bool
+) -> Iterator[Result]:
+    """The sample's result comes first."""
+    reached: dict[str, Any] = {}
+    yield supervisor.run(SAMPLE, reached.__setitem__)
+    size, results = reached.get("results", (0, None))
+    supervisor.parcel.libraries += [
+        library for library in supervisor.libraries if library not in supervisor.parcel.libraries
+    ]
+    settings = supervisor.settings = replace(
+        supervisor.settings,
+        sample_bytes=size + sum(array.nbytes for array in subject.inputs),
+        no_gradient=None if "results" in reached else "the gradient fails on the sample",
+    )
+
+    for name in names:
+        if name == SANITIZERS:  # They can tell why the sample fails.
+            yield _sanitize(supervisor)
+        elif "forward" not in reached:
+            yield Result(name, skipped=["the sample fails"])
+        elif name == "reference" and not has_reference:
+            yield Result(name, skipped=["no reference was given"])
+        elif name == "gradient" and settings.no_gradient:
+            yield Result(name, skipped=[settings.no_gradient])
+        else:
+            supervisor.settings = replace(
+                settings, on_one_thread=results if name == "sharding" else None
+            )
+            yield supervisor.run(name)
+
+
+def _sanitize(plain: Supervisor) -> Result:
+    prebuilt = [library.path.name for library in plain.libraries if not library.recipe]
+    left_out = [f"{name}, whose sources are unknown: use tfops.load" for name in prebuilt]
+    if len(prebuilt) == len(plain.libraries):
+        return Result(SANITIZERS, skipped=left_out or ["the sample runs no custom op"])
+    rebuilt = {old: sanitizers.rebuild(old) for old in plain.libraries if old.recipe}
+    parcel = replace(
+        plain.parcel, libraries=[rebuilt.get(old, old) for old in plain.parcel.libraries]
+    )
+    settings = replace(
+        plain.settings,
+        timeout=plain.settings.timeout * _SANITIZER_SLOWDOWN,
+        no_gradient=None,
+        is_sanitized=True,
+    )
+    usual = plain.runner.setup
+    setup = replace(
+        usual,
+        preload=[*sanitizers.runtime_libraries(), *usual.preload],
+        environment={**usual.environment, **sanitizers.environment(settings.largest_for_bad_input)},
+    )
+    with borrow_server(setup) as server:
+        runner = Runner(server, setup, settings.memory_limit)
+        result = Supervisor(runner, parcel, settings).run(SANITIZERS)
+    result.skipped += left_out
+    return result
+
+
+def _choose(options: dict[str, Any]) -> list[str]:
+    default = [name for name in CHECKS if name != SANITIZERS]
+    chosen = default if options["checks"] is None else _names(options["checks"], "checks")
+    chosen += [SANITIZERS] * bool(options["sanitize"])
+    skipped = _names(options["skip"] or [], "skip")
+    if not (names := [name for name in CHECKS if name in chosen and name not in skipped]):
+        raise Error("checks and skip leave no check to run")
+    return names
+
+
+def _names(given: Any, option: str) -> list[str]:
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    for name in listed:
+        if str(name).replace("_", " ") not in CHECKS:
+            raise Error(f"{option} has {name!r}, but the checks are: {', '.join(CHECKS)}")
+    return [name.replace("_", " ") for name in listed]
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    def number(name: str, least: float, default: Any = None) -> Any:
+        value = options[name]
+        if value is not None and not (
+            isinstance(value, numbers.Real) and least <= float(value) < math.inf
+        ):
+            raise Error(f"{name} must be a finite number, at least {least}, not {value!r}")
+        return default if value is None else value
+
+    memory = max(_LEAST_MEMORY, min(_DEFAULT_MEMORY, machine.usable_memory() // 2))
+    return Settings(
+        _seed(options["seed"]),
+        float(number("timeout", 0.1, _DEFAULT_TIMEOUT)),
+        int(number("memory_limit", _LEAST_MEMORY, memory)),
+        number("rtol", 0),
+        number("atol", 0),
+    )
+
+
+def _seed(seed: Any) -> int:
+    if seed is not None and not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32):
+        raise Error(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}")
+    return int(seed or 0)

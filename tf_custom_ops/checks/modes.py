@@ -1,0 +1,126 @@
+"""The modes check: eager results against those of each way to run a graph."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from ..isolation.unpacking import NotSent
+from .arrays import Array, describe_error, dtype_of, is_numeric, to_array, to_tensor
+from .compare import rounding_noise, wrong_answer
+from .session import Step
+from .worker_session import WorkerSession
+
+Results = dict[str, tf.Tensor]
+Body = Callable[[Sequence[tf.Tensor]], Results]
+
+
+def _in_function(body: Body, inputs: list[Array]) -> Results:
+    # Copies have no other reader, so a kernel that asks to reuse an input's memory gets it.
+    def on_copies(*tensors: tf.Tensor) -> Results:
+        return body(
+            [tf.raw_ops.DeepCopy(x=t) if is_numeric(x) else t for t, x in zip(tensors, inputs)]
+        )
+
+    return dict(tf.function(on_copies, autograph=False)(*map(to_tensor, inputs)))
+
+
+def _folded(body: Body, inputs: list[Array]) -> Results:
+    tf.config.optimizer.set_experimental_options({"min_graph_nodes": -1})
+    return dict(tf.function(lambda: body([*map(to_tensor, inputs)]), autograph=False)())
+
+
+def _in_dataset(body: Body, inputs: list[Array]) -> Results:
+    # The first member lets a function with no inputs be mapped too.
+    dataset = tf.data.Dataset.from_tensors((0, *map(to_tensor, inputs)))
+    step = tf.autograph.experimental.do_not_convert(lambda _, *tensors: body(tensors))
+    return dict(next(iter(dataset.map(step))))
+
+
+def _saved(body: Body, inputs: list[Array]) -> Results:
+    module = tf.Module()
+    specs = [tf.TensorSpec(array.shape, dtype_of(array)) for array in inputs]
+    module.call = tf.function(lambda *tensors: body(tensors), specs, autograph=False)
+    module.captured = list(module.call.get_concrete_function().variables)
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(module, folder, signatures={})
+        return dict(tf.saved_model.load(folder).call(*map(to_tensor, inputs)))
+
+
+_MODES = {
+    "tf.function": (
+        _in_function,
+        "the kernel reuses an input's memory and still reads it, the shape function is wrong, or "
+        "the Python code reads values that a graph does not have.",
+    ),
+    "constant folding": (
+        _folded,
+        "the kernel needs what the optimizer's device lacks, such as a function library, or it "
+        "depends on the thread count.",
+    ),
+    "a tf.data map": (
+        _in_dataset,
+        "the kernel depends on the thread count or on the calling thread. A map allows one thread.",
+    ),
+    "a SavedModel": (
+        _saved,
+        "the function calls back into Python, or the kernel relies on its node's name or on state "
+        "that is not saved.",
+    ),
+}
+
+
+def run(session: WorkerSession) -> None:
+    calls, inputs = session.calls, session.subject.inputs
+    expected = session.results(inputs)
+    varies = session.varies
+    if varies:
+        session.skip("the values, which vary from call to call")
+    has_gradient = any(name.startswith("the gradient of ") for name in expected)
+
+    def results(changed: list[Array]) -> list[Array]:
+        return list(session.results(changed).values())
+
+    for name, (mode, cause) in _MODES.items():
+        if not session.begin("", name):
+            continue
+        session.step(Step(f"in {name}", cause, needs="check"))
+        try:
+            with session.blaming([call for call in calls if not call.in_gradient]):
+                found = _run_mode(session, mode, has_gradient)
+        except NotSent:
+            raise
+        except Exception as error:
+            session.fail(f"In {name}, the call raised {describe_error(error)}", cause)
+            if mode is _in_function:
+                return session.skip("the other modes, which are built on tf.function")
+            continue
+
+        actual = [to_array(found.get(key)) for key in expected]
+        noise = rounding_noise(results, inputs, session.rng)
+        difference = (
+            None if varies else wrong_answer([*expected], [*expected.values()], actual, noise)
+        )
+        if difference:
+            message = f"In {name}, {difference}, as it is in an eager call."
+            session.fail(message, cause, **difference.fields())
+        elif not varies:
+            session.covered(name)
+
+
+def _run_mode(session: WorkerSession, mode: Callable[..., Results], has_gradient: bool) -> Results:
+    """AutoGraph is slow, and few functions need it."""
+
+    def attempt(function: Any) -> Results:
+        session.tick(is_slow=True)
+        apply = session.with_gradients if has_gradient else session.subject.apply
+        return mode(functools.partial(apply, function=function), session.subject.inputs)
+
+    try:
+        return attempt(None)
+    except tf.errors.OperatorNotAllowedInGraphError:
+        return attempt(tf.function(session.subject.function))

@@ -1,0 +1,149 @@
+"""The repeatability check: the same results on every call, whatever other calls do."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from concurrent import futures
+
+import numpy as np
+import tensorflow as tf
+
+from .arrays import Array, cast, describe_error, is_inexact, is_numeric, to_array, widen
+from .calls import Call
+from .compare import find_difference, rounding_noise
+from .session import Step
+from .worker_session import WorkerSession
+
+_STATE = "state that outlives a call: a static or member variable, or a random seed."
+_SHARED = (
+    "Compute keeps scratch or sizes in a member or static variable. TensorFlow runs one kernel "
+    "object for concurrent calls."
+)
+_REPEATS = 4
+_INTERLEAVINGS = 8
+_FREE_CALLS = 16
+
+Trial = tuple[str, str, int, list[Array]]  # Words, the usual cause, which call, and its outputs.
+
+
+def run(session: WorkerSession) -> None:
+    for part, call in session.each_call():
+        if session.begin(*part):
+            _check(session, call)
+
+
+def _check(session: WorkerSession, call: Call) -> None:
+    session.step(Step("when it was called again", _STATE, needs="check"))
+    calls, expected = [call], [call.run()]
+    # A second call with the same numbers would overwrite shared scratch with the same numbers.
+    for other in _other_calls(call):
+        try:
+            expected.append(other.run())
+            calls.append(other)
+            break
+        except Exception:
+            continue
+
+    rounding = None
+    try:
+        for words, cause, which, outputs in _trials(session, calls):
+            # What varies anyway would pass for noise, so only the concurrent calls get that excuse.
+            again = calls[which]
+            noise = (
+                rounding_noise(again.run, again.inputs, session.rng) if cause == _SHARED else None
+            )
+            difference = find_difference(call.output_names, expected[which], outputs, noise)
+            if difference and call.definition.is_stateful and cause == _STATE:
+                return session.skip(f"{call.name}, which is declared stateful and does vary")
+            if difference and not difference.is_rounding:
+                advice = " An op that is meant to vary must be declared stateful." * (
+                    cause == _STATE
+                )
+                message = f"{words}, {call.name} gives another answer: {difference}."
+                return session.fail(message, cause + advice, **difference.fields())
+            if difference and not rounding:
+                rounding = words, difference
+    except tf.errors.OpError as error:
+        return session.fail(f"On a later call, {call.name} raised {describe_error(error)}", _SHARED)
+    if rounding and session.is_custom(call.op):
+        words, difference = rounding
+        session.warn(
+            f"{words}, {call.name} differs by rounding alone: {difference}.",
+            "threads add their partial sums in the order that they finish.",
+            **difference.fields(),
+        )
+    else:
+        session.covered(call.name)
+
+
+def _other_calls(call: Call) -> Iterator[Call]:
+    """With other values, in as many inputs as the op allows."""
+
+    def changed(array: Array) -> Array:
+        return cast(np.flip(widen(array)) * 0.75 + 0.125, array.dtype)
+
+    inexact = {i: changed(x) for i, x in enumerate(call.inputs) if is_inexact(x)}
+    # Rows in another order are valid wherever the rows were, even boxes and indices.
+    flipped = {i: x[::-1] for i, x in enumerate(call.inputs) if is_numeric(x) and len(x.shape) > 1}
+    if inexact:
+        largest = max(inexact, key=lambda i: call.inputs[i].size)
+        yield call.with_inputs({**flipped, largest: inexact[largest]})
+    exact = {i: x[::-1] for i, x in enumerate(call.inputs) if is_numeric(x) and x.size > 4}
+    yield call.with_inputs(exact)
+
+
+def _trials(session: WorkerSession, calls: list[Call]) -> Iterator[Trial]:
+    for _ in range(_REPEATS):
+        for which, call in enumerate(calls):
+            session.tick()
+            yield "Called again", _STATE, which, call.run()
+
+    pair = [0, len(calls) - 1]
+    session.step(Step("in concurrent calls", _SHARED, needs="check"))
+    with futures.ThreadPoolExecutor(2) as pool:
+        allocations = _count_allocations(session, calls[0])
+        for number in range(_INTERLEAVINGS if allocations else 0):
+            tensors = [calls[which].tensors() for which in pair]
+            with session.probe.interleaving_calls(number % allocations, session.seed * 64 + number):
+                results = _together(session, pool, [calls[which] for which in pair], tensors, 1)
+            yield from (("In concurrent calls", _SHARED, w, r[0]) for w, r in zip(pair, results))
+
+        repeats = _FREE_CALLS if calls[0].input_bytes < 1 << 20 else 2
+        tensors = [calls[which].tensors() for which in pair]
+        results = _together(session, pool, [calls[which] for which in pair], tensors, repeats)
+        for which, listed in zip(pair, results):
+            yield from (("In concurrent calls", _SHARED, which, outputs) for outputs in listed)
+
+
+def _count_allocations(session: WorkerSession, call: Call) -> int:
+    """Each is a place where two calls can be made to meet."""
+    if session.no_guards:
+        session.skip(f"calls in lockstep, since {session.no_guards}")
+        return 0
+    tensors = call.tensors()
+    first = session.probe.buffer_count()
+    call.apply(tensors)
+    return session.probe.buffer_count() - first
+
+
+def _together(
+    session: WorkerSession,
+    pool: futures.Executor,
+    calls: list[Call],
+    tensors: list[list[tf.Tensor]],
+    repeats: int,
+) -> list[list[list[Array]]]:
+    start = threading.Barrier(len(calls))
+
+    def repeat(call: Call, inputs: list[tf.Tensor]) -> list[list[tf.Tensor]]:
+        start.wait()
+        results = []
+        for _ in range(repeats):
+            session.tick()
+            results.append(call.apply(inputs))
+        return results
+
+    with session.blaming(calls[:1]):
+        results = list(pool.map(repeat, calls, tensors))
+    return [[[*map(to_array, outputs)] for outputs in listed] for listed in results]

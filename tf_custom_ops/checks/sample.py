@@ -1,0 +1,33 @@
+"""What every check relies on: that the op runs on the sample at all."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..isolation import worker
+from ..isolation.unpacking import NotSent
+from .arrays import describe_error
+from .session import Step
+from .worker_session import WorkerSession
+
+_LARGEST_SENT = 64 << 20
+
+
+def run(session: WorkerSession) -> None:
+    session.step(Step("on the sample"))
+    try:
+        with session.recording():
+            session.run(session.subject.inputs)
+    except NotSent:
+        raise
+    except Exception as error:
+        cause = "the inputs or attributes are not ones that the op accepts, or it is at fault."
+        return session.fail(f"The call raised {describe_error(error)}", cause)
+    worker.link().send("forward")
+
+    session.step(Step("in the gradient of the sample"))
+    with session.recording():
+        results = session.results(session.subject.inputs)
+    arrays = {name: value for name, value in results.items() if isinstance(value, np.ndarray)}
+    size = sum(array.nbytes for array in arrays.values())
+    worker.link().send("results", (size, arrays if size <= _LARGEST_SENT else None))

@@ -1,0 +1,125 @@
+"""Short programs that reproduce a crash or a hang."""
+
+from __future__ import annotations
+
+import keyword
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..isolation.libraries import OpLibrary, serving
+from ..recipes import BUILTIN_NAME
+from .arrays import Array, dtype_of, is_float, to_tensor
+from .calls import Call
+
+_MOST_LISTED = 64
+_LONGEST_INLINE_SOURCE = 20_000
+
+
+@dataclass(frozen=True)
+class Memo:
+    """A call, in a form that a process without the op can read."""
+
+    op: str
+    inputs: dict[str, Any] | None  # None if a script cannot make them.
+    attrs: dict[str, Any]
+
+    @classmethod
+    def of(cls, call: Call) -> Memo:
+        kinds = " ".join(attr.type for attr in call.definition.attr)
+        are_arrays = all(isinstance(array, np.ndarray) for array in call.inputs)
+        if "func" in kinds or "tensor" in kinds or not are_arrays:
+            return cls(call.name, None, {})
+        return cls(call.name, call.grouped(call.inputs), call.own_attrs())
+
+    def arguments(self) -> dict[str, Any]:
+        inputs = tf.nest.map_structure(to_tensor, self.inputs)
+        return {_parameter(name): value for name, value in {**inputs, **self.attrs}.items()}
+
+
+def write_script(memos: Sequence[Memo], libraries: list[OpLibrary], ending: str) -> str | None:
+    """`ending` is a line that uses `call` and `inputs`."""
+    if not memos or any(memo.inputs is None for memo in memos):
+        return None
+    body = [line for memo in memos for line in _lines_for(memo, libraries, ending)]
+    text = "\n".join(body)
+    modules = {
+        "inf": "from math import inf, nan\n",
+        "nan": "from math import inf, nan\n",
+        "np.": "import numpy as np",
+        "tf.": "import tensorflow as tf",
+        "tfops.": "import tf_custom_ops as tfops",
+    }
+    header = dict.fromkeys(line for mark, line in modules.items() if mark in text)
+    return "\n".join([*header, text]) + "\n"
+
+
+def _lines_for(memo: Memo, libraries: list[OpLibrary], ending: str) -> list[str]:
+    assert memo.inputs is not None
+    lines, home = [""], "tf.raw_ops"
+    for library in serving(memo.op, libraries):
+        defines = memo.op in library.defined
+        home = "lib" if defines else home
+        lines.append(f"{'lib = ' * defines}{_loading(library)}")
+
+    lines.append("inputs = [")
+    arguments, position = [], 0
+    for name, value in memo.inputs.items():
+        arrays = value if isinstance(value, list) else [value]
+        lines += [f"    {_tensor(array)},  # {name}" for array in arrays]
+        span = f"{position}:{position + len(arrays)}" if isinstance(value, list) else position
+        arguments.append(f"{_parameter(name)}=t[{span}]")
+        position += len(arrays)
+    arguments += [f"{_parameter(name)}={value!r}" for name, value in memo.attrs.items()]
+    function = f"{home}.{memo.op.replace('>', '_')}"
+    return [*lines, "]", f"call = lambda *t: {function}({', '.join(arguments)})", ending]
+
+
+def _loading(library: OpLibrary) -> str:
+    """From the sources if they are known, so that the script also shows when the fault is fixed."""
+    recipe = library.recipe
+    if recipe is None or len(recipe.sources) > _LONGEST_INLINE_SOURCE:
+        return f"tf.load_op_library({str(library.path)!r})"
+    if recipe.name == BUILTIN_NAME:
+        return "tfops.ops.load()"
+    options = "".join(f", {name}={value!r}" for name, value in recipe.options.items())
+    if isinstance(recipe.sources, str):
+        return f"tfops.load_inline({recipe.sources!r}{options})"
+    return f"tfops.load({[str(path) for path in recipe.sources]!r}{options})"
+
+
+def _tensor(array: Array) -> str:
+    dtype, shape = dtype_of(array), list(array.shape)
+    if array.size == 0:
+        return f"tf.zeros({shape}, {dtype!r})"
+    if dtype == tf.bfloat16:  # NumPy cannot store it.
+        array = array.astype(np.float32)
+    flat = array.ravel()
+    values = [*map(_number, flat[: _MOST_LISTED + 1])]
+    if dtype == tf.string:
+        values = [*map(repr, flat)]
+    elif flat.tobytes() == flat[:1].tobytes() * flat.size:
+        return f"tf.constant({values[0]}, {dtype!r}, {shape})"
+    elif len(values) > _MOST_LISTED:
+        descriptor, path = tempfile.mkstemp(".npy", "tfops-input-")
+        with os.fdopen(descriptor, "wb") as file:
+            np.save(file, array)
+        return f"tf.cast(np.load({path!r}), {dtype!r})"
+    return f"tf.constant([{', '.join(values)}], {dtype!r}, {shape})"
+
+
+def _number(value: Any) -> str:
+    if np.iscomplexobj(value):
+        return f"complex({value.real}, {value.imag})"
+    return (
+        str(value) if not is_float(np.asarray(value)) or "." in str(value) else repr(float(value))
+    )
+
+
+def _parameter(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) else name

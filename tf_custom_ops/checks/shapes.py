@@ -1,0 +1,106 @@
+"""The shapes check: each op's shape function against its kernel, with ever less known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .arrays import describe_error
+from .calls import Call
+from .session import Step
+from .worker_session import WorkerSession
+
+_UNKNOWN_CAUSE = (
+    "it computes with c->Value(dim) or c->Rank(shape), which are -1 when unknown, or takes "
+    "c->Dim before c->WithRank. c->Add, c->Multiply and c->Divide handle unknown sizes."
+)
+_KNOWN_CAUSE = "the shape function and the kernel each compute the shape, and one was changed."
+_LARGEST_GROWN = 1 << 24
+
+
+def run(session: WorkerSession) -> None:
+    for part, call in session.each_call():
+        if session.begin(*part) and all(
+            _agrees(session, *sized) for sized in _sizes(session, call)
+        ):
+            _check_presence(session, call)
+
+
+def _sizes(session: WorkerSession, call: Call) -> Iterator[tuple[Call, list[Any], bool]]:
+    """The sample, and where it is clear how, longer ones: equal sides can hide a mix-up."""
+    yield call, [array.shape for array in call.run()], True
+    shapes = {array.shape for array in call.inputs if len(array.shape)}
+    are_arrays = all(isinstance(array, np.ndarray) for array in call.inputs)
+    if len(shapes) != 1 or not are_arrays or call.input_bytes > _LARGEST_GROWN:
+        return
+    for axis in range(len(shapes.pop())):
+        grown = call.with_inputs(
+            {i: np.concatenate([x] * 3, axis) for i, x in enumerate(call.inputs) if x.ndim}
+        )
+        session.step(Step(f"on inputs three times as long in axis {axis}", "it assumes a size."))
+        try:
+            real = [array.shape for array in grown.run()]
+        except Exception:  # The op may need that very size.
+            continue
+        yield grown, real, False
+
+
+def _knowledge(call: Call) -> Iterator[list[Any]]:
+    """Shapes that a graph might know of these inputs."""
+    known = [list(array.shape) for array in call.inputs]
+    yield known
+    for i, shape in enumerate(known):
+        for axis in range(len(shape)):
+            yield [*known[:i], [*shape[:axis], None, *shape[axis + 1 :]], *known[i + 1 :]]
+    yield [[None] * len(shape) for shape in known]
+    for i in range(len(known)):
+        yield [*known[:i], None, *known[i + 1 :]]
+    yield [None] * len(known)
+
+
+def _agrees(session: WorkerSession, call: Call, real: list[Any], is_thorough: bool) -> bool:
+    cases = [None, *_knowledge(call)] if is_thorough else [None]
+    for number, shapes in enumerate(cases):
+        listed = shapes or [list(array.shape) for array in call.inputs]
+        given = ", ".join(f"{name}: {_shown(s)}" for name, s in zip(call.input_names, listed))
+        cause = _UNKNOWN_CAUSE if number > 1 else _KNOWN_CAUSE
+        session.step(Step(f"in its shape function, given {given}", cause, needs="check"))
+        try:
+            with session.blaming([call]):
+                inferred = call.infer_shapes(shapes)
+        except Exception as error:
+            message = f"Given {given}, {call.name}'s shape function raised {describe_error(error)}"
+            session.fail(message, cause, where=given)
+            return False
+        for name, claimed, actual in zip(call.output_names, inferred, real):
+            if not claimed.is_compatible_with(actual):
+                session.fail(
+                    f"Given {given}, {call.name}'s shape function says that {name} is "
+                    f"{_shown(claimed.as_list())}, but the kernel makes it {list(actual)}.",
+                    cause,
+                    where=name,
+                    expected=list(actual),
+                    actual=claimed.as_list(),
+                )
+                return False
+    return True
+
+
+def _check_presence(session: WorkerSession, call: Call) -> None:
+    with session.blaming([call]):
+        inferred = call.infer_shapes()
+    unknown = [name for name, shape in zip(call.output_names, inferred) if shape.rank is None]
+    if unknown and session.is_custom(call.op):
+        session.warn(
+            f"{call.name} has no shape function, or one that says nothing of {', '.join(unknown)}.",
+            "REGISTER_OP lacks .SetShapeFn. Keras layers after the op cannot size their weights.",
+            where=unknown[0],
+        )
+    else:
+        session.covered(call.name)
+
+
+def _shown(shape: Any) -> str:
+    return "unknown rank" if shape is None else str(list(shape))

@@ -1,0 +1,99 @@
+"""The caller's side of one check: it starts workers until the check is through."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..isolation import sanitizers
+from ..isolation.libraries import OpLibrary
+from ..isolation.runner import Death, Runner
+from ..isolation.unpacking import Parcel
+from . import tasks
+from .crashes import finding_for
+from .report import Result
+from .scripts import Memo, write_script
+from .session import Step
+from .worker_session import Part, Settings
+
+# Of one call in one check. An op that tests nothing would otherwise take minutes to say so.
+_MOST_DEATHS = 6
+_COST_OF_A_HANG = 3
+
+
+@dataclass
+class Supervisor:
+    runner: Runner
+    parcel: Parcel
+    settings: Settings
+    libraries: list[OpLibrary] = field(default_factory=list)  # Those that workers have loaded.
+
+    def run(self, name: str, on_other: Callable[[str, Any], None] | None = None) -> Result:
+        result, finished, deaths = Result(name), set[Part](), Counter[Part]()
+        step, part = Step(""), Part()
+
+        def on_message(kind: str, value: Any) -> None:
+            nonlocal step, part
+            if kind == "step":
+                step = value
+            elif kind == "part":
+                finished.add(part := value)
+            elif kind == "libraries":
+                self.libraries += [library for library in value if library not in self.libraries]
+            elif kind == "needs script":
+                script = self._script([value[1]], "check", "memory")
+                result._take("finding", replace(value[0], script=script))
+            elif kind in ("finding", "covered", "skipped"):
+                result._take(kind, value)
+            elif on_other:
+                on_other(kind, value)
+
+        while True:
+            step, part = Step("while it was being loaded"), ()
+            settings = replace(self.settings, finished=frozenset(finished))
+            task = functools.partial(tasks.run_check, name, self.parcel, settings)
+            death = self.runner.run(task, on_message)
+            if death is None:
+                return result
+            self._report(result, death, step)
+            if not part:
+                return result
+            deaths[call := part[:2]] += 1 if death.kind == "died" else _COST_OF_A_HANG
+            if deaths[call] >= _MOST_DEATHS:
+                finished.add(call)
+                result._take("skipped", f"the remaining cases of {call[0]}, after so many failures")
+
+    def _report(self, result: Result, death: Death, step: Step) -> None:
+        complaint = sanitizers.read_complaint(death.log, self.libraries)
+        if complaint and complaint.line in [
+            finding.where for finding in result.findings if finding.where
+        ]:
+            return
+        memos, needs, check = death.memo or [], step.needs, result.name
+        if complaint:
+            needs = "check"
+        elif needs == "call" and death.kind == "died" and not self._crashes_unaided(memos):
+            # Only the guards made it crash. The memory check has them too.
+            needs, check = "check", check if check == "sanitizers" else "memory"
+        script = self._script(memos, needs, check)
+        finding = finding_for(
+            result.name, death, step, self.settings.memory_limit, complaint, script
+        )
+        result._take("finding", finding)
+
+    def _script(self, memos: list[Memo], needs: str, check: str) -> str | None:
+        ending = {
+            "call": "call(*inputs)",
+            "trace": "tf.function(lambda: call(*inputs), autograph=False).get_concrete_function()",
+            "check": f"tfops.check(call, *inputs, checks={check!r}, seed={self.settings.seed})",
+        }[needs]
+        return write_script(memos, self.libraries, ending)
+
+    def _crashes_unaided(self, memos: list[Memo]) -> bool:
+        if not memos or memos[0].inputs is None:
+            return True
+        task = functools.partial(tasks.replay, memos[0], self.parcel, self.libraries, self.settings)
+        return self.runner.run(task, lambda *_: None) is not None

@@ -1,0 +1,1 @@
+"""Running Python and ops in child processes, where a crash or a hang harms nothing."""

@@ -1,0 +1,125 @@
+"""AddressSanitizer and UndefinedBehaviorSanitizer: their flags, runtime and reports."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import BuildError, Error
+from ..files import digest_file
+from ..toolchain.compiler import Compiler, find_compiler
+from ..toolchain.installation import find_tensorflow
+from ..toolchain.package import HEADERS
+from .libraries import OpLibrary
+
+_TOOL_SECONDS = 60
+_FLAGS = [
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize=vptr",  # It needs type information that TensorFlow does not export.
+    "-fno-sanitize-recover=all",
+    "-DNDEBUG_SANITIZER",  # Or Abseil's tables get another layout than TensorFlow's have.
+    *("-O1", "-g1", "-fno-omit-frame-pointer"),
+]
+# The sanitizers would read all of TensorFlow's symbols, so addr2line names the frames instead.
+_OPTIONS = "symbolize=0:abort_on_error=1:print_stacktrace=1:color=never"
+_ADDRESS_OPTIONS = (
+    "detect_leaks=0:allocator_may_return_null=1:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0:"
+    "detect_odr_violation=0:detect_container_overflow=0:quarantine_size_mb=64:print_legend=0:"
+    "malloc_context_size=0:max_allocation_size_mb={megabytes}"
+)
+_PROBLEM = re.compile(r"ERROR: AddressSanitizer: (.*?)(?: on |$)|runtime error: (.*)", re.MULTILINE)
+_ACCESS = re.compile(r"^(READ|WRITE) of size (\d+)", re.MULTILINE)
+_PLACE = re.compile(r"is located (\d+ bytes .*? \d+-byte region)")
+_FRAME = re.compile(r"^ +#(\d+) 0x\w+ .*?\((/.*)\+(0x\w+)\)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Complaint:
+    problem: str
+    line: str | None  # As file:number.
+
+
+def runtime_libraries() -> list[str]:
+    """To preload. The sanitizer looks for C++'s functions at start, and Python alone has none."""
+    compiler = find_compiler()
+    names = ["libasan.so"]
+    if compiler.is_clang:
+        names = [f"libclang_rt.asan-{platform.machine()}.so", "libclang_rt.asan.so"]
+    return [_compiler_file(compiler, names), _compiler_file(compiler, ["libstdc++.so"])]
+
+
+def environment(largest_allocation: int) -> dict[str, str]:
+    address = _ADDRESS_OPTIONS.format(megabytes=largest_allocation >> 20)
+    return {"ASAN_OPTIONS": f"{_OPTIONS}:{address}", "UBSAN_OPTIONS": _OPTIONS}
+
+
+def rebuild(library: OpLibrary) -> OpLibrary:
+    assert library.recipe
+    if digest_file(library.recipe.build()) != library.digest:
+        raise Error(
+            f"The sources or flags of {library.path.name} have changed since it was loaded, so "
+            "the sanitizers would run other code. Call tfops.load again."
+        )
+    flags = list(_FLAGS)
+    if find_compiler().is_clang:
+        folder = os.path.dirname(runtime_libraries()[0])
+        flags += ["-shared-libsan", "-fno-sanitize=function", "-Xlinker", f"-rpath={folder}"]
+    path = library.recipe.with_flags(flags).build()
+    return replace(library, path=path, digest=digest_file(path))
+
+
+def read_complaint(log: str, libraries: list[OpLibrary]) -> Complaint | None:
+    if not (match := _PROBLEM.search(log)):
+        return None
+    report = log[match.start() :]
+    parts = [match[1] or match[2]]
+    if access := _ACCESS.search(report):
+        parts.append(f"a {access[1].lower()} of {access[2]} bytes")
+    if place := _PLACE.search(report):
+        parts.append(place[1])
+    return Complaint(", ".join(parts), _source_line(report, libraries))
+
+
+def _source_line(report: str, libraries: list[OpLibrary]) -> str | None:
+    """The innermost frame that is the user's, since a view or a container is seldom at fault."""
+    ours = {os.path.realpath(library.path) for library in libraries}
+    others = (find_tensorflow().include_dir, str(HEADERS), "/usr/include", "/usr/lib")
+    prefixes = tuple(f"{os.path.realpath(folder)}/" for folder in others)
+    for position, (number, module, offset) in enumerate(_FRAME.findall(report)):
+        if int(number) != position:  # A second stack begins.
+            break
+        for line in _lines_at(module, offset) if os.path.realpath(module) in ours else []:
+            if not os.path.realpath(line).startswith(prefixes) and "/include/c++/" not in line:
+                return os.path.normpath(line)
+    return None
+
+
+def _lines_at(module: str, offset: str) -> list[str]:
+    """Inlined functions first."""
+    try:
+        output = _run(["addr2line", "--inlines", "--exe", module, offset])
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return re.findall(r"^([^?\n].*:[1-9]\d*)(?: \(discriminator \d+\))?$", output, re.MULTILINE)
+
+
+def _compiler_file(compiler: Compiler, names: list[str]) -> str:
+    for name in names:
+        path = Path(_run([*compiler.command, f"-print-file-name={name}"]).strip())
+        if path.is_absolute() and path.is_file():
+            return str(path.resolve())
+    raise BuildError(
+        f"{compiler.command[0]} has no {names[0]}, which sanitize=True needs. On Debian and Ubuntu "
+        "it comes with g++, and for clang++ with libclang-rt-dev."
+    )
+
+
+def _run(command: list[str]) -> str:
+    result = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TOOL_SECONDS
+    )
+    return os.fsdecode(result.stdout)

@@ -1,0 +1,138 @@
+"""What `packing.py` sends, and how a worker restores it. A library loads on first need."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from .. import recipes
+from ..builder.options import Purpose
+from ..errors import Error
+from ..files import digest_file
+from ..runtime import interfaces, loader, tf_private
+from . import worker
+from .libraries import OpLibrary, serving
+
+
+@dataclass
+class Parcel:
+    libraries: list[OpLibrary]
+    value: bytes = b""
+    # By op name. None is `tf.no_gradient`, and a string says why the function could not be sent.
+    gradients: dict[str, bytes | str | None] = field(default_factory=dict)
+    cells: dict[str, list[str]] = field(default_factory=dict)
+
+
+_parcel = Parcel([])
+_opened: set[OpLibrary] = set()
+
+
+def unpack(parcel: Parcel) -> Any:
+    global _parcel
+    _parcel = parcel
+    for filename, lines in parcel.cells.items():
+        linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
+    tf_private.override_gradients(_gradient)
+    recipes.make_with(_make)
+    defined = {name for library in parcel.libraries for name in library.defined}
+    for name in {name for library in parcel.libraries for name in library.served} - defined:
+        if tf_private.op_definition(name):  # A kernel for one of TensorFlow's ops.
+            require(name)
+    return _loads(parcel.value)
+
+
+def require(op_name: str) -> None:
+    for library in serving(op_name, _parcel.libraries):
+        if library not in _opened:
+            _open(library)
+
+
+def op_function(op_name: str, is_raw: bool) -> Callable[..., Any]:
+    require(op_name)
+    found: Callable[..., Any] = next(
+        function
+        for entry in reversed(loader.loaded())
+        for function in vars(entry.library).values()
+        if tf_private.op_name_of(function) == interfaces.current_name(op_name)
+        and tf_private.is_raw_op(function) == is_raw
+    )
+    return found
+
+
+def own_raw_op(op_name: str) -> Any:
+    return getattr(tf.raw_ops, op_name)
+
+
+def op_module(functions: dict[str, Callable[..., Any]]) -> ModuleType:
+    module = ModuleType("op_library")
+    vars(module).update(functions)
+    return module
+
+
+def unavailable(reason: str) -> Callable[..., Any]:
+    def refuse(*_: object, **__: object) -> None:
+        raise NotSent(reason)
+
+    return refuse
+
+
+class NotSent(Error):
+    """The check cannot be made, which is no fault of the op."""
+
+
+def _open(library: OpLibrary) -> None:
+    if not os.path.isfile(library.path) or digest_file(library.path) != library.digest:
+        raise NotSent(
+            f"{library.path} has changed since this process loaded it, so the checks would run "
+            "other code. Restart Python."
+        )
+    if library.recipe:
+        library.recipe.load_built(library.path)
+    else:
+        loader.load_library(library.path)
+    _opened.add(library)
+    # It may be here for one op, and have brought old versions of others.
+    for name in sorted(library.served):
+        current = serving(name, _parcel.libraries)
+        if library not in current:
+            for newer in current:
+                _open(newer)
+
+
+def _make(recipe: recipes.Recipe, purpose: Purpose) -> Path:
+    for library in reversed(_parcel.libraries):
+        if library.recipe == recipe:
+            return library.path
+    with worker.link().building():
+        return recipe.build(purpose)
+
+
+def _gradient(name: str) -> Callable[..., Any] | None:
+    sent = _parcel.gradients[interfaces.declared_name(name)]
+    if isinstance(sent, str):
+        return unavailable(sent)
+    return None if sent is None else _restore(sent)
+
+
+@functools.cache
+def _restore(data: bytes) -> Any:
+    with tf.init_scope():  # Tensors in a closure must not become part of a graph.
+        return _loads(data)
+
+
+def _loads(data: bytes) -> Any:
+    try:
+        return pickle.loads(data)
+    except Error:
+        raise
+    except Exception as error:
+        raise NotSent(f"The child process cannot restore a function: {error!r}") from None

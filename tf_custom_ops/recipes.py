@@ -1,0 +1,87 @@
+"""How a loaded library was made, so that a check can name it, or make it again with other flags."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from .builder.options import Options, Purpose, as_flags, check_names, define_flags
+from .builder.pipeline import build_files, build_text
+from .builder.sources import as_paths
+from .toolchain.package import RELOADER_EXPORTS, RELOADER_SONAME
+
+if TYPE_CHECKING:
+    from .runtime.library import Library
+
+BUILTIN_NAME = "builtin_ops"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sources: list[Path] | str  # Files, or the text of one.
+    options: dict[str, Any]  # Those that decide what is built, as plain values.
+    name: str | None = None
+    manner: dict[str, Any] = field(default_factory=dict, compare=False)  # The other options.
+
+    @classmethod
+    def of(cls, sources: list[Path] | str, options: Options, name: str | None = None) -> Recipe:
+        check_names(options)
+        folders = as_paths(options.get("include_dirs") or [], "include_dirs")
+        defines = [flag[2:].partition("=") for flag in define_flags(options.get("defines"))]
+        deciding = {
+            "include_dirs": [str(folder) for folder in folders],
+            "defines": {macro: value if equals else None for macro, equals, value in defines},
+            "cflags": as_flags(options.get("cflags"), "cflags"),
+            "ldflags": as_flags(options.get("ldflags"), "ldflags"),
+            "debug": bool(options.get("debug")),
+        }
+        manner = {key: value for key, value in options.items() if key not in deciding}
+        return cls(sources, {key: value for key, value in deciding.items() if value}, name, manner)
+
+    def with_flags(self, cflags: Sequence[str]) -> Recipe:
+        """They come first, so that the library's own flags can turn one off."""
+        options = {**self.options, "cflags": [*cflags, *self.options.get("cflags", [])]}
+        return replace(self, options=options, manner={**self.manner, "compile_commands": None})
+
+    def build(self, purpose: Purpose = "build", output: Any = None) -> Path:
+        options = cast(Options, {**self.options, **self.manner})
+        if isinstance(self.sources, str):
+            return build_text(self.sources, options, purpose)
+        return build_files(self.sources, options, output, self.name, purpose)
+
+    def origins(self) -> set[str]:
+        """A library can replace the ops of one that shares any of these."""
+        if isinstance(self.sources, str):
+            return {"load_inline"}
+        return {os.path.realpath(file) for file in self.sources}
+
+    def load(self) -> Library:
+        from .runtime import loader
+
+        return self.load_built(
+            _make(self, "reload" if loader.has_loaded(self.origins()) else "load")
+        )
+
+    def load_built(self, path: Path) -> Library:
+        from .runtime import loader
+
+        own = Options(
+            ldflags=[f"-Wl,-soname,{RELOADER_SONAME}"],
+            jobs=self.manner.get("jobs"),
+            progress=self.manner.get("progress"),
+        )
+        build_reloader = functools.partial(build_files, RELOADER_EXPORTS, own, name="reloader")
+        return loader.load_library(path, self.origins(), build_reloader, recipe=self)
+
+
+_make: Callable[[Recipe, Purpose], Path] = Recipe.build
+
+
+def make_with(function: Callable[[Recipe, Purpose], Path]) -> None:
+    """Lets a check's child process decide which file each later `tfops.load` gets."""
+    global _make
+    _make = function
