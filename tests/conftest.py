@@ -90,3 +90,8 @@ def declared():
 @pytest.fixture(scope="session")
 def bin_mean():
     return tfops.load(ROOT / "examples" / "bin_mean.cc").bin_mean
+
+
+@pytest.fixture(scope="session")
+def faulty():
+    return tfops.load(FIXTURES / "faulty_ops.cc")

@@ -166,7 +166,7 @@ inline void Buffers::ExplainFault(int signal, siginfo_t* fault, void*) {
   const int64_t past = before ? address - (before->data + before->size) : INT64_MAX;
   const int64_t ahead = after && address < after->data ? after->data - address : INT64_MAX;
   if (buffers.Owns(address) && std::min(past, ahead) < static_cast<int64_t>(kGap)) {
-    dprintf(STDERR_FILENO, "tfops: it reached %ld bytes %s of a tensor of %ld bytes\n",
+    dprintf(STDERR_FILENO, "tfops: it touched byte %ld %s of a tensor of %ld bytes\n",
             past < ahead ? past + 1 : ahead, past < ahead ? "past the end" : "before the start",
             (past < ahead ? before : after)->size);
   }

@@ -6,7 +6,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <new>
 
 #include "buffers.h"
 #include "lockstep.h"
@@ -18,7 +20,7 @@ using namespace tfops::probe;
 
 #define TFOPS_EXPORT extern "C" __attribute__((visibility("default")))
 
-// The C library. Tensors come from posix_memalign, or in newer releases from C++'s aligned new.
+// Memory. Tensors come from posix_memalign, or in newer releases from C++'s aligned new.
 
 TFOPS_EXPORT int posix_memalign(void** result, size_t alignment, size_t size) noexcept {
   if (buffers.Takes(alignment)) {
@@ -32,11 +34,11 @@ TFOPS_EXPORT int posix_memalign(void** result, size_t alignment, size_t size) no
   return real(result, alignment, size);
 }
 
-TFOPS_EXPORT void* aligned_alloc(size_t alignment, size_t size) noexcept {
+// The usual one rounds the size up, which would hide a small overrun. The usual delete calls free.
+void* operator new(size_t size, std::align_val_t alignment, const std::nothrow_t&) noexcept {
   void* result;
-  if (buffers.Takes(alignment)) return posix_memalign(&result, alignment, size) ? nullptr : result;
-  static const auto real = Next<decltype(aligned_alloc)>("aligned_alloc");
-  return real(alignment, size);
+  const size_t bytes = std::max(static_cast<size_t>(alignment), sizeof(void*));
+  return posix_memalign(&result, bytes, size) == 0 ? result : nullptr;
 }
 
 TFOPS_EXPORT void free(void* data) noexcept {

@@ -17,9 +17,10 @@ def test_the_project_passes_its_own_tests(tmp_path, style):
     assert main(["new", str(project), *style]) == 0
     source = (project / "soft_clip.cc").read_text()
     assert ("tf::Shard" in source, "TFOPS_OP" in source) == (bool(style), not style)
-    assert (
-        "9 passed" in run(["make", "test", "all", f"PYTHON={sys.executable}"], cwd=project).stdout
-    )
+    make = ["make", "test", "all", f"PYTHON={sys.executable}"]
+    output = run(make, cwd=project, PYTEST_ADDOPTS="-rP").stdout
+    assert "6 passed" in output
+    assert "Checks of soft_clip, with seed 0: 9 passed" in output
 
     example = re.search(
         r"```python\n(.*?)  # (.*?)\n", (project / "README.md").read_text(), re.DOTALL

@@ -59,7 +59,8 @@ def build_fresh(plan: Plan, key: str, cache: Cache, options: Options, purpose: P
             parts = [*done[: len(linked)], link(plan, objects, tools, output)]
         finally:
             tools.stop()
-        _try_out(plan, output, trial, cache, purpose)
+        if purpose != "sanitize":
+            _try_out(plan, output, trial, cache, purpose)
         bar.update()
         return _store(plan, key, cache, output, parts)
 

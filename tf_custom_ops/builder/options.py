@@ -14,8 +14,8 @@ from ..toolchain.compiler import split_flags
 from .sources import Sources
 
 # What happens to a library once it is built. One to preload is no op library: it comes before
-# TensorFlow, and is not linked to it.
-Purpose = Literal["build", "load", "reload", "preload"]
+# TensorFlow, and is not linked to it. One to sanitize loads only after the sanitizers' runtime.
+Purpose = Literal["build", "load", "reload", "preload", "sanitize"]
 
 
 class Options(TypedDict, total=False):

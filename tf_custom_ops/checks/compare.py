@@ -27,8 +27,9 @@ class Difference:
     extent: str = ""
     is_rounding: bool = False
 
-    def __str__(self) -> str:
-        return f"{self.where} is {self.actual}, not {self.expected}{self.extent}"
+    def against(self, source: str) -> str:
+        """`source` says where the expected value was seen, as in "with one block"."""
+        return f"{self.where} is {self.actual}, against {self.expected} {source}{self.extent}"
 
     def fields(self) -> dict[str, Any]:
         return {"where": self.where, "expected": self.expected, "actual": self.actual}

@@ -13,7 +13,8 @@ from .session import Step
 _LINES_QUOTED = 3
 _LONGEST_QUOTE = 300
 _SIGNAL_CAUSES = {
-    "SIGSEGV": "an index outside a tensor, or a null pointer, which is what an empty tensor has.",
+    "SIGSEGV": "an index outside a tensor; a null pointer, which is what an empty tensor has; or "
+    "a C++ exception that leaves Compute.",
     "SIGFPE": "an integer division by zero.",
     "SIGABRT": "a failed CHECK, such as flat<T>() with another type or matrix<T>() with another "
     "rank; an uncaught exception; or a damaged heap.",

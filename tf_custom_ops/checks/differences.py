@@ -1,41 +1,22 @@
-"""Judging a gradient by finite differences, without a false alarm at kinks, ties or noise.
+"""Judging a gradient by its function's slopes, with no false alarm at kinks, ties or noise.
 
-Five points along a direction give each output's slope, and show whether that output is smooth
-there. Those that are not get no weight, and the roughness of the others sets the tolerance. A
-gradient is wrong only if two step sizes agree with each other against it, at a point that has been
-moved at random, where no tie is left.
+A gradient is wrong only if two step sizes agree with each other against it, no other step size
+refutes them, and that happens at a point that has been moved at random, where no tie is left.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-import tensorflow as tf
 
-from .arrays import Array, epsilon, random_weights
+from .arrays import Array
 from .linearization import Linearization
+from .slopes import Slope, Surveyor
 
 _FEW_ELEMENTS = 64  # An input with no more is checked element by element,
 _SMALL_CALL = 4096  # unless the call has more than this many in all.
-
-
-@dataclass(frozen=True)
-class _Precision:
-    steps: tuple[float, ...]  # Relative to the input, the likeliest first.
-    jitter: float
-    rtol: float
-    telling: float  # A tolerance above this share of the slope proves nothing.
-    projections: int
-
-
-def _precision(eps: float) -> _Precision:
-    if eps < 1e-10:  # The large steps are for kernels that use float inside.
-        return _Precision((2**-20, 2**-17, 2**-10, 2**-7, 2**-27), 2**-12, 1e-5, 0.05, 2)
-    if eps < 1e-5:
-        return _Precision((2**-8, 2**-10, 2**-5, 2**-13), 2**-4, 1e-3, 0.1, 3)
-    return _Precision((2**-4, 2**-3, 2**-5), 2**-2, 3 * eps, 0.5, 4)
 
 
 @dataclass(frozen=True)
@@ -56,93 +37,63 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class _Slope:
-    values: Array
-    doubt: Array
-    smooth: Array
-    moved: Array
+class _Reading:
+    """The slope of a weighted sum of the smooth outputs."""
 
-
-@dataclass(frozen=True)
-class _Wrong:
-    direction: Array
-    step: float
+    slope: Slope
     weights: Array
-    slope: _Slope
+    measured: float
+    claimed: float
+    tolerance: float
+
+    @property
+    def error(self) -> float:
+        return abs(self.claimed - self.measured)
+
+    def distance(self, other: _Reading) -> float:
+        return float(
+            abs(self.weights * other.slope.smooth @ (self.slope.values - other.slope.values))
+        )
 
 
 def judge_gradient(
     at: Linearization, index: int, rng: np.random.Generator, is_brief: bool = False
 ) -> Verdict:
     """Of one input. To be brief is to try a single random direction."""
-    here = _Examination(at, index, rng, is_brief)
-    first, wrong = here.run(is_hasty=True)
-    if not (wrong or first.unsure):
-        return first
-    nearby = jittered(at, index, rng)
-    there = _Examination(nearby, index, rng, is_brief) if nearby else here
-    second, confirmed = there.run(is_hasty=False)
-    if confirmed:
-        second.mismatch = here.narrow(wrong) if wrong else there.narrow(confirmed, there is here)
-    return second
+    here = _Judge(at, index, rng)
+    verdict, wrong = here.survey(is_brief, is_hasty=True)
+    if not (wrong or verdict.unsure):
+        return verdict
+
+    nearby = here.jittered()
+    there = _Judge(nearby, index, rng) if nearby else here
+    verdict, wrong = there.survey(is_brief, is_hasty=False)
+    if wrong is None:
+        return verdict
+    if single := there.narrow(wrong):
+        element = int(np.flatnonzero(single.slope.direction)[0])
+        at_sample = here.judge(here.unit(element))
+        if isinstance(at_sample, _Reading):
+            verdict.mismatch = here.entry(at_sample, element)
+        else:
+            verdict.mismatch = replace(there.entry(single, element), is_at_sample=False)
+    elif there.has_no_fine_kinks():
+        name = f"{at.function.input_names[index]}, along a random direction,"
+        verdict.mismatch = Mismatch(name, None, wrong.measured, wrong.claimed, there is here)
+    else:
+        verdict.unsure += 1
+    return verdict
 
 
-def is_smooth_at(at: Linearization, index: int, element: int, rng: np.random.Generator) -> bool:
-    examination = _Examination(at, index, rng, True)
-    slope = examination.slope(examination.unit(element), examination.precision.steps[0])
-    return bool(slope and slope.smooth.all())
-
-
-def depends_on(at: Linearization, index: int, rng: np.random.Generator) -> bool:
-    """Whether the outputs clearly have a slope. Whole numbers stay, since they may be indices."""
-    examination = _Examination(at, index, rng, True)
-    direction = examination.random_direction() * (examination.x != np.round(examination.x))
-    slope = (
-        examination.slope(direction, examination.precision.steps[0]) if direction.any() else None
-    )
-    return bool(slope and (slope.smooth & (abs(slope.values) > 10 * slope.doubt)).any())
-
-
-def jittered(at: Linearization, index: int, rng: np.random.Generator) -> Linearization | None:
-    """Upwards only, so that an index kept in a float rounds as before."""
-    examination = _Examination(at, index, rng, True)
-    shift = (
-        examination.scale * examination.precision.jitter * rng.uniform(0.2, 1, examination.x.shape)
-    )
-    try:
-        moved = Linearization(at.function, at.with_input(index, examination.x + shift))
-    except (tf.errors.OpError, ValueError, ArithmeticError, AssertionError):
-        return None
-    return moved if np.isfinite(moved.values).any() else None
-
-
-class _Examination:
-    def __init__(
-        self, at: Linearization, index: int, rng: np.random.Generator, is_brief: bool
-    ) -> None:
-        self.at, self.index, self.rng, self.is_brief = at, index, rng, is_brief
-        self.x = at.point[index].astype(np.float64)
-        self.epsilon = max(at.epsilon, epsilon(at.point[index].dtype))
-        self.precision = _precision(self.epsilon)
-        self.weights = at.weights
-
-        gradient = at.pull(self.weights)[index]
-        gradient = np.zeros_like(self.x) if gradient is None else gradient
-        sizes = np.nan_to_num(abs(self.x), posinf=0)
-        scale = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1)
-        may_be_index = (self.x == np.round(self.x)) & (gradient == 0)
-        scale = np.where(may_be_index, np.minimum(scale, np.maximum(1, sizes / 64)), scale)
-        self.scale = scale * (np.isfinite(self.x) & np.isfinite(gradient))
-
-    def run(self, is_hasty: bool) -> tuple[Verdict, _Wrong | None]:
+class _Judge(Surveyor):
+    def survey(self, is_brief: bool, is_hasty: bool) -> tuple[Verdict, _Reading | None]:
         """In haste, it stops at the first doubt, which a point nearby resolves more cheaply."""
         total = self.at.values.size + sum(array.size for array in self.at.point)
-        is_small = self.x.size <= _FEW_ELEMENTS and total <= _SMALL_CALL and not self.is_brief
+        is_small = self.x.size <= _FEW_ELEMENTS and total <= _SMALL_CALL and not is_brief
         verdict = Verdict(by_element=is_small or self.x.size == 1)
-        steps = self.precision.steps[: 2 if is_hasty else None]
-        for direction in self._directions(verdict.by_element):
-            outcome = self._judge(direction, steps, 0.9 if is_hasty else 0.5)
-            if isinstance(outcome, _Wrong):
+        for direction in self._directions(verdict.by_element, is_brief):
+            outcome = self.judge(direction, is_hasty)
+            if isinstance(outcome, _Reading):
                 return verdict, outcome
             verdict.agreed += outcome
             verdict.unsure += not outcome
@@ -150,131 +101,98 @@ class _Examination:
                 break
         return verdict, None
 
-    def unit(self, element: int) -> Array:
-        direction = np.zeros(self.x.shape)
-        direction.flat[element] = self.scale.flat[element] or 1
-        return direction
-
-    def random_direction(self) -> Array:
-        return self.scale * random_weights(self.x.shape, np.float64, self.rng)
-
-    def slope(self, direction: Array, step: float) -> _Slope | None:
-        changes = []
-        for multiple in (-2, -1, 1, 2):
-            values = self.at.values_with(self.index, self.x + multiple * step * direction)
-            if values is None:
-                return None
-            changes.append(values - self.at.values)
-        far_back, back, ahead, far_ahead = changes
-        near, far = ahead - back, far_ahead - far_back
-        values = (8 * near - far) / (12 * step)
-        # The third and fourth differences. A kink anywhere in reach shows in one of them.
-        bend = abs(far / 2 - near) + abs(far_ahead + far_back - 4 * (ahead + back))
-        roughness, rounding = bend / step, self.epsilon * abs(self.at.values) / step
-
-        is_finite = np.isfinite(roughness)
-        moved = (roughness + abs(values) != 0) & np.isfinite(self.at.values)
-        usual = np.median(abs(values[moved & is_finite])) if (moved & is_finite).any() else 0
-        smooth = is_finite & (roughness <= 0.05 * np.maximum(abs(values), usual) + 8 * rounding)
-        doubt = np.where(smooth, (roughness + rounding) / 2, 0)
-        return _Slope(np.where(smooth, values, 0), doubt, smooth, moved)
-
-    def _directions(self, by_element: bool) -> Iterator[Array]:
-        if by_element:
-            return (self.unit(int(element)) for element in np.flatnonzero(self.scale))
-        count = 1 if self.is_brief else self.precision.projections
-        return (self.random_direction() for _ in range(count * self.scale.any()))
-
-    def _claimed(self, weights: Array, direction: Array) -> float:
-        gradient = self.at.pull(weights)[self.index]
-        return (
-            0.0 if gradient is None else float(np.sum(gradient * direction, where=direction != 0))
-        )
-
-    def _judge(self, direction: Array, steps: Sequence[float], coverage: float) -> bool | _Wrong:
-        """True if the gradient agrees, and False if no step can tell."""
-        suspect: _Wrong | None = None
-        for step in steps:
-            slope = self.slope(direction, step)
-            if slope is None:
-                continue
-            weights = self.weights * (slope.smooth & (suspect.slope.smooth if suspect else True))
-            measured, claimed = weights @ slope.values, self._claimed(weights, direction)
-            size = np.linalg.norm(weights * slope.values)
-            tolerance = 2 * np.linalg.norm(weights * slope.doubt) + self.precision.rtol * size
-            tolerance += self._rounding_of_gradient(weights, direction)
-            error = abs(claimed - measured)
-
-            if error > tolerance:
-                if suspect and abs(weights @ suspect.slope.values - measured) < error / 4:
-                    return suspect
-                suspect = _Wrong(direction, step, weights, slope)
-            elif not slope.moved.any():
-                if claimed == 0:
+    def judge(self, direction: Array, is_hasty: bool = False) -> bool | _Reading:
+        """True if the gradient agrees, False if no step can tell, or the reading against it."""
+        readings: list[_Reading] = []
+        for step in self.precision.steps[: 2 if is_hasty else None]:
+            reading = self._read(direction, step)
+            if reading and reading.slope.coverage >= (0.9 if is_hasty else 0.5):
+                if self._confirms(reading) and all(r.error <= r.tolerance for r in readings):
                     return True
-            elif tolerance <= self.precision.telling * size:
-                is_covered = slope.smooth[slope.moved].mean() >= coverage
-                if is_covered:
-                    return True
-        return False
+                readings.append(reading)
 
-    def _rounding_of_gradient(self, weights: Array, direction: Array) -> float:
-        gradient = self.at.pull(weights)[self.index]
-        if gradient is None:
-            return 0.0
-        usual = np.sqrt(np.mean(np.nan_to_num(gradient, posinf=0, neginf=0) ** 2))
-        return float(4 * self.epsilon * usual * np.linalg.norm(direction))
+        # An output that a small step does not move at all may be rounded coarsely inside the op.
+        readings = [reading for reading in readings if reading.slope.moved.any()] or readings
+        against = [reading for reading in readings if reading.error > reading.tolerance]
+        if not against:
+            return any(map(self._confirms, readings))
+        best = min(against, key=lambda reading: reading.tolerance)
+        for other in readings:
+            if other.error <= other.tolerance < best.error / 2 < best.distance(other):
+                return self._confirms(other)
+        seconded = any(o is not best and best.distance(o) < best.error / 4 for o in against)
+        return best if seconded else False
 
-    def narrow(self, wrong: _Wrong, is_at_sample: bool = True) -> Mismatch:
-        """Halves the inputs, then the outputs, down to one entry of the Jacobian."""
-        name, whole = self.at.function.input_names[self.index], wrong
-        elements = np.flatnonzero(wrong.direction)
-        while len(elements) > 1:
-            first, second = np.array_split(elements, 2)
-            part = self._restricted(wrong, first)
-            if part and abs(self._error(part)) >= abs(self._error(wrong)) / 2:
-                elements, wrong = first, part
-            elif part := self._restricted(wrong, second):
-                elements, wrong = second, part
-            else:
-                break
+    def narrow(self, wrong: _Reading) -> _Reading | None:
+        """Halves the input down to one element whose gradient is wrong by itself."""
+        elements = np.flatnonzero(wrong.slope.direction)
         if len(elements) == 1:
-            single = self._judge(wrong.direction, self.precision.steps, 0)
-            if isinstance(single, _Wrong):
-                return self._entry(single, int(elements[0]), is_at_sample)
-        measured = whole.weights @ whole.slope.values
-        claimed = self._claimed(whole.weights, whole.direction)
-        return Mismatch(f"{name}, along a random direction", None, measured, claimed, is_at_sample)
+            return wrong
+        while len(elements) > 1:
+            for half in np.array_split(elements, 2):
+                direction = np.zeros(self.x.shape)
+                direction.flat[half] = wrong.slope.direction.flat[half]
+                part = self._read(direction, wrong.slope.step)
+                if part and part.error >= wrong.error / 2:
+                    break
+            if part is None:
+                return None
+            elements, wrong = half, part
+        single = self.judge(wrong.slope.direction)
+        return single if isinstance(single, _Reading) else None
 
-    def _restricted(self, wrong: _Wrong, elements: Array) -> _Wrong | None:
-        direction = np.zeros(self.x.shape)
-        direction.flat[elements] = wrong.direction.flat[elements]
-        slope = self.slope(direction, wrong.step)
-        return _Wrong(direction, wrong.step, wrong.weights * slope.smooth, slope) if slope else None
+    def has_no_fine_kinks(self) -> bool:
+        """Kinks much closer than a step, as in a long sort, can average out to a smooth line."""
+        elements = self.rng.choice(np.flatnonzero(self.scale), 4)
+        return self.epsilon < 1e-5 and all(self.is_smooth_at(int(e)) for e in elements)
 
-    def _error(self, wrong: _Wrong, weights: Array | None = None) -> float:
-        weights = wrong.weights if weights is None else weights
-        return float(self._claimed(weights, wrong.direction) - weights @ wrong.slope.values)
+    def entry(self, wrong: _Reading, element: int) -> Mismatch:
+        """Halves the outputs down to one entry of the Jacobian."""
 
-    def _entry(self, wrong: _Wrong, element: int, is_at_sample: bool) -> Mismatch:
-        def only(outputs: Array, weights: Array) -> Array:
+        def only(outputs: Array, weights: Array) -> _Reading:
             kept = np.zeros_like(weights)
             kept[outputs] = weights[outputs]
-            return kept
+            return self._weigh(wrong.slope, kept)
 
-        outputs = np.flatnonzero(wrong.weights)
+        outputs, output = np.flatnonzero(wrong.weights), None
         while len(outputs) > 1:
-            halves = np.array_split(outputs, 2)
-            outputs = max(halves, key=lambda h: abs(self._error(wrong, only(h, wrong.weights))))
-        weights, output = only(outputs, np.ones_like(wrong.weights)), None
+            outputs = max(np.array_split(outputs, 2), key=lambda h: only(h, wrong.weights).error)
         # A gradient that is not linear in dy may be right for each output alone.
-        if len(outputs) and abs(self._error(wrong, weights)) > 4 * wrong.slope.doubt[outputs[0]] + (
-            self.precision.rtol * abs(wrong.slope.values[outputs[0]])
-        ):
-            output = self.at.output_element(int(outputs[0]))
-        else:
-            weights = wrong.weights
-        length = wrong.direction.flat[element]
-        measured, claimed = weights @ wrong.slope.values, self._claimed(weights, wrong.direction)
-        where = self.at.input_element(self.index, element)
-        return Mismatch(where, output, measured / length, claimed / length, is_at_sample)
+        alone = only(outputs, np.ones_like(wrong.weights))
+        if len(outputs) and alone.error > alone.tolerance:
+            wrong, output = alone, self.at.output_element(int(outputs[0]))
+        length, where = (
+            wrong.slope.direction.flat[element],
+            self.at.input_element(self.index, element),
+        )
+        return Mismatch(where, output, wrong.measured / length, wrong.claimed / length)
+
+    def _directions(self, by_element: bool, is_brief: bool) -> Iterator[Array]:
+        if by_element:
+            return (self.unit(int(element)) for element in np.flatnonzero(self.scale))
+        count = 1 if is_brief else self.precision.projections
+        return (self.random_direction() for _ in range(count if self.scale.any() else 0))
+
+    def _read(self, direction: Array, step: float) -> _Reading | None:
+        slope = self.slope(direction, step)
+        return self._weigh(slope, self.at.weights * slope.smooth) if slope else None
+
+    def _weigh(self, slope: Slope, weights: Array) -> _Reading:
+        gradient = self.at.pull(weights)[self.index]
+        gradient = np.zeros(self.x.shape) if gradient is None else gradient
+        claimed = np.sum(gradient * slope.direction, where=slope.direction != 0)
+        usual = np.sqrt(np.mean(np.nan_to_num(gradient, posinf=0, neginf=0) ** 2))
+        tolerance = (
+            2 * np.linalg.norm(weights * slope.doubt)
+            + self.precision.rtol * np.linalg.norm(weights * slope.values)
+            + 4 * self.epsilon * usual * np.linalg.norm(slope.direction)  # The gradient's rounding.
+        )
+        return _Reading(
+            slope, weights, float(weights @ slope.values), float(claimed), float(tolerance)
+        )
+
+    def _confirms(self, reading: _Reading) -> bool:
+        if not reading.slope.moved.any():
+            return reading.claimed == 0
+        size = np.linalg.norm(reading.weights * reading.slope.values)
+        return bool(reading.error <= reading.tolerance <= self.precision.telling * size)

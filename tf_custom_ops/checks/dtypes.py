@@ -171,7 +171,7 @@ def _agrees(session: WorkerSession, narrow: Variant, outputs: list[Array], wide:
     # An output of fixed type has passed through the narrow one all the same.
     difference = wrong_answer(names, expected, outputs, noise, least_epsilon=precision)
     if difference:
-        message = f"In {call.name} with {narrow}, {difference}, as it is with {wide}."
+        message = f"In {call.name} with {narrow}, {difference.against(f'with {wide}')}."
         if difference.share <= _SHARE_OF_TIPPED or _has_overflowed(narrow.dtype, difference.actual):
             cause = "an overflow or a threshold in the narrow type, or its loop's last elements."
             session.warn(message, cause, **difference.fields())

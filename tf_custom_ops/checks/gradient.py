@@ -11,9 +11,10 @@ import tensorflow as tf
 from ..isolation.unpacking import NotSent
 from .arrays import Array, cast, describe_error, epsilon, to_array, to_tensor
 from .compare import wrong_answer
-from .differences import Mismatch, depends_on, is_smooth_at, judge_gradient
+from .differences import Mismatch, judge_gradient
 from .linearization import Function, Linearization, WrongForm
 from .session import Session, Step
+from .slopes import Surveyor
 
 _WRONG_VALUE = (
     "a slip in the formula, an index that differs from the forward pass's, = where several outputs "
@@ -39,7 +40,7 @@ def run(session: Session, is_required: bool = False) -> None:
             return session.skip("the results vary from call to call")
         for index in at.sources:
             name = function.input_names[index]
-            if gradients[index] is None and depends_on(at, index, session.rng):
+            if gradients[index] is None and Surveyor(at, index, session.rng).matters():
                 (session.warn if offered else absent)(
                     f"The output depends on {name}, but the gradient of {name} is None.",
                     "the gradient function leaves that input out, or the function computes "
@@ -142,7 +143,7 @@ def _is_finite(session: Session, at: Linearization, index: int) -> bool:
     elements = np.flatnonzero(~np.isfinite(gradient) & np.isfinite(at.point[index].astype(float)))
     if not len(elements) or not np.isfinite(at.values).all():
         return True
-    smooth = [int(e) for e in elements[:4] if is_smooth_at(at, index, int(e), session.rng)]
+    smooth = [int(e) for e in elements[:4] if Surveyor(at, index, session.rng).is_smooth_at(int(e))]
     element = (smooth or elements)[0]
     where, actual = at.input_element(index, element), float(gradient.flat[element])
     (session.fail if smooth else session.warn)(
@@ -222,6 +223,8 @@ def _forward_mode(session: Session, at: Linearization, offered: list[int]) -> No
     tolerance = precision**0.5 * (np.linalg.norm(forward) + np.linalg.norm(reverse))
     if not np.isfinite(tolerance):
         session.skip("forward mode, which is not finite here")
+    elif reverse.any() and not forward.any():
+        session.skip("forward mode, which gives zeros since the gradient op's gradient is None")
     elif abs(forward.sum() - reverse.sum()) <= tolerance:
         session.covered("forward mode")
     else:

@@ -75,6 +75,8 @@ class Linearization:
         self._dtypes = [y.dtype.as_numpy_dtype for y in self.outputs.values()]
         self._sizes = [int(np.prod(y.shape)) for y in self.outputs.values()]
         self.epsilon = max(map(epsilon, self._dtypes), default=0.0)
+        # Below this size, float16 rounds to fixed steps.
+        self.least_normal = 2.0**-14 if np.float16 in self._dtypes else 0.0
         if function.stand_in:
             self.values = self._flatten(function.stand_in(self.point))
         else:

@@ -106,7 +106,7 @@ def run(session: WorkerSession) -> None:
             None if varies else wrong_answer([*expected], [*expected.values()], actual, noise)
         )
         if difference:
-            message = f"In {name}, {difference}, as it is in an eager call."
+            message = f"In {name}, {difference.against('in an eager call')}."
             session.fail(message, cause, **difference.fields())
         elif not varies:
             session.covered(name)

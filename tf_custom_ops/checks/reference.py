@@ -13,10 +13,11 @@ import tensorflow as tf
 from ..isolation.unpacking import NotSent
 from .arrays import Array, cast, describe_error, is_float, to_array, to_tensor
 from .compare import Difference, rounding_noise, wrong_answer
-from .differences import jittered, judge_gradient
+from .differences import judge_gradient
 from .gradient import describe, widest
 from .linearization import Function, Linearization
 from .session import Step
+from .slopes import Surveyor
 from .subject import parameters_of
 from .worker_session import WorkerSession
 
@@ -47,7 +48,9 @@ def run(session: WorkerSession) -> None:
     rtol, atol = session.settings.rtol, session.settings.atol
     if difference := wrong_answer(names, expected, actual[: len(names)], noise, rtol, atol):
         cause = "a wrong index or formula, or another convention for layout, edges or rounding."
-        return session.fail(f"Against the reference, {difference}.", cause, **difference.fields())
+        return session.fail(
+            f"{difference.against('in the reference')}.", cause, **difference.fields()
+        )
     session.covered(f"values of {', '.join(names)}")
     _compare_gradients(session, names)
 
@@ -109,9 +112,9 @@ def _compare_gradients(session: WorkerSession, names: list[str]) -> None:
         # A reference's own gradient is the sharpest test. Where they differ, it may be for a tie.
         try:
             difference = _against_tape(at, in_tensorflow, index)
-            if difference and (nearby := jittered(at, index, session.rng)):
+            if difference and (nearby := Surveyor(at, index, session.rng).jittered()):
                 if _against_tape(nearby, in_tensorflow, index):
-                    message = f"Against the reference, for a random dy, {difference}."
+                    message = f"For a random dy, {difference.against('in the reference')}."
                     return session.fail(message, cause, **difference.fields())
                 difference = None
             is_proved = not difference

@@ -60,7 +60,9 @@ def _check(session: WorkerSession, call: Call) -> None:
                 advice = " An op that is meant to vary must be declared stateful." * (
                     cause == _STATE
                 )
-                message = f"{words}, {call.name} gives another answer: {difference}."
+                message = (
+                    f"{words}, {call.name} gives another answer: {difference.against('at first')}."
+                )
                 return session.fail(message, cause + advice, **difference.fields())
             if difference and not rounding:
                 rounding = words, difference
@@ -69,7 +71,7 @@ def _check(session: WorkerSession, call: Call) -> None:
     if rounding and session.is_custom(call.op):
         words, difference = rounding
         session.warn(
-            f"{words}, {call.name} differs by rounding alone: {difference}.",
+            f"{words}, {call.name} differs by rounding alone: {difference.against('at first')}.",
             "threads add their partial sums in the order that they finish.",
             **difference.fields(),
         )

@@ -59,7 +59,9 @@ def _check(session: WorkerSession, call: Call) -> bool:
         is_steady = not wrong_answer(call.output_names, whole, call.run())
     if counts.most_units < 2:
         calls = (
-            "has a single unit of work here" if counts.calls else "gives no work to Shard or ParallelFor to split"
+            "has a single unit of work here"
+            if counts.calls
+            else "gives no work to Shard or ParallelFor to split"
         )
         session.skip(f"{call.name} {calls}")
         return True
@@ -94,7 +96,7 @@ def _differs_by_split(session: WorkerSession, call: Call, whole: list[Array]) ->
                 return True
             difference = find_difference(call.output_names, whole, outputs, noise)
             if difference and not difference.is_rounding:
-                message = f"{lead} gives a wrong answer: {difference}, as it is with one block."
+                message = f"{lead} gives a wrong answer: {difference.against('with one block')}."
                 session.fail(message, split.cause, **difference.fields())
                 return True
             if difference and not rounding:
@@ -104,7 +106,7 @@ def _differs_by_split(session: WorkerSession, call: Call, whole: list[Array]) ->
     lead, difference = rounding
     if session.is_custom(call.op):
         session.warn(
-            f"{lead} differs by rounding alone: {difference}, as it is with one block.",
+            f"{lead} differs by rounding alone: {difference.against('with one block')}.",
             "partial sums are added in another order, so the last bits depend on the thread count. "
             "For the same bits everywhere, split the work by output element.",
             **difference.fields(),
@@ -184,7 +186,7 @@ def _compare_pools(session: WorkerSession) -> None:
     noise = rounding_noise(results, inputs, session.rng)
     if difference := wrong_answer([*expected], [*expected.values()], results(inputs), noise):
         session.fail(
-            f"With {THREADS} threads in the pool, {difference}, as it is with one.",
+            f"With {THREADS} threads in the pool, {difference.against('with one')}.",
             "the kernel divides the work by the thread count and drops the remainder, or its own "
             "tasks race.",
             **difference.fields(),

@@ -74,7 +74,7 @@ class WorkerSession(Session):
         elif not self.no_guards and not self.probe.start_guarding():
             self.no_guards = "the guards need 256 GiB of address space, which `ulimit -v` denies"
         elif not self.no_guards and self.buffer_of(tf.raw_ops.DeepCopy(x=[0.0])) is None:
-            self.no_guards = "tensors bypass the guards, perhaps for an allocator in LD_PRELOAD"
+            self.no_guards = "this TensorFlow's allocator bypasses the guards"
 
     @functools.cached_property
     def probe(self) -> Probe:

@@ -9,8 +9,10 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..cache.store import Cache
 from ..errors import BuildError, Error
 from ..files import digest_file
+from ..inspection.trial import inspect_library, remember
 from ..toolchain.compiler import Compiler, find_compiler
 from ..toolchain.installation import find_tensorflow
 from ..toolchain.package import HEADERS
@@ -20,6 +22,8 @@ _TOOL_SECONDS = 60
 _FLAGS = [
     "-fsanitize=address,undefined,float-cast-overflow",
     "-fno-sanitize=vptr",  # It needs type information that TensorFlow does not export.
+    # With these, g++ cannot compile Abseil's tables. A null pointer in use is caught all the same.
+    "-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute",
     "-fno-sanitize-recover=all",
     "-DNDEBUG_SANITIZER",  # Or Abseil's tables get another layout than TensorFlow's have.
     *("-O1", "-g1", "-fno-omit-frame-pointer"),
@@ -29,7 +33,7 @@ _OPTIONS = "symbolize=0:abort_on_error=1:print_stacktrace=1:color=never"
 _ADDRESS_OPTIONS = (
     "detect_leaks=0:allocator_may_return_null=1:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0:"
     "detect_odr_violation=0:detect_container_overflow=0:quarantine_size_mb=64:print_legend=0:"
-    "malloc_context_size=0:max_allocation_size_mb={megabytes}"
+    "verify_asan_link_order=0:malloc_context_size=0:max_allocation_size_mb={megabytes}"
 )
 _PROBLEM = re.compile(r"ERROR: AddressSanitizer: (.*?)(?: on |$)|runtime error: (.*)", re.MULTILINE)
 _ACCESS = re.compile(r"^(READ|WRITE) of size (\d+)", re.MULTILINE)
@@ -68,8 +72,12 @@ def rebuild(library: OpLibrary) -> OpLibrary:
     if find_compiler().is_clang:
         folder = os.path.dirname(runtime_libraries()[0])
         flags += ["-shared-libsan", "-fno-sanitize=function", "-Xlinker", f"-rpath={folder}"]
-    path = library.recipe.with_flags(flags).build()
-    return replace(library, path=path, digest=digest_file(path))
+    path = library.recipe.with_flags(flags).build("sanitize")
+    # No trial can load it, but it registers what the plain build does.
+    tensorflow, digest = find_tensorflow(), digest_file(path)
+    found = inspect_library(library.path, library.digest, tensorflow)
+    remember(Cache.from_environment(), tensorflow, digest, found)
+    return replace(library, path=path, digest=digest)
 
 
 def read_complaint(log: str, libraries: list[OpLibrary]) -> Complaint | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -24,6 +25,8 @@ _PROGRAM = (
 )
 # Read while libraries load, so a worker's own environment comes too late for them.
 _EARLY_VARIABLES = ("TF_", "LD_", "PYTHON", "KERAS_", "CUDA_")
+# Notebook services preload these for speed. They would not know the probe's memory.
+_ALLOCATORS = re.compile(r"malloc[^/]*$")
 
 _idle: list[Server] = []  # Appending and removing need no lock.
 
@@ -45,7 +48,8 @@ class Server:
             # LD_PRELOAD cannot hold a path with a space or a colon, but it can hold a descriptor.
             files = [stack.enter_context(open(path, "rb")).fileno() for path in setup.preload]
             preload = [f"/proc/self/fd/{file}" for file in files]
-            preload += filter(None, [os.environ.get("LD_PRELOAD")])
+            inherited = re.split("[: ]", os.environ.get("LD_PRELOAD", ""))
+            preload += [path for path in inherited if path and not _ALLOCATORS.search(path)]
             self._process = subprocess.Popen(
                 [
                     sys.executable,

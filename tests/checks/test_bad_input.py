@@ -1,0 +1,46 @@
+import pytest
+from checking import X, failure, failures, result, with_gradient
+
+pytestmark = pytest.mark.slow
+
+PICKED = (X[0], [1, 3, 0], X[1, :3])
+
+
+@pytest.mark.parametrize(
+    ("op", "signal", "words"),
+    [
+        ("reads_first", "SIGSEGV", "on x of shape [0, 4]"),
+        ("assumes_matrix", "SIGABRT", "on x of shape [] in place of [3, 4].\nIt printed: "),
+        ("aborts_on_scalar", "SIGABRT", "in its shape function, on x of shape []"),
+        ("looks_up_by_value", "SIGSEGV", "on x[...] = nan"),
+        ("divides_by_attribute", "SIGFPE", "on k=0"),
+        ("halves_until_small", None, "did not return in 2 s on x[...] = inf"),
+    ],
+)
+def test_a_crash_or_a_hang_names_its_input(faulty, op, signal, words):
+    finding = failure(getattr(faulty, op), X, checks="bad input", timeout=2)
+    assert (finding.signal, words in finding.message) == (signal, True), finding.message
+    assert finding.where == ("k" if op == "divides_by_attribute" else "x")
+
+
+@pytest.mark.parametrize(
+    ("op", "words"),
+    [
+        ("pick_any_size", "On bias of shape [2] in place of [3]"),
+        ("pick_negative", "On indices[...] = -1"),
+        ("pick_huge", "On indices[...] = 4"),
+        ("pick_one_more", "On indices[...] = 4"),
+    ],
+)
+def test_a_missing_test_of_sizes_or_indices_is_found_though_nothing_crashes(faulty, op, words):
+    found = failures(getattr(faulty, op), *PICKED, checks="bad_input")
+    assert any(words in finding.message and finding.script for finding in found)
+
+
+def test_errors_are_a_fine_answer(faulty):
+    assert result("bad input", faulty.pick_soundly, *PICKED).status == "passed"
+
+
+def test_the_gradient_op_gets_bad_input_too(faulty):
+    function = with_gradient(faulty.sound_double, lambda dy, x: faulty.assumes_matrix(dy))
+    assert failure(function, X, checks="bad input").message.startswith("AssumesMatrix crashed")

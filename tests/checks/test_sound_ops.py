@@ -1,0 +1,52 @@
+"""No false alarm, with every check on."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from checking import X, normal
+from roi_reference import roi_pool as reference_roi_pool
+
+import tf_custom_ops as tfops
+
+pytestmark = pytest.mark.slow
+
+ROIS = np.float32([[0, 0, 0, 3, 3], [1, 1, 2, 5, 5], [1, -4, 3.2, 20, 3.6]])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (tf.nn.relu, np.round(X)),
+        (tf.raw_ops.Softmax, X),
+        (tf.matmul, X, normal(4, 5)),
+        (lambda x: tf.math.top_k(x, 2), np.round(X)),
+        (lambda x: tf.math.unsorted_segment_sum(x, [0, 2, 0], 3), X),
+    ],
+    ids=["relu", "softmax", "matmul", "top_k", "segment_sum"],
+)
+def test_tensorflows_own_ops_pass(arguments):
+    report = tfops.check(*arguments)
+    assert report.findings == []
+    assert {r.name for r in report if r.status == "skipped"} <= {"reference", "sharding"}
+
+
+def test_roi_pool_passes_every_check_with_sanitizers():
+    features = np.maximum(normal(2, 6, 6, 19), 0)  # With ties, and a vector's remainder.
+    report = tfops.check(
+        tfops.ops.roi_pool,
+        features,
+        ROIS,
+        output_size=2,
+        reference=lambda x, rois: reference_roi_pool(x, rois, (2, 2), 1.0)[0],
+        sanitize=True,
+    )
+    assert [result.status for result in report] == ["passed"] * 10
+    assert "TfOps>RoiPoolGrad" in report["sanitizers"].covered[1]
+
+
+def test_the_gradient_of_roi_pools_gradient_passes_too():
+    library, features = tfops.ops.load(), normal(2, 6, 6, 19)
+    argmax = library.tf_ops_roi_pool(features, ROIS, 1.0, 2, 2).argmax
+    op = library.tf_ops_roi_pool_grad_grad
+    report = tfops.check(op, features, ROIS, argmax, 1.0, 2, 2, sanitize=True)
+    assert (report.findings, report["sanitizers"].status) == ([], "passed")

@@ -1,0 +1,117 @@
+"""Measuring a function's slope by finite differences, and how far to trust it.
+
+Five points along a direction give each output's slope, and show whether that output is smooth
+there. Those that are not are left out, and the roughness of the others says how sure they are.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from .arrays import Array, epsilon, random_weights
+from .linearization import Linearization
+
+
+@dataclass(frozen=True)
+class Precision:
+    steps: tuple[float, ...]  # Relative to the input, the likeliest first.
+    jitter: float
+    rtol: float
+    telling: float  # A tolerance above this share of the slope proves nothing.
+    projections: int
+
+
+def _precision(eps: float) -> Precision:
+    if eps < 1e-10:  # The large steps are for kernels that use float inside.
+        return Precision((2**-20, 2**-17, 2**-10, 2**-7, 2**-27), 2**-12, 1e-5, 0.05, 2)
+    if eps < 1e-5:
+        return Precision((2**-8, 2**-10, 2**-12, 2**-5, 2**-14), 2**-4, 1e-3, 0.1, 3)
+    return Precision((2**-4, 2**-3, 2**-5, 2**-6), 2**-2, 3 * eps, 0.5, 4)
+
+
+@dataclass(frozen=True)
+class Slope:
+    """Each array has an element for each output."""
+
+    direction: Array
+    step: float
+    values: Array
+    doubt: Array
+    smooth: Array
+    moved: Array
+
+    @property
+    def coverage(self) -> float:
+        return float(self.smooth[self.moved].mean()) if self.moved.any() else 1.0
+
+
+class Surveyor:
+    """Moves one input of a function."""
+
+    def __init__(self, at: Linearization, index: int, rng: np.random.Generator) -> None:
+        self.at, self.index, self.rng = at, index, rng
+        self.x = at.point[index].astype(np.float64)
+        self.epsilon = max(at.epsilon, epsilon(at.point[index].dtype))
+        self.precision = _precision(self.epsilon)
+
+        gradient = at.pull(at.weights)[index]
+        gradient = np.zeros_like(self.x) if gradient is None else gradient
+        sizes = np.nan_to_num(abs(self.x), posinf=0)
+        scale = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1)
+        may_be_index = (self.x == np.round(self.x)) & (gradient == 0)
+        scale = np.where(may_be_index, np.minimum(scale, np.maximum(1, sizes / 64)), scale)
+        self.scale = scale * (np.isfinite(self.x) & np.isfinite(gradient))
+
+    def unit(self, element: int) -> Array:
+        direction = np.zeros(self.x.shape)
+        direction.flat[element] = self.scale.flat[element] or 1
+        return direction
+
+    def random_direction(self) -> Array:
+        return self.scale * random_weights(self.x.shape, np.float64, self.rng)
+
+    def slope(self, direction: Array, step: float | None = None) -> Slope | None:
+        """None if the function refuses a point on the way."""
+        step, changes = step or self.precision.steps[0], []
+        for multiple in (-2, -1, 1, 2):
+            values = self.at.values_with(self.index, self.x + multiple * step * direction)
+            if values is None:
+                return None
+            changes.append(values - self.at.values)
+        far_back, back, ahead, far_ahead = changes
+        near, far = ahead - back, far_ahead - far_back
+        values = (8 * near - far) / (12 * step)
+        # The third and fourth differences. A kink anywhere in reach shows in one of them.
+        roughness = (abs(far / 2 - near) + abs(far_ahead + far_back - 4 * (ahead + back))) / step
+        # If nothing has moved, a float64 op may have rounded the step away in a float inside it.
+        coarseness = self.epsilon if np.any(changes) else max(self.epsilon, epsilon(np.float32))
+        rounding = coarseness * np.maximum(abs(self.at.values), self.at.least_normal) / step
+
+        is_finite = np.isfinite(roughness)
+        moved = (roughness + abs(values) != 0) & np.isfinite(self.at.values)
+        usual = np.median(abs(values[moved & is_finite])) if (moved & is_finite).any() else 0
+        smooth = is_finite & (roughness <= 0.05 * np.maximum(abs(values), usual) + 8 * rounding)
+        doubt = np.where(smooth, (roughness + rounding) / 2, 0)
+        return Slope(direction, step, np.where(smooth, values, 0), doubt, smooth, moved)
+
+    def is_smooth_at(self, element: int) -> bool:
+        slope = self.slope(self.unit(element))
+        return bool(slope and slope.smooth.all())
+
+    def matters(self) -> bool:
+        """Whether the outputs clearly have a slope. Whole numbers stay, as they may be indices."""
+        direction = self.random_direction() * (self.x != np.round(self.x))
+        slope = self.slope(direction) if direction.any() else None
+        return bool(slope and (abs(slope.values) > 10 * slope.doubt).any())
+
+    def jittered(self) -> Linearization | None:
+        """A point nearby with no ties. Upwards only, so that an index in a float rounds alike."""
+        shift = self.scale * self.precision.jitter * self.rng.uniform(0.2, 1, self.x.shape)
+        try:
+            moved = Linearization(self.at.function, self.at.with_input(self.index, self.x + shift))
+        except (tf.errors.OpError, ValueError, ArithmeticError, AssertionError):
+            return None
+        return moved if np.isfinite(moved.values).any() else None
