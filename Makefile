@@ -12,7 +12,7 @@ demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py $${IMAGE:+"$$IMAGE"}
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 test-quick: $(VENV)/.dev
 	$(BIN)/python -m pytest -m "not slow"

@@ -111,10 +111,13 @@ def test_a_wrong_second_order_is_found():
     assert failure(function, X).message.startswith("Second order")
 
 
-def test_a_wrong_forward_mode_is_found():
+def test_a_wrong_forward_mode_is_found(faulty):
     # Only forward mode traces the gradient function.
-    function = square(lambda dy, x: dy * x * (2 if tf.executing_eagerly() else 3))
-    assert "forward mode" in failure(function, X).message
+    op = faulty.asks_for_one_thread
+    tfops.gradient(op)(lambda _, dy: dy * (2 if tf.executing_eagerly() else 3))
+    finding = failure(op, X)
+    assert "forward mode" in finding.message
+    assert finding.actual == pytest.approx(1.5 * finding.expected, rel=1e-4)
 
 
 def test_a_complex_gradient_must_be_conjugated():

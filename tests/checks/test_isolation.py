@@ -1,6 +1,5 @@
 """Crashes stay in the child, and the child runs what the caller would."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import psutil
 import pytest
 import tensorflow as tf
 from checking import X, failure, failures, normal, result, with_gradient
-from support import one_op, run_python, wait_until
+from support import needs, one_op, run_python, wait_until
 
 import tf_custom_ops as tfops
 from tf_custom_ops.isolation import server
@@ -96,18 +95,19 @@ TFOPS_OP("Triple").Input("x: float[n]").Output("y: float[n]").Cpu(Run);""",
     assert "7 passed, 2 skipped" in html and "<table>" in html
 
 
+def scaling(name, factor, has_attr=False):
+    return f"""#include <tfops/op.h>
+        void Run(tfops::Context&, tfops::In<float, 0> x, tfops::Out<float, 0> y
+                 {", int64_t" * has_attr}) {{
+          y() = {factor} * x();
+        }}
+        TFOPS_OP("{name}").Input("x: float[]").Output("y: float[]")
+            {'.Attr("k: int = 0")' * has_attr}.Cpu(Run);"""
+
+
 def test_the_child_runs_the_latest_edit_and_gradient():
-    def load(factor, more=""):
-        parameters = ", tfops::In<float, 0> x" + (", int64_t k" if more else "")
-        text = one_op(
-            "Evolving", f"y() = {factor} * x();", more + '.Input("x: float[]")', parameters
-        )
-        return tfops.load_inline(
-            text.replace(
-                "tfops::Out<float, 0> y, tfops::In<float, 0> x",
-                "tfops::In<float, 0> x, tfops::Out<float, 0> y",
-            )
-        )
+    def load(factor, has_attr=False):
+        return tfops.load_inline(scaling("Evolving", factor, has_attr))
 
     first = load(2).evolving
     tfops.gradient(first)(lambda op, dy: 2 * dy)
@@ -115,7 +115,7 @@ def test_the_child_runs_the_latest_edit_and_gradient():
     assert failure(first, 1.0, checks="gradient").expected == pytest.approx(3, rel=1e-3)
 
     with pytest.warns(UserWarning, match="Reloaded1>Evolving"):
-        renamed = load(4, '.Attr("k: int = 0")').evolving
+        renamed = load(4, has_attr=True).evolving
     tfops.gradient(renamed)(lambda op, dy: {"x": 4 * dy})
     assert result("gradient", renamed, 1.0).status == "passed"
     with pytest.raises(tfops.Error, match="An edit has changed the interface of Evolving"):
@@ -123,32 +123,21 @@ def test_the_child_runs_the_latest_edit_and_gradient():
 
 
 def test_tensorflows_own_loading_and_registering_serve_too(write):
-    source = write(
-        "op.cc",
-        one_op("Bare")
-        .replace("y() = 1;", "y() = 2 * x();")
-        .replace("tfops::Out", "tfops::In<float, 0> x, tfops::Out")
-        .replace(".Output", '.Input("x: float[]").Output'),
-    )
+    source = write("op.cc", scaling("Bare", 2))
     path = tfops.build(source, source.with_suffix(".so"))
     module = tf.load_op_library(str(path))
     tf.RegisterGradient("Bare")(lambda op, dy: 5 * dy)
-    assert failure(lambda x: module.bare(x), np.float32(1)[...], checks="gradient").actual == 5
+    assert failure(lambda x: module.bare(x), np.ones((), np.float32), checks="gradient").actual == 5
     path.unlink()
     with pytest.raises(tfops.Error, match="Cannot find the file that Bare was loaded from"):
         tfops.check(module.bare, 1.0)
 
 
+@needs("g++")
 def test_a_library_that_the_function_loads_itself_is_built_off_the_clock(write):
     source = write("op.cc", one_op("LoadedLate", "y() = *(volatile float*)nullptr;"))
-    slow = write("c++", '#!/bin/sh\ncase "$*" in *op.cc*) sleep 2;; esac\nexec g++ "$@"\n')
-    slow.chmod(0o755)
-
-    def function():
-        os.environ["CXX"] = str(slow)
-        return tfops.load(source).loaded_late()
-
-    finding = failure(function, timeout=1)
+    slowly = ["-wrapper", 'sh,-c,sleep 0.6; exec "$0" "$@"']
+    finding = failure(lambda: tfops.load(source, cflags=slowly).loaded_late(), timeout=1)
     assert (finding.signal, str(source) in finding.script) == ("SIGSEGV", True)
 
 

@@ -32,7 +32,7 @@ def test_a_bad_op_reference_or_input_is_refused(faulty):
         tfops.check(faulty, X)
     with pytest.raises(TypeError, match="reference must be a function"):
         tfops.check(tf.sin, X, reference=np.sin(X))
-    with pytest.raises(tfops.Error, match="x has the dtype tf.resource"):
+    with pytest.raises(tfops.Error, match=r"x has the dtype tf\.resource"):
         tfops.check(tf.sin, tf.Variable(1.0).handle)
 
 

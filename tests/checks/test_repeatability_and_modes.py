@@ -58,7 +58,7 @@ def test_python_that_works_only_eagerly_is_found(faulty):
     forward = failure(lambda x: faulty.sound_double(x.numpy()), X, checks="modes")
     assert forward.message.startswith("In tf.function, the call raised AttributeError")
     function = with_gradient(faulty.sound_double, lambda dy, x: dy * (2 + tf.inside_function()))
-    with pytest.raises(tfops.CheckError, match="In tf.function, the gradient of"):
+    with pytest.raises(tfops.CheckError, match=r"In tf\.function, the gradient of"):
         tfops.check(function, X, checks="modes")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..isolation.probe import WIDE_MARGIN
 from .arrays import Array
 from .calls import Call
-from .memory import FILLS, depends_on_fill, run_guarded
+from .memory import FILLS, depends_on_fill, run_guarded, widest_overrun
 from .mutations import CAUSES, Mutation, mutations
 from .session import Step
 from .worker_session import Part, WorkerSession
@@ -81,8 +81,8 @@ def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_gua
         if not runs[0].error and _bytes(runs[0].outputs) <= _LARGEST_RUN_TWICE:
             session.tick()
             runs.append(run_guarded(session, call, FILLS[2], 0, largest))
-        if overrun := next((run.overrun for run in runs if run.overrun), None):
-            message = f"On {mutation.words}, {call.name} wrote {overrun[1]}."
+        if overrun := widest_overrun(runs):
+            message = f"On {mutation.words}, {call.name} wrote {overrun.words}."
             session.fail_with_script(call, message, step.cause, where=step.where)
             return False
         if not call.definition.is_stateful and (

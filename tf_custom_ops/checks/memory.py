@@ -20,10 +20,19 @@ OUT_OF_BOUNDS = "<= in a loop, a size from the wrong tensor, or an index that is
 
 
 @dataclass(frozen=True)
+class Stray:
+    """A write outside a tensor."""
+
+    tensor: str
+    words: str
+    extent: int
+
+
+@dataclass(frozen=True)
 class GuardedRun:
     outputs: list[Array]
     inputs_after: list[Array]
-    overrun: tuple[str, str] | None  # Where, and the words for what was written.
+    overrun: Stray | None
     error: Exception | None
 
 
@@ -62,6 +71,11 @@ def run_guarded(
     return GuardedRun(arrays, [*map(to_array, tensors)], found, error)
 
 
+def widest_overrun(runs: Sequence[GuardedRun]) -> Stray | None:
+    """A byte that equals the fill goes unseen, so the runs see different parts."""
+    return max((run.overrun for run in runs if run.overrun), key=lambda s: s.extent, default=None)
+
+
 def depends_on_fill(
     session: WorkerSession, call: Call, runs: Sequence[GuardedRun], largest: int | None = None
 ) -> Difference | None:
@@ -85,8 +99,8 @@ def _is_sound(session: WorkerSession, call: Call) -> bool:
     session.step(Step("when fresh memory was not zero", cause, needs="check"))
     runs = [run_guarded(session, call, fill, WIDE_MARGIN) for fill in FILLS]
     is_sound = _check_inputs(session, call, runs[0].inputs_after)
-    if overrun := next((run.overrun for run in runs if run.overrun), None):
-        session.fail(f"{call.name} wrote {overrun[1]}.", OUT_OF_BOUNDS, where=overrun[0])
+    if overrun := widest_overrun(runs):
+        session.fail(f"{call.name} wrote {overrun.words}.", OUT_OF_BOUNDS, where=overrun.tensor)
         return False
     if error := next((run.error for run in runs if run.error), None):
         session.fail(f"When fresh memory was not zero, {call.name} raised {error}", cause)
@@ -148,9 +162,10 @@ def _check_outputs(session: WorkerSession, call: Call, runs: list[GuardedRun]) -
     return not difference
 
 
-def _describe(overrun: Overrun, name: str | None, element_bytes: int) -> tuple[str, str]:
+def _describe(overrun: Overrun, name: str | None, element_bytes: int) -> Stray:
     unit, tensor = "element" if name else "byte", name or "a temporary tensor"
     first, last = overrun.first // element_bytes, overrun.last // element_bytes
     span = f"{unit} {first}" if first == last else f"{unit}s {first} to {last}"
     side = "before the start" if first < 0 else "past the end"
-    return tensor, f"{side} of {tensor}: {span}, where it has {overrun.size // element_bytes}"
+    words = f"{side} of {tensor}: {span}, where it has {overrun.size // element_bytes}"
+    return Stray(tensor, words, overrun.last - overrun.first)

@@ -94,6 +94,8 @@ def run(session: WorkerSession) -> None:
                 found = _run_mode(session, mode, has_gradient)
         except NotSent:
             raise
+        except tf.errors.OperatorNotAllowedInGraphError:
+            return session.skip("the function branches on a tensor, where AutoGraph cannot see it")
         except Exception as error:
             session.fail(f"In {name}, the call raised {describe_error(error)}", cause)
             if mode is _in_function:

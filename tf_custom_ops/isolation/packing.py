@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import io
 import linecache
+import marshal
 import os
 import site
 import sys
 import sysconfig
 import threading
 from collections.abc import Iterator
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -82,13 +82,15 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType) and tf_private.is_from_op_library(value):
             return unpacking.op_module, (wrappers_in(value),)
-        if inspect.isfunction(value):
-            if name := tf_private.op_name_of(value):
-                if tf_private.is_from_op_library(value):
-                    return self._reduce_op(name, tf_private.is_raw_op(value))
-                if tf_private.is_raw_op(value):
-                    return unpacking.own_raw_op, (name,)
-            self._keep_source(value.__code__.co_filename)
+        if name := tf_private.op_name_of(value):
+            if tf_private.is_from_op_library(value):
+                return self._reduce_op(name, tf_private.is_raw_op(value))
+            if tf_private.is_raw_op(value):
+                return unpacking.own_raw_op, (name,)
+        if isinstance(value, CodeType):
+            # AutoGraph finds the source by the file's name, which cloudpickle may drop.
+            self._keep_source(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
     def _reduce_op(self, name: str, is_raw: bool) -> Any:
@@ -105,7 +107,7 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
         return unpacking.unavailable, (reason,)  # It may be only a neighbour of the op in use.
 
     def _keep_source(self, filename: str) -> None:
-        """AutoGraph needs it, and a notebook's cell is in no file."""
+        """A notebook's cell is in no file."""
         if filename not in self._parcel.cells and not os.path.exists(filename):
             self._parcel.cells[filename] = linecache.getlines(filename)
 

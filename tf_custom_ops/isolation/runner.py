@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,7 +62,8 @@ class Runner:
             try:
                 with contextlib.suppress(ConnectionError):
                     environment = {**os.environ, **self.setup.environment}
-                    ours.send((environment, f"/proc/{os.getpid()}/cwd", search_path(), task))
+                    folder = f"/proc/{os.getpid()}/cwd"
+                    ours.send((environment, folder, search_path(), sys.argv, task))
                 ending = watch.until_end(on_message)
             finally:
                 status = self.server.end_worker()

@@ -70,7 +70,7 @@ def main(channel: int, log: int, memo: int) -> None:
     for descriptor in (channel, log, memo):
         os.set_inheritable(descriptor, False)
     connection = Connection(channel)
-    environment, folder, sys.path[:], task = connection.recv()
+    environment, folder, sys.path[:], sys.argv[:], task = connection.recv()
     os.environ.clear()
     os.environ.update(environment)
     with contextlib.suppress(OSError):
