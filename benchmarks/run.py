@@ -7,6 +7,7 @@ import os
 
 import build_speed
 import call_speed
+import check_speed
 import edit_speed
 import kernel_speed
 import memory
@@ -17,7 +18,7 @@ from tf_custom_ops.builtin import builtin_recipe
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON", help="a Python with requirements-peers.txt")
-    parser.add_argument("--only", choices=["kernels", "memory", "build", "edit", "call"])
+    parser.add_argument("--only", choices=["kernels", "memory", "build", "edit", "call", "check"])
     arguments = parser.parse_args()
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -33,6 +34,8 @@ def main() -> None:
         edit_speed.run(arguments.peers)
     if arguments.only in (None, "call"):
         call_speed.run()
+    if arguments.only in (None, "check"):
+        check_speed.run()
 
 
 if __name__ == "__main__":

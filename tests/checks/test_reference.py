@@ -44,6 +44,13 @@ def test_gradients_are_compared(reference):
     assert result("reference", tf.sin, X, reference=reference).covered[-1] == "gradient of x"
 
 
+def test_numpy_code_that_a_tape_sees_in_part_raises_no_false_alarm():
+    covered = result(
+        "reference", lambda x: x * tf.exp(x), X, reference=lambda x: x * np.exp(x)
+    ).covered
+    assert covered[-1] == "gradient of x"
+
+
 def test_ties_and_cancellation_raise_no_false_alarm():
     # The first gives a tie's gradient to one element, and the second shares it out.
     def top(x):

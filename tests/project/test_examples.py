@@ -43,7 +43,11 @@ def program_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/writing_ops.md", "docs/vectors.md"]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("tutorial", "writing_ops", "vectors", "checking")),
+    ],
 )
 def test_a_page_prints_what_it_says(page, tmp_path, write):
     code = program_of(page)

@@ -21,17 +21,22 @@ from .slopes import Surveyor
 from .subject import parameters_of
 from .worker_session import WorkerSession
 
+_WRONG_GRADIENT = (
+    "a slip in the gradient's formula, or a gradient that belongs to another function."
+)
+
 
 def run(session: WorkerSession) -> None:
     inputs = session.subject.inputs
     session.step(Step("while it was compared with the reference"))
     try:
-        expected = _on_arrays(session, inputs)
+        answers = _answers(session, inputs)
     except NotSent:
         raise
     except Exception as error:
         cause = "it must take the op's inputs, and any of its attributes by name."
         return session.fail(f"The reference raised {describe_error(error)}", cause)
+    expected = [*map(_as_array, answers)]
     if session.varies:
         return session.skip("the results vary from call to call")
 
@@ -52,7 +57,7 @@ def run(session: WorkerSession) -> None:
             f"{difference.against('in the reference')}.", cause, **difference.fields()
         )
     session.covered(f"values of {', '.join(names)}")
-    _compare_gradients(session, names)
+    _compare_gradients(session, names, has_tape=all(map(tf.is_tensor, answers)))
 
 
 def _call(session: WorkerSession, inputs: Sequence[Any]) -> list[Any]:
@@ -72,28 +77,37 @@ def _call(session: WorkerSession, inputs: Sequence[Any]) -> list[Any]:
     return [value for value in flat if value is not None]
 
 
-def _on_arrays(session: WorkerSession, inputs: Sequence[Array]) -> list[Array]:
+def _answers(session: WorkerSession, inputs: Sequence[Array]) -> list[Any]:
     try:
-        outputs = _call(session, [array.copy() for array in inputs])
+        return _call(session, [array.copy() for array in inputs])
     except Exception as error:
         try:
-            outputs = _call(session, [*map(to_tensor, inputs)])
+            return _call(session, [*map(to_tensor, inputs)])
         except Exception:
             raise error from None
-    return [to_array(y) if tf.is_tensor(y) else np.asarray(y) for y in outputs]
 
 
-def _compare_gradients(session: WorkerSession, names: list[str]) -> None:
+def _as_array(answer: Any) -> Array:
+    return to_array(answer) if tf.is_tensor(answer) else np.asarray(answer)
+
+
+def _compare_gradients(session: WorkerSession, names: list[str], has_tape: bool) -> None:
+    """NumPy code may take tensors too, but a tape would see only a part of it."""
+
     def own(tensors: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
         return dict(list(session.apply(tensors).items())[: len(names)])
 
-    def theirs(tensors: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
-        return dict(zip(names, map(tf.convert_to_tensor, _call(session, tensors))))
+    def taped(tensors: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
+        return dict(zip(names, _call(session, tensors)))
+
+    def values(arrays: Sequence[Array]) -> list[Array]:
+        return [*map(_as_array, _answers(session, arrays))]
 
     if session.settings.no_gradient:
         return session.skip(f"gradients, since {session.settings.no_gradient}")
+    inputs = session.subject.inputs
     function = Function(own, session.subject.input_names, session.tick, session.seed)
-    at = Linearization(*function.in_real_numbers(session.subject.inputs))
+    at = Linearization(*function.in_real_numbers(inputs))
     if not (at.sources and at.values.size):
         return
     try:
@@ -103,38 +117,47 @@ def _compare_gradients(session: WorkerSession, names: list[str]) -> None:
     if not offered:
         return session.skip("gradients, since the op's are missing or fail")
 
-    in_tensorflow = replace(function, apply=theirs).in_real_numbers(session.subject.inputs)[0]
-    in_numpy = replace(function, stand_in=lambda inputs: _on_arrays(session, inputs))
-    by_differences = Linearization(*in_numpy.in_real_numbers(session.subject.inputs))
-    cause = "a slip in the gradient's formula, or a gradient that belongs to another function."
+    on_tape = replace(function, apply=taped).in_real_numbers(inputs)[0]
+    by_values = Linearization(*replace(function, stand_in=values).in_real_numbers(inputs))
     for index in offered:
-        name = function.input_names[index]
-        # A reference's own gradient is the sharpest test. Where they differ, it may be for a tie.
-        try:
-            difference = _against_tape(at, in_tensorflow, index)
-            if difference and (nearby := Surveyor(at, index, session.rng).jittered()):
-                if _against_tape(nearby, in_tensorflow, index):
-                    message = f"For a random dy, {difference.against('in the reference')}."
-                    return session.fail(message, cause, **difference.fields())
-                difference = None
-            is_proved = not difference
-        except Exception:  # It is NumPy, or has no gradient.
-            is_proved = False
-        if not is_proved:
-            verdict = judge_gradient(widest(by_differences, [index]), index, session.rng)
-            if verdict.mismatch:
-                message, fields = describe(verdict.mismatch, "the reference", "the op's gradient")
-                return session.fail(message, cause, **fields)
-            is_proved = verdict.agreed > 0
-        if is_proved:
-            session.covered(f"gradient of {name}")
-        else:
-            session.skip(f"the gradient of {name}, which the reference's values do not show")
+        agrees = _agrees_with_tape(session, at, on_tape, index) if has_tape else None
+        if agrees is None:
+            agrees = _agrees_with_values(session, by_values, index)
+        if agrees is None:
+            session.skip(f"the gradient of {function.input_names[index]}, which cannot be measured")
+        elif agrees:
+            session.covered(f"gradient of {function.input_names[index]}")
 
 
-def _against_tape(at: Linearization, reference: Function, index: int) -> Difference | None:
-    expected = Linearization(reference, at.point).pull(at.weights)[index]
-    if expected is None:
-        raise LookupError
-    dtype, name = at.point[index].dtype, f"the gradient of {at.function.input_names[index]}"
-    return wrong_answer([name], [cast(expected, dtype)], [cast(at.pull(at.weights)[index], dtype)])
+def _agrees_with_tape(
+    session: WorkerSession, at: Linearization, reference: Function, index: int
+) -> bool | None:
+    """None if the tape cannot tell."""
+
+    def difference_at(point: Linearization) -> Difference | None:
+        expected = Linearization(reference, point.point).pull(point.weights)[index]
+        dtype, name = point.point[index].dtype, f"the gradient of {reference.input_names[index]}"
+        actual = cast(point.pull(point.weights)[index], dtype)
+        return wrong_answer([name], [expected.astype(dtype)], [actual])
+
+    try:
+        if not (difference := difference_at(at)):
+            return True
+        # At a tie, each may choose its own way.
+        nearby = Surveyor(at, index, session.rng).jittered()
+        if not (nearby and difference_at(nearby)):
+            return True if nearby else None
+    except Exception:  # The reference has no gradient.
+        return None
+    message = f"For a random dy, {difference.against('in the reference')}."
+    session.fail(message, _WRONG_GRADIENT, **difference.fields())
+    return False
+
+
+def _agrees_with_values(session: WorkerSession, at: Linearization, index: int) -> bool | None:
+    verdict = judge_gradient(widest(at, [index]), index, session.rng)
+    if verdict.mismatch:
+        message, fields = describe(verdict.mismatch, "the reference", "the op's gradient")
+        session.fail(message, _WRONG_GRADIENT, **fields)
+        return False
+    return True if verdict.agreed else None

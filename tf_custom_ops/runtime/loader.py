@@ -155,7 +155,7 @@ def _warn_of_temporary_names(entry: Loaded) -> None:
                 "with it would not load anywhere else: restart Python before saving. Functions "
                 "traced before the change keep their version, as a Keras model does until you "
                 "compile it again.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
 
