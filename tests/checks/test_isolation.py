@@ -50,7 +50,7 @@ def test_a_gradient_that_crashes_leaves_the_forward_checks(faulty):
 
 def test_python_that_hangs_is_not_blamed_on_an_op(faulty):
     finding = failure(lambda x: (faulty.sound_double(x), signal.pause()), X, timeout=1)
-    assert (finding.message[:30], finding.script) == ("The Python code did not return", None)
+    assert (finding.message[:27], finding.script) == ("The function did not return", None)
 
 
 @pytest.mark.parametrize(

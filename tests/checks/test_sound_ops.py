@@ -30,6 +30,13 @@ def test_tensorflows_own_ops_pass(arguments):
     assert {r.name for r in report if r.status == "skipped"} <= {"reference", "sharding"}
 
 
+def test_max_pooling_passes_though_all_is_a_tie():
+    report = tfops.check(lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID"), np.ones((2, 4, 4, 2), "f"))
+    assert (report["gradient"].status, report["sharding"].status) == ("passed", "passed")
+    # Some releases' MaxPoolGrad does stray on a window of size 0.
+    assert all(finding.check == "bad input" for finding in report.findings)
+
+
 def test_roi_pool_passes_every_check_with_sanitizers():
     features = np.maximum(normal(2, 6, 6, 19), 0)  # With ties, and a vector's remainder.
     report = tfops.check(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from .session import Step
 from .worker_session import Part, WorkerSession
 
 _LARGEST_RUN_TWICE = 1 << 20
+_SHAPE_FUNCTION_CAUSE = "the shape function lacks c->WithRank, or a test of an attribute's range."
 
 
 def run(session: WorkerSession) -> None:
@@ -44,17 +46,22 @@ def groups(session: WorkerSession, part: Part, call: Call) -> Iterator[Iterator[
             yield group
 
 
-def step_for(mutation: Mutation) -> Step:
-    return Step(f"on {mutation.words}", CAUSES[mutation.kind], mutation.target)
+def step_for(session: WorkerSession, mutation: Mutation) -> Step:
+    step = Step(f"on {mutation.words}", CAUSES[mutation.kind], mutation.target)
+    if session.is_custom(mutation.call.op):
+        return step
+    cause = "a missing test in TensorFlow's own op. Keep such input away from it."
+    return replace(step, cause=cause, level="warning")
 
 
 def trace(session: WorkerSession, original: Call, mutation: Mutation) -> None:
     """A shape function sees shapes, attributes, and inputs that hold a shape."""
     changed = [new for new, old in zip(mutation.call.inputs, original.inputs) if new is not old]
     if mutation.kind != "value" or (changed[0].dtype.kind == "i" and changed[0].ndim < 2):
-        words = f"in its shape function, on {mutation.words}"
-        cause = "the shape function lacks c->WithRank, or a test of an attribute's range."
-        session.step(Step(words, cause, mutation.target, needs="trace"))
+        step = step_for(session, mutation)
+        cause = _SHAPE_FUNCTION_CAUSE if step.level == "failed" else step.cause
+        what = f"in its shape function, {step.what}"
+        session.step(replace(step, what=what, cause=cause, needs="trace"))
         with session.blaming([mutation.call]), contextlib.suppress(Exception):
             mutation.call.infer_shapes()
 
@@ -68,7 +75,7 @@ def _is_clean(session: WorkerSession, call: Call) -> bool:
 
 
 def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_guarded: bool) -> bool:
-    step, call = step_for(mutation), mutation.call
+    step, call = step_for(session, mutation), mutation.call
     largest = session.settings.largest_for_bad_input
     session.step(step)
     if session.no_guards:
@@ -83,7 +90,7 @@ def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_gua
             runs.append(run_guarded(session, call, FILLS[2], 0, largest))
         if overrun := widest_overrun(runs):
             message = f"On {mutation.words}, {call.name} wrote {overrun.words}."
-            session.fail_with_script(call, message, step.cause, where=step.where)
+            session.report_with_script(call, message, step)
             return False
         if not call.definition.is_stateful and (
             stray := depends_on_fill(session, call, runs, largest)
@@ -92,7 +99,7 @@ def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_gua
                 f"On {mutation.words}, {call.name} raises no error, and {stray.where} comes from "
                 "memory outside its inputs, or is never written."
             )
-            session.fail_with_script(call, message, step.cause, where=step.where)
+            session.report_with_script(call, message, step)
             return False
     trace(session, original, mutation)
     return True

@@ -33,7 +33,7 @@ def finding_for(
     complaint: Complaint | None,
     script: str | None,
 ) -> Finding:
-    culprit = " or ".join(dict.fromkeys(memo.op for memo in death.memo or [])) or "The Python code"
+    culprit = " or ".join(dict.fromkeys(memo.op for memo in death.memo or [])) or "The function"
     cause = step.cause
     if complaint:
         place = f" at {complaint.line}" if complaint.line else ""
@@ -55,7 +55,9 @@ def finding_for(
         seen = f"ended the process with status {death.status}"
         cause = cause or "exit() where OP_REQUIRES should report an error."
     message = "\n".join([f"{culprit} {seen} {step.what}.", *_quoted(death)])
-    return Finding(check, "failed", message, cause, step.where, signal=death.signal, script=script)
+    return Finding(
+        check, step.level, message, cause, step.where, signal=death.signal, script=script
+    )
 
 
 def _quoted(death: Death) -> list[str]:

@@ -48,7 +48,8 @@ def _saved(body: Body, inputs: list[Array]) -> Results:
     module.captured = list(module.call.get_concrete_function().variables)
     with tempfile.TemporaryDirectory() as folder:
         tf.saved_model.save(module, folder, signatures={})
-        return dict(tf.saved_model.load(folder).call(*map(to_tensor, inputs)))
+        loaded = tf.saved_model.load(folder)  # It owns the variables.
+    return dict(loaded.call(*map(to_tensor, inputs)))
 
 
 _MODES = {

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Level = Literal["failed", "warning"]
+
 _WIDTH = 100
 _SCRIPTS_SHOWN = 3
 _COLOURS = {"passed": "#2e8b57", "warning": "#c77c02", "failed": "#d9363e", "skipped": "#888"}
@@ -30,7 +32,7 @@ class Finding:
     """
 
     check: str
-    level: Literal["failed", "warning"]
+    level: Level
     message: str
     cause: str
     where: str | None = None

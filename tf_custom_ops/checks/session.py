@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from .arrays import Array, to_array, to_tensor
 from .compare import wrong_answer
-from .report import Finding
+from .report import Finding, Level
 from .subject import Subject
 
 
@@ -26,6 +26,7 @@ class Step:
     where: str | None = None
     # What reproduces it: a plain call of the op, tracing it, or this check.
     needs: Literal["call", "trace", "check"] = "call"
+    level: Level = "failed"
 
 
 class Session:

@@ -94,9 +94,9 @@ class WorkerSession(Session):
         self._send("part", part)
         return True
 
-    def fail_with_script(self, call: Call, message: str, cause: str, where: str | None) -> None:
+    def report_with_script(self, call: Call, message: str, step: Step) -> None:
         """For a fault that the memory check shows, given this call as its sample."""
-        finding = Finding(self.check, "failed", message, cause, where)
+        finding = Finding(self.check, step.level, message, step.cause, step.where)
         self._send("needs script", (finding, Memo.of(call)))
 
     def step(self, step: Step) -> None:
