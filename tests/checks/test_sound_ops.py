@@ -5,8 +5,10 @@ import pytest
 import tensorflow as tf
 from checking import X, normal
 from roi_reference import roi_pool as reference_roi_pool
+from support import run_python
 
 import tf_custom_ops as tfops
+from tf_custom_ops.toolchain.package import KERNELS
 
 pytestmark = pytest.mark.slow
 
@@ -57,3 +59,20 @@ def test_the_gradient_of_roi_pools_gradient_passes_too():
     op = library.tf_ops_roi_pool_grad_grad
     report = tfops.check(op, features, ROIS, argmax, 1.0, 2, 2, sanitize=True)
     assert (report.findings, report["sanitizers"].status) == ([], "passed")
+
+
+def test_the_ops_for_faster_rcnn_pass_with_sanitizers():
+    code = """
+        import sys, numpy as np, tf_custom_ops as tfops
+        lib = tfops.load(sys.argv[1:], cflags="-fno-fast-math")  # The built-in library's objects.
+        attrs = {"pooled_height": 2, "pooled_width": 3, "spatial_scale": 1.0}
+        tfops.gradient(lib.roi_pool)(
+            lambda op, dy, _: [lib.roi_pool_grad(*op.inputs, op.outputs[1], dy, **attrs), None]
+        )
+        features = np.random.default_rng(0).random((2, 6, 6, 5), np.float32)
+        rois = np.float32([[0, 0, 0, 3, 3], [1, 1, 2, 5, 5]])
+        report = tfops.check(lib.roi_pool, features, rois, sanitize=True, **attrs)
+        print(*(result.name for result in report if result.status != "passed"))
+    """
+    sources = [KERNELS / "roi_pool" / name for name in ("faster_rcnn_op.cc", "arithmetic.cc")]
+    assert run_python(code, *sources).stdout == "reference\n"

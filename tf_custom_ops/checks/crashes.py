@@ -20,6 +20,7 @@ _SIGNAL_CAUSES = {
     "rank; an uncaught exception; or a damaged heap.",
 }
 _SANITIZER_CAUSE = "an index, size or conversion that is not checked on the way to that line."
+_TIMESTAMP = re.compile(r"^(F\d{4}[\d :.]+|[\d :.-]+: F )")
 _TELLING_LINE = re.compile(
     r"^(F\d{4} |tfops: )|: F |Check failed|what\(\)|terminate|free\(\)|corrupt"
 )
@@ -68,6 +69,6 @@ def _quoted(death: Death) -> list[str]:
     return [
         f"I{line[len('tfops: i') :]}."
         if line.startswith("tfops: it ")
-        else f"It printed: {re.sub(r'^F[0-9 :.]+', '', line)[:_LONGEST_QUOTE]}"
+        else f"It printed: {_TIMESTAMP.sub('', line)[:_LONGEST_QUOTE]}"
         for line in telling[:_LINES_QUOTED]
     ]

@@ -66,9 +66,11 @@ class Result:
         return "passed" if self.covered else "skipped"
 
     def _take(self, kind: str, value: Any) -> None:
-        listed = self.findings if kind == "finding" else getattr(self, kind)
-        if value not in listed:
-            listed.append(value)
+        """A worker that replaces a dead one may say some things again."""
+        if kind == "finding":
+            self.findings += [value] * all(value.message != old.message for old in self.findings)
+        elif value not in getattr(self, kind):
+            getattr(self, kind).append(value)
 
     def _details(self) -> list[str]:
         levels = [finding.level for finding in self.findings]
