@@ -9,6 +9,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <cstring>
 
 #include "stepping.h"
 
@@ -105,14 +106,18 @@ class Lockstep {
       if (round_ != pair_->round_) return false;
       Side &own = pair_->sides_[side_], &other = pair_->sides_[1 - side_];
       own.is_away = false;
-      if (own.steps > other.steps + lead_) {
+      // On two cores, the other thread can come between one instruction's read and its write.
+      uint64_t read;
+      if (next.updated) std::memcpy(&read, next.updated, next.updated_bytes);
+      if (own.steps > other.steps + lead_ || (next.updated && random_.Below(2))) {
         pair_->turn_ = 1 - side_;
         // Short leads split a read from its write. Long ones let a whole loop run in between.
         lead_ = random_.Below(int64_t{2} << pair_->seed_ % 4 * 2);
       }
       if (!WaitUntil([&] { return pair_->turn_ == side_ || other.is_away; })) return false;
       pair_->turn_ = side_;
-      own.is_away = next == Instruction::kSystemCall;
+      if (next.updated) std::memcpy(next.updated, &read, next.updated_bytes);
+      own.is_away = next.is_system_call;
       return ++own.steps < pair_->instructions_;
     }
 

@@ -104,7 +104,7 @@ class Overlaps : Stepper {
   bool Before(Instruction next) override {
     if (std::memcmp(element_, element_before_, element_bytes_) != 0) {
       found_.protection = Protection::kNone;
-    } else if (next == Instruction::kAtomic) {
+    } else if (next.is_atomic) {
       found_.protection = Protection::kAtomics;
     }
     return found_.protection == Protection::kUnknown && ++instructions_ < kMostInstructions;

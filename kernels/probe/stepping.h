@@ -8,12 +8,11 @@
 #include <ucontext.h>
 
 #include <cerrno>
-#include <cstring>
 #include <initializer_list>
 
-namespace tfops::probe {
+#include "instructions.h"
 
-enum class Instruction { kPlain, kAtomic, kSystemCall };
+namespace tfops::probe {
 
 class Stepper {
  public:
@@ -38,18 +37,6 @@ inline void Stepper::Stop() {
 
 #ifdef __x86_64__
 
-inline Instruction Classify(const unsigned char* code) {
-  constexpr unsigned char kLock = 0xF0;
-  const auto is_prefix = [](unsigned char byte) {
-    return (byte & 0xF0) == 0x40 ||
-           std::memchr("\x66\x67\xF2\xF3\x2E\x3E\x26\x36\x64\x65", byte, 10);
-  };
-  while (is_prefix(*code)) ++code;
-  const bool exchanges_with_memory = (code[0] & 0xFE) == 0x86 && code[1] >> 6 != 3;
-  if (code[0] == kLock || exchanges_with_memory) return Instruction::kAtomic;
-  return code[0] == 0x0F && code[1] == 0x05 ? Instruction::kSystemCall : Instruction::kPlain;
-}
-
 // Others may block SIGTRAP or copy the flag to a new thread, and the next trap would be fatal.
 inline bool CanStepThrough(long system_call) {
   for (long safe : {SYS_futex, SYS_sched_yield, SYS_mmap, SYS_munmap, SYS_mprotect, SYS_madvise}) {
@@ -63,8 +50,8 @@ inline void Stepper::OnTrap(int, siginfo_t*, void* context) {
   const int saved_errno = errno;
   greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
   if (Stepper* stepper = current_) {
-    const Instruction next = Classify(reinterpret_cast<unsigned char*>(registers[REG_RIP]));
-    const bool safe = next != Instruction::kSystemCall || CanStepThrough(registers[REG_RAX]);
+    const Instruction next = Decode(registers);
+    const bool safe = !next.is_system_call || CanStepThrough(registers[REG_RAX]);
     if (!safe || !stepper->Before(next)) Stop();
   }
   registers[REG_EFL] = current_ ? registers[REG_EFL] | kTrapFlag : registers[REG_EFL] & ~kTrapFlag;

@@ -37,6 +37,11 @@ def test_a_missing_test_of_sizes_or_indices_is_found_though_nothing_crashes(faul
     assert any(words in finding.message and finding.script for finding in found)
 
 
+def test_an_index_is_tried_at_the_size_that_an_attribute_sets(faulty):
+    found = failures(faulty.marks_one_more, [0.0], k=7, checks="bad input")
+    assert "On x[...] = 7.0, MarksOneMore wrote past the end" in found[0].message
+
+
 def test_errors_are_a_fine_answer(faulty):
     assert result("bad input", faulty.pick_soundly, *PICKED).status == "passed"
 

@@ -106,6 +106,29 @@ def test_an_input_that_is_left_out_is_a_warning():
     assert [(f.level, f.where) for f in report.findings] == [("warning", "w")]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("shape", [(3, 4), (40, 50)])
+@pytest.mark.parametrize("bypass", [0, 1])
+def test_half_precision_inside_a_function_is_no_fault_and_hides_none(dtype, shape, bypass):
+    def mixed(function):
+        return lambda x: bypass * x + tf.cast(function(tf.cast(x, dtype)), x.dtype)
+
+    assert tfops.check_gradient(mixed(tf.sin), normal(*shape)).passed
+    wrong = with_gradient(tf.sin, lambda dy, x: -3 * dy * tf.cos(x))
+    assert "derivative" in failure(mixed(wrong), normal(*shape)).message
+
+
+def test_keras_variables_and_ragged_and_sparse_tensors_are_inputs():
+    report = tfops.check_gradient(
+        lambda w, ragged, sparse: w * tf.reduce_sum(ragged) * tf.sparse.to_dense(sparse),
+        tf.keras.layers.Layer().add_weight(name="w", shape=[2], initializer="ones"),
+        tf.ragged.constant([[1.0], [2.0, 3.0]]),
+        tf.sparse.from_dense([0.0, 4.0]),
+    )
+    names = [text.split()[0] for text in report["gradient"].covered[:3]]
+    assert names == ["w", "ragged[0]", "sparse[1]"]
+
+
 def test_a_wrong_second_order_is_found():
     function = square(lambda dy, x: dy * (x + tf.stop_gradient(x)))
     assert failure(function, X).message.startswith("Second order")

@@ -141,6 +141,24 @@ def test_a_library_that_the_function_loads_itself_is_built_off_the_clock(write):
     assert (finding.signal, str(source) in finding.script) == ("SIGSEGV", True)
 
 
+def test_traced_functions_and_keras_layers_are_sent(faulty):
+    class Scaled(tf.keras.layers.Layer):
+        def build(self, shape):
+            self.weight = self.add_weight(name="weight", shape=shape[-1:], initializer="ones")
+
+        def call(self, x):
+            return faulty.sound_double(x) * self.weight
+
+    model = tf.keras.Sequential([tf.keras.layers.Dense(2), Scaled()])
+    assert result("sharding", model, X).status == "passed"  # Each worker draws the same weights.
+    expected = model(X).numpy()
+    traced = tf.function(lambda x: faulty.stops_short(model(x)))
+    traced(X)
+    assert "StopsShort never wrote" in failure(traced, X, checks="memory").message
+    report = tfops.check(model, X, reference=lambda x: expected, checks=["reference", "modes"])
+    assert (report["reference"].status, report["modes"].status) == ("passed", "passed")
+
+
 def test_what_cannot_be_sent_is_named(faulty):
     lock = threading.Lock()
     with pytest.raises(tfops.Error, match=r"cannot be sent to the child process.*_thread\.lock"):

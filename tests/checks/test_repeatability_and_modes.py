@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
     [
         ("counts_calls", "Called again"),
         ("remembers_last_input", "Called again"),
+        ("remembers_first_size", "After a first call that was longer"),
         ("noisy", "Called again"),
         ("scratch_in_kernel", "In concurrent calls"),
     ],
@@ -71,3 +72,7 @@ def test_variables_and_python_branches_raise_no_false_alarm(faulty):
         return faulty.sound_double(x)
 
     assert len(result("modes", function, X).covered) == 4
+
+
+def test_a_function_with_no_output_runs_in_every_mode():
+    assert len(result("modes", lambda x: tf.debugging.assert_less(x, 9.0), X).covered) == 4

@@ -36,6 +36,11 @@ def test_two_blocks_that_write_one_element_are_named(faulty, op, where):
     assert "The blocks [0, 1) and [1, 2)" in finding.message
 
 
+@pytest.mark.parametrize("form", [1, 2, 3], ids=["captured", "static", "indexed"])
+def test_a_race_inside_one_instruction_is_found(faulty, form):
+    assert failure(faulty.racing_count, X, k=form, checks="sharding").expected == 12
+
+
 def test_a_large_sample_shows_an_overlap_too(faulty):
     finding = failure(faulty.writes_its_limit, normal(1000, 1000), checks="sharding")
     assert "both write" in finding.message
@@ -83,11 +88,11 @@ def test_races_show_on_a_single_core(faulty):
         os.sched_setaffinity(0, [int(sys.argv[2])])
         import numpy as np, tensorflow as tf, tf_custom_ops as tfops
         lib = tf.load_op_library(sys.argv[1])
-        for op in (lib.shares_scratch, lib.scratch_in_kernel):
+        for op in (lib.shares_scratch, lib.racing_count, lib.scratch_in_kernel):
             try:
                 tfops.check(op, np.arange(12.0, dtype="f"), checks=["sharding", "repeatability"])
             except tfops.CheckError as error:
                 print(*(finding.check for finding in error.report.findings))
     """
     output = run_python(code, faulty.path, min(os.sched_getaffinity(0))).stdout
-    assert output.split() == ["sharding", "repeatability"]
+    assert output.split() == ["sharding", "sharding", "repeatability"]

@@ -15,6 +15,7 @@ from .arrays import Array
 from .linearization import Linearization
 from .slopes import Slope, Surveyor
 
+_COARSEST = 2.0**-7  # bfloat16's epsilon.
 _FEW_ELEMENTS = 64  # An input with no more is checked element by element,
 _SMALL_CALL = 4096  # unless the call has more than this many in all.
 
@@ -61,8 +62,8 @@ def judge_gradient(
 ) -> Verdict:
     """Of one input. To be brief is to try a single random direction."""
     here = _Judge(at, index, rng)
-    verdict, wrong = here.survey(is_brief, is_hasty=True)
-    if not (wrong or verdict.unsure):
+    verdict, _ = here.survey(is_brief, is_hasty=True)
+    if not verdict.unsure:
         return verdict
 
     nearby = here.jittered()
@@ -70,14 +71,15 @@ def judge_gradient(
     verdict, wrong = there.survey(is_brief, is_hasty=False)
     if wrong is None:
         return verdict
-    if single := there.narrow(wrong):
+    single = there.narrow(wrong)
+    if isinstance(single, _Reading):
         element = int(np.flatnonzero(single.slope.direction)[0])
         at_sample = here.judge(here.unit(element))
         if isinstance(at_sample, _Reading):
             verdict.mismatch = here.entry(at_sample, element)
         else:
             verdict.mismatch = replace(there.entry(single, element), is_at_sample=False)
-    elif there.has_no_fine_kinks():
+    elif not single and there.has_no_fine_kinks():
         name = f"{at.function.input_names[index]}, along a random direction,"
         verdict.mismatch = Mismatch(name, None, wrong.measured, wrong.claimed, there is here)
     else:
@@ -105,26 +107,51 @@ class _Judge(Surveyor):
         """True if the gradient agrees, False if no step can tell, or the reading against it."""
         readings: list[_Reading] = []
         for step in self.precision.steps[: 2 if is_hasty else None]:
-            reading = self._read(direction, step)
-            if reading and reading.slope.coverage >= (0.9 if is_hasty else 0.5):
-                if self._confirms(reading) and all(r.error <= r.tolerance for r in readings):
+            if reading := self._read(direction, step):
+                is_first = all(earlier.error <= earlier.tolerance for earlier in readings)
+                is_whole = reading.slope.coverage >= (0.9 if is_hasty else 0.5)
+                if is_first and is_whole and self._confirms(reading):
                     return True
                 readings.append(reading)
 
-        # An output that a small step does not move at all may be rounded coarsely inside the op.
-        readings = [reading for reading in readings if reading.slope.moved.any()] or readings
+        if is_hasty:
+            return False
+
+        # Outputs that only some steps move may be rounded coarsely inside the function.
+        moving = [reading for reading in readings if reading.slope.moved.any()]
+        is_stepped = 0 < len(moving) < len(readings)
+        readings = [reading for reading in moving or readings if reading.slope.coverage >= 0.5]
         against = [reading for reading in readings if reading.error > reading.tolerance]
+        if not against and any(map(self._confirms, readings)):
+            return True
         if not against:
-            return any(map(self._confirms, readings))
+            return is_stepped and self.epsilon < _COARSEST and self._coarsely().judge(direction)
         best = min(against, key=lambda reading: reading.tolerance)
         for other in readings:
             if other.error <= other.tolerance < best.error / 2 < best.distance(other):
                 return self._confirms(other)
-        seconded = any(o is not best and best.distance(o) < best.error / 4 for o in against)
-        return best if seconded else False
+        if not any(o is not best and best.distance(o) < best.error / 4 for o in against):
+            return False
+        return True if self._is_explained_by_half_precision(best) else best
 
-    def narrow(self, wrong: _Reading) -> _Reading | None:
-        """Halves the input down to one element whose gradient is wrong by itself."""
+    def _coarsely(self) -> _Judge:
+        return _Judge(self.at, self.index, self.rng, least_epsilon=_COARSEST)
+
+    def _is_explained_by_half_precision(self, wrong: _Reading) -> bool:
+        """Small steps do not see the part of a function that passes through a 16-bit type."""
+        if self.epsilon >= _COARSEST or wrong.error < abs(wrong.claimed) / 10:
+            return False
+        coarse = self._coarsely()
+        readings = (coarse._read(wrong.slope.direction, step) for step in coarse.precision.steps)
+        return any(
+            reading.slope.coverage >= 0.5
+            and reading.error < wrong.error / 3
+            and wrong.distance(reading) > wrong.error / 2
+            for reading in filter(None, readings)
+        )
+
+    def narrow(self, wrong: _Reading) -> bool | _Reading:
+        """Halves the input down to the element that errs most, and judges that by itself."""
         elements = np.flatnonzero(wrong.slope.direction)
         if len(elements) == 1:
             return wrong
@@ -136,10 +163,9 @@ class _Judge(Surveyor):
                 if part and part.error >= wrong.error / 2:
                     break
             if part is None:
-                return None
+                return False
             elements, wrong = half, part
-        single = self.judge(wrong.slope.direction)
-        return single if isinstance(single, _Reading) else None
+        return self.judge(wrong.slope.direction)
 
     def has_no_fine_kinks(self) -> bool:
         """Kinks much closer than a step, as in a long sort, can average out to a smooth line."""

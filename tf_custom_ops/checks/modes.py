@@ -35,10 +35,10 @@ def _folded(body: Body, inputs: list[Array]) -> Results:
 
 
 def _in_dataset(body: Body, inputs: list[Array]) -> Results:
-    # The first member lets a function with no inputs be mapped too.
+    # The first members let a function with no inputs or outputs be mapped too.
     dataset = tf.data.Dataset.from_tensors((0, *map(to_tensor, inputs)))
-    step = tf.autograph.experimental.do_not_convert(lambda _, *tensors: body(tensors))
-    return dict(next(iter(dataset.map(step))))
+    step = tf.autograph.experimental.do_not_convert(lambda zero, *tensors: (zero, body(tensors)))
+    return dict(next(iter(dataset.map(step)))[1])
 
 
 def _saved(body: Body, inputs: list[Array]) -> Results:
@@ -106,7 +106,15 @@ def run(session: WorkerSession) -> None:
         actual = [to_array(found.get(key)) for key in expected]
         noise = rounding_noise(results, inputs, session.rng)
         difference = (
-            None if varies else wrong_answer([*expected], [*expected.values()], actual, noise)
+            None
+            if varies
+            else wrong_answer(
+                [*expected],
+                [*expected.values()],
+                actual,
+                noise,
+                least_epsilon=session.coarsest_epsilon,
+            )
         )
         if difference:
             message = f"In {name}, {difference.against('in an eager call')}."

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .arrays import Array, cast, is_inexact
+from .arrays import Array, cast, is_inexact, widen
 from .calls import Call
 
 _MOST_COLUMNS = 8
 _MOST_INPUTS = 8
+_LARGEST_GROWN = 1 << 24
 _INTEGERS = (0, -1, 1 << 16, 2**31 - 1, 2**31, -(2**31), 2**32, 2**63 - 1, -(2**63))
 _FLOATS = (0.0, -1.0, math.nan, math.inf, -math.inf, 1e9, 3e38, 1e-40)
 
@@ -26,7 +27,7 @@ CAUSES = {
     "value": "a value becomes an index, a size or a loop's bound with no test of its range. "
     "Write the test so that NaN fails it.",
     "attribute": "the attribute has no lower or upper bound, so a size or an index overflows, a "
-    "divisor is zero, or a loop runs for ever.",
+    "divisor is zero, or a loop runs for ever. Give a count a limit too.",
 }
 
 
@@ -42,12 +43,15 @@ def mutations(call: Call) -> Iterator[Mutation]:
     """Those of one target and kind come together."""
     arrays = {i: x for i, x in enumerate(call.inputs) if isinstance(x, np.ndarray)}
     sizes = sorted({size for array in arrays.values() for size in array.shape})
+    # An index that equals a size is the first one out of range.
+    scalars = [*call.own_attrs().values(), *(x.item() for x in arrays.values() if x.size == 1)]
+    bounds = sorted({*sizes, *(n for n in scalars if type(n) is int)})
     for index, array in list(arrays.items())[:_MOST_INPUTS]:
         name = call.input_names[index]
         for kind, shape in _shapes(array.shape):
             words = f"{name} of shape {list(shape)} in place of {list(array.shape)}"
             yield Mutation(name, kind, words, call.with_inputs({index: _resized(array, shape)}))
-        for words, changed in _values(name, array, sizes):
+        for words, changed in _values(name, array, bounds):
             yield Mutation(name, "value", words, call.with_inputs({index: changed}))
 
     # Tests that the sizes match would stop an empty input that came alone.
@@ -69,6 +73,18 @@ def mutations(call: Call) -> Iterator[Mutation]:
             for value in _attribute_values(attr, call.attrs[attr.name]):
                 changed = call.with_attrs({attr.name: value})
                 yield Mutation(attr.name, "attribute", f"{attr.name}={value!r}", changed)
+
+
+def longer_calls(call: Call) -> Iterator[tuple[int, Call]]:
+    """Tripled in each axis, if the inputs have one shape, so that these are likely to be sound."""
+    shapes = {array.shape for array in call.inputs if len(array.shape)}
+    are_arrays = all(isinstance(array, np.ndarray) for array in call.inputs)
+    if len(shapes) == 1 and are_arrays and call.input_bytes <= _LARGEST_GROWN:
+        for axis in range(len(shapes.pop())):
+            tripled = {
+                i: np.concatenate([x] * 3, axis) for i, x in enumerate(call.inputs) if x.ndim
+            }
+            yield axis, call.with_inputs(tripled)
 
 
 def _shapes(shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -100,18 +116,20 @@ def _resized(array: Array, shape: Any) -> Array:
     return array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape)))]
 
 
-def _values(name: str, array: Array, sizes: list[int]) -> Iterator[tuple[str, Array]]:
+def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, Array]]:
     values: list[Any] = []
     if is_inexact(array):
         largest = float(tf.as_dtype(array.dtype).real_dtype.max)
         values = [math.nan, math.inf, -math.inf, -1.0, 0.0, 1e4, -1e4, 1e9, largest, -largest]
+        if (widen(array) == np.round(widen(array))).all(axis=tuple(range(array.ndim - 1))).any():
+            values += map(float, bounds)  # A column of whole numbers may be indices.
         values = [value for value in values if not largest < abs(value) < math.inf]
     elif array.dtype.kind in "iu":
         limits = np.iinfo(array.dtype)
         values = [
             -1,
             0,
-            *sizes,
+            *bounds,
             int(array.max(initial=0)) + 1,
             10**6,
             *_INTEGERS,

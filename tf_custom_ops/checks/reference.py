@@ -51,7 +51,9 @@ def run(session: WorkerSession) -> None:
     ]
     noise = rounding_noise(lambda x: session.run(x)[: len(names)], inputs, session.rng)
     rtol, atol = session.settings.rtol, session.settings.atol
-    if difference := wrong_answer(names, expected, actual[: len(names)], noise, rtol, atol):
+    if difference := wrong_answer(
+        names, expected, actual[: len(names)], noise, rtol, atol, session.coarsest_epsilon
+    ):
         cause = "a wrong index or formula, or another convention for layout, edges or rounding."
         return session.fail(
             f"{difference.against('in the reference')}.", cause, **difference.fields()
@@ -138,7 +140,9 @@ def _agrees_with_tape(
         expected = Linearization(reference, point.point).pull(point.weights)[index]
         dtype, name = point.point[index].dtype, f"the gradient of {reference.input_names[index]}"
         actual = cast(point.pull(point.weights)[index], dtype)
-        return wrong_answer([name], [expected.astype(dtype)], [actual])
+        return wrong_answer(
+            [name], [expected.astype(dtype)], [actual], least_epsilon=session.coarsest_epsilon
+        )
 
     try:
         if not (difference := difference_at(at)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Iterator
 from concurrent import futures
@@ -9,9 +10,11 @@ from concurrent import futures
 import numpy as np
 import tensorflow as tf
 
+from ..runtime import tf_private
 from .arrays import Array, cast, describe_error, is_inexact, is_numeric, to_array, widen
 from .calls import Call
-from .compare import find_difference, rounding_noise
+from .compare import find_difference, rounding_noise, wrong_answer
+from .mutations import longer_calls
 from .session import Step
 from .worker_session import WorkerSession
 
@@ -66,6 +69,8 @@ def _check(session: WorkerSession, call: Call) -> None:
                 return session.fail(message, cause + advice, **difference.fields())
             if difference and not rounding:
                 rounding = words, difference
+        if _remembers_a_size(session, call, expected[0]):
+            return None
     except tf.errors.OpError as error:
         return session.fail(f"On a later call, {call.name} raised {describe_error(error)}", _SHARED)
     if rounding and session.is_custom(call.op):
@@ -77,6 +82,25 @@ def _check(session: WorkerSession, call: Call) -> None:
         )
     else:
         session.covered(call.name)
+
+
+def _remembers_a_size(session: WorkerSession, call: Call, expected: list[Array]) -> bool:
+    """Makes a new kernel object see a longer input first."""
+    cause = "the kernel keeps a size, or something computed from one, from its first call."
+    session.step(Step("after a call with a longer input", cause, needs="check"))
+    noise = rounding_noise(call.run, call.inputs, session.rng)
+    for axis, longer in longer_calls(call):
+        tf_private.forget_kernels()
+        with contextlib.suppress(tf.errors.OpError):
+            longer.run()
+        if difference := wrong_answer(call.output_names, expected, call.run(), noise):
+            message = (
+                f"After a first call that was longer in axis {axis}, {call.name} gives another "
+                f"answer: {difference.against('without it')}."
+            )
+            session.fail(message, cause, **difference.fields())
+            return True
+    return False
 
 
 def _other_calls(call: Call) -> Iterator[Call]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from .arrays import describe_error
 from .calls import Call
+from .mutations import longer_calls
 from .session import Step
 from .worker_session import WorkerSession
 
@@ -17,7 +16,6 @@ _UNKNOWN_CAUSE = (
     "c->Dim before c->WithRank. c->Add, c->Multiply and c->Divide handle unknown sizes."
 )
 _KNOWN_CAUSE = "the shape function and the kernel each compute the shape, and one was changed."
-_LARGEST_GROWN = 1 << 24
 
 
 def run(session: WorkerSession) -> None:
@@ -31,14 +29,7 @@ def run(session: WorkerSession) -> None:
 def _sizes(session: WorkerSession, call: Call) -> Iterator[tuple[Call, list[Any], bool]]:
     """The sample, and where it is clear how, longer ones: equal sides can hide a mix-up."""
     yield call, [array.shape for array in call.run()], True
-    shapes = {array.shape for array in call.inputs if len(array.shape)}
-    are_arrays = all(isinstance(array, np.ndarray) for array in call.inputs)
-    if len(shapes) != 1 or not are_arrays or call.input_bytes > _LARGEST_GROWN:
-        return
-    for axis in range(len(shapes.pop())):
-        grown = call.with_inputs(
-            {i: np.concatenate([x] * 3, axis) for i, x in enumerate(call.inputs) if x.ndim}
-        )
+    for axis, grown in longer_calls(call):
         session.step(Step(f"on inputs three times as long in axis {axis}", "it assumes a size."))
         try:
             real = [array.shape for array in grown.run()]

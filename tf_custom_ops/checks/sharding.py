@@ -184,7 +184,13 @@ def _compare_pools(session: WorkerSession) -> None:
 
     inputs = session.subject.inputs
     noise = rounding_noise(results, inputs, session.rng)
-    if difference := wrong_answer([*expected], [*expected.values()], results(inputs), noise):
+    if difference := wrong_answer(
+        [*expected],
+        [*expected.values()],
+        results(inputs),
+        noise,
+        least_epsilon=session.coarsest_epsilon,
+    ):
         session.fail(
             f"With {THREADS} threads in the pool, {difference.against('with one')}.",
             "the kernel divides the work by the thread count and drops the remainder, or its own "

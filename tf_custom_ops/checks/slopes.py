@@ -25,8 +25,9 @@ class Precision:
 
 
 def _precision(eps: float) -> Precision:
-    if eps < 1e-10:  # The large steps are for kernels that use float inside.
-        return Precision((2**-20, 2**-17, 2**-10, 2**-7, 2**-27), 2**-12, 1e-5, 0.05, 2)
+    if eps < 1e-10:
+        # For kernels that use float inside there are large steps, and no two that round alike.
+        return Precision((1e-6, 7.31e-6, 1.13e-3, 7.9e-3, 7e-9), 2**-12, 1e-5, 0.05, 2)
     if eps < 1e-5:
         return Precision((2**-8, 2**-10, 2**-12, 2**-5, 2**-14), 2**-4, 1e-3, 0.1, 3)
     return Precision((2**-4, 2**-3, 2**-5, 2**-6), 2**-2, 3 * eps, 0.5, 4)
@@ -51,10 +52,12 @@ class Slope:
 class Surveyor:
     """Moves one input of a function."""
 
-    def __init__(self, at: Linearization, index: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, at: Linearization, index: int, rng: np.random.Generator, least_epsilon: float = 0.0
+    ) -> None:
         self.at, self.index, self.rng = at, index, rng
         self.x = at.point[index].astype(np.float64)
-        self.epsilon = max(at.epsilon, epsilon(at.point[index].dtype))
+        self.epsilon = max(at.epsilon, epsilon(at.point[index].dtype), least_epsilon)
         self.precision = _precision(self.epsilon)
 
         gradient = at.pull(at.weights)[index]

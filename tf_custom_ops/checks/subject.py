@@ -16,8 +16,6 @@ from ..errors import Error
 from ..runtime import interfaces, tf_private
 from .arrays import Array, is_plain, to_array
 
-_TENSORS = (np.ndarray, tf.Tensor, tf.Variable)
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -31,6 +29,9 @@ class Subject:
 
     def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         def fill(value: Any) -> Any:
+            if isinstance(value, _Composite):
+                parts = [tf.convert_to_tensor(fill(slot)) for slot in value.slots]
+                return tf.nest.pack_sequence_as(value.spec, parts, expand_composites=True)
             return inputs[value.index] if isinstance(value, _Slot) else value
 
         positional, named = self.arguments
@@ -54,6 +55,12 @@ class Subject:
 @dataclass(frozen=True)
 class _Slot:
     index: int
+
+
+@dataclass(frozen=True)
+class _Composite:
+    spec: tf.TypeSpec
+    slots: list[_Slot]
 
 
 def make_subject(
@@ -82,8 +89,11 @@ def make_subject(
         numbers = itertools.count()
 
         def slot(item: Any) -> Any:
+            if isinstance(item, (tf.RaggedTensor, tf.SparseTensor)):
+                parts = tf.nest.flatten(item, expand_composites=True)
+                return _Composite(tf.type_spec_from_value(item), [*map(slot, parts)])
             number = next(numbers)
-            if not isinstance(item, _TENSORS):
+            if not _is_tensor(item):
                 return item
             input_names.append(name if item is value else f"{name}[{number}]")
             inputs.append(_as_array(input_names[-1], item))
@@ -123,7 +133,7 @@ def _floats_as_arrays(given: list[tuple[str, Any]], positional: int, definition:
 
     def dtype_for(argument: Any) -> Any:
         if argument is None:
-            return np.float64 if any(d == np.float64 for _, d in typed) else np.float32
+            return np.float64 if any(d in (np.float64, "float64") for _, d in typed) else np.float32
         alike = [n for n, other in arguments.items() if other.type_attr == argument.type_attr]
         shared = [dtype for name, dtype in typed if name in alike and argument.type_attr]
         return tf.as_dtype(argument.type or next(iter(shared), tf.float32)).as_numpy_dtype
@@ -153,7 +163,7 @@ def _floats_as_arrays(given: list[tuple[str, Any]], positional: int, definition:
 
 
 def _typed_items(value: Any) -> list[Any]:
-    return [item for item in tf.nest.flatten(value) if isinstance(item, _TENSORS)]
+    return [item for item in tf.nest.flatten(value) if _is_tensor(item)]
 
 
 def _as_array(name: str, value: Any) -> Array:
@@ -176,6 +186,12 @@ def _as_array(name: str, value: Any) -> Array:
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
     return tf.nest.map_structure(function, value)
+
+
+def _is_tensor(value: Any) -> bool:
+    """Keras's variables have that method."""
+    kinds = (np.ndarray, tf.Tensor, tf.Variable)
+    return isinstance(value, kinds) or hasattr(type(value), "__tf_tensor__")
 
 
 def _is_output(value: Any) -> bool:

@@ -61,7 +61,8 @@ class Supervisor:
             self._report(result, death, step)
             if not part:
                 return result
-            deaths[call := part[:2]] += 1 if death.kind == "died" else _COST_OF_A_HANG
+            call = part[:2]
+            deaths[call] += 1 if death.kind == "died" else _COST_OF_A_HANG
             if deaths[call] >= _MOST_DEATHS:
                 finished.add(call)
                 result._take("skipped", f"the remaining cases of {call[0]}, after so many failures")

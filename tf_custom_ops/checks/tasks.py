@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import pickle
+import random
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -47,7 +48,8 @@ CHECKS: dict[str, Callable[[WorkerSession], None]] = {
 
 def run_check(name: str, parcel: Parcel, settings: Settings) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(1 if name == SAMPLE else THREADS)
-    tf.random.set_seed(settings.seed)
+    for set_seed in (tf.random.set_seed, np.random.seed, random.seed):  # Keras draws on the last.
+        set_seed(settings.seed)
     np.seterr(all="ignore")
     warnings.simplefilter("ignore")
     subject, reference_function = unpack(parcel)

@@ -15,7 +15,7 @@ from ..isolation import libraries, worker
 from ..isolation.probe import Probe
 from ..isolation.unpacking import NotSent
 from ..runtime import interfaces, tf_private
-from .arrays import Array, is_inexact, is_plain, random_weights, to_array, to_tensor
+from .arrays import Array, epsilon, is_inexact, is_plain, random_weights, to_array, to_tensor
 from .calls import Call
 from .report import Finding
 from .scripts import Memo
@@ -26,7 +26,6 @@ THREADS = 5  # On any machine. Few sizes divide by it.
 
 # The server imports this module before any library is loaded.
 _TENSORFLOW_OPS = tf_private.op_names()
-_VARIABLE_OPS = ("ReadVariableOp", "ResourceGather", "VarHandleOp", "AssignVariableOp", "Assert")
 _CALLS_OF_EACH_OP = 2
 _MOST_CALLS = 12
 _SLOW_STEP_SECONDS = 30
@@ -64,7 +63,7 @@ class WorkerSession(Session):
         self._recorded: list[Call] | None = None
         self._watched: set[str] = set()
         self._in_gradient = self._is_blaming = False
-        self._stateful_ops: set[str] = set()
+        self._coarsest = 0.0
         self._served = {name for entry in libraries.loaded_by_toolkit() for name in entry.served}
         self._announced: set[str] = set()
         self._weights: dict[int, Array] = {}
@@ -144,18 +143,19 @@ class WorkerSession(Session):
         ]
         if left_out := {c.name for c in chosen} - {c.name for c in chosen[:_MOST_CALLS]}:
             self.skip(f"{', '.join(sorted(left_out))}, beyond the limit of {_MOST_CALLS} calls")
-        if not chosen:
-            self.skip("the function calls no op")
         self._watched = {call.op for call in chosen}
         return chosen[:_MOST_CALLS]
 
     def each_call(self) -> Iterator[tuple[Part, Call]]:
         """With a name that is the same in the next worker."""
+        if not self.calls:
+            self.skip("the function calls no op that can be called again")
         return (((call.name, str(i)), call) for i, call in enumerate(self.calls))
 
     @property
-    def is_stateful(self) -> bool:
-        return bool(self.calls and self._stateful_ops)
+    def coarsest_epsilon(self) -> float:
+        """Of any tensor on the way from the sample to its results."""
+        return self._coarsest if self.calls else 0.0
 
     def results(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """The outputs, and the gradients if there are any."""
@@ -216,8 +216,8 @@ class WorkerSession(Session):
         return outputs
 
     def _record(self, call: Call, recorded: list[Call]) -> None:
-        if call.definition.is_stateful and call.op not in _VARIABLE_OPS:
-            self._stateful_ops.add(call.op)
+        floats = [epsilon(array.dtype) for array in call.inputs if is_inexact(array)]
+        self._coarsest = max([self._coarsest, *floats])
         alike = [_outline(other) for other in recorded if other.op == call.op]
         if len(alike) < _CALLS_OF_EACH_OP and _outline(call) not in alike:
             recorded.append(call)

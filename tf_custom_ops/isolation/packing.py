@@ -87,6 +87,15 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
                 return self._reduce_op(name, tf_private.is_raw_op(value))
             if tf_private.is_raw_op(value):
                 return unpacking.own_raw_op, (name,)
+        if settings := tf_private.settings_of_tf_function(value):
+            return unpacking.tf_function, (value.python_function, settings)  # Without its traces.
+        if _is_keras_layer(value):
+            # Its own way needs get_config, and a class that is registered in the child.
+            return unpacking.blank, (type(value),), dict(vars(value)), None, None, unpacking.fill
+        if str(type(value).__module__).startswith("keras"):  # Its containers do not unpickle.
+            for plain in (list, dict, set):
+                if isinstance(value, plain):
+                    return plain, (plain(value),)
         if isinstance(value, CodeType):
             # AutoGraph finds the source by the file's name, which cloudpickle may drop.
             self._keep_source(value.co_filename)
@@ -110,6 +119,11 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
         """A notebook's cell is in no file."""
         if filename not in self._parcel.cells and not os.path.exists(filename):
             self._parcel.cells[filename] = linecache.getlines(filename)
+
+
+def _is_keras_layer(value: object) -> bool:
+    keras = sys.modules.get("keras")
+    return isinstance(value, getattr(getattr(keras, "layers", None), "Layer", ()))
 
 
 @contextlib.contextmanager

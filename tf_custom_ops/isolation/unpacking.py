@@ -78,6 +78,18 @@ def op_module(functions: dict[str, Callable[..., Any]]) -> ModuleType:
     return module
 
 
+def tf_function(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    return tf.function(function, **settings)
+
+
+def blank(kind: type) -> object:
+    return object.__new__(kind)
+
+
+def fill(instance: object, attributes: dict[str, Any]) -> None:
+    vars(instance).update(attributes)
+
+
 def unavailable(reason: str) -> Callable[..., Any]:
     def refuse(*_: object, **__: object) -> None:
         raise NotSent(reason)

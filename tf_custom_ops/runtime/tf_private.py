@@ -14,6 +14,7 @@ from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.eager import context, core, execute, forwardprop, record
+from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.framework import (
     _pywrap_python_op_gen,
     kernels,
@@ -106,6 +107,14 @@ def is_from_op_library(value: object) -> bool:
     if inspect.isfunction(value):
         return "_IS_TENSORFLOW_PLUGIN" in getattr(inspect.unwrap(value), "__globals__", {})
     return isinstance(value, ModuleType) and "_IS_TENSORFLOW_PLUGIN" in vars(value)
+
+
+def settings_of_tf_function(value: Any) -> dict[str, Any] | None:
+    """None unless `tf.function` made it."""
+    if type(value) is not polymorphic_function.Function:
+        return None
+    names = ("autograph", "jit_compile", "reduce_retracing")
+    return {"input_signature": value.input_signature, **{n: getattr(value, f"_{n}") for n in names}}
 
 
 def op_name_of(wrapper: object) -> str | None:
