@@ -8,11 +8,12 @@ import os
 import pickle
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
-from typing import Any, BinaryIO, Literal
+from typing import IO, Any, Literal
 
 import psutil
 
@@ -54,7 +55,7 @@ class Runner:
             log_out, log_in = os.pipe()
             log = stack.enter_context(open(log_out, "rb", buffering=0))
             os.set_blocking(log_out, False)
-            memo = stack.enter_context(open(os.memfd_create("tfops-memo"), "rb"))
+            memo = stack.enter_context(tempfile.TemporaryFile())
             with theirs, open(log_in, "wb"):
                 process = self.server.fork([theirs.fileno(), log_in, memo.fileno()])
 
@@ -123,7 +124,7 @@ class _Watch:
             return 0
 
 
-def _read_memo(file: BinaryIO) -> Any:
+def _read_memo(file: IO[bytes]) -> Any:
     file.seek(0)
     try:
         return pickle.load(file)
