@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,6 +27,9 @@ from .subject import Subject, make_subject
 from .supervisor import Supervisor
 from .tasks import CHECKS, SAMPLE, SANITIZERS
 from .worker_session import Settings
+
+# pytest then shows the report alone, without this module's frames.
+__tracebackhide__ = operator.methodcaller("errisinstance", CheckError)
 
 _DEFAULT_TIMEOUT = 10.0
 _DEFAULT_MEMORY = 4 << 30
@@ -67,15 +71,16 @@ def check(
     ):
         runner = Runner(server, setup, settings.memory_limit)
         supervisor = Supervisor(runner, pack((subject, reference)), settings)
-        results = []
+        found = {}
         for result in _run(supervisor, subject, names, has_reference=reference is not None):
-            results.append(result)
+            found[result.name] = result
             bar.update()
 
-    found = {result.name: result for result in results}
     listed = [found.get(name) or Result(name, skipped=["not chosen"]) for name in CHECKS]
     listed = [result for result in listed if result.name != SANITIZERS or SANITIZERS in names]
-    return _conclude(subject, settings.seed, [results[0]] * bool(results[0].findings) + listed)
+    if found[SAMPLE].findings:
+        listed.insert(0, found[SAMPLE])
+    return _conclude(subject, settings.seed, listed)
 
 
 def check_gradient(op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], seed: Any) -> Report:
@@ -102,7 +107,6 @@ def _conclude(subject: Subject, seed: int, results: list[Result]) -> Report:
 def _run(
     supervisor: Supervisor, subject: Subject, names: list[str], has_reference: bool
 ) -> Iterator[Result]:
-    """The sample's result comes first."""
     reached: dict[str, Any] = {}
     yield supervisor.run(SAMPLE, reached.__setitem__)
     size, results = reached.get("results", (0, None))

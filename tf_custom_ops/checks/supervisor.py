@@ -60,6 +60,8 @@ class Supervisor:
                 return result
             self._report(result, death, step)
             if not part:
+                if name != tasks.SAMPLE:
+                    result._take("skipped", "the rest, which that failure stands in the way of")
                 return result
             call = part[:2]
             deaths[call] += 1 if death.kind == "died" else _COST_OF_A_HANG
@@ -69,9 +71,8 @@ class Supervisor:
 
     def _report(self, result: Result, death: Death, step: Step) -> None:
         complaint = sanitizers.read_complaint(death.log, self.libraries)
-        if complaint and complaint.line in [
-            finding.where for finding in result.findings if finding.where
-        ]:
+        known_lines = {finding.where for finding in result.findings if finding.where}
+        if complaint and complaint.line in known_lines:
             return
         memos, needs, check = death.memo or [], step.needs, result.name
         if complaint:
