@@ -141,6 +141,7 @@ def test_a_library_that_the_function_loads_itself_is_built_off_the_clock(write):
     assert (finding.signal, str(source) in finding.script) == ("SIGSEGV", True)
 
 
+@pytest.mark.skipif(tf.__version__.startswith("2.15."), reason="needs Keras 3")
 def test_traced_functions_and_keras_layers_are_sent(faulty):
     class Scaled(tf.keras.layers.Layer):
         def build(self, shape):

@@ -89,13 +89,8 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
                 return unpacking.own_raw_op, (name,)
         if settings := tf_private.settings_of_tf_function(value):
             return unpacking.tf_function, (value.python_function, settings)  # Without its traces.
-        if _is_keras_layer(value):
-            # Its own way needs get_config, and a class that is registered in the child.
-            return unpacking.blank, (type(value),), dict(vars(value)), None, None, unpacking.fill
-        if str(type(value).__module__).startswith("keras"):  # Its containers do not unpickle.
-            for plain in (list, dict, set):
-                if isinstance(value, plain):
-                    return plain, (plain(value),)
+        if reduced := _reduce_for_keras(value):
+            return reduced
         if isinstance(value, CodeType):
             # AutoGraph finds the source by the file's name, which cloudpickle may drop.
             self._keep_source(value.co_filename)
@@ -121,9 +116,16 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             self._parcel.cells[filename] = linecache.getlines(filename)
 
 
-def _is_keras_layer(value: object) -> bool:
-    keras = sys.modules.get("keras")
-    return isinstance(value, getattr(getattr(keras, "layers", None), "Layer", ()))
+def _reduce_for_keras(value: object) -> Any:
+    """Keras 3's own way needs get_config, and a class that is registered in the child."""
+    layer = getattr(sys.modules.get("keras"), "Layer", None)  # Keras 2 has no such name.
+    if layer and isinstance(value, layer):
+        return unpacking.blank, (type(value),), dict(vars(value)), None, None, unpacking.fill
+    if layer and str(type(value).__module__).startswith("keras."):
+        for plain in (list, dict, set):  # Its tracking containers do not unpickle.
+            if isinstance(value, plain):
+                return plain, (plain(value),)
+    return None
 
 
 @contextlib.contextmanager
