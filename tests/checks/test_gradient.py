@@ -101,6 +101,11 @@ def test_a_test_of_the_gradient_alone_fails_if_nothing_was_checked(faulty):
     assert "vary from call to call" in failure(lambda x: tf.nn.dropout(x, 0.5), normal(99)).message
 
 
+def test_a_warning_does_not_let_an_unchecked_gradient_pass():
+    with pytest.raises(tfops.CheckError, match="could not be checked: all of x"):
+        tfops.check_gradient(lambda x, w: (tf.sqrt(x), tf.stop_gradient(w)), -1 - X**2, X)
+
+
 def test_an_input_that_is_left_out_is_a_warning():
     report = tfops.check_gradient(lambda x, w: x * tf.stop_gradient(w), X, X)
     assert [(f.level, f.where) for f in report.findings] == [("warning", "w")]

@@ -91,7 +91,8 @@ def check_gradient(op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], see
     session = Session(result.name, subject, seed, result._take)
     with np.errstate(all="ignore"):
         gradient.run(session, is_required=True)
-    if result.status == "skipped":  # A test that asked for this alone must not pass unchecked.
+    # A test that asked for this alone must not pass unchecked.
+    if not result.covered and result.status != "failed":
         message = f"The gradient could not be checked: {'; '.join(result.skipped)}."
         session.fail(message, "the sample or the function is not what was meant.")
     return _conclude(subject, seed, [result])

@@ -49,7 +49,8 @@ def run(session: Session, is_required: bool = False) -> None:
                 )
         if not offered:
             return session.skip("the gradient of every input is None")
-        if all([_first_order(session, at, index) for index in offered]):  # noqa: C419  Try each.
+        are_right = [_first_order(session, at, index) for index in offered]
+        if all(are_right):
             _second_order(session, widest(at, offered), offered)
             _forward_mode(session, at, offered)
     except NotSent:
@@ -130,9 +131,9 @@ def _first_order(session: Session, at: Linearization, index: int) -> bool:
             unit = "element" if verdict.by_element else "projection"
             count = f"{verdict.agreed} {unit}{'s' * (verdict.agreed > 1)}"
             session.covered(f"{name} ({count}, {precision})")
-        if point is wide and verdict.unsure:
+        if point is wide and (verdict.unsure or not verdict.agreed):
             extent = "part" if verdict.agreed else "all"
-            session.skip(f"{extent} of {name}, where kinks, noise or refusals hide the slope")
+            session.skip(f"{extent} of {name}, where kinks, noise, NaN or errors hide the slope")
         if point is wide and not verdict.agreed:
             return False
     return True
