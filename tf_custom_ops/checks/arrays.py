@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,10 @@ def cast(array: Array, dtype: Any) -> Array:
         array = np.asarray(array)
         keeps_parts = array.dtype.kind != "c" or np.dtype(dtype).kind == "c"
         return (array if keeps_parts else array.real).astype(dtype)
+
+
+def total_bytes(arrays: Iterable[Array]) -> int:
+    return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
 
 def random_weights(shape: Any, dtype: Any, rng: np.random.Generator) -> Array:

@@ -7,10 +7,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from ..isolation.probe import WIDE_MARGIN
-from .arrays import Array
+from .arrays import total_bytes
 from .calls import Call
 from .memory import FILLS, depends_on_fill, run_guarded, widest_overrun
 from .mutations import CAUSES, Mutation, mutations
@@ -85,7 +83,7 @@ def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_gua
         run_guarded(session, call, -1, WIDE_MARGIN, largest)
     else:
         runs = [run_guarded(session, call, FILLS[0], 0, largest)]
-        if not runs[0].error and _bytes(runs[0].outputs) <= _LARGEST_RUN_TWICE:
+        if not runs[0].error and total_bytes(runs[0].outputs) <= _LARGEST_RUN_TWICE:
             session.tick()
             runs.append(run_guarded(session, call, FILLS[2], 0, largest))
         if overrun := widest_overrun(runs):
@@ -103,7 +101,3 @@ def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_gua
             return False
     trace(session, original, mutation)
     return True
-
-
-def _bytes(arrays: list[Array]) -> int:
-    return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))

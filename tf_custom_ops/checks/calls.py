@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..runtime import interfaces, tf_private
-from .arrays import Array, dtype_of, is_numeric, to_array, to_tensor
+from .arrays import Array, dtype_of, is_numeric, to_array, to_tensor, total_bytes
 
 _LARGEST_CONSTANT = 64
 
@@ -41,7 +41,11 @@ class Call:
 
     @property
     def input_bytes(self) -> int:
-        return sum(array.nbytes for array in self.inputs if isinstance(array, np.ndarray))
+        return total_bytes(self.inputs)
+
+    @property
+    def has_only_arrays(self) -> bool:
+        return all(isinstance(array, np.ndarray) for array in self.inputs)
 
     def input_arguments(self) -> list[Any]:
         """The ArgDef of each input."""
@@ -102,9 +106,7 @@ class Call:
         }
 
     def _count(self, argument: Any) -> int:
-        if argument.number_attr:
-            return int(self.attrs[argument.number_attr])
-        return len(self.attrs[argument.type_list_attr]) if argument.type_list_attr else 1
+        return interfaces.tensor_count(argument, self.attrs.__getitem__)
 
     def _names(self, arguments: Sequence[Any]) -> list[str]:
         return [

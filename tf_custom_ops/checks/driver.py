@@ -21,6 +21,7 @@ from ..isolation.runner import Runner
 from ..isolation.server import Setup, borrow_server
 from ..toolchain import machine
 from . import gradient, tasks
+from .arrays import total_bytes
 from .report import Report, Result
 from .session import Session
 from .subject import Subject, make_subject
@@ -116,7 +117,7 @@ def _run(
     ]
     settings = supervisor.settings = replace(
         supervisor.settings,
-        sample_bytes=size + sum(array.nbytes for array in subject.inputs),
+        sample_bytes=size + total_bytes(subject.inputs),
         no_gradient=None if "results" in reached else "the gradient fails on the sample",
     )
 

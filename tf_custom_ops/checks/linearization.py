@@ -20,6 +20,9 @@ from .arrays import (
     to_tensor,
 )
 
+# How a function says that a point is outside its domain.
+REFUSALS = (tf.errors.OpError, ValueError, ArithmeticError, AssertionError)
+
 
 @dataclass(frozen=True)
 class Function:
@@ -97,7 +100,7 @@ class Linearization:
                 return self._flatten(self.function.stand_in(point))
             outputs = self.function.apply([to_tensor(array) for array in point])
             return self._flatten([to_array(y) for y in outputs.values()])
-        except (tf.errors.OpError, ValueError, ArithmeticError, AssertionError):
+        except REFUSALS:
             return None
 
     def split(self, vector: Array) -> list[Array]:

@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from ..isolation.unpacking import NotSent
 from .arrays import Array, describe_error, dtype_of, is_numeric, to_array, to_tensor
-from .compare import rounding_noise, wrong_answer
 from .session import Step
 from .worker_session import WorkerSession
 
@@ -83,9 +82,6 @@ def run(session: WorkerSession) -> None:
         session.skip("the values, which vary from call to call")
     has_gradient = any(name.startswith("the gradient of ") for name in expected)
 
-    def results(changed: list[Array]) -> list[Array]:
-        return list(session.results(changed).values())
-
     for name, (mode, cause) in _MODES.items():
         if not session.begin("", name):
             continue
@@ -103,23 +99,13 @@ def run(session: WorkerSession) -> None:
                 return session.skip("the other modes, which are built on tf.function")
             continue
 
-        actual = [to_array(found.get(key)) for key in expected]
-        noise = rounding_noise(results, inputs, session.rng)
-        difference = (
-            None
-            if varies
-            else wrong_answer(
-                [*expected],
-                [*expected.values()],
-                actual,
-                noise,
-                least_epsilon=session.coarsest_epsilon,
-            )
-        )
-        if difference:
+        if varies:
+            continue
+        actual = {key: to_array(tensor) for key, tensor in found.items()}
+        if difference := session.compare_results(expected, actual):
             message = f"In {name}, {difference.against('in an eager call')}."
             session.fail(message, cause, **difference.fields())
-        elif not varies:
+        else:
             session.covered(name)
 
 

@@ -78,8 +78,7 @@ def mutations(call: Call) -> Iterator[Mutation]:
 def longer_calls(call: Call) -> Iterator[tuple[int, Call]]:
     """Tripled in each axis, if the inputs have one shape, so that these are likely to be sound."""
     shapes = {array.shape for array in call.inputs if len(array.shape)}
-    are_arrays = all(isinstance(array, np.ndarray) for array in call.inputs)
-    if len(shapes) == 1 and are_arrays and call.input_bytes <= _LARGEST_GROWN:
+    if len(shapes) == 1 and call.has_only_arrays and call.input_bytes <= _LARGEST_GROWN:
         for axis in range(len(shapes.pop())):
             tripled = {
                 i: np.concatenate([x] * 3, axis) for i, x in enumerate(call.inputs) if x.ndim

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..isolation import worker
 from ..isolation.unpacking import NotSent
-from .arrays import describe_error
+from .arrays import describe_error, total_bytes
 from .session import Step
 from .worker_session import WorkerSession
 
@@ -29,5 +29,5 @@ def run(session: WorkerSession) -> None:
     with session.recording():
         results = session.results(session.subject.inputs)
     arrays = {name: value for name, value in results.items() if isinstance(value, np.ndarray)}
-    size = sum(array.nbytes for array in arrays.values())
+    size = total_bytes(arrays.values())
     worker.link().send("results", (size, arrays if size <= _LARGEST_SENT else None))

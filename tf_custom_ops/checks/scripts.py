@@ -32,8 +32,7 @@ class Memo:
     @classmethod
     def of(cls, call: Call) -> Memo:
         kinds = " ".join(attr.type for attr in call.definition.attr)
-        are_arrays = all(isinstance(array, np.ndarray) for array in call.inputs)
-        if "func" in kinds or "tensor" in kinds or not are_arrays:
+        if "func" in kinds or "tensor" in kinds or not call.has_only_arrays:
             return cls(call.name, None, {})
         return cls(call.name, call.grouped(call.inputs), call.own_attrs())
 

@@ -177,20 +177,7 @@ def _compare_pools(session: WorkerSession) -> None:
     if not expected or session.varies:
         return
     session.step(Step(f"with {THREADS} threads"))
-
-    def results(inputs: list[Array]) -> list[Array]:
-        found = session.results(inputs)
-        return [found.get(name) for name in expected]
-
-    inputs = session.subject.inputs
-    noise = rounding_noise(results, inputs, session.rng)
-    if difference := wrong_answer(
-        [*expected],
-        [*expected.values()],
-        results(inputs),
-        noise,
-        least_epsilon=session.coarsest_epsilon,
-    ):
+    if difference := session.compare_results(expected, session.results(session.subject.inputs)):
         session.fail(
             f"With {THREADS} threads in the pool, {difference.against('with one')}.",
             "the kernel divides the work by the thread count and drops the remainder, or its own "

@@ -9,10 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
 from .arrays import Array, epsilon, random_weights
-from .linearization import Linearization
+from .linearization import REFUSALS, Linearization
 
 
 @dataclass(frozen=True)
@@ -115,6 +114,6 @@ class Surveyor:
         shift = self.scale * self.precision.jitter * self.rng.uniform(0.2, 1, self.x.shape)
         try:
             moved = Linearization(self.at.function, self.at.with_input(self.index, self.x + shift))
-        except (tf.errors.OpError, ValueError, ArithmeticError, AssertionError):
+        except REFUSALS:
             return None
         return moved if np.isfinite(moved.values).any() else None

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from ..isolation import libraries, worker
@@ -17,6 +16,7 @@ from ..isolation.unpacking import NotSent
 from ..runtime import interfaces, tf_private
 from .arrays import Array, epsilon, is_inexact, is_plain, random_weights, to_array, to_tensor
 from .calls import Call
+from .compare import Difference, rounding_noise, wrong_answer
 from .report import Finding
 from .scripts import Memo
 from .session import Session, Step
@@ -138,7 +138,7 @@ class WorkerSession(Session):
         chosen = [call for call in recorded if self.is_custom(call.op)] or [
             call
             for call in recorded
-            if all(isinstance(array, np.ndarray) for array in call.inputs)
+            if call.has_only_arrays
             and (not call.in_gradient or "Grad" in call.op or "Backprop" in call.op)
         ]
         if left_out := {c.name for c in chosen} - {c.name for c in chosen[:_MOST_CALLS]}:
@@ -162,6 +162,23 @@ class WorkerSession(Session):
         self.tick()
         found = self.with_gradients([to_tensor(array) for array in inputs], is_strict=False)
         return {name: to_array(tensor) for name, tensor in found.items()}
+
+    def compare_results(
+        self, expected: Mapping[str, Array], actual: Mapping[str, Array]
+    ) -> Difference | None:
+        """Of two runs of the sample. Rounding does not count."""
+
+        def listed(results: Mapping[str, Array]) -> list[Array]:
+            return [results.get(name) for name in expected]
+
+        noise = rounding_noise(lambda x: listed(self.results(x)), self.subject.inputs, self.rng)
+        return wrong_answer(
+            [*expected],
+            listed(expected),
+            listed(actual),
+            noise,
+            least_epsilon=self.coarsest_epsilon,
+        )
 
     def with_gradients(
         self, tensors: Sequence[tf.Tensor], is_strict: bool = True, function: Any = None

@@ -41,15 +41,18 @@ def check_file(path: Path, tensorflow: Installation) -> None:
 def calls_tensorflow(path: Path) -> bool:
     try:
         with open(path, "rb") as file:
-            names = ELFFile(file).get_section_by_name(".dynstr")
-            return bool(names and re.search(rb"N10tensorflow|TF_RegisterOp", names.data()))
+            return bool(re.search(rb"N10tensorflow|TF_RegisterOp", _symbol_names(ELFFile(file))))
     except (ELFError, ValueError, OverflowError):
         return False
 
 
+def _symbol_names(library: ELFFile) -> bytes:
+    section = library.get_section_by_name(".dynstr")
+    return bytes(section.data()) if section else b""
+
+
 def _read_stamp(library: ELFFile) -> str | None:
-    names = library.get_section_by_name(".dynstr")
-    for name in names.data().split(b"\0") if names else []:
+    for name in _symbol_names(library).split(b"\0"):
         if name.startswith(STAMP_PREFIX.encode()):
             return str(name.decode(errors="replace"))
     return None

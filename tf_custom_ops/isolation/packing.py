@@ -46,8 +46,6 @@ def pack(value: object) -> Parcel:
         except Exception:
             try:
                 parcel.value = _dump(value, parcel)
-            except Error:
-                raise
             except Exception as error:
                 raise Error(_unsendable("The function or its reference", error)) from error
         for manner in (_copying_own_modules, contextlib.nullcontext):

@@ -25,7 +25,7 @@ def main(descriptor: int, module: str) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     control = socket.socket(fileno=descriptor)
     del os.environ["LD_PRELOAD"]  # It names descriptors, which other programs do not get.
-    gc.disable()  # Collecting takes a tenth of the import, and finds little.
+    gc.disable()  # Nearly all that an import makes lives on, so collecting would be in vain.
     importlib.import_module(module)
     gc.freeze()  # Or each fork's first collection would copy every page.
     gc.enable()

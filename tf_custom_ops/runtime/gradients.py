@@ -93,7 +93,7 @@ def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[A
             )
     ordered: list[Any] = []
     for argument in arguments:
-        count = _tensor_count(op, argument)
+        count = interfaces.tensor_count(argument, op.get_attr)
         given = by_name.get(argument.name)
         gradients = [None] * count if given is None else _as_list(given)
         if len(gradients) != count:
@@ -103,12 +103,6 @@ def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[A
             )
         ordered += gradients
     return ordered
-
-
-def _tensor_count(op: Any, argument: Any) -> int:
-    if argument.number_attr:
-        return int(op.get_attr(argument.number_attr))
-    return len(op.get_attr(argument.type_list_attr)) if argument.type_list_attr else 1
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import itertools
 import re
+from collections.abc import Callable
 from typing import Any
 
 from . import tf_private
@@ -29,6 +30,13 @@ def declared_name(name: str) -> str:
 
 def set_current_name(declared_name: str, name: str) -> None:
     _current_names[declared_name] = name
+
+
+def tensor_count(argument: Any, get_attr: Callable[[str], Any]) -> int:
+    """How many tensors an ArgDef stands for, in an op with these attributes."""
+    if argument.number_attr:
+        return int(get_attr(argument.number_attr))
+    return len(get_attr(argument.type_list_attr)) if argument.type_list_attr else 1
 
 
 def name_for(definition: Any) -> str:
