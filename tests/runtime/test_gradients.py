@@ -68,3 +68,12 @@ def test_a_wrong_return_value_is_explained(sample_ops, gradient, message):
 def test_a_wrong_op_is_explained(op, message):
     with pytest.raises(tfops.Error, match=message):
         tfops.gradient(op)(true_gradient)
+
+
+def test_a_gradient_keeps_its_own_input_names_when_it_overrides_another(faulty):
+    tfops.gradient(faulty.scratch_for_each_worker)(lambda op, dy: {"x": 7 * dy})
+    with tf.Graph().as_default() as graph:
+        x = tf.constant(1.0)
+        with graph.gradient_override_map({"Identity": "ScratchForEachWorker"}):
+            y = tf.identity(x)  # Its input is named "input".
+        assert tf.compat.v1.Session().run(tf.gradients(y, x)) == [7]

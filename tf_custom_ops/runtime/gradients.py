@@ -60,16 +60,19 @@ def inherit(op_name: str, earlier_name: str) -> None:
 def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
     """By op name, in the form that TensorFlow calls. None stands for `tf.no_gradient`."""
     with _lock:
-        ours = {name: functools.partial(_apply, function) for name, function in _gradients.items()}
+        ours = {name: functools.partial(_apply, name, f) for name, f in _gradients.items()}
     return {**tf_private.gradients_from_outside(), **ours}
 
 
 def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
-    return _apply(_gradients[op_name], op, *output_gradients)
+    return _apply(op_name, _gradients[op_name], op, *output_gradients)
 
 
-def _apply(function: Callable[..., Any], op: Any, *output_gradients: Any) -> list[Any]:
-    op_name = op.type
+def _apply(
+    op_name: str, function: Callable[..., Any], op: Any, *output_gradients: Any
+) -> list[Any]:
+    if not tf_private.op_definition(op_name):  # A reload's name, in the child process of a check.
+        op_name = op.type
     result = function(op, *output_gradients)
     if isinstance(result, Mapping):
         return _in_input_order(op_name, op, result)
