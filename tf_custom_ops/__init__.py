@@ -1,4 +1,4 @@
-"""Build, load, differentiate and check C++ ops for TensorFlow.
+"""Build, load, differentiate, check and profile C++ ops for TensorFlow.
 
 Importing this package neither imports TensorFlow nor compiles anything.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .api import build, check, check_gradient, gradient, load, load_inline, load_library
+from .api import build, check, check_gradient, gradient, load, load_inline, load_library, profile
 from .checks.report import Report
 from .errors import BuildError, CheckError, Error, LoadError
 from .runtime.library import Library
@@ -18,18 +18,24 @@ __version__ = "0.1.0"
 __all__ = [
     "BuildError",
     "CheckError",
+    "Device",
     "Error",
     "Library",
     "LoadError",
+    "PriorityRunner",
+    "Profile",
     "Report",
     "build",
     "check",
     "check_gradient",
+    "devices",
     "gradient",
     "load",
     "load_inline",
     "load_library",
     "ops",
+    "probe_device",
+    "profile",
 ]
 
 
@@ -42,9 +48,25 @@ def load_ipython_extension(shell: Any) -> None:
 
 if TYPE_CHECKING:
     from . import ops
+    from .threads.devices import Device, devices, probe_device
+    from .threads.priority import PriorityRunner
+    from .threads.results import Profile
 else:
+    # These import TensorFlow, or much else, so they wait until they are asked for.
+    _HOMES = {
+        "Device": ".threads.devices",
+        "PriorityRunner": ".threads.priority",
+        "Profile": ".threads.results",
+        "devices": ".threads.devices",
+        "probe_device": ".threads.devices",
+    }
 
     def __getattr__(name: str) -> Any:
-        if name == "ops":  # Imports TensorFlow, so it waits until it is asked for.
+        if name == "ops":
             return importlib.import_module(".ops", __name__)
+        if name in _HOMES:
+            return getattr(importlib.import_module(_HOMES[name], __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

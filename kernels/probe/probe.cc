@@ -1,8 +1,9 @@
-// The probe is preloaded into the child processes of tfops.check, ahead of TensorFlow and the C
-// library. There it stands in for Shard, ParallelFor and the allocation of tensors, so it works on
-// any op, however that was built. It includes no TensorFlow header and is not linked to TensorFlow.
+// The probe is preloaded into the child processes of tfops.check and tfops.profile, ahead of
+// TensorFlow and the C library. There it stands in for Shard, ParallelFor, the running of a kernel
+// and the allocation of tensors, so it works on any op, however that was built. It includes no
+// TensorFlow header and is not linked to TensorFlow.
 //
-// This file holds what it exports: those stand-ins, and the controls that isolation/probe.py calls.
+// This file holds what it exports: those stand-ins, and the controls that isolation/ calls.
 
 #include <dlfcn.h>
 
@@ -13,6 +14,7 @@
 #include "buffers.h"
 #include "lockstep.h"
 #include "overlap.h"
+#include "recorder.h"
 #include "splits.h"
 #include "tensorflow.h"
 
@@ -54,54 +56,98 @@ TFOPS_EXPORT void free(void* data) noexcept {
 
 // TensorFlow.
 
-TFOPS_EXPORT void Shard(int, Pool*, int64_t, int64_t, Work) __asm__(TFOPS_SHARD);
-void Shard(int max_parallelism, Pool* pool, int64_t total, int64_t cost, Work work) {
+namespace {
+
+// real(total, cost, work) is TensorFlow's own function.
+template <class Real>
+void Intercept(Pool* pool, const Request& request, int64_t fixed_size, const Work& work,
+               const Real& real) {
   // A caller that allows one thread may rely on getting one block.
-  const bool may_split = max_parallelism > 1 && MaxParallelism() > 1;
-  if (may_split && splits.Forces(pool, total)) return splits.Run(pool, total, 0, work);
-  const Splits::Unforced unforced;
-  TFOPS_REAL(Shard, TFOPS_SHARD)(max_parallelism, pool, total, cost, std::move(work));
-}
-
-TFOPS_EXPORT void ByCost(Pool*, int64_t, int64_t, const Work&) __asm__(TFOPS_BY_COST);
-void ByCost(Pool* pool, int64_t total, int64_t cost, const Work& work) {
-  if (splits.Forces(pool, total)) return splits.Run(pool, total, 0, work);
-  TFOPS_REAL(ByCost, TFOPS_BY_COST)(pool, total, cost, work);
-}
-
-TFOPS_EXPORT void BySize(Pool*, int64_t, int64_t, const Work&) __asm__(TFOPS_BY_SIZE);
-void BySize(Pool* pool, int64_t size, int64_t total, const Work& work) {
-  if (size > 0 && splits.Forces(pool, total)) return splits.Run(pool, total, size, work);
-  TFOPS_REAL(BySize, TFOPS_BY_SIZE)(pool, size, total, work);
-}
-
-TFOPS_EXPORT void ByParams(Pool*, int64_t, const Params&, const Work&) __asm__(TFOPS_BY_PARAMS);
-void ByParams(Pool* pool, int64_t total, const Params& params, const Work& work) {
-  if (params.IsValid() && splits.Forces(pool, total)) {
-    return splits.Run(pool, total, params.FixedSize(), work);
+  if (request.threads > 1 && splits.Forces(pool, request.total)) {
+    return splits.Run(pool, request.total, fixed_size, work);
   }
-  TFOPS_REAL(ByParams, TFOPS_BY_PARAMS)(pool, total, params, work);
+  const Splits::Unforced unforced;
+  if (recorder.Records()) return recorder.Run(request, work, real);
+  real(request.total, request.cost, work);
 }
 
+// Each lambda has a type of its own.
+template <class Function>
+const void* PlaceOf(const Function& work) {
+  return &work.target_type();
+}
+
+}  // namespace
+
+TFOPS_EXPORT void Shard(int, Pool*, int64_t, int64_t, Work) __asm__(TFOPS_SHARD);
+TFOPS_EXPORT void ByCost(Pool*, int64_t, int64_t, const Work&) __asm__(TFOPS_BY_COST);
+TFOPS_EXPORT void BySize(Pool*, int64_t, int64_t, const Work&) __asm__(TFOPS_BY_SIZE);
+TFOPS_EXPORT void ByParams(Pool*, int64_t, const Params&, const Work&) __asm__(TFOPS_BY_PARAMS);
 TFOPS_EXPORT void IdsByCost(Pool*, int64_t, int64_t, const IdWork&) __asm__(TFOPS_IDS_BY_COST);
-void IdsByCost(Pool* pool, int64_t total, int64_t cost, const IdWork& work) {
-  if (splits.Forces(pool, total)) return splits.Run(pool, total, 0, WithWorkerId(pool, work));
-  TFOPS_REAL(IdsByCost, TFOPS_IDS_BY_COST)(pool, total, cost, work);
-}
-
 TFOPS_EXPORT void IdsByParams(Pool*, int64_t, const Params&,
                               const IdWork&) __asm__(TFOPS_IDS_BY_PARAMS);
-void IdsByParams(Pool* pool, int64_t total, const Params& params, const IdWork& work) {
-  if (params.IsValid() && splits.Forces(pool, total)) {
-    return splits.Run(pool, total, params.FixedSize(), WithWorkerId(pool, work));
-  }
-  TFOPS_REAL(IdsByParams, TFOPS_IDS_BY_PARAMS)(pool, total, params, work);
+TFOPS_EXPORT void Compute(Device*, Kernel*, KernelContext*) __asm__(TFOPS_COMPUTE);
+
+// The forms of ParallelFor come down to this one, as they do in TensorFlow.
+static void ParallelFor(Pool* pool, int64_t total, const Params& params, const Work& work,
+                        const void* place) {
+  if (!params.IsValid()) return TFOPS_REAL(ByParams, TFOPS_BY_PARAMS)(pool, total, params, work);
+  const int64_t size = params.FixedSize();
+  const Request request = {size ? Form::kFixedSize : Form::kParallelFor, place, total,
+                           size ? 0 : *params.cost, ThreadCount(pool)};
+  Intercept(pool, request, size, work, [&](int64_t count, int64_t cost, const Work& block) {
+    if (size) return TFOPS_REAL(ByParams, TFOPS_BY_PARAMS)(pool, count, params, block);
+    TFOPS_REAL(ByCost, TFOPS_BY_COST)(pool, count, cost, block);
+  });
 }
 
-// For the runtime of TFOPS_OP, which otherwise cuts off a sample of the work to time it.
-TFOPS_EXPORT bool tfops_forces_splits() { return splits.IsOn(); }
+void Shard(int max_parallelism, Pool* pool, int64_t total, int64_t cost, Work work) {
+  const int allowed = std::min(max_parallelism, MaxParallelism());
+  const int threads = allowed > 1 ? std::min(allowed, ThreadCount(pool)) : 1;
+  Intercept(pool, {Form::kShard, PlaceOf(work), total, cost, threads}, 0, work,
+            [&](int64_t count, int64_t cost, const Work& block) {
+              TFOPS_REAL(Shard, TFOPS_SHARD)(max_parallelism, pool, count, cost, std::cref(block));
+            });
+}
 
-// Controls.
+void ByCost(Pool* pool, int64_t total, int64_t cost, const Work& work) {
+  ParallelFor(pool, total, {false, cost, {}}, work, PlaceOf(work));
+}
+
+void BySize(Pool* pool, int64_t size, int64_t total, const Work& work) {
+  ParallelFor(pool, total, {true, {}, size}, work, PlaceOf(work));
+}
+
+void ByParams(Pool* pool, int64_t total, const Params& params, const Work& work) {
+  ParallelFor(pool, total, params, work, PlaceOf(work));
+}
+
+void IdsByCost(Pool* pool, int64_t total, int64_t cost, const IdWork& work) {
+  ParallelFor(pool, total, {false, cost, {}}, WithWorkerId(pool, work), PlaceOf(work));
+}
+
+void IdsByParams(Pool* pool, int64_t total, const Params& params, const IdWork& work) {
+  ParallelFor(pool, total, params, WithWorkerId(pool, work), PlaceOf(work));
+}
+
+void Compute(Device* device, Kernel* kernel, KernelContext* context) {
+  const auto real = [&] { TFOPS_REAL(Compute, TFOPS_COMPUTE)(device, kernel, context); };
+  recorder.IsOn() ? recorder.RunKernel(OpNameOf(kernel, context), real) : real();
+}
+
+// For the runtime of TFOPS_OP: see runtime/tf/watchers.h.
+
+TFOPS_EXPORT bool tfops_forces_splits() { return splits.IsOn() || recorder.Steers(); }
+
+TFOPS_EXPORT bool tfops_enter_shard(const void* place, int64_t total, bool is_timed) {
+  if (!recorder.Records()) return false;
+  recorder.Enter({is_timed ? Form::kTimedShard : Form::kShard, place, total, 0, 1});
+  return true;
+}
+
+TFOPS_EXPORT void tfops_leave_shard() { recorder.Leave(); }
+
+// Controls for checks.
 
 TFOPS_EXPORT bool tfops_guard(const Guards* guards) { return buffers.Start(*guards); }
 
@@ -127,4 +173,29 @@ TFOPS_EXPORT void tfops_overlap(Overlap* overlap) { *overlap = overlaps.found();
 
 TFOPS_EXPORT void tfops_interleave_calls(int64_t allocation, uint64_t seed) {
   lockstep.MeetAtAllocation(allocation, seed);
+}
+
+// Controls for profiles.
+
+TFOPS_EXPORT void tfops_start_recording(int64_t most_records) { recorder.Start(most_records); }
+
+TFOPS_EXPORT bool tfops_stop_recording() { return recorder.Stop(); }
+
+struct Records {
+  const void* data;
+  size_t count;
+};
+
+TFOPS_EXPORT void tfops_records(Records records[3]) {
+  records[0] = {recorder.kernels.data(), recorder.kernels.size()};
+  records[1] = {recorder.calls.data(), recorder.calls.size()};
+  records[2] = {recorder.blocks.data(), recorder.blocks.size()};
+}
+
+TFOPS_EXPORT const char* tfops_op_name(int64_t op) { return recorder.op_names[op].c_str(); }
+
+TFOPS_EXPORT void tfops_try_cost(int64_t site, int64_t cost) { recorder.TryCost(site, cost); }
+
+TFOPS_EXPORT void tfops_ask_layouts(int64_t site, Layout* layouts, int64_t count) {
+  recorder.AskLayouts(site, layouts, count);
 }

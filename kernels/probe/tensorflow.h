@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <functional>
 #include <optional>
+#include <string>
 
 #define TFOPS_POOL "3tsl6thread10ThreadPool"
 #define TFOPS_SHARD "_ZN10tensorflow5ShardEiPN" TFOPS_POOL "EllSt8functionIFvllEE"
@@ -20,6 +21,9 @@
 #define TFOPS_IDS_BY_COST "_ZN" TFOPS_POOL "23ParallelForWithWorkerIdEllRKSt8functionIFvlliEE"
 #define TFOPS_IDS_BY_PARAMS \
   "_ZN" TFOPS_POOL "23ParallelForWithWorkerIdElRKNS1_16SchedulingParamsERKSt8functionIFvlliEE"
+#define TFOPS_COMPUTE \
+  "_ZN10tensorflow16ThreadPoolDevice7ComputeEPNS_8OpKernelEPNS_15OpKernelContextE"
+#define TFOPS_TRACE_STRING "_ZNK10tensorflow8OpKernel11TraceStringB5cxx11ERKNS_15OpKernelContextEb"
 
 // TensorFlow's own `name`, which has the type of `function`.
 #define TFOPS_REAL(function, name)                                                          \
@@ -31,6 +35,9 @@
 namespace tfops::probe {
 
 struct Pool;  // tsl::thread::ThreadPool
+struct Device;
+struct Kernel;
+struct KernelContext;
 using Work = std::function<void(int64_t start, int64_t limit)>;
 using IdWork = std::function<void(int64_t start, int64_t limit, int worker)>;
 
@@ -71,6 +78,13 @@ inline int ThreadId(Pool* pool) {
 
 inline void Schedule(Pool* pool, std::function<void()> task) {
   TFOPS_REAL(Schedule, "_ZN" TFOPS_POOL "8ScheduleESt8functionIFvvEE")(pool, std::move(task));
+}
+
+inline std::string OpNameOf(Kernel* kernel, KernelContext* context) {
+  using TraceString = std::string(Kernel*, KernelContext*, bool verbose);
+  static const auto real = reinterpret_cast<TraceString*>(FindInTensorFlow(TFOPS_TRACE_STRING));
+  const std::string text = real(kernel, context, false);  // "name:type"
+  return text.substr(text.rfind(':') + 1);
 }
 
 inline Work WithWorkerId(Pool* pool, const IdWork& work) {

@@ -3,6 +3,7 @@
 // spatial_scale is an input because a float attribute has only 32 bits, and float64 boxes
 // need all 64 to round as other implementations do.
 
+#include "../common/named_kernel.h"
 #include "compute.h"
 #include "shapes.h"
 #include "tensorflow/core/framework/op.h"
@@ -75,9 +76,9 @@ REGISTER_OP("TfOps>RoiPoolGradGrad")
     .Doc("The gradient of RoiPoolGrad: picks from features the pixels that argmax names.");
 
 template <class T>
-class RoiKernel : public tf::OpKernel {
+class RoiKernel : public NamedKernel {
  public:
-  explicit RoiKernel(tf::OpKernelConstruction* context) : OpKernel(context) {
+  explicit RoiKernel(tf::OpKernelConstruction* context) : NamedKernel(context) {
     tf::DataType argmax_type;
     OP_REQUIRES_OK(context, size_.Read(context));
     OP_REQUIRES_OK(context, context->GetAttr("Targmax", &argmax_type));

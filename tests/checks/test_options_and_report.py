@@ -40,7 +40,7 @@ def test_an_option_is_not_mistaken_for_the_ops_own_argument():
     def scale(x, seed=1):
         return x * seed
 
-    with pytest.raises(tfops.Error, match="seed is both an option of the check and an argument"):
+    with pytest.raises(tfops.Error, match="seed is both an option of tfops and an argument"):
         tfops.check_gradient(scale, X, seed=3)
     assert tfops.check_gradient(functools.partial(scale, seed=3), X, seed=4).passed
 

@@ -48,11 +48,7 @@ _ENVIRONMENT = {
 def check(
     op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], options: dict[str, Any]
 ) -> Report:
-    if worker.is_worker():
-        raise Error(
-            "tfops.check was called inside a check, perhaps by a module that it had to import. "
-            'Put the call in a function, or under `if __name__ == "__main__":`.'
-        )
+    worker.refuse_nesting("tfops.check")
     subject = make_subject(op, inputs, attrs, [k for k, v in options.items() if v is not None])
     names, settings = _choose(options), _settings(options)
     reference = options["reference"]

@@ -1,4 +1,4 @@
-"""What is checked: a function and its sample, as a map from tensors to tensors."""
+"""What is checked or profiled: a function and its sample, as a map from tensors to tensors."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def make_subject(
     for option in options:
         if option in parameters and option not in [*parameters][: len(positional)]:
             raise Error(
-                f"{option} is both an option of the check and an argument of the op. Give the op "
+                f"{option} is both an option of tfops and an argument of the op. Give the op "
                 f"its own through a function: lambda x: op(x, {option}=...)"
             )
     op_name = tf_private.op_name_of(function)
@@ -168,7 +168,7 @@ def _typed_items(value: Any) -> list[Any]:
 
 def _as_array(name: str, value: Any) -> Array:
     if not tf.executing_eagerly() and not isinstance(value, np.ndarray):
-        raise Error(f"{name} has no value in a graph: pass a NumPy array, or check eagerly")
+        raise Error(f"{name} has no value in a graph: pass a NumPy array, or call this eagerly")
     try:
         with tf.init_scope():
             dtype = tf.as_dtype(value.dtype)
@@ -177,7 +177,7 @@ def _as_array(name: str, value: Any) -> Array:
     if dtype is None or not is_plain(dtype):
         raise Error(
             f"{name} has the dtype {value.dtype!r}, and an input must hold numbers, booleans or "
-            "strings. Make such a tensor inside a function, and check that function."
+            "strings. Make such a tensor inside a function, and pass that function."
         )
     if isinstance(value, np.ndarray):
         return np.array(value, object if dtype == tf.string else dtype.as_numpy_dtype, order="C")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ..api import build
-from ..builtin import builtin_recipe
+from ..builtin import builtin_recipe, device_recipe
 from ..errors import Error
 from .build_options import add_build_options, read_build_options
 
@@ -24,5 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     options = read_build_options(arguments)
     if arguments.builtin:
         print(builtin_recipe(options).build(output=arguments.output))
+        if not arguments.output:
+            device_recipe({**options, "compile_commands": None}).build()
     else:
         print(build(arguments.sources, arguments.output, **options))

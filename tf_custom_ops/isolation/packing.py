@@ -61,8 +61,8 @@ def pack(value: object) -> Parcel:
 
 def _unsendable(what: str, error: Exception) -> str:
     return (
-        f"{what} cannot be sent to the child process that runs the checks: {error}. Keep that "
-        "object out of its globals and closure, or use tfops.check_gradient, which runs here."
+        f"{what} cannot be sent to the child process that runs it: {error}. Keep that object out "
+        "of its globals and closure. tfops.check_gradient needs no child process."
     )
 
 

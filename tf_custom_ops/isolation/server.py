@@ -18,7 +18,7 @@ from ..errors import Error
 
 _START_SECONDS = 300
 _REPLY_SECONDS = 60
-_MOST_IDLE = 2  # One with sanitizers, and one without.
+_MOST_IDLE = 3  # For checks with and without sanitizers, and for profiles.
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from tf_custom_ops.isolation.server_child import main; main(int(sys.argv[1]), sys.argv[2])"
@@ -109,7 +109,7 @@ class Server:
         self._log.seek(0)
         log = self._log.read()[-3000:].decode(errors="replace")
         raise Error(
-            f"The process that runs the checks has ended, or does not answer.\n{log}".strip()
+            f"The process that workers fork from has ended, or does not answer.\n{log}".strip()
         )
 
 

@@ -104,7 +104,7 @@ class NotSent(Error):
 def _open(library: OpLibrary) -> None:
     if not os.path.isfile(library.path) or digest_file(library.path) != library.digest:
         raise NotSent(
-            f"{library.path} has changed since this process loaded it, so the checks would run "
+            f"{library.path} has changed since this process loaded it, so a child would run "
             "other code. Restart Python."
         )
     if library.recipe:

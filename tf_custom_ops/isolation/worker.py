@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
@@ -16,6 +17,7 @@ from ..errors import Error
 SETUP_SECONDS = 120
 LOG_MARK = b"\0\0"  # Sets off what each step prints.
 _BUILD_SECONDS = 1800
+_RENEWAL_SECONDS = 0.25
 
 _link: Link | None = None
 
@@ -25,6 +27,7 @@ class Link:
         self._connection, self._memo = connection, memo
         self._lock = threading.Lock()
         self._seconds: float = SETUP_SECONDS
+        self._renewed = float("-inf")
 
     def send(self, kind: str, value: object = None) -> None:
         with self._lock:
@@ -36,6 +39,12 @@ class Link:
         with contextlib.suppress(OSError):
             os.write(2, LOG_MARK)
         self.send("allow", seconds)
+
+    def allow_quietly(self, seconds: float) -> None:
+        """For loops that are timed: it seldom wakes the caller, and allows a little longer."""
+        if time.monotonic() > self._renewed + _RENEWAL_SECONDS:
+            self._renewed = time.monotonic()
+            self.allow(seconds + _RENEWAL_SECONDS)
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
@@ -54,8 +63,12 @@ class Link:
             file.write(data)
 
 
-def is_worker() -> bool:
-    return _link is not None
+def refuse_nesting(function: str) -> None:
+    if _link is not None:
+        raise Error(
+            f"{function} was called inside a check or a profile, perhaps by a module that it had "
+            'to import. Put the call in a function, or under `if __name__ == "__main__":`.'
+        )
 
 
 def link() -> Link:

@@ -199,3 +199,35 @@ def intercept_ops(wanted: Callable[[str], bool], around: Callable[..., Any]) -> 
 def address_of(tensor: Any) -> int:
     """Of the data of an eager tensor that is no scalar."""
     return int(tensor._numpy().ctypes.data)
+
+
+def view_of(tensor: Any) -> Any:
+    """An eager tensor as NumPy has it, without a copy. Nothing may write to it."""
+    return tensor._numpy()
+
+
+def owns_resource(handle: Any) -> bool:
+    """Whether an eager handle points to its resource, as a variable's does, or only names it."""
+    return 'container="Anonymous"' in repr(handle)
+
+
+def inputs_of_call(concrete: Any, args: Any, kwargs: Any) -> tuple[list[Any], list[Any]]:
+    """The tensors that this call would pass, and those that the function has captured."""
+    # Each kind of concrete function checks and converts its arguments, and ends in _call_flat.
+    twin: Any = object.__new__(type(concrete))
+    vars(twin).update(vars(concrete), _call_flat=lambda tensors, *_, **__: list(tensors))
+    found = twin(*args, **kwargs), concrete.captured_inputs
+    # A variable, or a distributed one, can stand for its handle.
+    passed, captured = ([getattr(value, "handle", value) for value in each] for each in found)
+    return passed, captured
+
+
+def add_call_to_graph(concrete: Any, inputs: Sequence[Any]) -> Any:
+    """Returns the operation. `inputs` ends with what replaces the captured tensors."""
+    concrete._inference_function.call_flat(*inputs)  # Its result may have no tensor to ask.
+    listed = reversed(ops.get_default_graph().get_operations())
+    return next(op for op in listed if op.type.endswith("PartitionedCall"))
+
+
+def pack_outputs(concrete: Any, tensors: Sequence[Any]) -> Any:
+    return concrete.function_type.pack_output(tensors)

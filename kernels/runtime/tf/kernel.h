@@ -10,6 +10,7 @@
 #include <mutex>
 #include <vector>
 
+#include "../../common/named_kernel.h"
 #include "../parameters.h"
 #include "attributes.h"
 #include "call.h"
@@ -17,11 +18,11 @@
 namespace tfops::internal {
 namespace {
 
-class DeclaredKernel : public tf::OpKernel {
+class DeclaredKernel : public NamedKernel {
  public:
   DeclaredKernel(tf::OpKernelConstruction* context, const Signature& signature,
                  const CpuKernel& kernel)
-      : OpKernel(context), signature_(signature), entry_(kernel.entry) {
+      : NamedKernel(context), signature_(signature), entry_(kernel.entry) {
     try {
       if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
       attrs_ = ReadAttrs(signature, context);

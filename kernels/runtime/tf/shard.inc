@@ -10,9 +10,7 @@
 
 #include "call.h"
 #include "tensorflow/core/util/work_sharder.h"
-
-// Defined only in the child processes of tfops.check, which decide the blocks themselves.
-extern "C" __attribute__((weak, visibility("default"))) bool tfops_forces_splits();
+#include "watchers.h"
 
 namespace tfops::internal {
 namespace {
@@ -79,6 +77,9 @@ class Blocks {
   std::exception_ptr failure_;
 };
 
+// Each use of Shard has a lambda, and so a function, of its own.
+const void* PlaceOf(Work work) { return reinterpret_cast<const void*>(work.run); }
+
 void CheckNotNegative(const char* name, int64_t value) {
   if (value < 0) throw std::invalid_argument(Cat("Shard was given a ", name, " of ", value));
 }
@@ -88,6 +89,7 @@ void CheckNotNegative(const char* name, int64_t value) {
 void ShardWithCost(void* call, int64_t total, int64_t cost_per_unit, Work work) {
   CheckNotNegative("total", total);
   CheckNotNegative("cost", cost_per_unit);
+  const WatchedShard watched(PlaceOf(work), total, /*is_timed=*/false);
   Blocks(Call::From(call), work, /*timed=*/false).Run(0, total, cost_per_unit);
 }
 
@@ -96,11 +98,11 @@ void ShardTimed(void* opaque, int64_t total, Work work) {
   Call& call = Call::From(opaque);
   Blocks blocks(call, work, /*timed=*/true);
   const int threads = std::min<int64_t>(blocks.UsableThreads(), total);
-  if (threads < 2 || (tfops_forces_splits && tfops_forces_splits())) {
-    return ShardWithCost(opaque, total, 0, work);
-  }
+  const WatchedShard watched(PlaceOf(work), total, /*is_timed=*/true);
+  if (threads < 2 || watched.IsSteered())
+    return Blocks(call, work, /*timed=*/false).Run(0, total, 0);
 
-  ShardTiming& timing = call.timings.At(reinterpret_cast<const void*>(work.run));
+  ShardTiming& timing = call.timings.At(PlaceOf(work));
   const double elements = call.layout.elements;
   // Waking threads for nothing wastes microseconds, and not waking them can waste seconds. So the
   // first call takes its work to be dear.

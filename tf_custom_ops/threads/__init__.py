@@ -1,0 +1,1 @@
+"""Where an op runs: Shard profiles, devices and their pools, and RunHandler priorities."""

@@ -1,0 +1,67 @@
+"""From what a PriorityRunner is given to a function that can be traced."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .. import ops
+from ..errors import Error
+from ..runtime import tf_private
+from .devices import device_ops
+
+_DEFAULT_SIGNATURE = "serving_default"
+
+
+def load_if_path(model: Any) -> Any:
+    if not isinstance(model, (str, os.PathLike)):
+        return model
+    folder = os.fspath(model)
+    if not tf.saved_model.contains_saved_model(folder):
+        raise Error(f"{folder} is not the folder of a SavedModel. Load other formats yourself.")
+    graph = Path(folder, tf.saved_model.SAVED_MODEL_FILENAME_PB)
+    content = graph.read_bytes() if graph.is_file() else b""
+    if b"TfOps>" in content:
+        ops.load()
+    if b"DeviceProbe" in content:
+        device_ops()
+    with tf.device("/CPU:0"):
+        return tf.saved_model.load(folder)
+
+
+def as_function(model: Any, signature: str | None) -> Any:
+    """A `tf.function` or a concrete function."""
+    signatures = getattr(model, "signatures", None)
+    if signature is not None or not callable(model):
+        if signatures is None:
+            wanted = "a function, a model or a SavedModel" if signature is None else "a SavedModel"
+            raise TypeError(f"Expected {wanted}, not {model!r}")
+        name = _DEFAULT_SIGNATURE if signature is None else signature
+        if name not in signatures:
+            offered = ", ".join(signatures) or "none, so pass one of its functions"
+            raise Error(f"The SavedModel has no signature {name!r}. It has {offered}.")
+        return signatures[name]
+
+    # A module's own tf.function knows its input signature.
+    for candidate in (model, getattr(model, "__call__", None)):  # noqa: B004
+        if isinstance(candidate, tf.types.experimental.Callable):
+            return candidate
+    return tf.function(model, reduce_retracing=True)
+
+
+def trace_and_bind(function: Any, inputs: Any, named: Any) -> tuple[Any, list[Any], list[Any]]:
+    """The concrete function for this call, the tensors that it is passed, and its captured ones."""
+    if not isinstance(function, tf.types.experimental.ConcreteFunction):
+        function = function.get_concrete_function(*inputs, **named)
+    elif (
+        inputs
+        and function.structured_input_signature
+        and not function.structured_input_signature[0]
+    ):
+        # A signature takes keywords, or else tensors and nothing less.
+        inputs = [tf.convert_to_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
+    return function, *tf_private.inputs_of_call(function, inputs, named)

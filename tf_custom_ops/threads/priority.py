@@ -1,0 +1,168 @@
+"""`tfops.PriorityRunner`."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent import futures
+from typing import Any
+
+import tensorflow as tf
+
+from ..errors import Error
+from ..runtime import tf_private
+from .handler_pool import join_pool
+from .models import as_function, load_if_path, trace_and_bind
+from .program import Program
+
+_MOST_PROGRAMS = 32
+_LARGEST_PRIORITY = 2**31 - 1  # The pool compares them as C ints.
+_LONGEST_TIMEOUT = 1e8  # TensorFlow counts nanoseconds in 64 bits. A longer one is none.
+
+
+class PriorityRunner:
+    """Runs a model on TensorFlow's RunHandlerPool, where urgent requests overtake the others.
+
+    It can be called from many threads. It works on the model's own variables and tables, so it
+    sees later updates. As a context manager, it closes itself.
+
+    Args:
+        model: A `tf.function`, a concrete function, a Keras model, another callable, a loaded
+            SavedModel, or the folder of one.
+        signature: The name of the SavedModel's signature to run. By default the model itself is
+            called, or "serving_default" if it cannot be.
+        config: A `tf.compat.v1.ConfigProto`. The first runner's thread counts size the pool.
+
+    Raises:
+        tfops.Error: A setting would keep work off the pool.
+    """
+
+    def __init__(self, model: Any, *, signature: str | None = None, config: Any = None) -> None:
+        _require_eager()
+        self._model = load_if_path(model)  # It owns the variables of its signatures.
+        self._function = as_function(self._model, signature)
+        self._config, self._gate = join_pool(config)
+        self._process = os.getpid()
+        self._programs: OrderedDict[tuple[int, ...], Program] = OrderedDict()
+        self._lock, self._building = threading.Lock(), threading.Lock()
+
+    def __call__(
+        self, /, *inputs: Any, priority: int = 0, timeout: float | None = None, **named: Any
+    ) -> Any:
+        """Returns what the model returns, as tensors.
+
+        Args:
+            inputs: The model's positional arguments.
+            priority: Higher runs first.
+            timeout: Seconds for the whole call, with any waiting and tracing.
+            named: The model's keyword arguments.
+
+        Raises:
+            tf.errors.DeadlineExceededError: The time ran out. A request that had started may
+                still run to its end.
+        """
+        _require_eager()
+        if not isinstance(priority, numbers.Integral) or abs(int(priority)) > _LARGEST_PRIORITY:
+            raise Error(f"priority must be a whole number that fits 32 bits, not {priority!r}")
+        if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
+            raise Error(f"timeout must be None or a number of seconds from 0 up, not {timeout!r}")
+        if os.getpid() != self._process:
+            raise Error("A PriorityRunner has no threads after a fork: use the spawn method")
+        function = self._function
+        if function is None:
+            raise Error("This PriorityRunner is closed")
+        if timeout is None or timeout > _LONGEST_TIMEOUT:
+            return self._run(function, inputs, named, int(priority), _Deadline(None))
+        deadline = _Deadline(float(timeout))
+        return deadline.wait_for(
+            lambda: self._run(function, inputs, named, int(priority), deadline)
+        )
+
+    def close(self) -> None:
+        """Frees the sessions and lets go of the model. Calls under way finish first."""
+        with self._lock:
+            self._model = self._function = None
+            self._programs.clear()
+
+    def __enter__(self) -> PriorityRunner:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, function: Any, inputs: Any, named: Any, priority: int, end: _Deadline) -> Any:
+        traced, arguments, captured = trace_and_bind(function, inputs, named)
+        tensors = [*arguments, *captured]
+        shared = {
+            position: tensor
+            for position, tensor in enumerate(tensors)
+            if position >= len(arguments) or tensor.dtype == tf.resource
+        }
+        program = self._program(traced, shared)
+        with self._gate.turn(priority, end.remaining()) as is_admitted:
+            if not is_admitted:
+                raise end.error()
+            outputs = program.run(tensors, priority, end.remaining())
+        return tf_private.pack_outputs(traced, outputs)
+
+    def _program(self, traced: Any, shared: dict[int, tf.Tensor]) -> Program:
+        key = (id(traced), *map(id, shared.values()))
+        if program := self._find(key):
+            return program
+        with self._building:  # Not the other lock, which calls that are ready need.
+            program = self._find(key) or Program(traced, shared, self._config)
+            with self._lock:
+                if self._function is not None:
+                    self._programs[key] = program
+                if len(self._programs) > _MOST_PROGRAMS:
+                    self._programs.popitem(last=False)
+        return program
+
+    def _find(self, key: tuple[int, ...]) -> Program | None:
+        with self._lock:
+            if key in self._programs:
+                self._programs.move_to_end(key)
+            return self._programs.get(key)
+
+
+class _Deadline:
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds, self._start = seconds, time.monotonic()
+
+    def remaining(self) -> float | None:
+        """Raises when there is none left."""
+        if self._seconds is None:
+            return None
+        left = self._start + self._seconds - time.monotonic()
+        if left <= 0:
+            raise self.error()
+        return left
+
+    def error(self) -> Any:
+        message = f"The request did not finish within its timeout of {self._seconds:g} s"
+        return tf.errors.DeadlineExceededError(None, None, message)
+
+    def wait_for(self, work: Callable[[], Any]) -> Any:
+        """A session that times out still waits for its ops, however long they starve."""
+        outcome: futures.Future[Any] = futures.Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        # No daemon: one that came back from TensorFlow while Python exits would abort the process.
+        threading.Thread(target=run, name="tfops request", daemon=False).start()
+        if not futures.wait([outcome], self.remaining()).done:
+            raise self.error()
+        return outcome.result()
+
+
+def _require_eager() -> None:
+    if not tf.executing_eagerly():
+        raise Error("A PriorityRunner needs eager execution: use it outside functions and graphs")
