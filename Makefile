@@ -3,7 +3,7 @@ VENV ?= .venv
 PEERS_VENV ?= .venv-peers
 
 BIN := $(VENV)/bin
-CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.h' -o -name '*.inc')
+CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
 .PHONY: demo test test-quick lint format bench bench-alone
 

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import functools
-import random
 import statistics
-import time
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
 
-import numpy as np
+from racing import compare, fastest
 from report import print_table, verdict
 
 import tf_custom_ops as tfops
@@ -24,39 +20,10 @@ _MOST_STEPS_IN_ALL = 10**8
 _FIXED_COSTS = [0, *(factor * 10**power for power in range(7) for factor in (1, 3))]
 _TIMED = -1
 
-_Key = TypeVar("_Key")
-
 
 def run() -> None:
     _tiny_call()
     _shard_costs()
-
-
-def _race(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, list[float]]:
-    """The calls take turns in a shuffled order. Each turn gives the mean of about 3 ms of calls."""
-    answers = [call().numpy() for call in calls.values()]
-    if not all(np.array_equal(answer, answers[0]) for answer in answers):
-        raise SystemExit(f"The answers differ among {list(calls)}")
-    samples: dict[_Key, list[float]] = {key: [] for key in calls}
-    order, rng = list(calls), random.Random(0)
-    deadline, rounds = time.perf_counter() + seconds, 0
-    while time.perf_counter() < deadline or rounds < 5:
-        rounds += 1
-        rng.shuffle(order)
-        for key in order:
-            start, count = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - start) < 0.003 or not count:
-                calls[key]()
-                count += 1
-            samples[key].append(elapsed / count)
-    return samples
-
-
-def _compare(ours: Callable[[], Any], theirs: Callable[[], Any], seconds: float) -> list[float]:
-    """Both times, and their ratio round by round, since the machine's speed drifts."""
-    samples = _race({0: ours, 1: theirs}, seconds)
-    ratios = [first / second for first, second in zip(*samples.values())]
-    return [statistics.median(values) for values in (*samples.values(), ratios)]
 
 
 def _tiny_call() -> None:
@@ -67,7 +34,7 @@ def _tiny_call() -> None:
         (_OPS / "bin_mean_kernel.cc").read_text().replace('"BinMean"', '"ByHand"')
     )
     x = tf.reshape(tf.range(32.0), [4, 8])
-    *times, ratio = _compare(lambda: declared.bin_mean(x, 4), lambda: by_hand.by_hand(x, 4), 10)
+    *times, ratio = compare(lambda: declared.bin_mean(x, 4), lambda: by_hand.by_hand(x, 4), 10)
     row = [*(f"{t * 1e6:.2f}" for t in times), f"{ratio:.3f}", verdict("1.10", ratio <= 1.1)]
     print_table(
         "BinMean of a 4 x 8 tensor, median microseconds",
@@ -87,12 +54,9 @@ def _shard_costs() -> None:
             calls = {
                 cost: functools.partial(spin, x, steps, cost) for cost in [_TIMED, *_FIXED_COSTS]
             }
-            # The winner is timed afresh, since the least of many noisy times is too low.
-            samples = _race({cost: calls[cost] for cost in _FIXED_COSTS}, 1)
-            fixed = {cost: statistics.median(values) for cost, values in samples.items()}
-            best = min(fixed, key=fixed.__getitem__)
-            *times, ratio = _compare(calls[_TIMED], calls[best], 2)
-            times.append(max(fixed.values()))
+            best, worst = fastest({cost: calls[cost] for cost in _FIXED_COSTS}, 1)
+            *times, ratio = compare(calls[_TIMED], calls[best], 2)
+            times.append(worst)
             ratios.append(ratio)
             rows.append(
                 [

@@ -11,6 +11,8 @@ import check_speed
 import edit_speed
 import kernel_speed
 import memory
+import priority_speed
+import profile_speed
 
 from tf_custom_ops.builtin import builtin_recipe
 
@@ -18,7 +20,8 @@ from tf_custom_ops.builtin import builtin_recipe
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON", help="a Python with requirements-peers.txt")
-    parser.add_argument("--only", choices=["kernels", "memory", "build", "edit", "call", "check"])
+    parts = ["kernels", "memory", "build", "edit", "call", "check", "profile", "priority"]
+    parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -36,6 +39,10 @@ def main() -> None:
         call_speed.run()
     if arguments.only in (None, "check"):
         check_speed.run()
+    if arguments.only in (None, "profile"):
+        profile_speed.run()
+    if arguments.only in (None, "priority"):
+        priority_speed.run()
 
 
 if __name__ == "__main__":

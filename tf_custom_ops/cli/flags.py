@@ -15,18 +15,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cflags", action="store_true", help="only the compiler's flags")
     parser.add_argument("--ldflags", action="store_true", help="only the linker's flags")
     parser.add_argument(
+        "--c-api", action="store_true", help="for a program that uses TensorFlow's C API, not an op"
+    )
+    parser.add_argument(
         "--sources", action="store_true", help="instead, the files that a TFOPS_OP is built with"
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.sources:
-        if arguments.cflags or arguments.ldflags:
+        if arguments.cflags or arguments.ldflags or arguments.c_api:
             raise Error("tfops flags takes --sources alone")
         print(shlex.join(map(str, runtime_sources())))
         return
     tensorflow = find_tensorflow()
     both = arguments.cflags == arguments.ldflags
-    words = flags.compile_flags(tensorflow) if both or arguments.cflags else []
-    words += flags.link_flags(tensorflow) if both or arguments.ldflags else []
+    compiling, linking = flags.compile_flags(tensorflow), flags.link_flags(tensorflow)
+    if arguments.c_api:
+        compiling, linking = flags.c_api_flags(tensorflow)
+    words = compiling if both or arguments.cflags else []
+    words += linking if both or arguments.ldflags else []
     print(shlex.join(words))

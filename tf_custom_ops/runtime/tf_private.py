@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
@@ -201,11 +202,6 @@ def address_of(tensor: Any) -> int:
     return int(tensor._numpy().ctypes.data)
 
 
-def view_of(tensor: Any) -> Any:
-    """An eager tensor as NumPy has it, without a copy. Nothing may write to it."""
-    return tensor._numpy()
-
-
 def owns_resource(handle: Any) -> bool:
     """Whether an eager handle points to its resource, as a variable's does, or only names it."""
     return 'container="Anonymous"' in repr(handle)
@@ -231,3 +227,29 @@ def add_call_to_graph(concrete: Any, inputs: Sequence[Any]) -> Any:
 
 def pack_outputs(concrete: Any, tensors: Sequence[Any]) -> Any:
     return concrete.function_type.pack_output(tensors)
+
+
+def prepare_run(session: Any, feeds: Sequence[Any], op: Any) -> Callable[..., list[Any]]:
+    """`session.run` of one op and its outputs, without the Python that would be the same each time.
+
+    The result takes an eager tensor for each feed, RunOptions, and RunMetadata or None.
+    """
+    session._extend_graph()
+    inputs, outputs = ([t._as_tf_output() for t in each] for each in (feeds, op.outputs))
+
+    def run(tensors: Sequence[Any], options: Any, metadata: Any) -> list[Any]:
+        arrays = {feed: np.asarray(tensor._numpy()) for feed, tensor in zip(inputs, tensors)}
+        sent = pywrap_tf_session.TF_NewBufferFromString(options.SerializeToString())
+        received = None if metadata is None else pywrap_tf_session.TF_NewBuffer()
+        try:
+            results = pywrap_tf_session.TF_SessionRun_wrapper(
+                session._session, sent, arrays, outputs, [op._c_op], received
+            )
+            if received is not None:
+                metadata.ParseFromString(pywrap_tf_session.TF_GetBuffer(received))
+            return list(results)
+        finally:
+            for buffer in filter(None, (sent, received)):
+                pywrap_tf_session.TF_DeleteBuffer(buffer)
+
+    return run

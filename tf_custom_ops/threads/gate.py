@@ -2,7 +2,7 @@
 
 The pool cannot interrupt a request, which holds an inter-op thread from its first op to its last.
 If batch work took them all, an urgent request would wait for one of those to end. So only a few
-requests of a priority or above run at once, and the pool has a thread more than that.
+requests of a priority or above run at once, and the pool has threads to spare.
 """
 
 from __future__ import annotations

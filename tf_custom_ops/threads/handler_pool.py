@@ -12,6 +12,9 @@ from ..errors import Error
 from ..toolchain import machine
 from .gate import Gate
 
+# With one, an urgent request often finds it busy with a long block. More only share the cores.
+_SPARE_THREADS = 2
+
 _lock = threading.Lock()
 _sizes: dict[str, int] = {}  # By kind of thread, once the first runner has fixed them.
 _gate: Gate | None = None
@@ -30,7 +33,7 @@ def join_pool(given: Any) -> tuple[Any, Gate]:
 
     with _lock:
         _sizes.update(_choose_sizes(config))
-        _gate = _gate or Gate(max(1, _sizes["inter"] - 1))
+        _gate = _gate or Gate(max(1, _sizes["inter"] - _SPARE_THREADS))
     config.inter_op_parallelism_threads = _sizes["inter"]
     config.intra_op_parallelism_threads = _sizes["intra"]
     config.device_count["GPU"] = 0
@@ -59,8 +62,8 @@ def _objection(config: Any) -> str | None:
 
 def _choose_sizes(config: Any) -> dict[str, int]:
     cores = machine.usable_cores()
-    # Inter-op threads run blocks too, so the spare one counts towards those.
-    defaults = {"inter": cores + 1, "intra": max(1, cores - 1)}
+    # Inter-op threads run blocks too, so the spare ones count towards those.
+    defaults = {"inter": cores + _SPARE_THREADS, "intra": max(1, cores - _SPARE_THREADS)}
     chosen = {}
     for kind, default in defaults.items():
         field, variable = f"{kind}_op_parallelism_threads", f"TF_NUM_{kind.upper()}OP_THREADS"

@@ -34,16 +34,16 @@ class Program:
         with tf.Graph().as_default() as graph:
             stores, reads = _keep_in_session(values)
             kept = dict(zip(shared, reads))
-            self._feeds = {i: tf.compat.v1.placeholder(t.dtype, t.shape) for i, t in fed.items()}
-            inputs = [tensor for _, tensor in sorted({**kept, **self._feeds}.items())]
+            feeds = {i: tf.compat.v1.placeholder(t.dtype, t.shape) for i, t in fed.items()}
+            inputs = [tensor for _, tensor in sorted({**kept, **feeds}.items())]
             call = tf_private.add_call_to_graph(function, inputs)
-        graph.finalize()
-        self._fetches = (call.outputs, call)  # The op itself, for effects that no output needs.
-        self._session = tf.compat.v1.Session(graph=graph, config=config)
+        session = tf.compat.v1.Session(graph=graph, config=config)
         try:
-            self._session.run(stores)
+            session.run(stores)
         finally:
             values.clear()  # A graph lives on until the next garbage collection.
+        self._fed, self._dtypes = list(fed), [output.dtype for output in call.outputs]
+        self._run = tf_private.prepare_run(session, list(feeds.values()), call)
 
     def run(self, inputs: Sequence[tf.Tensor], priority: int, seconds: float | None) -> list[Any]:
         options = tf.compat.v1.RunOptions(output_partition_graphs=not self._is_verified)
@@ -52,12 +52,11 @@ class Program:
         if seconds is not None:
             options.timeout_in_ms = max(1, math.ceil(seconds * 1000))
         metadata = tf.compat.v1.RunMetadata() if options.output_partition_graphs else None
-        feeds = {feed: tf_private.view_of(inputs[i]) for i, feed in self._feeds.items()}
-        arrays, _ = self._session.run(self._fetches, feeds, options, metadata)
+        arrays = self._run([inputs[position] for position in self._fed], options, metadata)
         if metadata is not None:
             _require_inlined(metadata.partition_graphs)
             self._is_verified = True
-        return [tf.constant(a, output.dtype) for a, output in zip(arrays, self._fetches[0])]
+        return list(map(tf.constant, arrays, self._dtypes))
 
 
 def _reachable(tensor: tf.Tensor) -> tf.Tensor:

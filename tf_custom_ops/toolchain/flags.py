@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from ..errors import BuildError
-from .installation import Installation
+from .installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
 from .package import HEADERS
 
 _ABI_BREAKERS = {
@@ -34,6 +34,18 @@ def link_flags(tensorflow: Installation) -> list[str]:
         *tensorflow.link_flags,
         "-Wl,--pop-state",
         f"-Wl,--defsym={tensorflow.stamp}=1",
+    ]
+
+
+def c_api_flags(tensorflow: Installation) -> tuple[list[str], list[str]]:
+    """To compile and to link a C or C++ program, which has to find TensorFlow by itself."""
+    folder = tensorflow.library_dir
+    # -Wl would split a path at its commas.
+    search = [f"-L{folder}", "-Xlinker", "-rpath", "-Xlinker", folder]
+    return [f"-isystem{tensorflow.include_dir}"], [
+        *search,
+        f"-l:{CC_LIBRARY}",
+        f"-l:{FRAMEWORK_LIBRARY}",
     ]
 
 

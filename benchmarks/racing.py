@@ -1,0 +1,46 @@
+"""Timing short calls against each other on a noisy machine."""
+
+from __future__ import annotations
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+_Key = TypeVar("_Key")
+
+
+def race(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, list[float]]:
+    """The calls take turns in a shuffled order. Each turn gives the mean of about 3 ms of calls."""
+    answers = [call().numpy() for call in calls.values()]
+    if not all(np.array_equal(answer, answers[0]) for answer in answers):
+        raise SystemExit(f"The answers differ among {list(calls)}")
+    samples: dict[_Key, list[float]] = {key: [] for key in calls}
+    order, rng = list(calls), random.Random(0)
+    deadline, rounds = time.perf_counter() + seconds, 0
+    while time.perf_counter() < deadline or rounds < 5:
+        rounds += 1
+        rng.shuffle(order)
+        for key in order:
+            start, count = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - start) < 0.003 or not count:
+                calls[key]()
+                count += 1
+            samples[key].append(elapsed / count)
+    return samples
+
+
+def compare(ours: Callable[[], Any], theirs: Callable[[], Any], seconds: float) -> list[float]:
+    """Both times, and their ratio round by round, since the machine's speed drifts."""
+    samples = race({0: ours, 1: theirs}, seconds)
+    ratios = [first / second for first, second in zip(*samples.values())]
+    return [statistics.median(values) for values in (*samples.values(), ratios)]
+
+
+def fastest(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> tuple[_Key, float]:
+    """The winner, and the slowest's time. Time the winner afresh: the least of many is too low."""
+    medians = {key: statistics.median(values) for key, values in race(calls, seconds).items()}
+    return min(medians, key=medians.__getitem__), max(medians.values())
