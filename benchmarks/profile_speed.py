@@ -18,7 +18,7 @@ import tf_custom_ops as tfops
 from tf_custom_ops.toolchain.compiler import find_compiler
 
 _OPS = Path(__file__).with_name("ops")
-_COSTS = [0, *(factor * 10**power for power in range(8) for factor in (1, 2, 5))]
+_COSTS = [0, *(factor * 10**power for power in range(8) for factor in (1, 2, 3, 5))]
 # Units, steps in each, and whether later units take longer. A step takes 1 to 2 ns.
 _CASES = [
     (100, 10, False),

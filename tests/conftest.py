@@ -95,3 +95,8 @@ def bin_mean():
 @pytest.fixture(scope="session")
 def faulty():
     return tfops.load(FIXTURES / "faulty_ops.cc")
+
+
+@pytest.fixture(scope="session")
+def nap():
+    return tfops.load(FIXTURES / "sharded_op.cc").nap

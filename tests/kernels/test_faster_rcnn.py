@@ -1,5 +1,7 @@
 """The roi_pooling.so that scripts/compile_roi_pooling.sh builds, under bare TensorFlow."""
 
+import shlex
+import shutil
 import sys
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 import roi_reference as reference
 import tensorflow as tf
 from roi_reference import assert_same_bits, random_case
-from support import ROOT, run
+from support import ROOT, TFOPS, run
 
 import tf_custom_ops as tfops
 
@@ -64,3 +66,14 @@ def test_an_argmax_from_another_channel_is_refused(module, channels):
 
 def test_load_library_takes_a_library_built_by_other_means(module, path):
     assert tfops.load_library(path).op_names == ("RoiPool", "RoiPoolGrad")
+
+
+def test_the_c_program_infers_the_shape_and_pools(path, tmp_path):
+    flags = shlex.split(run([*TFOPS, "flags", "--c-api"]).stdout)
+    gold = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []  # Saves ten seconds.
+    program, source = tmp_path / "program", ROOT / "examples/run_roi_pooling.c"
+    run(["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", source, *flags, *gold, "-o", program])
+    assert run([program, path]).stdout == "inferred shape: -1 2 2 1\npooled: 9 11 25 27\n"
+    missing = run([program, tmp_path / "absent.so"], check=False)
+    assert missing.returncode == 1
+    assert "Cannot load the library" in missing.stderr

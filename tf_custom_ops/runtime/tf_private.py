@@ -15,7 +15,7 @@ from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.eager import context, core, execute, forwardprop, record
-from tensorflow.python.eager.polymorphic_function import polymorphic_function
+from tensorflow.python.eager.polymorphic_function import function_type_utils, polymorphic_function
 from tensorflow.python.framework import (
     _pywrap_python_op_gen,
     kernels,
@@ -205,6 +205,14 @@ def address_of(tensor: Any) -> int:
 def owns_resource(handle: Any) -> bool:
     """Whether an eager handle points to its resource, as a variable's does, or only names it."""
     return 'container="Anonymous"' in repr(handle)
+
+
+def with_defaults(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """A `tf.function` knows its default arguments, but its concrete functions do not."""
+    bound = function_type_utils.canonicalize_function_inputs(
+        args, kwargs, function.function_type, function._default_values
+    )
+    return bound.args, bound.kwargs
 
 
 def inputs_of_call(concrete: Any, args: Any, kwargs: Any) -> tuple[list[Any], list[Any]]:

@@ -53,8 +53,6 @@ def _objection(config: Any) -> str | None:
         return "session_inter_op_thread_pool puts other pools in the RunHandlerPool's place"
     if config.experimental.executor_type not in ("", "DEFAULT") or config.experimental.use_tfrt:
         return "With executor_type or use_tfrt, ops bypass the RunHandlerPool"
-    if config.graph_options.rewrite_options.min_graph_nodes > 0:
-        return "min_graph_nodes can leave the blocks of a small graph on the ordinary pool"
     if os.environ.get("TF_RUN_HANDLER_USE_SUB_THREAD_POOL", "").lower() == "true":
         return "TF_RUN_HANDLER_USE_SUB_THREAD_POOL has threads serve the requests in turn"
     return None

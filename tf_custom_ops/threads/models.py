@@ -56,6 +56,7 @@ def as_function(model: Any, signature: str | None) -> Any:
 def trace_and_bind(function: Any, inputs: Any, named: Any) -> tuple[Any, list[Any], list[Any]]:
     """The concrete function for this call, the tensors that it is passed, and its captured ones."""
     if not isinstance(function, tf.types.experimental.ConcreteFunction):
+        inputs, named = tf_private.with_defaults(function, inputs, named)
         function = function.get_concrete_function(*inputs, **named)
     elif (
         inputs

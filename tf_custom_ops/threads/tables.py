@@ -11,6 +11,7 @@ from .results import Profile, ShardCall
 
 _MOST_ROWS = 30
 _WIDTH = 100
+_FAR = 10
 
 _Table = list[list[str]]  # The first row is the header.
 
@@ -101,12 +102,15 @@ def _advice(call: ShardCall) -> str | None:
         if call.cost_per_unit is not None and min(call.threads, call.total) == 1:
             return "no cost can split one unit." if call.total == 1 else "it is allowed one thread."
         return None
-    if found.within_noise:
-        kept = (
-            "let it time itself" if call.is_timed else f"keep the cost of {found.cost_per_unit:,}"
-        )
-        return f"{kept}. Any gain is within noise: the best other ran {found.gain:.2f}x as fast."
-    advice = f"use a cost of {found.cost_per_unit:,}. The op then runs {found.gain:.2f}x as fast."
+    cost, gain = f"a cost of {found.cost_per_unit:,}", f"{found.gain:.2f}x as fast"
+    if not found.within_noise:
+        advice = f"use {cost}. The op then runs {gain}."
+    elif call.is_timed:
+        return f"let it time itself. Any gain is within noise: the best fixed cost ran {gain}."
+    else:
+        advice = f"keep {cost}. Any gain is within noise: the best other ran {gain}."
+    if not 1 / _FAR < max(1, found.cost_per_unit) / max(1, call.measured_cost) < _FAR:
+        advice += f" For other sizes, the measured {_rounded(call.measured_cost)} is safer."
     if found.changes_results:
         advice += " But its results then differ, which points to a race: run tfops.check first."
     return advice

@@ -1,0 +1,251 @@
+"""What a PriorityRunner can wrap, and the settings that it refuses."""
+
+import collections
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import run_python
+
+import tf_custom_ops as tfops
+
+Config = tf.compat.v1.ConfigProto
+Pair = collections.namedtuple("Pair", "first second")
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def assert_equal(actual, expected):
+    tf.nest.assert_same_structure(actual, expected, expand_composites=True)
+    for ours, theirs in zip(*(tf.nest.flatten(each, True) for each in (actual, expected))):
+        assert type(ours) is type(theirs)
+        np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda f, x: f(x),
+        lambda f, x: tf.function(f)(x),
+        lambda f, x: tf.cond(x[0] > -1, lambda: f(x), lambda: x),
+        lambda f, x: tf.switch_case(tf.size(x) * 0, [lambda: f(x), lambda: x]),
+        lambda f, x: tf.map_fn(f, x[None]),
+    ],
+    ids=["plain", "nested", "cond", "case", "while"],
+)
+def test_the_blocks_of_a_users_kernel_run_on_handler_threads(nap, wrap):
+    function = tf.function(lambda x: wrap(lambda x: nap(x, 100, 10**7), x))
+    assert not function(tf.zeros(64)).numpy().any()
+    with tfops.PriorityRunner(function) as runner:
+        assert runner(tf.zeros(64)).numpy().all()
+
+
+def test_nested_inputs_and_outputs():
+    @tf.function
+    def function(inputs, factor, shift=X, *, ragged, text, suffix="\0"):
+        scaled = Pair(inputs["x"] * factor, [tf.sparse.from_dense(inputs["y"][0]), None])
+        return {"scaled": scaled, "ragged": ragged + 1, "text": text + suffix, "same": shift}
+
+    inputs = {"x": tf.constant(X, tf.bfloat16), "y": [X > 2]}
+    named = {"ragged": tf.ragged.constant([[1], [2, 3]]), "text": tf.constant("é")}
+    with tfops.PriorityRunner(function) as runner:
+        for factor in (2, 3):
+            expected = function(inputs, factor, **named)
+            assert_equal(runner(inputs, factor, priority=-5, timeout=60, **named), expected)
+
+
+def test_inputs_are_never_written_to():
+    array, tensor = np.full(4096, -1, np.float32), tf.fill([4096], -1.0)
+    with tfops.PriorityRunner(lambda x: tf.nn.relu(x)) as runner:
+        assert not runner(array).numpy().any() and not runner(tensor).numpy().any()
+    assert array.max() == tensor.numpy().max() == -1
+
+
+def test_an_input_signature_converts_and_traces_once():
+    function = tf.function(lambda x: x * 2, input_signature=[tf.TensorSpec([None])])
+    for model in (function, function.get_concrete_function()):
+        runner = tfops.PriorityRunner(model)
+        assert_equal(runner([1, 2]), tf.constant([2.0, 4.0]))
+        assert_equal(runner(np.ones(3)), tf.fill([3], 2.0))
+        assert len(runner._programs) == 1
+        with pytest.raises(TypeError, match="shape"):
+            runner(X)
+
+
+def test_variables_and_tables_are_the_callers_own():
+    count, other = tf.Variable(0), tf.Variable(10)
+    table = tf.lookup.experimental.MutableHashTable(tf.int32, tf.int32, -1)
+
+    def step(variable):
+        count.assign_add(table.lookup(variable))
+
+    runner = tfops.PriorityRunner(step)
+    assert runner(other) is None
+    assert count == -1
+    table.insert([20, 30], [5, 7])
+    count.assign(100)
+    other.assign(20)
+    runner(other)
+    runner(tf.Variable(30))
+    assert count == 112
+
+
+def keras_model():
+    images = tf.keras.Input([3])
+    hidden = tf.keras.layers.Dropout(0.5)(tf.keras.layers.Dense(4)(images))
+    return tf.keras.Model(images, tf.keras.layers.BatchNormalization()(hidden))
+
+
+def test_a_keras_model_with_new_weights_and_batch_sizes():
+    model = keras_model()
+    with tfops.PriorityRunner(model) as runner:
+        for size in range(1, 8):
+            model.set_weights([weights + 0.1 for weights in model.get_weights()])
+            x = np.ones([size, 3], np.float32)
+            np.testing.assert_allclose(runner(x), model(x), rtol=1e-5)
+        assert len(runner._programs) == 2
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    module = tf.Module()
+    module.gain = tf.Variable(2.0)
+    module.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [5.0]), 0)
+
+    @tf.function(input_signature=[tf.TensorSpec([1, None, None, 1], name="features")])
+    def pool(features):
+        pooled = tfops.ops.roi_pool(features, [[0, 0, 0, 9, 9]], 1)
+        return {"top": tf.squeeze(pooled) * module.gain + module.table.lookup(tf.constant(1))}
+
+    module.pool = pool
+    path = tmp_path_factory.mktemp("saved model")
+    tf.saved_model.save(module, str(path), signatures={"serving_default": pool, "other": pool})
+    return path
+
+
+def test_a_saved_model(folder):
+    features, expected = X.reshape(1, 2, 3, 1), {"top": tf.constant(15.0)}
+    loaded = tf.saved_model.load(str(folder))
+    for model in (folder, str(folder), loaded, loaded.pool, loaded.signatures["other"]):
+        with tfops.PriorityRunner(model) as runner:
+            gc.collect()
+            assert_equal(runner(features), expected)
+            assert_equal(runner(features=features), expected)
+    runner = tfops.PriorityRunner(loaded, signature="other")
+    loaded.gain.assign(3)
+    assert runner(features)["top"] == 20
+    with pytest.raises(tfops.Error, match=r"no signature 'absent'.*serving_default"):
+        tfops.PriorityRunner(loaded, signature="absent")
+
+
+def test_closing_frees_the_session_and_the_model():
+    def sessions():
+        return [each for each in gc.get_objects() if type(each) is tf.compat.v1.Session]
+
+    model = keras_model()
+    before = weakref.WeakSet(sessions())
+    with tfops.PriorityRunner(model) as runner:
+        runner(X, timeout=60)
+        (session,) = (weakref.ref(each) for each in sessions() if each not in before)
+    assert session() is None
+    model = weakref.ref(model)
+    gc.collect()
+    assert model() is None
+    runner.close()
+    with pytest.raises(tfops.Error, match="closed"):
+        runner(X)
+
+
+def test_an_ops_error_leaves_the_runner_usable():
+    runner = tfops.PriorityRunner(lambda rois: tfops.ops.roi_pool(tf.ones([1, 4, 4, 1]), rois, 1))
+    for timeout in (None, 60):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="image"):
+            runner(tf.constant([[7.0, 0, 0, 1, 1]]), timeout=timeout)
+        assert runner(tf.constant([[0.0, 0, 0, 1, 1]]), timeout=timeout) == 1
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"use_per_session_threads": True},
+        {"inter_op_parallelism_threads": -1},
+        {"session_inter_op_thread_pool": [{"num_threads": 1}]},
+        {"experimental": {"executor_type": "SINGLE_THREADED_EXECUTOR"}},
+    ],
+    ids=str,
+)
+def test_settings_that_would_turn_priorities_off(config):
+    with pytest.raises(tfops.Error, match="priorities would have no effect"):
+        tfops.PriorityRunner(tf.sin, config=Config(**config))
+
+
+def test_a_variable_that_would_turn_priorities_off(monkeypatch):
+    monkeypatch.setenv("TF_RUN_HANDLER_USE_SUB_THREAD_POOL", "True")
+    with pytest.raises(tfops.Error, match="SUB_THREAD_POOL"):
+        tfops.PriorityRunner(tf.sin)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rewrite_options": {"disable_meta_optimizer": True}},
+        {"rewrite_options": {"function_optimization": "OFF"}},
+        {"rewrite_options": {"min_graph_nodes": 1000}},
+        {"optimizer_options": {"opt_level": "L0"}},
+    ],
+    ids=str,
+)
+def test_blocks_stay_on_the_pool_with_less_optimisation(nap, options):
+    inner = tf.function(lambda x: nap(x, 100, 10**7))
+    runner = tfops.PriorityRunner(lambda x: inner(x), config=Config(graph_options=options))
+    assert runner(tf.zeros(64)).numpy().all()
+
+
+def test_a_function_that_is_not_inlined_is_refused_every_time():
+    inner = tf.function(lambda x: x + 1, experimental_attributes={"_noinline": True})
+    runner = tfops.PriorityRunner(lambda x: inner(x))
+    for _ in range(2):
+        with pytest.raises(tfops.Error, match="did not inline"):
+            runner(X)
+
+
+def test_xla_runs():
+    function = tf.function(lambda x: x + 1, jit_compile=True)
+    assert_equal(tfops.PriorityRunner(function)(X), function(X))
+
+
+def test_other_mistakes(tmp_path):
+    runner = tfops.PriorityRunner(lambda x: x)
+    for option, values in {"priority": (1.5, None, 2**31), "timeout": (-1, np.nan, "1")}.items():
+        for value in values:
+            with pytest.raises(tfops.Error, match=f"{option} must be"):
+                runner(X, **{option: value})
+    assert_equal(runner(X, timeout=np.inf, priority=np.int64(3)), tf.constant(X))
+    with pytest.raises(tfops.Error, match="variant"):
+        runner(tf.data.Dataset.range(1))
+    with pytest.raises(tfops.Error, match="eager"):
+        tf.function(lambda: runner(X), autograph=False)()
+    with pytest.raises(tfops.Error, match="not the folder of a SavedModel"):
+        tfops.PriorityRunner(tmp_path)
+    with pytest.raises(TypeError, match="Expected a function"):
+        tfops.PriorityRunner(3)
+    with pytest.raises(tfops.Error, match="one RunHandlerPool"):
+        tfops.PriorityRunner(tf.sin, config=Config(intra_op_parallelism_threads=999))
+
+
+@pytest.mark.slow
+def test_a_new_process_sizes_the_pool_loads_built_in_ops_and_ends_cleanly(folder):
+    code = """
+        import sys, tensorflow as tf, tf_custom_ops as tfops
+        sizes = {"inter_op_parallelism_threads": 5, "intra_op_parallelism_threads": 2}
+        probe = tfops.PriorityRunner(tfops.probe_device, config=tf.compat.v1.ConfigProto(**sizes))
+        print(int(probe().worker_threads))
+        print(float(tfops.PriorityRunner(sys.argv[1])(tf.ones([1, 2, 2, 1]))["top"]))
+        endless = tfops.PriorityRunner(lambda x: tf.while_loop(lambda i: i > 0, lambda i: [i], [x]))
+        try:
+            endless(tf.constant(1), timeout=2)
+        except tf.errors.DeadlineExceededError:
+            print("late")
+    """
+    assert run_python(code, folder, timeout=120).stdout.split() == ["7", "7.0", "late"]
