@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import run_python
+from support import one_op, run_python
 
 import tf_custom_ops as tfops
 
@@ -139,6 +139,15 @@ def test_a_saved_model(folder):
         tfops.PriorityRunner(loaded, signature="absent")
 
 
+@pytest.mark.slow
+def test_a_reloaded_op_is_not_stale(write):
+    library = tfops.load(write("op.cc", one_op("Served", "y() = 1;")))
+    runner = tfops.PriorityRunner(lambda: library.served())
+    assert runner() == 1
+    tfops.load(write("op.cc", one_op("Served", "y() = 2;")))
+    assert runner() == 2
+
+
 def test_closing_frees_the_session_and_the_model():
     def sessions():
         return [each for each in gc.get_objects() if type(each) is tf.compat.v1.Session]
@@ -237,15 +246,21 @@ def test_other_mistakes(tmp_path):
 @pytest.mark.slow
 def test_a_new_process_sizes_the_pool_loads_built_in_ops_and_ends_cleanly(folder):
     code = """
-        import sys, tensorflow as tf, tf_custom_ops as tfops
+        import os, sys, tensorflow as tf, tf_custom_ops as tfops
         sizes = {"inter_op_parallelism_threads": 5, "intra_op_parallelism_threads": 2}
         probe = tfops.PriorityRunner(tfops.probe_device, config=tf.compat.v1.ConfigProto(**sizes))
         print(int(probe().worker_threads))
         print(float(tfops.PriorityRunner(sys.argv[1])(tf.ones([1, 2, 2, 1]))["top"]))
+        if (child := os.fork()) == 0:
+            try:
+                probe()
+            except tfops.Error:
+                os._exit(5)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         endless = tfops.PriorityRunner(lambda x: tf.while_loop(lambda i: i > 0, lambda i: [i], [x]))
         try:
             endless(tf.constant(1), timeout=2)
         except tf.errors.DeadlineExceededError:
             print("late")
     """
-    assert run_python(code, folder, timeout=120).stdout.split() == ["7", "7.0", "late"]
+    assert run_python(code, folder, timeout=120).stdout.split() == ["7", "7.0", "5", "late"]

@@ -47,6 +47,11 @@ def has_loaded(origins: Collection[str]) -> bool:
     return any(entry.origins.intersection(origins) for entry in _loaded)
 
 
+def replaced_count() -> int:
+    """It grows with each reload. It takes no lock, which a load holds for long."""
+    return sum(entry.is_replaced for entry in _loaded)
+
+
 def loaded() -> list[Loaded]:
     """In the order of loading."""
     with _lock:

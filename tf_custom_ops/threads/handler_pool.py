@@ -18,11 +18,13 @@ _SPARE_THREADS = 2
 _lock = threading.Lock()
 _sizes: dict[str, int] = {}  # By kind of thread, once the first runner has fixed them.
 _gate: Gate | None = None
+_process: int | None = None
 
 
 def join_pool(given: Any) -> tuple[Any, Gate]:
     """A session's ConfigProto that keeps all work on the pool, and the pool's gate."""
-    global _gate
+    global _gate, _process
+    refuse_after_fork()
     config = tf.compat.v1.ConfigProto()
     if given is not None:
         if not isinstance(given, type(config)):
@@ -33,6 +35,7 @@ def join_pool(given: Any) -> tuple[Any, Gate]:
 
     with _lock:
         _sizes.update(_choose_sizes(config))
+        _process = os.getpid()
         _gate = _gate or Gate(max(1, _sizes["inter"] - _SPARE_THREADS))
     config.inter_op_parallelism_threads = _sizes["inter"]
     config.intra_op_parallelism_threads = _sizes["intra"]
@@ -42,6 +45,11 @@ def join_pool(given: Any) -> tuple[Any, Gate]:
     config.graph_options.optimizer_options.do_function_inlining = True
     config.graph_options.rewrite_options.min_graph_nodes = -1
     return config, _gate
+
+
+def refuse_after_fork() -> None:
+    if _process not in (None, os.getpid()):
+        raise Error("The RunHandlerPool has no threads after a fork: use the spawn method")
 
 
 def _objection(config: Any) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import os
 import threading
 import time
 from collections import OrderedDict
@@ -14,8 +13,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..errors import Error
-from ..runtime import tf_private
-from .handler_pool import join_pool
+from ..runtime import loader, tf_private
+from .handler_pool import join_pool, refuse_after_fork
 from .models import as_function, load_if_path, trace_and_bind
 from .program import Program
 
@@ -46,7 +45,6 @@ class PriorityRunner:
         self._model = load_if_path(model)  # It owns the variables of its signatures.
         self._function = as_function(self._model, signature)
         self._config, self._gate = join_pool(config)
-        self._process = os.getpid()
         self._programs: OrderedDict[tuple[int, ...], Program] = OrderedDict()
         self._lock, self._building = threading.Lock(), threading.Lock()
 
@@ -70,8 +68,7 @@ class PriorityRunner:
             raise Error(f"priority must be a whole number that fits 32 bits, not {priority!r}")
         if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
             raise Error(f"timeout must be None or a number of seconds from 0 up, not {timeout!r}")
-        if os.getpid() != self._process:
-            raise Error("A PriorityRunner has no threads after a fork: use the spawn method")
+        refuse_after_fork()
         function = self._function
         if function is None:
             raise Error("This PriorityRunner is closed")
@@ -110,7 +107,8 @@ class PriorityRunner:
         return tf_private.pack_outputs(traced, outputs)
 
     def _program(self, traced: Any, shared: dict[int, tf.Tensor]) -> Program:
-        key = (id(traced), *map(id, shared.values()))
+        # A session keeps its kernels, so a reloaded op needs a new one.
+        key = (loader.replaced_count(), id(traced), *map(id, shared.values()))
         if program := self._find(key):
             return program
         with self._building:  # Not the other lock, which calls that are ready need.
