@@ -7,6 +7,7 @@ from .recipes import BUILTIN_NAME, Recipe
 from .toolchain.package import KERNELS
 
 _SOURCES = ("roi_pool/roi_pool_op.cc", "roi_pool/arithmetic.cc")
+_DEVICE_SOURCES = ("devices/probe_op.cc", "devices/sharing_ops.cc")
 
 
 def builtin_recipe(options: Options) -> Recipe:
@@ -18,7 +19,9 @@ def builtin_recipe(options: Options) -> Recipe:
 
 def device_recipe(options: Options) -> Recipe:
     """Apart from the others, so that a look at the devices does not wait for them to compile."""
-    return Recipe.of([KERNELS / "devices" / "device_ops.cc"], _announced(options))
+    return Recipe.of(
+        [KERNELS / name for name in _DEVICE_SOURCES], _announced(options), "device_ops"
+    )
 
 
 def _announced(options: Options) -> Options:

@@ -46,7 +46,10 @@ def program_of(page):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("tutorial", "writing_ops", "vectors", "checking", "threads")),
+        *(
+            f"docs/{name}.md"
+            for name in ("tutorial", "writing_ops", "vectors", "checking", "threads")
+        ),
     ],
 )
 def test_a_page_prints_what_it_says(page, tmp_path, write):

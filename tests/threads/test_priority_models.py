@@ -5,6 +5,7 @@ import gc
 import weakref
 
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 from support import one_op, run_python
@@ -105,6 +106,9 @@ def test_a_keras_model_with_new_weights_and_batch_sizes():
             x = np.ones([size, 3], np.float32)
             np.testing.assert_allclose(runner(x), model(x), rtol=1e-5)
         assert len(runner._programs) == 2
+        mean = model.layers[-1].moving_mean.numpy()
+        assert (runner(x, training=True) != runner(x, training=True)).numpy().any()
+        assert (model.layers[-1].moving_mean.numpy() != mean).any()
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +138,7 @@ def test_a_saved_model(folder):
             assert_equal(runner(features=features), expected)
     runner = tfops.PriorityRunner(loaded, signature="other")
     loaded.gain.assign(3)
-    assert runner(features)["top"] == 20
+    assert runner({"features": features})["top"] == 20
     with pytest.raises(tfops.Error, match=r"no signature 'absent'.*serving_default"):
         tfops.PriorityRunner(loaded, signature="absent")
 
@@ -219,9 +223,58 @@ def test_a_function_that_is_not_inlined_is_refused_every_time():
             runner(X)
 
 
-def test_xla_runs():
-    function = tf.function(lambda x: x + 1, jit_compile=True)
-    assert_equal(tfops.PriorityRunner(function)(X), function(X))
+@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda v: v.assign(v * 2),
+        lambda v: v.assign_sub([1.0, 1.0]),
+        lambda v: v.scatter_update(tf.IndexedSlices([9.0], [1])),
+        lambda v: v.scatter_nd_add([[0]], [2.0]),
+        lambda v: v[1].assign(v[0]),
+        lambda v: tf.raw_ops.ResourceApplyGradientDescent(var=v.handle, alpha=0.5, delta=v),
+    ],
+    ids=["assign", "subtract", "scatter", "scatter_nd", "slice", "optimizer"],
+)
+def test_every_kind_of_update_reaches_the_caller(update, jit_compile):
+    def two_steps(wrap):
+        variable = tf.Variable([3.0, 5.0])
+
+        def step():
+            update(variable)
+            return variable + 0
+
+        function = wrap(tf.function(step, jit_compile=jit_compile))
+        return [function(), variable.assign_add([1, 1]) + 0, function(), variable + 0]
+
+    assert_equal(two_steps(tfops.PriorityRunner), two_steps(lambda function: function))
+
+
+def test_a_variable_is_freed_with_its_runner():
+    def resident():
+        return psutil.Process().memory_info().rss
+
+    for round in range(8):
+        variable = tf.Variable(tf.ones([16 << 20]))
+        with tfops.PriorityRunner(lambda v: v[0]) as runner:
+            assert runner(variable) == 1
+        gc.collect()
+        if round == 2:
+            settled = resident()
+    assert resident() - settled < 128 << 20  # Each takes 64 MiB.
+
+
+@pytest.mark.parametrize(
+    "value",
+    [b"a\0\0", [b"\0", b""], True, 1j, np.float16(2), np.uint64(2**63), np.zeros([0, 2]), "quint8"],
+    ids=repr,
+)
+def test_values_pass_unchanged(value):
+    is_quantized = isinstance(value, str)
+    tensor = tf.quantization.quantize([1.0], 0, 3, value)[0] if is_quantized else tf.constant(value)
+    result = tfops.PriorityRunner(lambda x: x)(tensor)
+    assert (result.dtype, result.shape) == (tensor.dtype, tensor.shape)
+    assert np.array(result.numpy(), object).tolist() == np.array(tensor.numpy(), object).tolist()
 
 
 def test_other_mistakes(tmp_path):

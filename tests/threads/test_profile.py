@@ -40,6 +40,7 @@ def test_time_outside_shard_and_imbalance(nap):
     profile = glance(lambda x: [nap(x, 500, DEAR, "serial"), nap(x[:2], 30_000, DEAR, "uneven")], X)
     assert 0.024 <= profile.outside_shard < profile.kernel_seconds - 0.030
     assert profile.calls[1].imbalance > 0.8
+    assert "which is most in Nap" in " ".join(str(profile).split())
 
 
 def test_every_way_to_share_work_is_one_call(nap):
@@ -60,7 +61,7 @@ def test_a_timed_shard_is_one_call_although_it_samples(bin_mean):
     assert_tiles(call)
     assert call.recommendation.within_noise
     assert len(call.recommendation.tried) > 2
-    assert "let it time itself" in str(profile)
+    assert "Let it time itself" in str(profile)
 
 
 def test_a_cost_too_low_gets_the_measured_one(nap):
@@ -72,7 +73,7 @@ def test_a_cost_too_low_gets_the_measured_one(nap):
     assert found.gain > 1.5
     assert found.tried[found.cost_per_unit] < found.tried[1]
     assert len(glance(nap, X, 1000, found.cost_per_unit, threads=[4]).calls[0].shards) >= 4
-    assert f"use a cost of {found.cost_per_unit:,}" in str(profile)
+    assert f"Use a cost of {found.cost_per_unit:,}" in str(profile)
 
 
 def test_each_place_gets_its_own_advice(nap):
@@ -116,7 +117,7 @@ def test_tensorflows_own_ops():
     crop = {"boxes": [[0.0, 0, 1, 1]] * 3, "box_ind": [0, 0, 0], "crop_size": [2, 2]}
     (call,) = glance(tf.raw_ops.CropAndResize, image=tf.ones([1, 4, 4, 1]), **crop).calls
     assert (call.op, call.total) == ("CropAndResize", 3)
-    assert "No kernel called Shard" in str(glance(tf.sin, X, threads=1))
+    assert "No kernel gave Shard" in str(glance(tf.sin, X, threads=1))
 
 
 def test_failures_of_the_op(nap):
@@ -126,7 +127,7 @@ def test_failures_of_the_op(nap):
         glance(nap, X, 1)
     with pytest.raises(tfops.Error, match=r"SIGABRT.*pool of 2"):
         glance(nap, X, 0, DEAR, "fragile")
-    with pytest.raises(tfops.Error, match="raise timeout"):
+    with pytest.raises(tfops.Error, match=r"Nap did not return in 0.5 s.*raise timeout"):
         glance(nap, X, 10**7, 1, timeout=0.5)
     with pytest.raises(tfops.Error, match="200,000"):
         glance(nap, X, 0, 1, "endless")

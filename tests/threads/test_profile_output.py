@@ -35,13 +35,14 @@ def test_the_table():
     assert "6 ms a run, 4 ms of it in kernels, and 1 ms of that (25%) outside Shard" in text
     assert "1. My>Op 1 10 5 1,200,000 2 2 of 2 3 ms 50%" in text
     assert "speed-up 1.00x 1.25x" in text
-    assert text.endswith("use a cost of 1,000,000. The op then runs 1.50x as fast. A note.")
+    assert "Use a cost of 1,000,000. The op then runs 1.50x as fast. Its threads' shares" in text
+    assert text.endswith("A note.")
 
 
 def test_a_cost_that_is_harmless_only_at_this_size():
     kept = replace(CALL, recommendation=Recommendation(5, 1.01, True, {}))
     text = words(replace(PROFILE, calls=[kept]))
-    assert "keep a cost of 5. Any gain is within noise" in text
+    assert "harmless at this size. Any gain is within noise" in text
     assert "the measured 1,200,000 is safer" in text
 
 

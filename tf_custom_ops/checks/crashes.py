@@ -43,22 +43,30 @@ def finding_for(
         return Finding(check, "failed", message, cause, complaint.line, script=script)
 
     if death.kind == "time":
-        seen = f"did not return in {death.seconds:g} s"
         cause = cause or "a loop that never ends, or a wait for a task that cannot start."
         cause += " If it is only slow, raise timeout."
     elif death.kind == "memory":
-        seen = f"took over {memory_limit >> 20} MiB of memory"
         cause = (cause or "a size that is not bounded.") + " If it needs that, raise memory_limit."
     elif death.signal:
-        seen = f"crashed with {death.signal} ({signal.strsignal(-death.status)})"
         cause = cause or _SIGNAL_CAUSES.get(death.signal, "damaged memory, or another process.")
     else:
-        seen = f"ended the process with status {death.status}"
         cause = cause or "exit() where OP_REQUIRES should report an error."
-    message = "\n".join([f"{culprit} {seen} {step.what}.", *_quoted(death)])
+    message = describe(death, culprit, step.what, memory_limit)
     return Finding(
         check, step.level, message, cause, step.where, signal=death.signal, script=script
     )
+
+
+def describe(death: Death, culprit: str, when: str, memory_limit: int) -> str:
+    if death.kind == "time":
+        seen = f"did not return in {death.seconds:g} s"
+    elif death.kind == "memory":
+        seen = f"took over {memory_limit >> 20} MiB of memory"
+    elif death.signal:
+        seen = f"crashed with {death.signal} ({signal.strsignal(-death.status)})"
+    else:
+        seen = f"ended the process with status {death.status}"
+    return "\n".join([f"{culprit} {seen} {when}.", *_quoted(death)])
 
 
 def _quoted(death: Death) -> list[str]:

@@ -202,11 +202,6 @@ def address_of(tensor: Any) -> int:
     return int(tensor._numpy().ctypes.data)
 
 
-def owns_resource(handle: Any) -> bool:
-    """Whether an eager handle points to its resource, as a variable's does, or only names it."""
-    return 'container="Anonymous"' in repr(handle)
-
-
 def with_defaults(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     """A `tf.function` knows its default arguments, but its concrete functions do not."""
     bound = function_type_utils.canonicalize_function_inputs(
@@ -246,7 +241,10 @@ def prepare_run(session: Any, feeds: Sequence[Any], op: Any) -> Callable[..., li
     inputs, outputs = ([t._as_tf_output() for t in each] for each in (feeds, op.outputs))
 
     def run(tensors: Sequence[Any], options: Any, metadata: Any) -> list[Any]:
-        arrays = {feed: np.asarray(tensor._numpy()) for feed, tensor in zip(inputs, tensors)}
+        arrays = {
+            feed: np.asarray(tensor._numpy(), tensor.dtype.as_numpy_dtype)  # Seldom a copy.
+            for feed, tensor in zip(inputs, tensors)
+        }
         sent = pywrap_tf_session.TF_NewBufferFromString(options.SerializeToString())
         received = None if metadata is None else pywrap_tf_session.TF_NewBuffer()
         try:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,15 @@ from .devices import device_ops
 _DEFAULT_SIGNATURE = "serving_default"
 
 
+class _Traced:
+    def __init__(self, model: Any) -> None:
+        # Two fixed parameters, since reduce_retracing fails when their number varies.
+        def call(inputs: Any, named: Any) -> Any:
+            return model(*inputs, **named)
+
+        self.function = tf.function(call, reduce_retracing=True)
+
+
 def load_if_path(model: Any) -> Any:
     if not isinstance(model, (str, os.PathLike)):
         return model
@@ -25,7 +36,7 @@ def load_if_path(model: Any) -> Any:
         raise Error(f"{folder} is not the folder of a SavedModel. Load other formats yourself.")
     graph = Path(folder, tf.saved_model.SAVED_MODEL_FILENAME_PB)
     content = graph.read_bytes() if graph.is_file() else b""
-    if b"TfOps>" in content:
+    if re.search(rb"TfOps>(?!\w*DeviceProbe)", content):
         ops.load()
     if b"DeviceProbe" in content:
         device_ops()
@@ -34,7 +45,7 @@ def load_if_path(model: Any) -> Any:
 
 
 def as_function(model: Any, signature: str | None) -> Any:
-    """A `tf.function` or a concrete function."""
+    """What `trace_and_bind` takes."""
     signatures = getattr(model, "signatures", None)
     if signature is not None or not callable(model):
         if signatures is None:
@@ -50,11 +61,13 @@ def as_function(model: Any, signature: str | None) -> Any:
     for candidate in (model, getattr(model, "__call__", None)):  # noqa: B004
         if isinstance(candidate, tf.types.experimental.Callable):
             return candidate
-    return tf.function(model, reduce_retracing=True)
+    return _Traced(model)
 
 
 def trace_and_bind(function: Any, inputs: Any, named: Any) -> tuple[Any, list[Any], list[Any]]:
     """The concrete function for this call, the tensors that it is passed, and its captured ones."""
+    if isinstance(function, _Traced):
+        function, inputs, named = function.function, (inputs, named), {}
     if not isinstance(function, tf.types.experimental.ConcreteFunction):
         inputs, named = tf_private.with_defaults(function, inputs, named)
         function = function.get_concrete_function(*inputs, **named)
@@ -64,5 +77,7 @@ def trace_and_bind(function: Any, inputs: Any, named: Any) -> tuple[Any, list[An
         and not function.structured_input_signature[0]
     ):
         # A signature takes keywords, or else tensors and nothing less.
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping) and not named:
+            inputs, named = [], inputs[0]
         inputs = [tf.convert_to_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
     return function, *tf_private.inputs_of_call(function, inputs, named)

@@ -19,7 +19,7 @@ from .trace import save
 
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
 _OUTSIDE, _WAITING = "#555555", "#dddddd"
-_MOST_EDGES = 400  # More blocks than that would vanish behind their outlines.
+_WIDE = 0.01  # Of the whole timeline.
 
 
 class _InlineFigure(Figure):
@@ -45,12 +45,20 @@ def timeline(profile: Profile) -> Figure:
     figure = _InlineFigure((8, min(1.6 + 0.4 * rows, 12)), layout="constrained")
     axes = figure.add_subplot()
     for (label, colour), listed in layers.items():
-        edge = 0.8 * (label.startswith("blocks") and len(listed) <= _MOST_EDGES)
         for thread in {span.thread for span in listed}:
-            bars = [
-                ((s.began - first) * scale, s.seconds * scale) for s in listed if s.thread == thread
-            ]
-            axes.broken_barh(bars, (thread - 0.4, 0.8), fc=colour, ec="white", lw=edge)
+            own = [span for span in listed if span.thread == thread]
+            bars = [((span.began - first) * scale, span.seconds * scale) for span in own]
+            # An outline parts wide blocks, and keeps narrow ones in sight.
+            wide = [span.seconds > _WIDE * (last - first) for span in own]
+            edges = ["white" if is_wide else colour for is_wide in wide]
+            width = 0.8 * label.startswith("blocks")
+            axes.broken_barh(bars, (thread - 0.4, 0.8), fc=colour, edgecolors=edges, lw=width)
+    for kernel in profile.kernels:
+        if kernel.op not in ops and kernel.seconds > 3 * _WIDE * (last - first):
+            middle = ((kernel.began + kernel.ended) / 2 - first) * scale
+            turn = 90 if kernel.seconds < 0.015 * len(kernel.op) * (last - first) else 0
+            style: Any = {"color": "white", "fontsize": 7, "ha": "center", "va": "center"}
+            axes.text(middle, kernel.thread, kernel.op, rotation=turn, **style)
     axes.set(xlim=(0, (last - first) * scale), ylim=(rows - 0.5, -0.5), ylabel="thread")
     axes.set_xlabel(f"{unit.replace('u', 'µ')} from the first kernel's start")
     callers, ticks = {kernel.thread for kernel in profile.kernels}, range(0, rows, 1 + rows // 48)

@@ -19,7 +19,7 @@ from .models import as_function, load_if_path, trace_and_bind
 from .program import Program
 
 _MOST_PROGRAMS = 32
-_LARGEST_PRIORITY = 2**31 - 1  # The pool compares them as C ints.
+_PRIORITIES = range(-(2**31), 2**31)  # The pool compares them as C ints.
 _LONGEST_TIMEOUT = 1e8  # TensorFlow counts nanoseconds in 64 bits. A longer one is none.
 
 
@@ -64,7 +64,7 @@ class PriorityRunner:
                 still run to its end.
         """
         _require_eager()
-        if not isinstance(priority, numbers.Integral) or abs(int(priority)) > _LARGEST_PRIORITY:
+        if not isinstance(priority, numbers.Integral) or int(priority) not in _PRIORITIES:
             raise Error(f"priority must be a whole number that fits 32 bits, not {priority!r}")
         if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
             raise Error(f"timeout must be None or a number of seconds from 0 up, not {timeout!r}")

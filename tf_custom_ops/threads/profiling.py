@@ -15,8 +15,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..builder.progress import progress_bar
-from ..checks.crashes import finding_for
-from ..checks.session import Step
+from ..checks import crashes
 from ..checks.subject import make_subject
 from ..errors import Error
 from ..isolation import worker
@@ -83,9 +82,13 @@ def profile(
                 break
             bar.update()
     if failure and found.run is None:
-        raise Error(_describe(failure, f"on a pool of {job.threads}", runner))
+        raise Error(
+            _describe(subject.name, failure, f"on a pool of {job.threads}", seconds, runner)
+        )
     if failure:
-        found.notes.append(_describe(failure, "while other costs were tried", runner))
+        found.notes.append(
+            _describe(subject.name, failure, "while other costs were tried", seconds, runner)
+        )
     if sizes[-1] > (cores := machine.usable_cores()):
         found.notes.append(f"This process has {cores} cores, so more threads cannot gain.")
     return _assemble(subject.name, sizes[-1], found)
@@ -113,10 +116,9 @@ def _pool_sizes(given: Any) -> list[int]:
     return sorted({1, *powers, *map(int, sizes)})
 
 
-def _describe(death: Death, when: str, runner: Runner) -> str:
-    at_cost = "" if death.memo is None else f", at a cost of {death.memo:,}"
-    step = Step(when + at_cost)
-    seen = finding_for("", replace(death, memo=None), step, runner.memory_limit, None, None).message
+def _describe(name: str, death: Death, when: str, timeout: float, runner: Runner) -> str:
+    when += "" if death.memo is None else f", at a cost of {death.memo:,}"
+    seen = crashes.describe(replace(death, seconds=timeout), name, when, runner.memory_limit)
     advice = "If it is only slow, raise timeout." if death.kind == "time" else "Try tfops.check."
     return f"{seen} {advice}"
 
@@ -125,7 +127,10 @@ def _assemble(name: str, threads: int, found: _Findings) -> Profile:
     run = found.run
     assert run is not None
     if not run.kernel_seconds:
-        raise Error(f"{name} ran no op on the CPU, so there is nothing to profile")
+        raise Error(
+            f"{name} ran no op on the CPU, so there is nothing to profile. A tf.function works out "
+            "ops with constant inputs beforehand: pass those as arguments."
+        )
     kernels, calls, blocks = (sorted(records, key=lambda r: r["began"]) for records in run.records)
     kernels = [kernel for kernel in kernels if kernel["op"] in run.op_names]
     order = dict.fromkeys(int(record["thread"]) for record in [*kernels, *calls, *blocks])

@@ -68,7 +68,7 @@ def _reachable(tensor: tf.Tensor) -> tf.Tensor:
             f"The function uses a variable or a table on {tensor.device}, and a PriorityRunner "
             'runs on the CPU. Create or load the model under tf.device("/CPU:0").'
         )
-    return tensor if tf_private.owns_resource(tensor) else device_ops().tf_ops_owning_handle(tensor)
+    return device_ops().tf_ops_owning_handle(tensor)
 
 
 def _keep_in_session(values: list[tf.Tensor]) -> tuple[list[Any], list[tf.Tensor]]:
@@ -86,6 +86,8 @@ def _keep_in_session(values: list[tf.Tensor]) -> tuple[list[Any], list[tf.Tensor
             dtype=value.dtype, shape=value.shape, container="tfops", shared_name=f"kept{number}"
         )
         stores.append(tf.raw_ops.AssignVariableOp(resource=slot, value=tensor))
+        if value.dtype == tf.resource:
+            stores.append(device_ops().tf_ops_adopt_variable(tensor))
         reads.append(tf.raw_ops.ReadVariableOp(resource=slot, dtype=value.dtype))
     return stores, reads
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import statistics
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 
 from .results import Profile, ShardCall
@@ -12,6 +13,8 @@ from .results import Profile, ShardCall
 _MOST_ROWS = 30
 _WIDTH = 100
 _FAR = 10
+_NOTABLE = 0.25
+_NOTABLE_SECONDS = 3e-4  # Less than that is mostly the waking of threads.
 
 _Table = list[list[str]]  # The first row is the header.
 
@@ -66,7 +69,7 @@ def _parts(profile: Profile) -> Iterator[str | _Table]:
         header = "Shard in", "calls", "total", "cost", "measured", "blocks", "threads", "time"
         yield [[*header, "imbalance"], *map(_row, labels, shown)]
     else:
-        yield "No kernel called Shard or ParallelFor."
+        yield "No kernel gave Shard or ParallelFor any work."
     if len(longest) > _MOST_ROWS:
         yield f"Those are the {_MOST_ROWS} longest. The others are in profile.calls."
     yield [
@@ -75,8 +78,10 @@ def _parts(profile: Profile) -> Iterator[str | _Table]:
         ["speed-up", *(f"{speedup:.2f}x" for speedup in profile.speedup.values())],
     ]
     for label, calls in zip(labels, shown):
-        if advice := _advice(calls[0]):
-            yield f"{label}: {advice}"
+        if advice := [*filter(None, [_advice(calls[0]), _unevenness(calls)])]:
+            yield f"{label}: {' '.join(advice)}"
+    if share > _NOTABLE and profile.outside_shard > _NOTABLE_SECONDS:
+        yield f"No cost shortens the time outside Shard, which is most in {_serial_ops(profile)}."
     yield from profile.notes
 
 
@@ -100,20 +105,39 @@ def _advice(call: ShardCall) -> str | None:
     found = call.recommendation
     if found is None:
         if call.cost_per_unit is not None and min(call.threads, call.total) == 1:
-            return "no cost can split one unit." if call.total == 1 else "it is allowed one thread."
+            return "No cost can split one unit." if call.total == 1 else "It is allowed one thread."
         return None
     cost, gain = f"a cost of {found.cost_per_unit:,}", f"{found.gain:.2f}x as fast"
+    is_far = not 1 / _FAR < max(1, found.cost_per_unit) / max(1, call.measured_cost) < _FAR
     if not found.within_noise:
-        advice = f"use {cost}. The op then runs {gain}."
+        advice = f"Use {cost}. The op then runs {gain}."
     elif call.is_timed:
-        return f"let it time itself. Any gain is within noise: the best fixed cost ran {gain}."
+        return f"Let it time itself. Any gain is within noise: the best fixed cost ran {gain}."
     else:
-        advice = f"keep {cost}. Any gain is within noise: the best other ran {gain}."
-    if not 1 / _FAR < max(1, found.cost_per_unit) / max(1, call.measured_cost) < _FAR:
+        verdict = "The cost is far off, but harmless at this size" if is_far else f"Keep {cost}"
+        advice = f"{verdict}. Any gain is within noise: the best other ran {gain}."
+    if is_far:
         advice += f" For other sizes, the measured {_rounded(call.measured_cost)} is safer."
     if found.changes_results:
         advice += " But its results then differ, which points to a race: run tfops.check first."
     return advice
+
+
+def _unevenness(calls: list[ShardCall]) -> str | None:
+    is_uneven = statistics.mean(call.imbalance for call in calls) > _NOTABLE
+    if is_uneven and calls[0].seconds > _NOTABLE_SECONDS:
+        return "Its threads' shares are uneven: look for units that are few, or unlike in cost."
+    return None
+
+
+def _serial_ops(profile: Profile) -> str:
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for kernel in profile.kernels:
+        seconds[kernel.op] += kernel.seconds
+    for call in profile.calls:
+        seconds[call.op] -= call.seconds
+    longest = sorted(seconds, key=seconds.__getitem__, reverse=True)[:3]
+    return ", ".join(f"{op} ({duration(seconds[op])})" for op in longest if seconds[op] > 0)
 
 
 def _rounded(value: float) -> str:

@@ -1,5 +1,4 @@
-// Ops about where a kernel runs. They are one file because TensorFlow's headers are slow to
-// compile.
+// An op that reports what its kernel sees of its device.
 
 #define EIGEN_USE_THREADS
 
@@ -11,10 +10,10 @@
 #include <vector>
 
 #include "../common/named_kernel.h"
-#include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tfops {
@@ -156,36 +155,6 @@ class DeviceProbeOp : public NamedKernel {
 REGISTER_PROBE_KERNEL("TfOps>DeviceProbe", tf::DEVICE_CPU);
 REGISTER_PROBE_KERNEL("TfOps>DeviceProbe", tf::DEVICE_DEFAULT);
 REGISTER_PROBE_KERNEL("TfOps>FoldableDeviceProbe", tf::DEVICE_CPU);
-
-// A lookup table's handle is only a name, which another session's device does not know.
-REGISTER_OP("TfOps>OwningHandle")
-    .Input("named: resource")
-    .Output("owning: resource")
-    .SetIsStateful()
-    .SetShapeFn(tf::shape_inference::ScalarShape)
-    .Doc("A handle that points to the resource itself, and keeps it alive.");
-
-class OwningHandleOp : public NamedKernel {
- public:
-  using NamedKernel::NamedKernel;
-
-  void Compute(tf::OpKernelContext* context) override {
-    OP_REQUIRES(context, context->input(0).NumElements() == 1,
-                absl::InvalidArgumentError("named must be a single handle"));
-    const tf::ResourceHandle& named = context->input(0).flat<tf::ResourceHandle>()(0);
-    if (named.IsRefCounting()) return context->set_output(0, context->input(0));
-
-    tf::ResourceBase* resource;  // The new handle takes over this reference.
-    OP_REQUIRES_OK(context, context->resource_manager()->Lookup(named, &resource));
-    auto owning = tf::ResourceHandle::MakeRefCountingHandle(resource, named.device(),
-                                                            named.dtypes_and_shapes());
-    owning.set_hash_code(named.hash_code());
-    owning.set_maybe_type_name(named.maybe_type_name());
-    OP_REQUIRES_OK(context, SetScalar(context, "owning", owning));
-  }
-};
-
-REGISTER_KERNEL_BUILDER(Name("TfOps>OwningHandle").Device(tf::DEVICE_CPU), OwningHandleOp);
 
 }  // namespace
 }  // namespace tfops
