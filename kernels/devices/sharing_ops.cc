@@ -1,5 +1,7 @@
 // Ops that let a session, which has a device of its own, work on the eager context's resources.
 
+#include <string>
+
 #include "../common/named_kernel.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
@@ -49,6 +51,10 @@ class OwningHandleOp : public HandleKernel {
 
  private:
   absl::Status Run(tf::OpKernelContext* context, const tf::ResourceHandle& handle) override {
+    // Its ops go by name too, but its class is private, so no other device can be given it.
+    if (handle.maybe_type_name().find("Mutex") != std::string::npos) {
+      return absl::UnimplementedError("a tf.CriticalSection cannot be shared with a session");
+    }
     tf::Tensor* output;
     TF_RETURN_IF_ERROR(context->allocate_output(0, {}, &output));
     tf::ResourceHandle& owning = output->scalar<tf::ResourceHandle>()() = handle;

@@ -277,6 +277,12 @@ def test_values_pass_unchanged(value):
     assert np.array(result.numpy(), object).tolist() == np.array(tensor.numpy(), object).tolist()
 
 
+def test_a_critical_section_is_refused_rather_than_copied():
+    section = tf.CriticalSection()
+    with pytest.raises(tf.errors.UnimplementedError, match="CriticalSection"):
+        tfops.PriorityRunner(lambda x: section.execute(lambda: x + 1))(X)
+
+
 def test_other_mistakes(tmp_path):
     runner = tfops.PriorityRunner(lambda x: x)
     for option, values in {"priority": (1.5, None, 2**31), "timeout": (-1, np.nan, "1")}.items():
