@@ -11,6 +11,7 @@ from PIL import Image
 
 import tf_custom_ops as tfops
 from tf_custom_ops.threads.results import Block, Kernel, Recommendation, ShardCall
+from tf_custom_ops.threads.tuning import _is_beyond_chance
 
 BLOCKS = [Block(0, 0.002, 0.005, 0, 6), Block(1, 0.003, 0.004, 6, 10)]
 ADVICE = Recommendation(1_000_000, 1.5, False, {5: 0.006, 1_000_000: 0.004})
@@ -103,3 +104,10 @@ def test_tensorflows_profiler_counts_namespaced_ops_as_ops(declared, tmp_path):
     # An event gets a display name only if the profiler takes it for an op's.
     shown = {e.display_name for plane in space.planes for e in plane.event_metadata.values()}
     assert {"TfOps_RoiPool", "TfOps_RoiPoolGrad", "Declared_Total"} <= shown
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "is_real"), [(7, 0, True), (6, 1, False), (12, 2, True), (55, 45, False)]
+)
+def test_a_gain_must_win_more_turns_than_chance_would(wins, losses, is_real):
+    assert _is_beyond_chance([1.5] * wins + [0.9] * losses) == is_real

@@ -16,16 +16,17 @@ from ..isolation.recorder import Form, Recorder, Records
 from ..runtime import tf_private
 from .results import CYCLES_PER_SECOND, Recommendation
 
-MOST_SITES = 8
-
 # The server imports this module before any library is loaded.
 _TENSORFLOW_OPS = tf_private.op_names()
+_MOST_SITES = 8
 _LADDER = [factor * 10**power for power in range(9) for factor in (1, 2, 3, 5, 7)]
 _LARGEST_WORK = 2**62  # Shard multiplies the total and the cost, unchecked.
 _TURN_SECONDS = 0.002
 _RACE_SECONDS = 0.8
-_DUEL_SECONDS = (0.4, 2.0)  # The second if the first leaves it open.
-_FEWEST_ROUNDS, _FEWEST_PAIRS = 3, 7
+_FEWEST_ROUNDS = 3
+# The least seconds and pairs of turns. The second stage follows if the first leaves it open, and
+# has enough pairs that a real gain can lose two.
+_DUEL_STAGES = ((0.4, 7), (2.0, 14))
 _HOPELESS = 2.0  # Times the leader's best turn.
 _TIE = 1.03
 _LEAST_GAIN = 1.05
@@ -47,9 +48,9 @@ class Tuner:
         for call in own or calls:  # Nobody can edit TensorFlow's, but they may ask about one.
             by_site.setdefault(int(call["site"]), []).append(call)
         longest = sorted(by_site.values(), key=lambda at: sum(c["began"] - c["ended"] for c in at))
-        if len(longest) > MOST_SITES:
-            self._link.send("note", f"Other costs were tried for the {MOST_SITES} longest calls.")
-        for call, *_ in longest[:MOST_SITES]:
+        if len(longest) > _MOST_SITES:
+            self._link.send("note", f"Other costs were tried for the {_MOST_SITES} longest calls.")
+        for call, *_ in longest[:_MOST_SITES]:
             blocks = records.blocks[records.blocks["call"] == call["number"]]
             seconds = (blocks["ended"] - blocks["began"]).sum() / 1e9
             if found := self._recommend(call, seconds / call["total"] * CYCLES_PER_SECOND):
@@ -106,8 +107,8 @@ class Tuner:
         """The gain, and whether it is real. The least of many noisy times would flatter it."""
         ratios: list[float] = []
         start = time.monotonic()
-        for seconds in _DUEL_SECONDS:
-            while len(ratios) < _FEWEST_PAIRS or time.monotonic() < start + seconds:
+        for seconds, pairs in _DUEL_STAGES:
+            while len(ratios) < pairs or time.monotonic() < start + seconds:
                 pair = {c: self._turn(call, c) for c in self._random.sample([None, cost], 2)}
                 ratios.append(pair[None] / pair[cost])
             gain = statistics.median(ratios)
