@@ -70,7 +70,9 @@ def test_load_library_takes_a_library_built_by_other_means(module, path):
 
 def test_a_profile_sees_a_library_that_the_toolkit_never_touched(module):
     features, rois = tf.ones([1, 32, 32, 64]), [[0.0, 0, 0, 31, 31]] * 50
-    profile = tfops.profile(module.roi_pool, features, rois, 7, 7, 1.0, threads=[3], recommend=False)
+    profile = tfops.profile(
+        module.roi_pool, features, rois, 7, 7, 1.0, threads=[3], recommend=False
+    )
     (call,) = profile.calls
     assert (call.op, call.total, call.shards[-1].limit) == ("RoiPool", 3, 3)
 
