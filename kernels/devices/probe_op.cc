@@ -71,7 +71,6 @@ absl::Status SetVector(tf::OpKernelContext* context, const char* name,
   return SetOutput<T>(context, name, {static_cast<int64_t>(values.size())}, values);
 }
 
-// Empty on a thread that TensorFlow did not start.
 tf::tstring ThreadName(tf::Env* env) {
   std::string name;
   return env->GetCurrentThreadName(&name) ? name : "";

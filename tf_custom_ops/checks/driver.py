@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import numbers
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +22,7 @@ from ..isolation.server import Setup, borrow_server
 from ..toolchain import machine
 from . import gradient, tasks
 from .arrays import total_bytes
+from .options import number_option
 from .report import Report, Result
 from .session import Session
 from .subject import Subject, make_subject
@@ -180,14 +181,7 @@ def _names(given: Any, option: str) -> list[str]:
 
 
 def _settings(options: dict[str, Any]) -> Settings:
-    def number(name: str, least: float, default: Any = None) -> Any:
-        value = options[name]
-        if value is not None and not (
-            isinstance(value, numbers.Real) and least <= float(value) < math.inf
-        ):
-            raise Error(f"{name} must be a finite number, at least {least}, not {value!r}")
-        return default if value is None else value
-
+    number = functools.partial(number_option, options)
     memory = max(_LEAST_MEMORY, min(_DEFAULT_MEMORY, machine.usable_memory() // 2))
     return Settings(
         _seed(options["seed"]),

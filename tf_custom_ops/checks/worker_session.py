@@ -25,7 +25,7 @@ from .subject import Subject
 THREADS = 5  # On any machine. Few sizes divide by it.
 
 # The server imports this module before any library is loaded.
-_TENSORFLOW_OPS = tf_private.op_names()
+TENSORFLOW_OPS = tf_private.op_names()
 _CALLS_OF_EACH_OP = 2
 _MOST_CALLS = 12
 _SLOW_STEP_SECONDS = 30
@@ -117,7 +117,7 @@ class WorkerSession(Session):
             self._link.leave_memo(None)
 
     def is_custom(self, op_name: str) -> bool:
-        return op_name not in _TENSORFLOW_OPS or op_name in self._served
+        return op_name not in TENSORFLOW_OPS or op_name in self._served
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Call]]:

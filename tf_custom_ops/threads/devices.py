@@ -33,7 +33,7 @@ class Device(NamedTuple):
         max_parallelism: `GetPerThreadMaxParallelism()`, which is 1,000,000 without a cap.
         gpu_stream: The address of the kernel's stream, or 0 if it has none.
         isa: The instruction set that vectorised loops use.
-        thread: The name of the kernel's thread. Empty if TensorFlow did not start it.
+        thread: The name of the kernel's thread.
         shard_threads: The same for each unit of a Shard with one costly unit for each worker.
     """
 

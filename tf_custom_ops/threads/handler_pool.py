@@ -52,6 +52,12 @@ def refuse_after_fork() -> None:
         raise Error("The RunHandlerPool has no threads after a fork: use the spawn method")
 
 
+def threads_in_environment(variable: str) -> int:
+    """0 if it sets no number."""
+    text = os.environ.get(variable, "").strip()
+    return int(text) if text.isdecimal() else 0
+
+
 def _objection(config: Any) -> str | None:
     if config.use_per_session_threads:
         return "use_per_session_threads turns the RunHandlerPool off"
@@ -73,8 +79,7 @@ def _choose_sizes(config: Any) -> dict[str, int]:
     chosen = {}
     for kind, default in defaults.items():
         field, variable = f"{kind}_op_parallelism_threads", f"TF_NUM_{kind.upper()}OP_THREADS"
-        text = os.environ.get(variable, "").strip()
-        forced = int(text) if text.isdecimal() else 0  # TensorFlow prefers it to the config.
+        forced = threads_in_environment(variable)  # TensorFlow prefers it to the config.
         asked = getattr(config, field)
         if asked < 0:
             raise Error(f"{field} cannot be negative")

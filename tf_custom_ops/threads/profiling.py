@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import numbers
 import os
 import statistics
@@ -16,6 +15,7 @@ import tensorflow as tf
 
 from ..builder.progress import progress_bar
 from ..checks import crashes
+from ..checks.options import number_option
 from ..checks.subject import make_subject
 from ..errors import Error
 from ..isolation import worker
@@ -26,6 +26,7 @@ from ..isolation.runner import Death, Runner
 from ..isolation.server import Setup, borrow_server
 from ..toolchain import machine
 from . import measuring
+from .handler_pool import threads_in_environment
 from .measuring import Job, Run
 from .results import Block, Kernel, Profile, Recommendation, ShardCall
 
@@ -59,12 +60,8 @@ def profile(
 ) -> Profile:
     worker.refuse_nesting("tfops.profile")
     subject = make_subject(op, inputs, attrs, [k for k, v in options.items() if v is not None])
-    sizes, timeout = _pool_sizes(options["threads"]), options["timeout"]
-    if timeout is not None and not (
-        isinstance(timeout, numbers.Real) and 0.1 <= float(timeout) < math.inf
-    ):
-        raise Error(f"timeout must be a finite number, at least 0.1, not {timeout!r}")
-    seconds = _DEFAULT_TIMEOUT if timeout is None else float(timeout)
+    sizes = _pool_sizes(options["threads"])
+    seconds = float(number_option(options, "timeout", 0.1, _DEFAULT_TIMEOUT))
     jobs = [Job(size, bool(options["gradient"]), seconds) for size in sizes] * _PASSES
     recommend = options["recommend"] is None or bool(options["recommend"])
     jobs[-1] = replace(jobs[-1], is_last=True, recommend=recommend)
@@ -97,10 +94,9 @@ def profile(
 def _pool_sizes(given: Any) -> list[int]:
     """Ascending, from 1."""
     if given is None:
-        variable = os.environ.get("TF_NUM_INTRAOP_THREADS", "").strip()
         given = (
             tf.config.threading.get_intra_op_parallelism_threads()
-            or (int(variable) if variable.isdecimal() else 0)
+            or threads_in_environment("TF_NUM_INTRAOP_THREADS")
             or len(os.sched_getaffinity(0))
         )
     is_list = isinstance(given, Iterable) and not isinstance(given, str)

@@ -11,13 +11,11 @@ from typing import Any, Optional
 
 from ..checks.arrays import to_array
 from ..checks.compare import wrong_answer
+from ..checks.worker_session import TENSORFLOW_OPS
 from ..isolation import worker
 from ..isolation.recorder import Form, Recorder, Records
-from ..runtime import tf_private
 from .results import CYCLES_PER_SECOND, Recommendation
 
-# The server imports this module before any library is loaded.
-_TENSORFLOW_OPS = tf_private.op_names()
 _MOST_SITES = 8
 _LADDER = [factor * 10**power for power in range(9) for factor in (1, 2, 3, 5, 7)]
 _LARGEST_WORK = 2**62  # Shard multiplies the total and the cost, unchecked.
@@ -43,7 +41,7 @@ class Tuner:
 
     def run(self, records: Records, op_names: dict[int, str]) -> None:
         calls = records.calls[(records.calls["form"] != Form.FIXED_SIZE)]
-        own = [call for call in calls if op_names[call["op"]] not in _TENSORFLOW_OPS]
+        own = [call for call in calls if op_names[call["op"]] not in TENSORFLOW_OPS]
         by_site: dict[int, list[Any]] = {}
         for call in own or calls:  # Nobody can edit TensorFlow's, but they may ask about one.
             by_site.setdefault(int(call["site"]), []).append(call)
