@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -86,6 +87,14 @@ def test_the_chrome_trace(tmp_path):
     with pytest.raises(tfops.Error, match="Cannot write"):
         PROFILE.write_trace(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["trace.json"]
+
+
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for write in (PROFILE.write_trace, PROFILE.plot_scaling):
+        with pytest.raises(tfops.Error, match="name a file"):
+            write(pipe)
+    assert pipe.is_fifo()
 
 
 def test_tensorflows_profiler_counts_namespaced_ops_as_ops(declared, tmp_path):

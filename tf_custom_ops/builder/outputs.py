@@ -1,11 +1,11 @@
-"""The files that a build writes outside the cache, at the user's request."""
+"""The files that are written outside the cache, at the user's request."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
 
-from ..errors import BuildError
+from ..errors import BuildError, Error
 from ..files import StrPath, write_atomically
 from .sources import as_paths
 
@@ -19,14 +19,16 @@ def checked_output(output: StrPath, sources: list[Path]) -> Path:
     return path
 
 
-def write_output(path: Path, data: bytes, mode: int = 0o666) -> None:
-    _refuse_special(path)
+def write_output(
+    path: Path, data: bytes, mode: int = 0o666, failure: type[Error] = BuildError
+) -> None:
+    _refuse_special(path, failure)
     try:
         write_atomically(path, data, mode)
     except OSError as error:
-        raise BuildError(f"Cannot write {path}: {error.strerror}") from error
+        raise failure(f"Cannot write {path}: {error.strerror}") from error
 
 
-def _refuse_special(path: Path) -> None:
+def _refuse_special(path: Path, failure: type[Error] = BuildError) -> None:
     if os.path.exists(path) and not os.path.isfile(path):
-        raise BuildError(f"The output {path} is a folder or a device; name a file")
+        raise failure(f"Cannot write {path}: it is a folder or a device; name a file")

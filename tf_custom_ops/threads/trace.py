@@ -6,8 +6,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ..builder.outputs import write_output
 from ..errors import Error
-from ..files import StrPath, write_atomically
+from ..files import StrPath
 from .results import Block, Kernel, Profile, ShardCall
 
 
@@ -27,10 +28,7 @@ def write(profile: Profile, path: StrPath) -> None:
 
 
 def save(path: StrPath, data: bytes) -> None:
-    try:
-        write_atomically(Path(path).resolve(), data)
-    except OSError as error:
-        raise Error(f"Cannot write {path}: {error.strerror}") from error
+    write_output(Path(path).resolve(), data, failure=Error)
 
 
 def _event(span: Kernel | ShardCall | Block, name: str, kind: str, *details: str) -> dict[str, Any]:
