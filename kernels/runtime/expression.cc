@@ -93,9 +93,10 @@ class Parser {
     return Add({operation, 0, Until(","), Until(")"), column});
   }
 
-  int Name(const std::string& name, size_t column) {
+  int Name(std::string name, size_t column) {
     const int attr = FindAttr(name);
     if (attr < 0) {
+      if (scanner_.Take(kEach)) name += kEach;
       size_t dim = 0;
       while (dim < dims_.size() && dims_[dim] != name) ++dim;
       if (dim == dims_.size()) dims_.push_back(name);

@@ -17,6 +17,10 @@ namespace tfops::internal {
 constexpr int64_t kUnknown = -1;  // A size that is not known yet.
 constexpr int kMostNesting = 32;
 
+// Ends the name of a dimension that each tensor of a list has its own size for.
+constexpr std::string_view kEach = "[i]";
+inline bool IsForEach(const std::string& dim) { return dim.back() == kEach.back(); }
+
 // Thrown when there is no result. It completes a sentence, as in "overflows".
 struct ArithmeticFault {
   const char* verb;

@@ -63,7 +63,8 @@ Help HelpFor(const Signature& signature) {
 }
 
 std::string HelpFor(const TensorSpec& tensor) {
-  return WithDoc(Cat("Its shape is `", ForDocstring(tensor.shape_text), "`."), tensor.doc);
+  const char* subject = tensor.length_attr < 0 ? "Its shape is `" : "The shape of each is `";
+  return WithDoc(Cat(subject, ForDocstring(tensor.shape_text), "`."), tensor.doc);
 }
 
 std::string HelpFor(const AttrSpec& attr) {

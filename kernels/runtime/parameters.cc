@@ -35,11 +35,13 @@ std::string CxxName(DType dtype) {
   // clang-format on
 }
 
-std::string Spell(Parameter::Kind kind, const std::string& element, int rank) {
+std::string Spell(Parameter parameter, const std::string& element) {
+  const Parameter::Kind kind = parameter.kind;
   if (kind == Parameter::kValue) return element;
   if (kind == Parameter::kList) return Cat("std::vector<", element, ">");
   const char* view = kind == Parameter::kIn ? "In" : kind == Parameter::kOut ? "Out" : "DynamicOut";
-  return Cat("tfops::", view, "<", element, ", ", rank, ">");
+  const std::string tensor = Cat("tfops::", view, "<", element, ", ", parameter.rank, ">");
+  return parameter.is_tensor_list ? Cat("std::vector<", tensor, ">") : tensor;
 }
 
 // What the signature asks of one parameter.
@@ -57,7 +59,8 @@ std::vector<Slot> SlotsOf(const Signature& signature) {
       const Parameter::Kind kind = tensors == &signature.inputs ? Parameter::kIn
                                    : tensor.dynamic_count       ? Parameter::kDynamicOut
                                                                 : Parameter::kOut;
-      const Parameter wanted = {kind, tensor.dtype, static_cast<int>(tensor.dims.size())};
+      const Parameter wanted = {kind, tensor.dtype, static_cast<int>(tensor.dims.size()),
+                                tensor.length_attr >= 0};
       slots.push_back({&tensor.clause, tensor.name, wanted, tensor.type_variable});
     }
   }
@@ -75,13 +78,14 @@ bool Fits(Parameter given, Parameter wanted) {
   }
   const bool scalar_by_value = wanted.kind == Parameter::kIn && given.kind == Parameter::kValue;
   return (given.kind == wanted.kind || scalar_by_value) && given.rank == wanted.rank &&
-         given.dtype == wanted.dtype && given.dtype != DType::kString;
+         given.dtype == wanted.dtype && given.dtype != DType::kString &&
+         given.is_tensor_list == wanted.is_tensor_list;
 }
 
 std::string Spell(const Slot& slot, const Signature& signature) {
   const std::string element = slot.type_variable < 0 ? CxxName(slot.wanted.dtype)
                                                      : signature.type_variables[slot.type_variable];
-  return Spell(slot.wanted.kind, element, slot.wanted.rank);
+  return Spell(slot.wanted, element);
 }
 
 std::string Advice(const std::vector<Slot>& slots, const Signature& signature) {
@@ -109,9 +113,9 @@ std::vector<DType> Match(const Declaration& op, const Signature& signature,
     }
     if (Fits(given[i], wanted)) continue;
     const std::string message =
-        Cat("parameter ", i + 2, " of the function is ",
-            Spell(given[i].kind, CxxName(given[i].dtype), given[i].rank), ", but ", slots[i].name,
-            " needs ", Spell(slots[i], signature), reason, ". ", Advice(slots, signature));
+        Cat("parameter ", i + 2, " of the function is ", Spell(given[i], CxxName(given[i].dtype)),
+            ", but ", slots[i].name, " needs ", Spell(slots[i], signature), reason, ". ",
+            Advice(slots, signature));
     RefuseClause(op, *slots[i].clause, {message, 0});
   }
   return types;

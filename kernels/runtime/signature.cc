@@ -1,5 +1,6 @@
 #include "signature.h"
 
+#include <map>
 #include <stdexcept>
 
 namespace tfops::internal {
@@ -80,6 +81,7 @@ class Parser {
 
   void ParseCondition(const Clause&, Scanner& scanner) {
     signature_.conditions.push_back(Expression::Parse(scanner, signature_.attrs, signature_.dims));
+    CheckForEach(signature_.conditions.back(), -1);
     CheckBound(signature_.conditions.back());
   }
 
@@ -111,6 +113,7 @@ class Parser {
     const size_t column = scanner.Column();
     tensor.name = ParseLabel(scanner);
     Claim(tensor.name, column);
+    ParseLength(scanner, tensor);
     ParseDType(scanner, tensor);
 
     const size_t start = scanner.Column();
@@ -126,6 +129,23 @@ class Parser {
     }
     tensor.shape_text = scanner.Since(start);
     return tensor;
+  }
+
+  // The "levels *" of a list of tensors.
+  void ParseLength(Scanner& scanner, TensorSpec& tensor) {
+    const size_t column = scanner.Column();
+    Scanner ahead = scanner;
+    const std::string name = ahead.TakeWhile(IsWordCharacter);
+    if (!ahead.Take("*")) return;
+    scanner = ahead;
+    for (size_t i = 0; i < signature_.attrs.size(); ++i) {
+      const AttrSpec& attr = signature_.attrs[i];
+      if (attr.name == name && attr.dtype == DType::kInt64 && !attr.is_list) tensor.length_attr = i;
+    }
+    if (tensor.length_attr < 0) {
+      throw SyntaxError{"a list's length is an int attribute, as in .Attr(\"count: int >= 1\")",
+                        column};
+    }
   }
 
   void ParseDType(Scanner& scanner, TensorSpec& tensor) {
@@ -164,6 +184,24 @@ class Parser {
     } else {
       tensor.dims.push_back(
           {DimSpec::kSize, Expression::Parse(scanner, signature_.attrs, signature_.dims)});
+      CheckForEach(tensor.dims.back().size, tensor.length_attr);
+    }
+  }
+
+  void CheckForEach(const Expression& expression, int length_attr) {
+    for (const Expression::Node& node : expression.nodes) {
+      if (node.operation != Expression::Operation::kDim) continue;
+      const std::string& name = signature_.dims[node.value];
+      if (!IsForEach(name)) continue;
+      if (length_attr < 0) {
+        throw SyntaxError{Cat(name, " can only be in the shape of a list of tensors"), node.column};
+      }
+      const int first_length = lengths_.emplace(node.value, length_attr).first->second;
+      if (first_length != length_attr) {
+        throw SyntaxError{
+            Cat(name, " belongs to lists of the length ", signature_.attrs[first_length].name),
+            node.column};
+      }
     }
   }
 
@@ -211,6 +249,7 @@ class Parser {
   const Declaration& op_;
   Signature signature_;
   std::vector<std::string> names_, bound_;
+  std::map<int, int> lengths_;  // From a dimension with [i] to the attribute that counts i.
   bool has_batch_ = false;
 };
 

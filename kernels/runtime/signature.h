@@ -45,6 +45,7 @@ struct TensorSpec {
   std::string shape_text;
   DType dtype = DType::kNone;  // Or else it has a type variable.
   int type_variable = -1;
+  int length_attr = -1;  // If it is a list of tensors, the attribute that counts them.
   std::vector<DimSpec> dims;
   int batch_axis = -1;
   int dynamic_count = 0;
@@ -59,6 +60,15 @@ struct Signature {
   std::vector<Expression> conditions;
   std::vector<std::string> dims, type_variables;
   std::vector<CpuKernel> kernels;  // From MatchKernels.
+
+  bool CountsTensors(int attr) const {
+    for (const auto* specs : {&inputs, &outputs}) {
+      for (const TensorSpec& spec : *specs) {
+        if (spec.length_attr == attr) return true;
+      }
+    }
+    return false;
+  }
 };
 
 // Throws std::invalid_argument, with a message that starts at the file and line.

@@ -29,7 +29,8 @@ class OpBuilder {
  public:
   OpBuilder(const char* name, const char* file, int line) : op_(BeginOp(name, file, line)) {}
 
-  // "name: dtype[dimensions]", as in "boxes: T[..., count, 4]".
+  // "name: dtype[dimensions]", as in "boxes: T[..., count, 4]". A list of tensors has an attribute
+  // for its length: "maps: levels * T[height[i], width[i], channels]".
   OpBuilder& Input(const char* spec, const char* doc = "", int line = __builtin_LINE()) {
     return Add(ClauseKind::kInput, spec, doc, line);
   }
@@ -52,6 +53,13 @@ class OpBuilder {
   // Text for Python's help(). Its first line is the summary.
   OpBuilder& Doc(const char* text, int line = __builtin_LINE()) {
     return Add(ClauseKind::kDoc, "", text, line);
+  }
+
+  // Calls add_clauses(*this), so that an op and its gradients can share clauses.
+  template <class Function>
+  OpBuilder& With(Function add_clauses) {
+    add_clauses(*this);
+    return *this;
   }
 
   // Functions, or TFOPS_TYPES. Each takes the context, the inputs, the outputs and the attributes.

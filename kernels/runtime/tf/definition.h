@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../help.h"
+#include "../lists.h"
 #include "../shapes.h"
 #include "attributes.h"
 #include "tensorflow/core/framework/op_def.pb.h"
@@ -21,6 +22,7 @@ tf::DataType ToTensorFlow(DType dtype) { return static_cast<tf::DataType>(dtype)
 void DefineTensor(const Signature& signature, const TensorSpec& spec, tf::OpDef::ArgDef* arg) {
   arg->set_name(spec.name);
   arg->set_description(HelpFor(spec));
+  if (spec.length_attr >= 0) arg->set_number_attr(signature.attrs[spec.length_attr].name);
   if (spec.type_variable < 0) return arg->set_type(ToTensorFlow(spec.dtype));
   arg->set_type_attr(signature.type_variables[spec.type_variable]);
 }
@@ -33,8 +35,11 @@ void DefineTypeVariable(const Signature& signature, int variable, tf::OpDef::Att
     const tf::DataType type = ToTensorFlow(kernel.types[variable]);
     if (!std::count(allowed->type().begin(), allowed->type().end(), type)) allowed->add_type(type);
   }
-  const auto uses = [&](const TensorSpec& input) { return input.type_variable == variable; };
-  if (std::none_of(signature.inputs.begin(), signature.inputs.end(), uses)) {
+  // A list may be empty.
+  const auto decides = [&](const TensorSpec& input) {
+    return input.type_variable == variable && input.length_attr < 0;
+  };
+  if (std::none_of(signature.inputs.begin(), signature.inputs.end(), decides)) {
     attr->mutable_default_value()->set_type(allowed->type(0));
   }
 }
@@ -60,14 +65,19 @@ void Define(const Signature& signature, tf::OpDef* op) {
     DefineTensor(signature, spec, op->add_input_arg());
   for (const TensorSpec& spec : signature.outputs)
     DefineTensor(signature, spec, op->add_output_arg());
-  for (const AttrSpec& spec : signature.attrs) DefineAttr(spec, op->add_attr());
+  for (size_t i = 0; i < signature.attrs.size(); ++i) {
+    DefineAttr(signature.attrs[i], op->add_attr());
+    op->mutable_attr(i)->set_has_minimum(signature.CountsTensors(i));  // TensorFlow demands one.
+  }
   for (size_t i = 0; i < signature.type_variables.size(); ++i) {
     DefineTypeVariable(signature, i, op->add_attr());
   }
 }
 
 absl::Status InferShapes(const Signature& signature, tf::shape_inference::InferenceContext* c) try {
-  std::vector<Shape> inputs(signature.inputs.size());
+  const std::vector<AttrValue> attrs = ReadAttrs(signature, c);
+  const std::optional<Signature> written_out = WriteOutLists(signature, attrs);
+  std::vector<Shape> inputs(c->num_inputs());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!c->RankKnown(c->input(i))) continue;
     Dims& dims = inputs[i].emplace();
@@ -75,7 +85,8 @@ absl::Status InferShapes(const Signature& signature, tf::shape_inference::Infere
       dims.push_back(std::max(kUnknown, c->Value(c->Dim(c->input(i), axis))));
     }
   }
-  const std::vector<Shape> outputs = InferOutputs(signature, ReadAttrs(signature, c), inputs);
+  const std::vector<Shape> outputs =
+      InferOutputs(written_out ? *written_out : signature, attrs, inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     std::vector<tf::shape_inference::DimensionHandle> dims;
     for (const int64_t dim : outputs[i].value_or(Dims())) dims.push_back(c->MakeDim(dim));

@@ -11,9 +11,11 @@
 #include <vector>
 
 #include "../../common/named_kernel.h"
+#include "../lists.h"
 #include "../parameters.h"
 #include "attributes.h"
 #include "call.h"
+#include "tensorflow/core/platform/denormal.h"
 
 namespace tfops::internal {
 namespace {
@@ -26,6 +28,7 @@ class DeclaredKernel : public NamedKernel {
     try {
       if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
       attrs_ = ReadAttrs(signature, context);
+      written_out_ = WriteOutLists(signature, attrs_);
       const size_t first = signature.inputs.size() + signature.outputs.size();
       for (size_t i = 0; i < attrs_.size(); ++i) AddItems(i, kernel.parameters[first + i]);
     } catch (...) {
@@ -52,25 +55,32 @@ class DeclaredKernel : public NamedKernel {
     }
   }
 
+  // Its inputs and outputs are numbered as the context's are.
+  const Signature& tensors() const { return written_out_ ? *written_out_ : signature_; }
+
   std::shared_ptr<const Layout> LayoutFor(tf::OpKernelContext* context) {
     const std::lock_guard lock(mutex_);
     if (!layout_ || !layout_->Fits(context)) {
-      layout_ = std::make_shared<Layout>(signature_, attrs_, context);
+      layout_ = std::make_shared<Layout>(tensors(), attrs_, context);
     }
     return layout_;
   }
 
   void Run(tf::OpKernelContext* context) {
     const std::shared_ptr<const Layout> layout = LayoutFor(context);
-    Call call = {context, signature_, *layout, timings_};
+    Call call = {context, tensors(), *layout, timings_};
+    // TensorFlow's threads do this. So must any other caller, or a block's thread would matter.
+    const tf::port::ScopedFlushDenormal flush;
 
     Argument arguments[kMostClauses];
-    std::copy(layout->arguments.begin(), layout->arguments.end(), arguments);
-    Argument* next = arguments;
+    std::vector<Argument> listed(written_out_ ? layout->arguments.size() : 0);
+    Argument* next = written_out_ ? listed.data() : arguments;
+    std::copy(layout->arguments.begin(), layout->arguments.end(), next);
     for (int i = 0; i < num_inputs(); ++i, ++next) next->data = context->input(i).data();
     for (int i = 0; i < num_outputs(); ++i, ++next) {
       if (layout->outputs[i]) next->data = Allocate(call, i, *layout->outputs[i]);
     }
+    if (written_out_) next = GroupLists(signature_, attrs_, listed.data(), arguments);
     for (const std::vector<Item>& items : items_) {
       *next++ = {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1};
     }
@@ -79,13 +89,14 @@ class DeclaredKernel : public NamedKernel {
     for (int i = 0; i < num_outputs(); ++i) {
       if (layout->outputs[i] || context->mutable_output(i)) continue;
       throw std::runtime_error(
-          Cat("the function did not call ", signature_.outputs[i].name, ".Allocate"));
+          Cat("the function did not call ", tensors().outputs[i].name, ".Allocate"));
     }
   }
 
   const Signature& signature_;
   const Kernel entry_;
   std::vector<AttrValue> attrs_;
+  std::optional<Signature> written_out_;  // If it has lists of tensors.
   std::vector<std::vector<Item>> items_;  // The same values, as the headers read them.
   ShardTimings timings_;
   std::mutex mutex_;

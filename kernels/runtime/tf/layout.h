@@ -4,6 +4,7 @@
 #ifndef TFOPS_RUNTIME_TF_LAYOUT_H_
 #define TFOPS_RUNTIME_TF_LAYOUT_H_
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -38,10 +39,16 @@ struct Layout {
     }
     outputs.resize(inferred.size());
     for (int i = 0; i < context->num_outputs(); ++i) {
-      if (signature.outputs[i].dynamic_count > 0) {
+      const TensorSpec& spec = signature.outputs[i];
+      if (!inferred[i] ||
+          std::count(inferred[i]->begin(), inferred[i]->end(), kUnknown) > spec.dynamic_count) {
+        throw std::invalid_argument(Cat(spec.name, " is ", spec.shape_text,
+                                        ", but the list that would give its size is empty"));
+      }
+      if (spec.dynamic_count > 0) {
         arguments.push_back({nullptr, nullptr, {}, nullptr, i});
       } else {
-        arguments.push_back(ArgumentFor(signature.outputs[i], *inferred[i]));
+        arguments.push_back(ArgumentFor(spec, *inferred[i]));
         outputs[i].emplace(*inferred[i]);
         elements += outputs[i]->num_elements();
       }

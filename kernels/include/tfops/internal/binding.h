@@ -65,6 +65,30 @@ struct Binding<DynamicOut<T, Rank>, false> {
   }
 };
 
+template <class List, class Tensor>
+struct TensorListBinding {
+  static constexpr Parameter Describe() {
+    Parameter parameter = Binding<Tensor>::Describe();
+    parameter.is_tensor_list = true;
+    return parameter;
+  }
+  static List Make(void* call, const Argument& given) {
+    List list;
+    for (int64_t i = 0; i < given.dims[0]; ++i) {
+      list.push_back(Binding<Tensor>::Make(call, static_cast<const Argument*>(given.data)[i]));
+    }
+    return list;
+  }
+};
+
+template <template <class...> class List, class T, int Rank, class Allocator>
+struct Binding<List<View<T, Rank>, Allocator>, false>
+    : TensorListBinding<List<View<T, Rank>, Allocator>, View<T, Rank>> {};
+
+template <template <class...> class List, class T, int Rank, class Allocator>
+struct Binding<List<DynamicOut<T, Rank>, Allocator>, false>
+    : TensorListBinding<List<DynamicOut<T, Rank>, Allocator>, DynamicOut<T, Rank>> {};
+
 template <class Function, class Positions, class... Parameters>
 struct Caller;
 

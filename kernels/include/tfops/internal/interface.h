@@ -48,13 +48,14 @@ struct Parameter {
   Kind kind;
   DType dtype;
   int rank;
+  bool is_tensor_list = false;
 };
 
 // What one call passes for a parameter.
 struct Argument {
   const char* name;
-  void* data;               // Of a tensor.
-  int64_t dims[kMostDims];  // An attribute has its length in the first.
+  void* data;               // Of a tensor. A list of tensors has their Arguments here.
+  int64_t dims[kMostDims];  // An attribute or a list has its length in the first.
   const Item* items;        // Of an attribute.
   int output;               // The number of an output.
 };
