@@ -12,7 +12,7 @@ from ..cache.store import LIBRARIES, Cache
 from ..errors import BuildError, LoadError
 from ..files import digest_file
 from ..inspection.trial import Trial, TrialFailed, remember
-from ..toolchain.package import RELOAD_HOOKS, runtime_sources
+from ..toolchain.package import MATMUL, RELOAD_HOOKS, runtime_sources
 from .inputs import Inputs, merge
 from .link import link
 from .objects import make_object
@@ -20,7 +20,7 @@ from .options import Options, Purpose, job_count
 from .plan import Plan
 from .progress import progress_bar
 from .results import Result
-from .support import support_plan, uses_runtime
+from .support import sources_behind, support_plan
 from .tools import Tools
 
 _REDRAW_SECONDS = 1
@@ -46,17 +46,19 @@ def build_fresh(plan: Plan, key: str, cache: Cache, options: Options, purpose: P
         tools = Tools(folder, lambda text: bar.set_postfix_str(text, refresh=False))
         shared = support_plan(plan)
         own = _steps([(plan, source) for source in plan.sources] + [(shared, RELOAD_HOOKS)], folder)
-        runtime = _steps([(shared, source) for source in runtime_sources()], folder, len(own))
+        runtime = runtime_sources()
+        support = _steps([(shared, source) for source in [*runtime, MATMUL]], folder, len(own))
         output = folder / "library.so"
         try:
             # The reloader is made of the runtime too, and other cores may be idle now.
-            done = _compile_all(
-                own + (runtime if purpose == "reload" else []), cache, tools, jobs, bar
-            )
-            linked = own + (runtime if uses_runtime(done[: len(own)]) else [])
-            done += _compile_all(linked[len(done) :], cache, tools, jobs, bar)
+            early = [step for step in support if purpose == "reload" and step.source in runtime]
+            done = _compile_all(own + early, cache, tools, jobs, bar)
+            needed = sources_behind(done[step.output] for step in own)
+            linked = own + [step for step in support if step.source in needed]
+            late = [step for step in linked if step.output not in done]
+            done |= _compile_all(late, cache, tools, jobs, bar)
             objects = [step.output for step in linked]
-            parts = [*done[: len(linked)], link(plan, objects, tools, output)]
+            parts = [*(done[path] for path in objects), link(plan, objects, tools, output)]
         finally:
             tools.stop()
         if purpose != "sanitize":
@@ -94,7 +96,8 @@ def _steps(sources: list[tuple[Plan, Path]], folder: Path, first_number: int = 0
 
 def _compile_all(
     steps: list[_Step], cache: Cache, tools: Tools, jobs: int, bar: Any
-) -> list[Inputs]:
+) -> dict[Path, Inputs]:
+    """What each object file was made from."""
     bar.total += len(steps)
     with futures.ThreadPoolExecutor(jobs) as pool:
         tasks = [
@@ -114,7 +117,7 @@ def _compile_all(
             if not isinstance(error, BuildError):
                 tools.stop()
             raise
-    return [task.result() for task in tasks]
+    return {step.output: task.result() for step, task in zip(steps, tasks)}
 
 
 def _try_out(plan: Plan, library: Path, trial: Trial, cache: Cache, purpose: Purpose) -> None:

@@ -1,12 +1,13 @@
-"""The package's own objects that go into users' libraries: the reload hooks and the runtime."""
+"""The package's own objects that go into users' libraries: reload hooks, runtime and MatMul."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from ..toolchain.compiler import environment_flags
-from ..toolchain.package import RELOADER_EXPORTS
+from ..toolchain.package import MATMUL, RELOADER_EXPORTS, runtime_sources
 from .inputs import Inputs
 from .plan import Plan
 
@@ -32,6 +33,16 @@ def support_plan(plan: Plan) -> Plan:
     return replace(plan, cflags=cflags, is_support=True)
 
 
-def uses_runtime(parts: Iterable[Inputs]) -> bool:
-    marks = ("/tfops/op.h", str(RELOADER_EXPORTS))
-    return any(path.endswith(marks) for part in parts for path in part.digests)
+def sources_behind(parts: Iterable[Inputs]) -> list[Path]:
+    """Those that define what is declared in the headers which these objects have read."""
+    read = [path for part in parts for path in part.digests]
+    behind = {
+        ("/tfops/op.h", str(RELOADER_EXPORTS)): runtime_sources(),
+        ("/tfops/matmul.h",): [MATMUL],
+    }
+    return [
+        source
+        for marks, sources in behind.items()
+        if any(path.endswith(marks) for path in read)
+        for source in sources
+    ]

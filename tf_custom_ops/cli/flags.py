@@ -8,7 +8,7 @@ import shlex
 from ..errors import Error
 from ..toolchain import flags
 from ..toolchain.installation import find_tensorflow
-from ..toolchain.package import runtime_sources
+from ..toolchain.package import MATMUL, runtime_sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.sources:
         if arguments.cflags or arguments.ldflags or arguments.c_api:
             raise Error("tfops flags takes --sources alone")
-        print(shlex.join(map(str, runtime_sources())))
+        print(shlex.join(map(str, [*runtime_sources(), MATMUL])))
         return
     tensorflow = find_tensorflow()
     both = arguments.cflags == arguments.ldflags

@@ -11,6 +11,7 @@ KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.
 HEADERS = KERNELS / "include"
 RELOAD_HOOKS = KERNELS / "reload" / "hooks.cc"
 RELOADER_EXPORTS = KERNELS / "reload" / "exports.cc"
+MATMUL = KERNELS / "matmul" / "matmul.cc"
 PROBE = KERNELS / "probe" / "probe.cc"
 RELOADER_SONAME = "libtfops_reloader.so.1"  # As in reload/reloader.h.
 

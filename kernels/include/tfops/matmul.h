@@ -1,0 +1,41 @@
+// A matrix product on the calling thread, for use inside a block of Shard.
+//
+//   tfops::Matrix<const float> a = {x.data(), rows, depth, depth};
+//   tfops::Matrix<const float> b = {weights.data(), columns, depth, depth};
+//   tfops::MatMul(a, b.Transposed(), {y.data(), rows, columns, columns});
+//
+// The code behind it is in kernels/matmul, which is compiled once and linked into each library.
+
+#ifndef TFOPS_MATMUL_H_
+#define TFOPS_MATMUL_H_
+
+#include <cstdint>
+
+#include "internal/attributes.h"
+
+namespace tfops {
+
+// Row-major elements that something else owns. They may be part of a wider matrix.
+template <class T>
+struct Matrix {
+  T* data;
+  int64_t rows, columns;
+  int64_t stride;  // From one stored row to the next, in elements.
+  bool transposed = false;
+
+  TFOPS_INLINE Matrix Transposed() const { return {data, columns, rows, stride, !transposed}; }
+  TFOPS_INLINE operator Matrix<const T>() const {
+    return {data, rows, columns, stride, transposed};
+  }
+};
+
+// c = a * b, or with `accumulate`, c += a * b. c overlaps neither a nor b.
+// Throws std::invalid_argument if the sizes do not fit one another.
+TFOPS_HIDDEN void MatMul(Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
+                         bool accumulate = false);
+TFOPS_HIDDEN void MatMul(Matrix<const double> a, Matrix<const double> b, Matrix<double> c,
+                         bool accumulate = false);
+
+}  // namespace tfops
+
+#endif  // TFOPS_MATMUL_H_
