@@ -30,6 +30,7 @@ __all__ = [
     "check_gradient",
     "devices",
     "gradient",
+    "layers",
     "load",
     "load_inline",
     "load_library",
@@ -47,7 +48,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 if TYPE_CHECKING:
-    from . import ops
+    from . import layers, ops
     from .threads.devices import Device, devices, probe_device
     from .threads.priority import PriorityRunner
     from .threads.results import Profile
@@ -62,8 +63,8 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        if name == "ops":
-            return importlib.import_module(".ops", __name__)
+        if name in ("layers", "ops"):
+            return importlib.import_module(f".{name}", __name__)
         if name in _HOMES:
             return getattr(importlib.import_module(_HOMES[name], __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

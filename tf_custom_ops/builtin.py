@@ -6,14 +6,22 @@ from .builder.options import Options, as_flags
 from .recipes import BUILTIN_NAME, Recipe
 from .toolchain.package import KERNELS
 
-_SOURCES = ("roi_pool/roi_pool_op.cc", "roi_pool/arithmetic.cc")
+_SOURCES = (  # The slowest to compile come first.
+    "roi_pool/roi_pool_op.cc",
+    "roi_pool/arithmetic.cc",
+    "sampling/sampling.cc",
+    "roi_align/roi_align_ops.cc",
+    "roi_align/position_sensitive_ops.cc",
+    "deform_conv/deform_conv_ops.cc",
+)
+# The kernels promise NaN checks and the same bits on any processor, whatever CXXFLAGS says.
+EXACT_FLAGS = ("-fno-fast-math", "-ffp-contract=off")
 _DEVICE_SOURCES = ("devices/probe_op.cc", "devices/sharing_ops.cc")
 
 
 def builtin_recipe(options: Options) -> Recipe:
     options = _announced(options)
-    # The kernels promise exact results and NaN checks, whatever CXXFLAGS says.
-    options["cflags"] = [*as_flags(options.get("cflags"), "cflags"), "-fno-fast-math"]
+    options["cflags"] = [*as_flags(options.get("cflags"), "cflags"), *EXACT_FLAGS]
     return Recipe.of([KERNELS / name for name in _SOURCES], options, BUILTIN_NAME)
 
 

@@ -3,17 +3,11 @@
 #ifndef TFOPS_ROI_POOL_GEOMETRY_H_
 #define TFOPS_ROI_POOL_GEOMETRY_H_
 
-#include <algorithm>
-#include <cmath>
 #include <cstdint>
 
+#include "../common/boxes.h"
+
 namespace tfops::roi_pool {
-
-// Scaled corners are refused beyond this, where 32-bit implementations overflow.
-constexpr int64_t kLargestCorner = int64_t{1} << 30;
-constexpr int64_t kLargestPooledSide = 1 << 16;
-
-constexpr int kRoiColumns = 5;  // image, x1, y1, x2, y2
 
 // How argmax names the pixel y * width + x. With every bit set, it names none.
 enum class ArgmaxFormat {
@@ -24,46 +18,10 @@ enum class ArgmaxFormat {
 constexpr int32_t kNoArgmax = -1;
 constexpr int32_t kNoArgmax16 = 0xffff;
 
-struct Span {
-  int64_t begin, end;
-
-  int64_t size() const { return end - begin; }
-  bool Contains(int64_t index) const { return begin <= index && index < end; }
-  Span Within(Span other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
-};
-
 struct Bin {
   Span rows, columns;
 
   int64_t area() const { return rows.size() * columns.size(); }
-};
-
-// One side of a box, cut into bins. Real's rounding errors are part of the definition: they
-// decide which bin a pixel on a border joins.
-template <class Real>
-class BoxSide {
- public:
-  BoxSide(Real from, Real to, Real scale, int64_t bins, int64_t map_size)
-      : start_(Round(from * scale)),
-        bin_size_(static_cast<Real>(std::max<int64_t>(Round(to * scale) - start_ + 1, 1)) /
-                  static_cast<Real>(bins)),
-        map_size_(map_size) {}
-
-  Span operator[](int64_t bin) const {
-    // Neither product is negative, so truncating is the floor.
-    const Real begin = static_cast<Real>(bin) * bin_size_;
-    const Real end = static_cast<Real>(bin + 1) * bin_size_;
-    const int64_t whole = static_cast<int64_t>(end);
-    return {Clip(static_cast<int64_t>(begin)), Clip(whole + (static_cast<Real>(whole) < end))};
-  }
-
- private:
-  static int64_t Round(Real value) { return static_cast<int64_t>(std::round(value)); }
-  int64_t Clip(int64_t offset) const { return std::clamp<int64_t>(start_ + offset, 0, map_size_); }
-
-  int64_t start_;
-  Real bin_size_;
-  int64_t map_size_;
 };
 
 // One row of one box's bins.
@@ -89,11 +47,11 @@ struct Geometry {
   int64_t Image(int64_t box) const { return static_cast<int64_t>(rois[box * kRoiColumns]); }
   BoxSide<Real> Rows(int64_t box) const {
     const Real* roi = rois + box * kRoiColumns;
-    return {roi[2], roi[4], scale, pooled_height, height};
+    return {roi[2], roi[4], scale, FarCorner::kInside, pooled_height, height};
   }
   BoxSide<Real> Columns(int64_t box) const {
     const Real* roi = rois + box * kRoiColumns;
-    return {roi[1], roi[3], scale, pooled_width, width};
+    return {roi[1], roi[3], scale, FarCorner::kInside, pooled_width, width};
   }
 
   int64_t image_size() const { return height * width * channels; }

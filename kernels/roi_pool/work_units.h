@@ -7,14 +7,11 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
-#include <vector>
 
+#include "../common/sort_by_key.h"
 #include "geometry.h"
 
 namespace tfops::roi_pool {
-
-inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // Pixels in a typical bin, judged from a few boxes.
 template <class Real>
@@ -26,17 +23,6 @@ int64_t TypicalBinArea(const Geometry<Real>& g) {
     total += Bin{g.Rows(box)[g.pooled_height / 2], g.Columns(box)[g.pooled_width / 2]}.area();
   }
   return 1 + total / samples;
-}
-
-// Fills `order` with 0 to count - 1, sorted stably by key(i) < keys, in linear time.
-// Returns where each key's run starts, and lastly `count`.
-template <class Key>
-std::vector<int64_t> SortByKey(int64_t count, int64_t keys, Key key, int64_t* order) {
-  std::vector<int64_t> starts(keys + 1);
-  for (int64_t i = 0; i < count; ++i) ++starts[key(i)];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  for (int64_t i = count - 1; i >= 0; --i) order[--starts[key(i)]] = i;
-  return starts;
 }
 
 // Sorting pays when strips are long; for short ones its table would rival the output in size.

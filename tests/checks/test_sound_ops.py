@@ -64,7 +64,8 @@ def test_the_gradient_of_roi_pools_gradient_passes_too():
 def test_the_ops_for_faster_rcnn_pass_with_sanitizers():
     code = """
         import sys, numpy as np, tf_custom_ops as tfops
-        lib = tfops.load(sys.argv[1:], cflags="-fno-fast-math")  # The built-in library's objects.
+        from tf_custom_ops.builtin import EXACT_FLAGS
+        lib = tfops.load(sys.argv[1:], cflags=EXACT_FLAGS)  # The built-in library's objects.
         attrs = {"pooled_height": 2, "pooled_width": 3, "spatial_scale": 1.0}
         tfops.gradient(lib.roi_pool)(
             lambda op, dy, _: [lib.roi_pool_grad(*op.inputs, op.outputs[1], dy, **attrs), None]

@@ -7,7 +7,7 @@ import threading
 from ..builtin import builtin_recipe
 from ..runtime import gradients
 from ..runtime.library import Library
-from . import pooling_gradients
+from . import averaging_gradients, convolution_gradients, pooling_gradients
 
 _lock = threading.Lock()
 _library: Library | None = None
@@ -22,7 +22,8 @@ def load() -> Library:
     with _lock:
         if _library is None:
             library = builtin_recipe({}).load()
-            for name, function in pooling_gradients.for_library(library).items():
-                gradients.register(name, function)
+            for module in (pooling_gradients, averaging_gradients, convolution_gradients):
+                for name, function in module.for_library(library).items():
+                    gradients.register(name, function)
             _library = library
         return _library

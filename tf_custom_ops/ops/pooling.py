@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from ..runtime import tf_private
+from .arguments import as_box_type, as_features, pair
+from .boxes import Boxes
 from .library import load
-
-_BOX_TYPES = {
-    tf.float32: tf.float32,
-    tf.float64: tf.float64,
-    tf.float16: tf.float32,
-    tf.bfloat16: tf.float32,
-}
 
 
 @tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
@@ -26,8 +20,10 @@ def roi_pool(
     output_size: int | Sequence[int],
     spatial_scale: float | tf.Tensor = 1.0,
     *,
+    box_format: str = "xyxy",
+    image_size: Any = None,
     name: str | None = None,
-) -> tf.Tensor:
+) -> Any:
     """Max-pools each box of a feature map to a fixed size, as in Fast R-CNN.
 
     Corners are scaled, then rounded half away from zero, and both belong to the box. Bin `i` of
@@ -37,31 +33,33 @@ def roi_pool(
 
     Args:
         features: `[images, height, width, channels]`, in float32, float64, float16 or bfloat16.
-        rois: `[boxes, 5]`: image index, x1, y1, x2, y2. Converted to float64 beside float64
-            features, and otherwise to float32.
+        rois: `[boxes, 5]`: image index, then the corners. Or the corners alone, by image:
+            `[images, boxes, 4]`, dense or ragged, or a list of `[boxes, 4]`. Converted to float64
+            beside float64 features, and otherwise to float32.
         output_size: Bins a side, or `(height, width)`.
         spatial_scale: Takes the corners to the map's pixels: 1/16 for a map of stride 16.
+        box_format: The corners' order, "xyxy" or "yxyx". With "rel_" before it, they run from 0
+            to 1 across the image.
+        image_size: `(height, width)` for "rel_". The default is the map's size over the scale.
         name: A name for the operation.
 
     Returns:
-        `[boxes, output height, output width, channels]`, with the type of `features`.
+        `[boxes, output height, output width, channels]`, with the type of `features`. Dense or
+        ragged boxes by image give `[images, boxes, ...]`, and a list is joined.
 
     Raises:
         tf.errors.InvalidArgumentError: A shape, box or size is invalid. What is known while a
             graph is traced raises ValueError then, as with TensorFlow's own ops.
     """
-    if not isinstance(features, tf.Tensor):
-        # A hint would also narrow a float64 array, so only Python's own numbers get one.
-        hint = None if hasattr(features, "dtype") else tf.float32
-        features = tf.convert_to_tensor(features, dtype_hint=hint, name="features")
-    box_type = _BOX_TYPES.get(features.dtype)
-    if box_type is None:
-        names = ", ".join(dtype.name for dtype in _BOX_TYPES)
-        raise TypeError(f"features must be one of {names}, not {features.dtype.name}")
-    if isinstance(rois, (list, tuple)) and not rois:
-        rois = tf.zeros([0, 5])
-    rois, scale = _as_type(rois, box_type), _as_type(spatial_scale, box_type)
-    size = _pair(output_size)
+    features = as_features(features)
+    scale = as_box_type(spatial_scale, features)
+    boxes = Boxes(rois, features, scale, box_format, image_size)
+    return boxes.shaped(_pool(features, boxes.rois, scale, pair(output_size, "output_size"), name))
+
+
+def _pool(
+    features: tf.Tensor, rois: tf.Tensor, scale: tf.Tensor, size: Sequence[int], name: str | None
+) -> tf.Tensor:
     library = load()
 
     def pool(with_argmax: bool) -> Any:
@@ -87,24 +85,3 @@ def roi_pool(
 def _argmax_type(shape: tf.TensorShape) -> tf.DType:
     height, width = shape.as_list()[1:3] if shape.rank == 4 else (None, None)
     return tf.uint16 if height and width and height * width <= 0xFFFF else tf.int32
-
-
-def _as_type(value: Any, dtype: tf.DType) -> tf.Tensor:
-    if isinstance(value, float):
-        return tf.constant(value, dtype)
-    if not isinstance(value, tf.Tensor):
-        value = tf.convert_to_tensor(value, dtype_hint=dtype)
-    return value if value.dtype is dtype else tf.cast(value, dtype)
-
-
-def _pair(output_size: Any) -> tuple[int, int]:
-    try:
-        try:
-            height = width = operator.index(output_size)
-        except TypeError:
-            height, width = map(operator.index, output_size)
-    except (TypeError, ValueError):
-        raise TypeError(
-            f"output_size must be an integer or a pair of integers, not {output_size!r}"
-        ) from None
-    return height, width

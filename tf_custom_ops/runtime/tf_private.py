@@ -153,6 +153,11 @@ def call_with_gradient(
     return result
 
 
+def needs_gradient(op: Any, input_index: int) -> bool:
+    """In a gradient function: false if a tape does not watch that input. Graphs prune instead."""
+    return input_index not in (getattr(op, "skip_input_indices", None) or ())
+
+
 def forget_forward_mode_traces() -> None:
     """Forward mode traces each op's gradient once, and would go on using a replaced one."""
     forwardprop._jvp_function_cache.clear()

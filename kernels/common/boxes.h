@@ -1,0 +1,53 @@
+// What the ROI ops agree on.
+
+#ifndef TFOPS_COMMON_BOXES_H_
+#define TFOPS_COMMON_BOXES_H_
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "span.h"
+
+namespace tfops {
+
+// Scaled corners are refused beyond this, where 32-bit implementations overflow.
+constexpr int64_t kLargestCorner = int64_t{1} << 30;
+constexpr int64_t kLargestPooledSide = 1 << 16;
+
+constexpr int kRoiColumns = 5;  // image, x1, y1, x2, y2
+
+enum class FarCorner { kInside, kOutside };
+
+// One side of a box, rounded to whole pixels and cut into bins. Real's rounding errors are part of
+// the definition: they decide which bin a pixel on a border joins.
+template <class Real>
+class BoxSide {
+ public:
+  BoxSide(Real from, Real to, Real scale, FarCorner far, int64_t bins, int64_t map_size)
+      : start_(Round(from * scale)),
+        bin_size_(static_cast<Real>(std::max<int64_t>(
+                      Round(to * scale) - start_ + (far == FarCorner::kInside), 1)) /
+                  static_cast<Real>(bins)),
+        map_size_(map_size) {}
+
+  Span operator[](int64_t bin) const {
+    // Neither product is negative, so truncating is the floor.
+    const Real begin = static_cast<Real>(bin) * bin_size_;
+    const Real end = static_cast<Real>(bin + 1) * bin_size_;
+    const int64_t whole = static_cast<int64_t>(end);
+    return {Clip(static_cast<int64_t>(begin)), Clip(whole + (static_cast<Real>(whole) < end))};
+  }
+
+ private:
+  static int64_t Round(Real value) { return static_cast<int64_t>(std::round(value)); }
+  int64_t Clip(int64_t offset) const { return std::clamp<int64_t>(start_ + offset, 0, map_size_); }
+
+  int64_t start_;
+  Real bin_size_;
+  int64_t map_size_;
+};
+
+}  // namespace tfops
+
+#endif  // TFOPS_COMMON_BOXES_H_

@@ -1,0 +1,27 @@
+#ifndef TFOPS_COMMON_SPAN_H_
+#define TFOPS_COMMON_SPAN_H_
+
+#include <algorithm>
+#include <cstdint>
+
+namespace tfops {
+
+struct Span {
+  int64_t begin, end;
+
+  int64_t size() const { return end - begin; }
+  bool Contains(int64_t index) const { return begin <= index && index < end; }
+  Span Within(Span other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  bool Meets(Span other) const { return Within(other).size() > 0; }
+};
+
+inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Part number `index` of `whole`, cut into parts of `length`. The last may be shorter.
+inline Span PartOf(Span whole, int64_t length, int64_t index) {
+  return Span{whole.begin + index * length, whole.begin + (index + 1) * length}.Within(whole);
+}
+
+}  // namespace tfops
+
+#endif  // TFOPS_COMMON_SPAN_H_

@@ -1,0 +1,161 @@
+// Where a deformable convolution samples its input.
+//
+// A "pixel" is one of the output's, counted through the whole batch. A "point" is one of the
+// kernel's rows x columns places. Each pixel samples the input once for each point and offset
+// group.
+
+#ifndef TFOPS_DEFORM_CONV_CONVOLUTION_H_
+#define TFOPS_DEFORM_CONV_CONVOLUTION_H_
+
+#include <tfops/op.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "../common/span.h"
+#include "../sampling/sampling.h"
+
+namespace tfops::deform_conv {
+
+using Pair = const std::vector<int64_t>&;  // For rows, then for columns.
+
+struct Settings {
+  Pair strides, padding, dilations;
+  bool same_padding;
+  Pair derivative;
+};
+
+// Calls visit(group, the channels in it) for each group of `group_size` that `channels` meets.
+template <class Visit>
+void ForEachGroup(Span channels, int64_t group_size, Visit visit) {
+  for (int64_t group = channels.begin / group_size; group * group_size < channels.end; ++group) {
+    visit(group, channels.Within({group * group_size, (group + 1) * group_size}));
+  }
+}
+
+// The two rows or columns around a position, less those that are off the map.
+template <class Real>
+class Neighbours {
+ public:
+  // `order` 0 interpolates, and 1 gives the slope. Between pixels, higher ones are zero.
+  Neighbours(Real position, int64_t size, int64_t stride, int64_t order, Real factor) {
+    // Written so that NaN fails it.
+    if (order > 1 || !(position >= -1 && position < static_cast<double>(size))) return;
+    const int64_t low = position < 0 ? -1 : static_cast<int64_t>(position);
+    const Real fraction = position - low;
+    if (low >= 0) taps_[count_++] = {low * stride, factor * (order == 0 ? 1 - fraction : -1)};
+    if (low + 1 < size && (order == 1 || fraction > 0)) {
+      taps_[count_++] = {(low + 1) * stride, factor * (order == 0 ? fraction : 1)};
+    }
+  }
+
+  operator sampling::Taps<Real>() const { return {taps_, taps_ + count_}; }
+
+ private:
+  sampling::Tap<Real> taps_[2];
+  int count_ = 0;
+};
+
+template <class Real>
+struct Sample {
+  int64_t index;  // In the mask. Its two offsets are at twice that.
+  int64_t image;
+  Real y, x, mask;
+};
+
+template <class Real>
+struct Stencil {
+  Neighbours<Real> rows, columns;
+
+  operator sampling::Footprint<Real>() const { return {rows, columns}; }
+};
+
+// The signature has checked the sizes. Make one only if `offset` is not empty.
+template <class T>
+class Convolution {
+ public:
+  using Real = Wide<T>;
+
+  Convolution(In<T, 4> input, In<T, 4> offset, In<T, 4> filters, const std::vector<In<T, 4>>& mask,
+              const Settings& settings)
+      : channels(input.dim(3)),
+        out_channels(filters.dim(3)),
+        points(filters.dim(0) * filters.dim(1)),
+        image_pixels(offset.dim(1) * offset.dim(2)),
+        pixels(offset.dim(0) * image_pixels),
+        image_size(input.dim(1) * input.dim(2) * channels),
+        group_channels(filters.dim(2)),
+        group_out_channels(out_channels / (channels / group_channels)),
+        offset_groups(offset.dim(3) / (2 * points)),
+        offset_group_channels(channels / offset_groups),
+        input_(input.data()),
+        offset_(offset.data()),
+        mask_(mask.empty() ? nullptr : mask[0].data()),
+        out_width_(offset.dim(2)),
+        kernel_width_(filters.dim(1)) {
+    for (int i = 0; i < 2; ++i) {
+      Axis& axis = axes_[i];
+      axis = {image_size ? input.dim(1 + i) : 0, settings.strides[i], settings.dilations[i],
+              settings.padding[i], settings.derivative[i]};
+      if (!settings.same_padding) continue;
+      // As in TensorFlow, the odd pixel of padding comes after.
+      const int64_t last =
+          (offset.dim(1 + i) - 1) * axis.stride + (filters.dim(i) - 1) * axis.dilation;
+      axis.padding += std::max<int64_t>(last + 1 - (input.dim(1 + i) + 2 * axis.padding), 0) / 2;
+    }
+  }
+
+  // Calls visit(pixel, sample, channels) for `some` pixels, and each offset group in `part`.
+  template <class Visit>
+  void ForEachSample(Span some, int64_t point, Span part, Visit visit) const {
+    const int64_t down = point / kernel_width_ * axes_[0].dilation - axes_[0].padding;
+    const int64_t across = point % kernel_width_ * axes_[1].dilation - axes_[1].padding;
+    ForEachGroup(part, offset_group_channels, [&](int64_t group, Span its_channels) {
+      for (int64_t pixel = some.begin; pixel < some.end; ++pixel) {
+        const int64_t index = (pixel * offset_groups + group) * points + point;
+        const int64_t image = pixel / image_pixels, place = pixel - image * image_pixels;
+        const Real y = Real(place / out_width_ * axes_[0].stride + down) + offset_[2 * index];
+        const Real x = Real(place % out_width_ * axes_[1].stride + across) + offset_[2 * index + 1];
+        visit(pixel, Sample<Real>{index, image, y, x, mask_ ? Real(mask_[index]) : 1},
+              its_channels);
+      }
+    });
+  }
+
+  // A sample's weights times `factor`, or with `by_y` or `by_x`, their derivative.
+  Stencil<Real> Weigh(const Sample<Real>& sample, Real factor, int by_y = 0, int by_x = 0) const {
+    return {{sample.y, axes_[0].size, axes_[1].size * channels, axes_[0].derivative + by_y, factor},
+            {sample.x, axes_[1].size, channels, axes_[1].derivative + by_x, 1}};
+  }
+
+  void Gather(int64_t image, const Stencil<Real>& stencil, Span part, Real* to) const {
+    const T* first = image_size ? input_ + image * image_size + part.begin : input_;
+    sampling::Sampling<T>::GatherWide(first, stencil, part.size(), to);
+  }
+
+  // Writes the matrix [some pixels, part of the channels] of what they sample at `point`.
+  void SampleMatrix(Span some, int64_t point, Span part, Real* matrix) const {
+    ForEachSample(some, point, part, [&](int64_t pixel, const Sample<Real>& sample, Span group) {
+      Real* row = matrix + (pixel - some.begin) * part.size();
+      Gather(sample.image, Weigh(sample, sample.mask), group, row + group.begin - part.begin);
+    });
+  }
+
+  const int64_t channels, out_channels, points, image_pixels, pixels, image_size;
+  const int64_t group_channels, group_out_channels, offset_groups, offset_group_channels;
+
+ private:
+  struct Axis {
+    int64_t size, stride, dilation, padding, derivative;
+  };
+
+  const T *input_, *offset_, *mask_;
+  int64_t out_width_, kernel_width_;
+  Axis axes_[2];
+};
+
+}  // namespace tfops::deform_conv
+
+#endif  // TFOPS_DEFORM_CONV_CONVOLUTION_H_

@@ -1,0 +1,64 @@
+// What the three passes share around their matrix products.
+
+#ifndef TFOPS_DEFORM_CONV_PRODUCTS_H_
+#define TFOPS_DEFORM_CONV_PRODUCTS_H_
+
+#include <tfops/matmul.h>
+#include <tfops/op.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "convolution.h"
+
+namespace tfops::deform_conv {
+
+// Pixels in one product: their samples fit the processor's cache. It does not depend on the
+// threads, because a product's rounding depends on its sizes.
+constexpr int64_t kTilePixels = 144;
+
+template <class T>
+constexpr bool kIsWide = std::is_same_v<T, Wide<T>>;
+
+// Reads up to `capacity` elements as Wide<T>, with a copy only for the 16-bit types.
+template <class T>
+class Widener {
+ public:
+  Widener(Context& ctx, int64_t capacity)
+      : copy_(ctx.Scratch<Wide<T>>(kIsWide<T> ? 0 : capacity)) {}
+
+  const Wide<T>* Read(const T* data, [[maybe_unused]] int64_t count) const {
+    if constexpr (kIsWide<T>) {
+      return data;
+    } else {
+      sampling::Sampling<T>::Widen(data, count, copy_.data());
+      return copy_.data();
+    }
+  }
+
+ private:
+  Scratch<Wide<T>, 1> copy_;
+};
+
+// Some of the columns of a matrix that has `width`.
+template <class Real>
+Matrix<Real> ColumnsOf(Real* data, int64_t rows, int64_t width, Span columns) {
+  return {data + columns.begin, rows, columns.size(), width};
+}
+
+template <class T>
+Span OutChannelsOf(const Convolution<T>& c, int64_t group) {
+  return PartOf({0, c.out_channels}, c.group_out_channels, group);
+}
+
+// The [channels, out channels] of one group at one point.
+template <class T>
+Matrix<const Wide<T>> FiltersOf(const Convolution<T>& c, const Wide<T>* filters, int64_t point,
+                                int64_t group) {
+  return ColumnsOf(filters + point * c.group_channels * c.out_channels, c.group_channels,
+                   c.out_channels, OutChannelsOf(c, group));
+}
+
+}  // namespace tfops::deform_conv
+
+#endif  // TFOPS_DEFORM_CONV_PRODUCTS_H_

@@ -1,0 +1,92 @@
+// The forward pass of every op here: each bin is a weighted sum of pixels.
+
+#ifndef TFOPS_ROI_ALIGN_AVERAGE_H_
+#define TFOPS_ROI_ALIGN_AVERAGE_H_
+
+#include <tfops/op.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "../common/sort_by_key.h"
+#include "bin_taps.h"
+#include "boxes.h"
+
+namespace tfops::roi_align {
+
+// The channels of the map that a bin reads. If the map has more than the bins do, the op is
+// position-sensitive: channel c of bin b is the map's c * bins + b.
+class BinChannels {
+ public:
+  template <class T>
+  BinChannels(int64_t map_channels, In<T, 4> pooled)
+      : each{pooled.dim(3), map_channels / pooled.dim(3)}, pooled_width_(pooled.dim(2)) {}
+
+  int64_t First(int64_t row, int64_t column) const {
+    return each.step == 1 ? 0 : row * pooled_width_ + column;
+  }
+
+  const sampling::Channels each;
+
+ private:
+  int64_t pooled_width_;
+};
+
+// A strip is one row of a box's bins. This orders them from the top of the first map to the bottom
+// of the last, so that the few rows which they read at any time stay in the processor's cache.
+template <class Boxes>
+void OrderStrips(const Boxes& boxes, int64_t images, Out<int64_t, 1> order) {
+  const auto& levels = boxes.rois.levels();
+  std::vector<int64_t> first_rows = {0};
+  for (const auto& level : levels) first_rows.push_back(first_rows.back() + images * level.height);
+  const int64_t rows_per_key = first_rows.back() / order.size() + 1;
+
+  int64_t placed = 0;
+  auto box = boxes[placed];
+  const auto key = [&](int64_t strip) {
+    if (strip / boxes.bins[0] != placed) box = boxes[placed = strip / boxes.bins[0]];
+    const int64_t top = first_rows[box.level] + box.image * levels[box.level].height;
+    return (top + box.rows.Start(strip - placed * boxes.bins[0])) / rows_per_key;
+  };
+  SortByKey(order.size(), first_rows.back() / rows_per_key + 1, key, order.data());
+}
+
+template <class T, class Boxes>
+void Average(Context& ctx, const std::vector<In<T, 4>>& maps, const Boxes& boxes,
+             Out<T, 4> pooled) {
+  if (pooled.size() == 0) return;
+  const int64_t depth = maps[0].dim(3), strips = pooled.dim(0) * pooled.dim(1);
+  const BinChannels channels(depth, In<T, 4>(pooled));
+  const bool stream = pooled.size() * int64_t{sizeof(T)} > sampling::kStreamedBytes &&
+                      pooled.dim(3) * sizeof(T) % 64 == 0 &&
+                      reinterpret_cast<uintptr_t>(pooled.data()) % 64 == 0;
+
+  // Sorting pays when strips are long; for short ones its table would rival the output in size.
+  const bool sorted = pooled.dim(2) * pooled.dim(3) * sizeof(T) >= 128;
+  const auto order = ctx.Scratch<int64_t>(sorted ? strips : 0);
+  if (sorted) OrderStrips(boxes, maps[0].dim(0), order);
+
+  // The unit is a strip rather than a box, so that even one large box is shared out.
+  ctx.Shard(strips, [&](int64_t start, int64_t limit) {
+    BinTaps<Wide<T>> rows, columns;
+    for (int64_t position = start; position < limit; ++position) {
+      const int64_t strip = sorted ? order(position) : position;
+      const int64_t number = strip / pooled.dim(1), row = strip % pooled.dim(1);
+      const auto box = boxes[number];
+      const auto& level = boxes.rois.levels()[box.level];
+      const T* image = maps[box.level].data() + box.image * level.height * level.width * depth;
+      rows.Fill(box.rows, {row, row + 1}, {0, level.height}, level.width * depth);
+      columns.Fill(box.columns, {0, pooled.dim(2)}, {0, level.width}, depth);
+      for (int64_t column = 0; column < pooled.dim(2); ++column) {
+        sampling::Sampling<T>::Gather(image + (level.height ? channels.First(row, column) : 0),
+                                      {rows[0], columns[column]}, channels.each,
+                                      &pooled(number, row, column, 0), stream);
+      }
+    }
+    sampling::FinishStreaming();
+  });
+}
+
+}  // namespace tfops::roi_align
+
+#endif  // TFOPS_ROI_ALIGN_AVERAGE_H_

@@ -1,0 +1,143 @@
+// A call's boxes: checked once, then placed on their maps as they are needed.
+
+#ifndef TFOPS_ROI_ALIGN_BOXES_H_
+#define TFOPS_ROI_ALIGN_BOXES_H_
+
+#include <tfops/op.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "sides.h"
+
+namespace tfops::roi_align {
+
+// The clauses that every op here has.
+inline constexpr auto kBinsClauses = [](auto& op) {
+  op.Attr("pooled_height: int >= 1, <= 65536").Attr("pooled_width: int >= 1, <= 65536");
+};
+inline constexpr auto kRatioClause = [](auto& op) {
+  op.Attr("sampling_ratio: int <= 1024 = -1",
+          "Samples along a bin's side. If it is not positive, at least one a pixel.");
+};
+
+template <class Side>
+struct Box {
+  int64_t level, image;
+  Side rows, columns;
+};
+
+// The feature pyramid's rule: a box of `size` pixels a side goes to the map of stride 2^level.
+struct CanonicalBox {
+  double size = 224;
+  int64_t level = 4;
+};
+
+template <class Real>
+class Rois {
+ public:
+  // One of the maps that the boxes lie on.
+  struct Level {
+    int64_t height, width;
+    Real scale;
+  };
+
+  template <class T>
+  Rois(Context& ctx, const std::vector<In<T, 4>>& maps, In<Real, 2> rois, const Real* scales,
+       CanonicalBox canonical = {})
+      : rois_(rois), canonical_(canonical) {
+    for (size_t i = 0; i < maps.size(); ++i) {
+      ctx.Require(scales[i] > 0 && std::isfinite(scales[i]),
+                  "spatial_scale must be positive and finite, but is ", scales[i]);
+      const int64_t number = std::lround(-std::log2(scales[i]));
+      if (i == 0) finest_ = number;
+      ctx.Require(number == finest_ + static_cast<int64_t>(i),
+                  "each level's scale must be half of the one before, but level ", i, " has ",
+                  scales[i], " after ", scales[i - (i > 0)]);
+      // The other sides of an empty map can be of any length.
+      const bool is_empty = maps[i].size() == 0;
+      levels_.push_back({is_empty ? 0 : maps[i].dim(1), is_empty ? 0 : maps[i].dim(2), scales[i]});
+    }
+    for (int64_t row = 0; row < count(); ++row) Check(ctx, row, maps[0].dim(0));
+  }
+
+  int64_t count() const { return rois_.dim(0); }
+  const std::vector<Level>& levels() const { return levels_; }
+
+  // make_side(axis, from, to, scale, map_size) gives a Side. Axis 0 is that of the rows.
+  template <class MakeSide>
+  auto Place(int64_t row, MakeSide make_side) const {
+    const Real* roi = &rois_(row, 0);
+    const int64_t level = LevelOf(roi);
+    const auto [height, width, scale] = levels_[level];
+    const auto rows = make_side(0, roi[2], roi[4], scale, height);
+    const auto columns = make_side(1, roi[1], roi[3], scale, width);
+    return Box<std::decay_t<decltype(rows)>>{level, static_cast<int64_t>(roi[0]), rows, columns};
+  }
+
+ private:
+  // Each test is written so that NaN fails it.
+  void Check(Context& ctx, int64_t row, int64_t images) const {
+    static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
+    const Real image = rois_(row, 0);
+    ctx.Require(image >= 0 && image < static_cast<double>(images) && image == std::floor(image),
+                "rois row ", row, " has image index ", image,
+                ", which is not a whole number in [0, ", images, ")");
+    for (int i = 0; i < 4; ++i) {
+      const Real corner = rois_(row, 1 + i);
+      ctx.Require(std::abs(corner * levels_[0].scale) <= kLargestCorner, "rois row ", row, " has ",
+                  kCorners[i], " = ", corner,
+                  std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
+                                        : ", which is not finite");
+    }
+  }
+
+  int64_t LevelOf(const Real* roi) const {
+    if (levels_.size() == 1) return 0;
+    constexpr Real kNudge = 1e-6;  // Keeps a box of exactly a level's size on that level.
+    const Real size = std::sqrt((roi[3] - roi[1]) * (roi[4] - roi[2]));
+    const Real number = canonical_.level + std::log2(size / Real(canonical_.size)) + kNudge;
+    const Real index = std::floor(number) - finest_;
+    // The root of a negative area is NaN, which goes to the finest level too.
+    return index > 0 ? static_cast<int64_t>(std::min<Real>(index, levels_.size() - 1)) : 0;
+  }
+
+  In<Real, 2> rois_;
+  CanonicalBox canonical_;
+  std::vector<Level> levels_;
+  int64_t finest_ = 0;
+};
+
+// Cuts boxes into bins of bilinear samples.
+template <class Real>
+struct SampledBoxes {
+  Rois<Real> rois;
+  int64_t bins[2];
+  SamplingRule rule;
+  Derivative derivatives[2] = {};
+
+  Box<SampledSide<Real>> operator[](int64_t row) const {
+    return rois.Place(row, [&](int axis, Real from, Real to, Real scale, int64_t map_size) {
+      return SampledSide<Real>(from, to, scale, bins[axis], map_size, rule, derivatives[axis]);
+    });
+  }
+};
+
+// Cuts boxes into bins of whole pixels.
+template <class Real>
+struct RoundedBoxes {
+  Rois<Real> rois;
+  int64_t bins[2];
+
+  Box<RoundedSide<Real>> operator[](int64_t row) const {
+    return rois.Place(row, [&](int axis, Real from, Real to, Real scale, int64_t map_size) {
+      return RoundedSide<Real>(from, to, scale, bins[axis], map_size);
+    });
+  }
+};
+
+}  // namespace tfops::roi_align
+
+#endif  // TFOPS_ROI_ALIGN_BOXES_H_

@@ -1,0 +1,150 @@
+// The gradient with respect to the maps.
+//
+// The unit of work is a tile of the result, summed in a buffer that fits the processor's cache. So
+// no two threads write one element, and each sum has the order of the boxes at any thread count.
+
+#ifndef TFOPS_ROI_ALIGN_MAP_GRADIENT_H_
+#define TFOPS_ROI_ALIGN_MAP_GRADIENT_H_
+
+#include <tfops/op.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "average.h"
+
+namespace tfops::roi_align {
+
+struct Tile {
+  int64_t level, image;
+  Span rows, columns;
+};
+
+// Cuts every image of every level into tiles that are about square, since fewer boxes cross those.
+class Tiling {
+ public:
+  template <class T>
+  explicit Tiling(const std::vector<Out<T, 4>>& maps) {
+    const int64_t depth = std::max<int64_t>(maps[0].dim(3), 1);
+    int64_t all_pixels = 0;
+    for (const auto& map : maps) all_pixels += map.size() / depth;
+    const int64_t cached = kTileBytes / (depth * sizeof(Wide<T>));
+    pixels_ = std::max<int64_t>(std::min(cached, all_pixels / kFewestTiles), 1);
+    for (const auto& map : maps) {
+      Grid& grid = grids_.emplace_back();
+      grid.first = count_;
+      if (map.size() == 0) continue;
+      grid.height = map.dim(1);
+      grid.width = map.dim(2);
+      const int64_t side = std::max<int64_t>(std::sqrt(pixels_), pixels_ / grid.width);
+      grid.tile_height = std::min(side, grid.height);
+      grid.tile_width = std::min(pixels_ / grid.tile_height, grid.width);
+      grid.down = DivideUp(grid.height, grid.tile_height);
+      grid.across = DivideUp(grid.width, grid.tile_width);
+      count_ += map.dim(0) * grid.down * grid.across;
+    }
+  }
+
+  int64_t count() const { return count_; }
+  int64_t most_pixels() const { return pixels_; }
+
+  Tile operator[](int64_t index) const {
+    int64_t level = grids_.size() - 1;
+    while (grids_[level].first > index) --level;
+    const Grid& grid = grids_[level];
+    index -= grid.first;
+    return {level, index / grid.across / grid.down,
+            PartOf({0, grid.height}, grid.tile_height, index / grid.across % grid.down),
+            PartOf({0, grid.width}, grid.tile_width, index % grid.across)};
+  }
+
+ private:
+  static constexpr int64_t kTileBytes = 256 << 10;
+  static constexpr int64_t kFewestTiles = 32;
+
+  struct Grid {
+    int64_t first, height, width, tile_height, tile_width, down, across;
+  };
+
+  std::vector<Grid> grids_;
+  int64_t pixels_, count_ = 0;
+};
+
+// Adds a box's bins to the part of a tile that they read.
+template <class T>
+class BoxSpreader {
+ public:
+  using Real = Wide<T>;
+
+  BoxSpreader(In<T, 4> grad, int64_t depth) : grad_(grad), depth_(depth) {}
+
+  template <class Side>
+  void Spread(int64_t number, const Box<Side>& box, const Tile& tile, Real* sums) {
+    const BinChannels channels(depth_, grad_);
+    rows_.Fill(box.rows, {0, grad_.dim(1)}, tile.rows, tile.columns.size() * depth_);
+    columns_.Fill(box.columns, {0, grad_.dim(2)}, tile.columns, depth_);
+    for (int64_t row = 0; row < grad_.dim(1); ++row) {
+      if (rows_[row].empty()) continue;
+      for (int64_t column = 0; column < grad_.dim(2); ++column) {
+        if (columns_[column].empty()) continue;
+        sampling::Sampling<T>::Spread(&grad_(number, row, column, 0),
+                                      {rows_[row], columns_[column]}, channels.each,
+                                      sums + channels.First(row, column));
+      }
+    }
+  }
+
+ private:
+  In<T, 4> grad_;
+  int64_t depth_;
+  BinTaps<Real> rows_, columns_;
+};
+
+template <class T, class Boxes>
+void MapGradient(Context& ctx, In<T, 4> grad, const Boxes& boxes,
+                 const std::vector<Out<T, 4>>& maps) {
+  const Tiling tiles(maps);
+  if (tiles.count() == 0) return;
+  const int64_t images = maps[0].dim(0), depth = maps[0].dim(3), count = boxes.rois.count();
+
+  const auto order = ctx.Scratch<int64_t>(count);
+  const auto image_of = [&](int64_t number) {
+    const auto box = boxes[number];
+    return box.level * images + box.image;
+  };
+  const std::vector<int64_t> starts =
+      SortByKey(count, maps.size() * images, image_of, order.data());
+  const auto reaches = ctx.Scratch<Span>(count, 2);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto box = boxes[order(i)];
+    reaches(i, 0) = box.rows.Reach();
+    reaches(i, 1) = box.columns.Reach();
+  }
+
+  ctx.Shard(tiles.count(), [&](int64_t start, int64_t limit) {
+    const auto sums = ctx.Scratch<Wide<T>>(tiles.most_pixels() * depth);
+    BoxSpreader<T> spreader(grad, depth);
+    for (int64_t index = start; index < limit; ++index) {
+      const Tile tile = tiles[index];
+      const int64_t row_size = tile.columns.size() * depth, key = tile.level * images + tile.image;
+      std::fill_n(sums.data(), tile.rows.size() * row_size, 0);
+      for (int64_t i = starts[key]; i < starts[key + 1]; ++i) {
+        if (!reaches(i, 0).Meets(tile.rows) || !reaches(i, 1).Meets(tile.columns)) continue;
+        spreader.Spread(order(i), boxes[order(i)], tile, sums.data());
+      }
+      const Out<T, 4> map = maps[tile.level];
+      const bool stream = map.size() * int64_t{sizeof(T)} > sampling::kStreamedBytes;
+      for (int64_t y = 0; y < tile.rows.size(); ++y) {
+        T* row = &map(tile.image, tile.rows.begin + y, tile.columns.begin, 0);
+        sampling::Sampling<T>::Narrow(&sums(y * row_size), row_size, row, stream);
+      }
+    }
+    sampling::FinishStreaming();
+  });
+}
+
+}  // namespace tfops::roi_align
+
+#endif  // TFOPS_ROI_ALIGN_MAP_GRADIENT_H_

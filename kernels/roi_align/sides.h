@@ -1,0 +1,133 @@
+// How each op weighs the pixels along one side of a box. A bin's weight for a pixel is the product
+// of its two sides' weights, so the work grows with the pixels and not with the samples.
+//
+// A side has Reach(), which holds every pixel that it can weigh, and Weigh(bin, wanted, add), which
+// calls add(pixel, weight) in rising order, for at least those pixels that are in `wanted`.
+
+#ifndef TFOPS_ROI_ALIGN_SIDES_H_
+#define TFOPS_ROI_ALIGN_SIDES_H_
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "../common/boxes.h"
+
+namespace tfops::roi_align {
+
+// A side's weights, or how they change as one of its two corners moves.
+enum class Derivative { kNone, kByNearCorner, kByFarCorner };
+
+struct SamplingRule {
+  int64_t ratio;  // Samples along a bin. If it is not positive, at least one a pixel.
+  bool aligned;
+};
+
+// The mean of evenly spaced bilinear samples. Positions are worked out in Real and in
+// torchvision's order, since rounding decides whether a sample at the border counts.
+template <class Real>
+class SampledSide {
+ public:
+  SampledSide(Real from, Real to, Real scale, int64_t bins, int64_t map_size, SamplingRule rule,
+              Derivative derivative)
+      : scale_(scale), bins_(bins), map_size_(map_size), derivative_(derivative) {
+    const Real shift = rule.aligned ? 0.5 : 0;
+    start_ = from * scale - shift;
+    const Real length = (to * scale - shift) - start_;
+    is_widened_ = !rule.aligned && length < 1;
+    bin_size_ = (is_widened_ ? 1 : length) / bins;
+    samples_ = rule.ratio > 0 ? rule.ratio : static_cast<int64_t>(std::ceil(bin_size_));
+    if (map_size == 0 || samples_ < 0) samples_ = 0;
+  }
+
+  Span Reach() const {
+    if (samples_ == 0) return {0, 0};
+    const Real first = Position(0, 0), last = Position(bins_ - 1, samples_ - 1);
+    return {Clip(std::min(first, last)), std::min(Clip(std::max(first, last)) + 2, map_size_)};
+  }
+
+  // A pixel near the bin's start, by which to order the work.
+  int64_t Start(int64_t bin) const { return samples_ == 0 ? 0 : Clip(start_ + bin * bin_size_); }
+
+  template <class Add>
+  void Weigh(int64_t bin, Span wanted, Add add) const {
+    const double lowest = wanted.begin - 1, highest = wanted.end;
+    const Real share = Real{1} / std::max<int64_t>(samples_, 1);
+    for (int64_t rank = CountBelow(bin, lowest); rank < samples_; ++rank) {
+      const Real position = Position(bin, SampleOf(rank));
+      if (position > highest) break;
+      const int64_t pixel = Clip(position);
+      // Up to a pixel beyond the outer pixels' centres, a sample has their value.
+      const bool is_between = position >= 0 && pixel < map_size_ - 1;
+      if (derivative_ == Derivative::kNone) {
+        const Real fraction = is_between ? position - pixel : 0;
+        add(pixel, (1 - fraction) * share);
+        if (fraction > 0) add(pixel + 1, fraction * share);
+      } else if (is_between) {
+        const Real weight = Movement(bin, SampleOf(rank)) * share;
+        add(pixel, -weight);
+        add(pixel + 1, weight);
+      }
+    }
+  }
+
+ private:
+  Real Position(int64_t bin, int64_t sample) const {
+    return start_ + bin * bin_size_ + (sample + Real{0.5}) * bin_size_ / samples_;
+  }
+
+  // The sample that has `rank` others below it.
+  int64_t SampleOf(int64_t rank) const { return bin_size_ < 0 ? samples_ - 1 - rank : rank; }
+
+  // By bisection, so that the part of a box that is off the map takes no time.
+  int64_t CountBelow(int64_t bin, double lowest) const {
+    if (samples_ == 0 || Position(bin, SampleOf(0)) >= lowest) return 0;
+    int64_t low = 1, high = samples_;
+    while (low < high) {
+      const int64_t middle = (low + high) / 2;
+      Position(bin, SampleOf(middle)) < lowest ? low = middle + 1 : high = middle;
+    }
+    return low;
+  }
+
+  // How far a sample moves as the corner moves by one.
+  Real Movement(int64_t bin, int64_t sample) const {
+    const Real along = is_widened_ ? 0 : (bin + (sample + Real{0.5}) / samples_) / bins_;
+    return scale_ * (derivative_ == Derivative::kByFarCorner ? along : 1 - along);
+  }
+
+  int64_t Clip(Real position) const {
+    return std::clamp<int64_t>(static_cast<int64_t>(position), 0, map_size_ - 1);
+  }
+
+  Real scale_, start_, bin_size_;
+  int64_t bins_, samples_, map_size_;
+  Derivative derivative_;
+  bool is_widened_;  // To one pixel, so that the far corner does not matter.
+};
+
+// The mean of whole pixels. As in torchvision, the map's last row and column are in no bin.
+template <class Real>
+class RoundedSide {
+ public:
+  RoundedSide(Real from, Real to, Real scale, int64_t bins, int64_t map_size)
+      : side_(from, to, scale, FarCorner::kOutside, bins, std::max<int64_t>(map_size - 1, 0)),
+        bins_(bins) {}
+
+  Span Reach() const { return {side_[0].begin, side_[bins_ - 1].end}; }
+  int64_t Start(int64_t bin) const { return side_[bin].begin; }
+
+  template <class Add>
+  void Weigh(int64_t bin, Span wanted, Add add) const {
+    const Span pixels = side_[bin], part = pixels.Within(wanted);
+    for (int64_t pixel = part.begin; pixel < part.end; ++pixel) add(pixel, Real{1} / pixels.size());
+  }
+
+ private:
+  BoxSide<Real> side_;
+  int64_t bins_;
+};
+
+}  // namespace tfops::roi_align
+
+#endif  // TFOPS_ROI_ALIGN_SIDES_H_

@@ -1,0 +1,142 @@
+// The loops of sampling.h, compiled once for each instruction set.
+
+using sampling::Channels;
+using sampling::Footprint;
+
+// Compilers make poor code of a vector with one lane, so that is a plain number here.
+template <int N, class T>
+TFOPS_INLINE auto Read(const T* from) {
+  if constexpr (N == 1) {
+    return static_cast<Wide<T>>(*from);
+  } else {
+    return Load<N>(from);
+  }
+}
+
+template <int N, class T, class Values>
+TFOPS_INLINE void Write(T* to, Values values, [[maybe_unused]] bool stream = false) {
+  if constexpr (N == 1) {
+    *to = values;
+  } else {
+    Store<N>(to, values, stream);
+  }
+}
+
+// Has `job` take channels K * N at a time, and what is left in ever smaller steps.
+template <int N, int K, class Job>
+TFOPS_INLINE void CoverChannels(const Job& job, int64_t channel, int64_t count) {
+  for (; channel + K * N <= count; channel += K * N) job.template Take<N, K>(channel);
+  if (channel == count) return;
+  if constexpr (K > 1) {
+    CoverChannels<N, K / 2>(job, channel, count);
+  } else if constexpr (N > 1) {
+    CoverChannels<(N > 4 ? 4 : 1), 1>(job, channel, count);
+  }
+}
+
+constexpr int kAccumulators = 8;
+
+template <class T, class Result>
+struct GatherJob {
+  const T* map;
+  Footprint<Wide<T>> pixels;
+  int64_t step;
+  Result* to;
+  bool stream;
+
+  template <int N, int K>
+  TFOPS_INLINE void Take(int64_t channel) const {
+    decltype(Read<N>(map)) sums[K] = {};
+    for (const auto& row : pixels.rows) {
+      for (const auto& column : pixels.columns) {
+        const T* values = map + row.offset + column.offset + channel * step;
+        const Wide<T> weight = row.weight * column.weight;
+        TFOPS_UNROLL
+        for (int k = 0; k < K; ++k) sums[k] += weight * Read<N>(values + k * N * step);
+      }
+    }
+    TFOPS_UNROLL
+    for (int k = 0; k < K; ++k) Write<N>(to + channel + k * N, sums[k], stream);
+  }
+};
+
+template <class T, class Result>
+void Gather(const T* map, const Footprint<Wide<T>>& pixels, int64_t count, Result* to,
+            bool stream) {
+  const GatherJob<T, Result> job = {map, pixels, 1, to, stream};
+  CoverChannels<kLanes<T>, kAccumulators>(job, 0, count);
+}
+
+template <class T>
+void GatherApart(const T* map, const Footprint<Wide<T>>& pixels, Channels channels, T* to) {
+  const GatherJob<T, T> job = {map, pixels, channels.step, to, false};
+  CoverChannels<1, kAccumulators>(job, 0, channels.count);
+}
+
+template <class T>
+struct SpreadJob {
+  const T* from;
+  Footprint<Wide<T>> pixels;
+  int64_t step;
+  Wide<T>* map;
+
+  template <int N, int K>
+  TFOPS_INLINE void Take(int64_t channel) const {
+    decltype(Read<N>(from)) values[K];
+    TFOPS_UNROLL
+    for (int k = 0; k < K; ++k) values[k] = Read<N>(from + channel + k * N);
+    for (const auto& row : pixels.rows) {
+      for (const auto& column : pixels.columns) {
+        Wide<T>* sums = map + row.offset + column.offset + channel * step;
+        const Wide<T> weight = row.weight * column.weight;
+        TFOPS_UNROLL
+        for (int k = 0; k < K; ++k) {
+          Wide<T>* sum = sums + k * N * step;
+          Write<N>(sum, Read<N>(sum) + weight * values[k]);
+        }
+      }
+    }
+  }
+};
+
+template <class T>
+void Spread(const T* from, const Footprint<Wide<T>>& pixels, int64_t count, Wide<T>* map) {
+  const SpreadJob<T> job = {from, pixels, 1, map};
+  CoverChannels<kLanes<T>, kAccumulators>(job, 0, count);
+}
+
+template <class T>
+void SpreadApart(const T* from, const Footprint<Wide<T>>& pixels, Channels channels, Wide<T>* map) {
+  const SpreadJob<T> job = {from, pixels, channels.step, map};
+  CoverChannels<1, kAccumulators>(job, 0, channels.count);
+}
+
+template <class T>
+Wide<T> Dot(const T* a, const Wide<T>* b, int64_t count) {
+  // As many partial sums whatever a vector holds, so that the order of additions is the same.
+  constexpr int kSums = 16, N = kLanes<T>;
+  Vector<Wide<T>, N> vectors[kSums / N] = {};
+  int64_t i = 0;
+  for (; i + kSums <= count; i += kSums) {
+    TFOPS_UNROLL
+    for (int k = 0; k < kSums / N; ++k)
+      vectors[k] += Load<N>(a + i + k * N) * Load<N>(b + i + k * N);
+  }
+  Wide<T> sums[kSums];
+  std::memcpy(sums, vectors, sizeof sums);
+  TFOPS_UNROLL
+  for (int k = kSums - 1; k > 0; --k) sums[k / 2] += sums[k];
+  for (; i < count; ++i) sums[0] += Read<1>(a + i) * b[i];
+  return sums[0];
+}
+
+template <class From, class To>
+void Copy(const From* from, int64_t count, To* to, bool stream) {
+  constexpr int N = kLanes<To>;
+  int64_t i = 0;
+  for (; stream && i < count && reinterpret_cast<uintptr_t>(to + i) % 64 != 0; ++i) {
+    Write<1>(to + i, Read<1>(from + i));
+  }
+  for (; i + N <= count; i += N) Store<N>(to + i, Load<N>(from + i), stream);
+  for (; i < count; ++i) Write<1>(to + i, Read<1>(from + i));
+}

@@ -1,0 +1,68 @@
+// Weighted sums of a map's pixels, across its channels: the arithmetic of every op that
+// interpolates or averages. Each gives the same bits with any instruction set.
+
+#ifndef TFOPS_SAMPLING_SAMPLING_H_
+#define TFOPS_SAMPLING_SAMPLING_H_
+
+#include <tfops/elements.h>
+
+#include <cstdint>
+
+namespace tfops::sampling {
+
+// A row or a column of a map, by its offset in elements.
+template <class Real>
+struct Tap {
+  int64_t offset;
+  Real weight;
+};
+
+template <class Real>
+struct Taps {
+  const Tap<Real>* first;
+  const Tap<Real>* last;
+
+  const Tap<Real>* begin() const { return first; }
+  const Tap<Real>* end() const { return last; }
+  bool empty() const { return first == last; }
+};
+
+// Each pixel in one of the rows and one of the columns, with the product of their weights.
+template <class Real>
+struct Footprint {
+  Taps<Real> rows, columns;
+};
+
+// Of the map: `count` of them, `step` apart.
+struct Channels {
+  int64_t count, step = 1;
+};
+
+// Streaming writes past the caches, which pays for an output that is larger than they are.
+constexpr int64_t kStreamedBytes = 16 << 20;
+
+template <class T>
+struct Sampling {
+  using Real = Wide<T>;
+
+  // to[c] = the weighted sum of channel c. To `stream`, both ends of `to` must be aligned to 64
+  // bytes, and FinishStreaming must follow.
+  static void Gather(const T* map, const Footprint<Real>& pixels, Channels channels, T* to,
+                     bool stream);
+  static void GatherWide(const T* map, const Footprint<Real>& pixels, int64_t channels, Real* to);
+
+  // The transpose of Gather: adds from[c], weighted, to channel c of each pixel.
+  static void Spread(const T* from, const Footprint<Real>& pixels, Channels channels, Real* map);
+
+  static Real Dot(const T* a, const Real* b, int64_t count);
+
+  static void Widen(const T* from, int64_t count, Real* to);
+  // To `stream`, FinishStreaming must follow.
+  static void Narrow(const Real* from, int64_t count, T* to, bool stream = false);
+};
+
+void FinishStreaming();
+
+}  // namespace tfops::sampling
+
+#endif  // TFOPS_SAMPLING_SAMPLING_H_

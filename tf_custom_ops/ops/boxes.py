@@ -1,0 +1,144 @@
+"""Boxes as models hold them, to the `[boxes, 5]` that the ROI ops take, and their results back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import tensorflow as tf
+
+from .arguments import as_box_type
+
+FORMATS = ("xyxy", "yxyx", "rel_xyxy", "rel_yxyx")
+
+
+def check_format(box_format: Any, image_size: Any) -> None:
+    if box_format not in FORMATS:
+        raise ValueError(f"box_format must be one of {', '.join(FORMATS)}, not {box_format!r}")
+    if image_size is not None and not box_format.startswith("rel_"):
+        raise ValueError(f"image_size is for a box_format with rel_, and this is {box_format!r}")
+
+
+def is_list_by_image(rois: Any) -> bool:
+    """Whether it is a list of matrices, and not a matrix that is written as a list of rows."""
+    if not isinstance(rois, (list, tuple)) or not rois:
+        return False
+    first = rois[0]
+    if isinstance(first, (list, tuple)):
+        return not first or isinstance(first[0], (list, tuple)) or _rank(first[0]) == 1
+    return _rank(first) not in (0, 1) or getattr(first, "shape", None) == (0,)
+
+
+class Boxes:
+    """`rois` is for the op, and `shaped` gives its result the boxes' own leading dimensions."""
+
+    rois: tf.Tensor
+    shaped: Callable[[tf.Tensor], Any]
+
+    def __init__(
+        self, rois: Any, features: tf.Tensor, scale: tf.Tensor, box_format: str, image_size: Any
+    ) -> None:
+        check_format(box_format, image_size)
+        self._features = features
+        self.shaped = lambda pooled: pooled
+        if isinstance(rois, tf.RaggedTensor):
+            self.rois = self._from_ragged(rois)
+        elif is_list_by_image(rois):
+            self.rois = self._from_list(rois)
+        else:
+            rois = self._matrix(rois, 5)
+            self.rois = self._from_dense(rois) if rois.shape.rank == 3 else rois
+        if box_format != "xyxy":
+            self.rois = _with_shape(self.rois, [None, 5], "rois")
+        if box_format.endswith("yxyx"):
+            self.rois = tf.gather(self.rois, [0, 2, 1, 4, 3], axis=1)
+        if box_format.startswith("rel_"):
+            self.rois *= tf.stop_gradient(self._extents(image_size, scale))
+
+    def _matrix(self, boxes: Any, columns: int) -> tf.Tensor:
+        boxes = as_box_type(boxes, self._features)
+        is_empty_list = boxes.shape.rank == 1 and boxes.shape[0] == 0
+        return tf.reshape(boxes, [0, columns]) if is_empty_list else boxes
+
+    def _from_dense(self, boxes: tf.Tensor) -> tf.Tensor:
+        boxes = _with_shape(boxes, [None, None, 4], "rois of rank 3")
+        images, each = _size(boxes, 0), _size(boxes, 1)
+        self.shaped = lambda pooled: tf.reshape(
+            pooled, [images, each, *(_size(pooled, axis) for axis in (1, 2, 3))]
+        )
+        indices = tf.repeat(tf.range(images), each)
+        return self._join(images, indices, tf.reshape(boxes, [images * each, 4]))
+
+    def _from_ragged(self, boxes: tf.RaggedTensor) -> tf.Tensor:
+        if boxes.shape.rank != 3:
+            _refuse(f"ragged rois must be [images, None, 4], but have shape {boxes.shape}")
+        corners = boxes.values
+        if isinstance(corners, tf.RaggedTensor):  # As tf.ragged.constant makes them.
+            has_four = tf.reduce_all(tf.equal(corners.row_lengths(), 4))
+            with tf.control_dependencies(_check(has_four, "each box in rois must have 4 corners")):
+                corners = tf.reshape(corners.values, [-1, 4])
+        corners = _with_shape(as_box_type(corners, self._features), [None, 4], "rois.values")
+        self.shaped = boxes.with_values
+        return self._join(boxes.nrows(tf.int32), boxes.value_rowids(), corners)
+
+    def _from_list(self, by_image: Any) -> tf.Tensor:
+        parts = [
+            _with_shape(self._matrix(boxes, 4), [None, 4], f"rois[{image}]")
+            for image, boxes in enumerate(by_image)
+        ]
+        indices = [tf.fill([_size(part, 0)], image) for image, part in enumerate(parts)]
+        return self._join(len(parts), tf.concat(indices, 0), tf.concat(parts, 0))
+
+    def _join(self, images: Any, indices: tf.Tensor, corners: tf.Tensor) -> tf.Tensor:
+        batch = _size(self._map(), 0)
+        words = ("rois has boxes for", images, "images, but the features have", batch)
+        with tf.control_dependencies(_check(images == batch, *words)):
+            return tf.concat([tf.cast(indices, corners.dtype)[:, None], corners], axis=1)
+
+    def _extents(self, image_size: Any, scale: tf.Tensor) -> tf.Tensor:
+        """What each column of normalised rois is multiplied by."""
+        if image_size is None:
+            size = tf.cast(tf.shape(self._map())[1:3], scale.dtype) / scale
+        else:
+            size = _with_shape(as_box_type(image_size, self._features), [2], "image_size")
+        height, width = tf.unstack(size, 2)
+        return tf.stack([tf.ones_like(width), width, height, width, height])
+
+    def _map(self) -> tf.Tensor:
+        return _with_shape(self._features, [None] * 4, "features")
+
+
+def _rank(value: Any) -> int | None:
+    shape = getattr(value, "shape", ())
+    return shape.rank if isinstance(shape, tf.TensorShape) else len(shape)  # type: ignore[no-any-return]
+
+
+def _size(tensor: tf.Tensor, axis: int) -> Any:
+    known = tensor.shape[axis]
+    return tf.shape(tensor)[axis] if known is None else known
+
+
+def _with_shape(tensor: tf.Tensor, shape: list[Any], name: str) -> tf.Tensor:
+    if not tensor.shape.is_compatible_with(shape):
+        _refuse(f"{name} must have the shape {tuple(shape)}, but has {tensor.shape}")
+    return (
+        tensor
+        if tensor.shape.is_subtype_of(tf.TensorShape(shape))
+        else tf.ensure_shape(tensor, shape)
+    )
+
+
+def _check(holds: Any, *words: Any) -> list[Any]:
+    """Refuses now if it can tell, and otherwise returns the op that will."""
+    if tf.is_symbolic_tensor(holds):
+        return [tf.debugging.Assert(holds, words)]
+    if not holds:
+        _refuse(" ".join(word if isinstance(word, str) else str(int(word)) for word in words))
+    return []
+
+
+def _refuse(message: str) -> NoReturn:
+    """With the error that an op would raise."""
+    if tf.executing_eagerly():
+        raise tf.errors.InvalidArgumentError(None, None, message)
+    raise ValueError(message)

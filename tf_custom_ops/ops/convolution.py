@@ -1,0 +1,82 @@
+"""Deformable convolution."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from .arguments import as_features, pair
+from .library import load
+
+
+@tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
+def deform_conv2d(
+    input: Any,
+    offset: Any,
+    filters: Any,
+    bias: Any = None,
+    strides: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | str = 0,
+    dilations: int | Sequence[int] = 1,
+    mask: Any = None,
+    *,
+    name: str | None = None,
+) -> tf.Tensor:
+    """A convolution whose kernel samples the input bilinearly, at places that `offset` moves.
+
+    Without `mask` this is version 1 of deformable convolution, and with it version 2. Results are
+    those of `torchvision.ops.deform_conv2d`, transposed. The input is 0 outside its edges, and so
+    is a sample whose offset is NaN. Gradients go to all five tensors.
+
+    Args:
+        input: `[images, height, width, channels]`, in float32, float64, float16 or bfloat16. The
+            other tensors have its type.
+        offset: `[images, output height, output width, 2 * offset groups * rows * columns]`, in
+            pixels. For each offset group, kernel row and kernel column it has y, then x. The
+            input's channels are split evenly among the offset groups.
+        filters: `[rows, columns, channels / groups, output channels]`.
+        bias: `[output channels]`.
+        strides: An integer, or `(height, width)`.
+        padding: Zeros on both sides of each axis, likewise. Or "SAME" or "VALID", as in
+            `tf.nn.conv2d`.
+        dilations: An integer, or `(height, width)`.
+        mask: `[images, output height, output width, offset groups * rows * columns]`. It
+            multiplies each sample.
+        name: A name for the operation.
+
+    Returns:
+        `[images, output height, output width, output channels]`.
+
+    Raises:
+        tf.errors.InvalidArgumentError: A shape or size is invalid. What is known while a graph is
+            traced raises ValueError then, as with TensorFlow's own ops.
+    """
+    input = as_features(input, "input")
+    return load().tf_ops_deform_conv2d(
+        input,
+        _like(input, offset, "offset"),
+        _like(input, filters, "filters"),
+        [] if mask is None else [_like(input, mask, "mask")],
+        [] if bias is None else [_like(input, bias, "bias")],
+        strides=pair(strides, "strides"),
+        dilations=pair(dilations, "dilations"),
+        **padding_attrs(padding),
+        name=name,
+    )
+
+
+def padding_attrs(padding: Any) -> dict[str, Any]:
+    if not isinstance(padding, str):
+        return {"padding": pair(padding, "padding"), "same_padding": False}
+    if padding.upper() not in ("SAME", "VALID"):
+        raise ValueError(f'padding must be "SAME", "VALID", an integer or a pair, not {padding!r}')
+    return {"padding": (0, 0), "same_padding": padding.upper() == "SAME"}
+
+
+def _like(input: tf.Tensor, value: Any, name: str) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(value, dtype_hint=input.dtype, name=name)
+    if tensor.dtype != input.dtype:
+        raise TypeError(f"{name} is {tensor.dtype.name}, but input is {input.dtype.name}")
+    return tensor
