@@ -8,6 +8,7 @@ import os
 import build_speed
 import call_speed
 import check_speed
+import detection_speed
 import edit_speed
 import kernel_speed
 import memory
@@ -20,15 +21,27 @@ from tf_custom_ops.builtin import builtin_recipe
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON", help="a Python with requirements-peers.txt")
-    parts = ["kernels", "memory", "build", "edit", "call", "check", "profile", "priority"]
+    parts = [
+        "kernels",
+        "detection",
+        "memory",
+        "build",
+        "edit",
+        "call",
+        "check",
+        "profile",
+        "priority",
+    ]
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if arguments.only in (None, "kernels", "memory"):
+    if arguments.only in (None, "kernels", "detection", "memory"):
         builtin_recipe({}).build()
     if arguments.only in (None, "kernels"):
         kernel_speed.run(arguments.peers)
+    if arguments.only in (None, "detection"):
+        detection_speed.run(arguments.peers)
     if arguments.only in (None, "memory"):
         memory.run()
     if arguments.only in (None, "build"):

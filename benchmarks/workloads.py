@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 POOLED = 7
+SAMPLING_RATIO = 2
+LEVELS = 4
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,44 @@ class Workload:
         image = rng.integers(self.shape[0], size=(self.boxes, 1))
         return np.hstack([image, corner, corner + size]).astype(np.float32)
 
+    def is_inside(self) -> Any:
+        """For each box, whether it keeps clear of the border, where definitions differ."""
+        corners = self.rois()[:, 1:] * self.scale
+        far = np.array([self.shape[2], self.shape[1]]) - 1.5
+        return ((corners[:, :2] >= 0.5) & (corners[:, 2:] <= far)).all(axis=1)
+
+    def position_sensitive(self) -> Workload:
+        """With the channels cut down to a multiple of the bins."""
+        images, height, width, channels = self.shape
+        return replace(self, shape=(images, height, width, channels - channels % POOLED**2))
+
+    def pyramid(self) -> list[Workload]:
+        """This map, and coarser ones."""
+        images, height, width, channels = self.shape
+        return [
+            replace(
+                self, shape=(images, height >> i, width >> i, channels), stride=self.stride << i
+            )
+            for i in range(LEVELS)
+        ]
+
+
+def convolution_inputs(images: int = 1) -> dict[str, Any]:
+    """A deformable 3 x 3 convolution with a mask, of 50 x 68 x 256 to 256 channels."""
+    rng = np.random.default_rng(3)
+    arrays = {
+        "input": rng.standard_normal((images, 50, 68, 256)),
+        "offset": 2 * rng.standard_normal((images, 50, 68, 18)),
+        "filters": rng.standard_normal((3, 3, 256, 256)) / 48,
+        "bias": rng.standard_normal(256),
+        "mask": rng.random((images, 50, 68, 9)),
+    }
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
 
 WORKLOADS = {
     "vgg": Workload((1, 38, 50, 512), stride=16, boxes=300, sides=(32, 512)),
     "fpn": Workload((2, 200, 272, 256), stride=4, boxes=1000, sides=(16, 112)),
 }
+# The boxes of "fpn" are those of a pyramid's finest level. These reach every level.
+ALL_WORKLOADS = {**WORKLOADS, "pyramid": replace(WORKLOADS["fpn"], sides=(16, 800))}
