@@ -100,3 +100,8 @@ def faulty():
 @pytest.fixture(scope="session")
 def nap():
     return tfops.load(FIXTURES / "sharded_op.cc").nap
+
+
+@pytest.fixture(scope="session")
+def list_ops():
+    return tfops.load(FIXTURES / "list_ops.cc")

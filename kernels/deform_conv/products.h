@@ -7,18 +7,16 @@
 #include <tfops/op.h>
 
 #include <cstdint>
-#include <type_traits>
 
 #include "convolution.h"
 
 namespace tfops::deform_conv {
 
+using sampling::kIsWide;
+
 // Pixels in one product: their samples fit the processor's cache. It does not depend on the
 // threads, because a product's rounding depends on its sizes.
 constexpr int64_t kTilePixels = 144;
-
-template <class T>
-constexpr bool kIsWide = std::is_same_v<T, Wide<T>>;
 
 // Reads up to `capacity` elements as Wide<T>, with a copy only for the 16-bit types.
 template <class T>

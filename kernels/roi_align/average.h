@@ -32,6 +32,11 @@ class BinChannels {
   int64_t pooled_width_;
 };
 
+template <class T>
+bool IsLargerThanCaches(View<T, 4> tensor) {
+  return tensor.size() * sizeof(T) > 16 << 20;
+}
+
 // A strip is one row of a box's bins. This orders them from the top of the first map to the bottom
 // of the last, so that the few rows which they read at any time stay in the processor's cache.
 template <class Boxes>
@@ -57,8 +62,7 @@ void Average(Context& ctx, const std::vector<In<T, 4>>& maps, const Boxes& boxes
   if (pooled.size() == 0) return;
   const int64_t depth = maps[0].dim(3), strips = pooled.dim(0) * pooled.dim(1);
   const BinChannels channels(depth, In<T, 4>(pooled));
-  const bool stream = pooled.size() * int64_t{sizeof(T)} > sampling::kStreamedBytes &&
-                      pooled.dim(3) * sizeof(T) % 64 == 0 &&
+  const bool stream = IsLargerThanCaches(pooled) && pooled.dim(3) * sizeof(T) % 64 == 0 &&
                       reinterpret_cast<uintptr_t>(pooled.data()) % 64 == 0;
 
   // Sorting pays when strips are long; for short ones its table would rival the output in size.
@@ -77,10 +81,12 @@ void Average(Context& ctx, const std::vector<In<T, 4>>& maps, const Boxes& boxes
       const T* image = maps[box.level].data() + box.image * level.height * level.width * depth;
       rows.Fill(box.rows, {row, row + 1}, {0, level.height}, level.width * depth);
       columns.Fill(box.columns, {0, pooled.dim(2)}, {0, level.width}, depth);
+      // A large map is read from memory, and the strips to come will want its next row.
+      const int64_t ahead = IsLargerThanCaches(maps[box.level]) ? level.width * depth : 0;
       for (int64_t column = 0; column < pooled.dim(2); ++column) {
         sampling::Sampling<T>::Gather(image + (level.height ? channels.First(row, column) : 0),
                                       {rows[0], columns[column]}, channels.each,
-                                      &pooled(number, row, column, 0), stream);
+                                      &pooled(number, row, column, 0), {ahead, stream});
       }
     }
     sampling::FinishStreaming();

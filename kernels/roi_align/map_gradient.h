@@ -1,6 +1,6 @@
 // The gradient with respect to the maps.
 //
-// The unit of work is a tile of the result, summed in a buffer that fits the processor's cache. So
+// The unit of work is a tile of the result that fits the processor's cache. So
 // no two threads write one element, and each sum has the order of the boxes at any thread count.
 
 #ifndef TFOPS_ROI_ALIGN_MAP_GRADIENT_H_
@@ -17,28 +17,33 @@
 
 namespace tfops::roi_align {
 
+using sampling::kIsWide;
+
 struct Tile {
   int64_t level, image;
   Span rows, columns;
 };
 
-// Cuts every image of every level into tiles that are about square, since fewer boxes cross those.
+// Cuts every image of every level into tiles. A bin is read again by each tile that it crosses.
 class Tiling {
  public:
   template <class T>
-  explicit Tiling(const std::vector<Out<T, 4>>& maps) {
+  Tiling(const std::vector<Out<T, 4>>& maps, int64_t threads) {
     const int64_t depth = std::max<int64_t>(maps[0].dim(3), 1);
     int64_t all_pixels = 0;
     for (const auto& map : maps) all_pixels += map.size() / depth;
     const int64_t cached = kTileBytes / (depth * sizeof(Wide<T>));
-    pixels_ = std::max<int64_t>(std::min(cached, all_pixels / kFewestTiles), 1);
+    // A thread sums the 16-bit types in a float copy of its tile. All copies are 5% of the result.
+    const int64_t wanted = threads * (kIsWide<T> ? 8 : 40);
+    pixels_ = std::max<int64_t>(std::min(cached, all_pixels / wanted), 1);
     for (const auto& map : maps) {
       Grid& grid = grids_.emplace_back();
       grid.first = count_;
       if (map.size() == 0) continue;
       grid.height = map.dim(1);
       grid.width = map.dim(2);
-      const int64_t side = std::max<int64_t>(std::sqrt(pixels_), pixels_ / grid.width);
+      const int64_t side =
+          std::max<int64_t>(std::min<int64_t>(std::sqrt(pixels_), kTileRows), pixels_ / grid.width);
       grid.tile_height = std::min(side, grid.height);
       grid.tile_width = std::min(pixels_ / grid.tile_height, grid.width);
       grid.down = DivideUp(grid.height, grid.tile_height);
@@ -61,8 +66,8 @@ class Tiling {
   }
 
  private:
-  static constexpr int64_t kTileBytes = 256 << 10;
-  static constexpr int64_t kFewestTiles = 32;
+  static constexpr int64_t kTileBytes = 1 << 20;
+  static constexpr int64_t kTileRows = 8;  // Long rows are the quicker to write.
 
   struct Grid {
     int64_t first, height, width, tile_height, tile_width, down, across;
@@ -81,9 +86,10 @@ class BoxSpreader {
   BoxSpreader(In<T, 4> grad, int64_t depth) : grad_(grad), depth_(depth) {}
 
   template <class Side>
-  void Spread(int64_t number, const Box<Side>& box, const Tile& tile, Real* sums) {
+  void Spread(int64_t number, const Box<Side>& box, const Tile& tile, Real* sums,
+              int64_t row_stride) {
     const BinChannels channels(depth_, grad_);
-    rows_.Fill(box.rows, {0, grad_.dim(1)}, tile.rows, tile.columns.size() * depth_);
+    rows_.Fill(box.rows, {0, grad_.dim(1)}, tile.rows, row_stride);
     columns_.Fill(box.columns, {0, grad_.dim(2)}, tile.columns, depth_);
     for (int64_t row = 0; row < grad_.dim(1); ++row) {
       if (rows_[row].empty()) continue;
@@ -105,7 +111,7 @@ class BoxSpreader {
 template <class T, class Boxes>
 void MapGradient(Context& ctx, In<T, 4> grad, const Boxes& boxes,
                  const std::vector<Out<T, 4>>& maps) {
-  const Tiling tiles(maps);
+  const Tiling tiles(maps, ctx.Threads());
   if (tiles.count() == 0) return;
   const int64_t images = maps[0].dim(0), depth = maps[0].dim(3), count = boxes.rois.count();
 
@@ -124,24 +130,29 @@ void MapGradient(Context& ctx, In<T, 4> grad, const Boxes& boxes,
   }
 
   ctx.Shard(tiles.count(), [&](int64_t start, int64_t limit) {
-    const auto sums = ctx.Scratch<Wide<T>>(tiles.most_pixels() * depth);
+    const auto copy = ctx.Scratch<Wide<T>>(kIsWide<T> ? 0 : tiles.most_pixels() * depth);
     BoxSpreader<T> spreader(grad, depth);
     for (int64_t index = start; index < limit; ++index) {
       const Tile tile = tiles[index];
-      const int64_t row_size = tile.columns.size() * depth, key = tile.level * images + tile.image;
-      std::fill_n(sums.data(), tile.rows.size() * row_size, 0);
+      const Out<T, 4> map = maps[tile.level];
+      T* corner = &map(tile.image, tile.rows.begin, tile.columns.begin, 0);
+      const int64_t row_size = tile.columns.size() * depth, map_stride = map.dim(2) * depth;
+      const int64_t stride = kIsWide<T> ? map_stride : row_size;
+      Wide<T>* sums = copy.data();
+      if constexpr (kIsWide<T>) sums = corner;
+
+      for (int64_t y = 0; y < tile.rows.size(); ++y) std::fill_n(sums + y * stride, row_size, 0);
+      const int64_t key = tile.level * images + tile.image;
       for (int64_t i = starts[key]; i < starts[key + 1]; ++i) {
         if (!reaches(i, 0).Meets(tile.rows) || !reaches(i, 1).Meets(tile.columns)) continue;
-        spreader.Spread(order(i), boxes[order(i)], tile, sums.data());
+        spreader.Spread(order(i), boxes[order(i)], tile, sums, stride);
       }
-      const Out<T, 4> map = maps[tile.level];
-      const bool stream = map.size() * int64_t{sizeof(T)} > sampling::kStreamedBytes;
-      for (int64_t y = 0; y < tile.rows.size(); ++y) {
-        T* row = &map(tile.image, tile.rows.begin + y, tile.columns.begin, 0);
-        sampling::Sampling<T>::Narrow(&sums(y * row_size), row_size, row, stream);
+      if constexpr (!kIsWide<T>) {
+        for (int64_t y = 0; y < tile.rows.size(); ++y) {
+          sampling::Sampling<T>::Narrow(sums + y * stride, row_size, corner + y * map_stride);
+        }
       }
     }
-    sampling::FinishStreaming();
   });
 }
 

@@ -2,6 +2,7 @@
 
 using sampling::Channels;
 using sampling::Footprint;
+using sampling::Hints;
 
 // Compilers make poor code of a vector with one lane, so that is a plain number here.
 template <int N, class T>
@@ -42,7 +43,7 @@ struct GatherJob {
   Footprint<Wide<T>> pixels;
   int64_t step;
   Result* to;
-  bool stream;
+  Hints hints;
 
   template <int N, int K>
   TFOPS_INLINE void Take(int64_t channel) const {
@@ -51,25 +52,26 @@ struct GatherJob {
       for (const auto& column : pixels.columns) {
         const T* values = map + row.offset + column.offset + channel * step;
         const Wide<T> weight = row.weight * column.weight;
+        if (N > 1 && hints.ahead) Prefetch<K * N>(values, hints.ahead);
         TFOPS_UNROLL
         for (int k = 0; k < K; ++k) sums[k] += weight * Read<N>(values + k * N * step);
       }
     }
     TFOPS_UNROLL
-    for (int k = 0; k < K; ++k) Write<N>(to + channel + k * N, sums[k], stream);
+    for (int k = 0; k < K; ++k) Write<N>(to + channel + k * N, sums[k], hints.stream);
   }
 };
 
 template <class T, class Result>
 void Gather(const T* map, const Footprint<Wide<T>>& pixels, int64_t count, Result* to,
-            bool stream) {
-  const GatherJob<T, Result> job = {map, pixels, 1, to, stream};
+            Hints hints) {
+  const GatherJob<T, Result> job = {map, pixels, 1, to, hints};
   CoverChannels<kLanes<T>, kAccumulators>(job, 0, count);
 }
 
 template <class T>
 void GatherApart(const T* map, const Footprint<Wide<T>>& pixels, Channels channels, T* to) {
-  const GatherJob<T, T> job = {map, pixels, channels.step, to, false};
+  const GatherJob<T, T> job = {map, pixels, channels.step, to, {}};
   CoverChannels<1, kAccumulators>(job, 0, channels.count);
 }
 
@@ -131,12 +133,9 @@ Wide<T> Dot(const T* a, const Wide<T>* b, int64_t count) {
 }
 
 template <class From, class To>
-void Copy(const From* from, int64_t count, To* to, bool stream) {
+void Copy(const From* from, int64_t count, To* to) {
   constexpr int N = kLanes<To>;
   int64_t i = 0;
-  for (; stream && i < count && reinterpret_cast<uintptr_t>(to + i) % 64 != 0; ++i) {
-    Write<1>(to + i, Read<1>(from + i));
-  }
-  for (; i + N <= count; i += N) Store<N>(to + i, Load<N>(from + i), stream);
+  for (; i + N <= count; i += N) Store<N>(to + i, Load<N>(from + i));
   for (; i < count; ++i) Write<1>(to + i, Read<1>(from + i));
 }

@@ -7,15 +7,15 @@ namespace tfops::sampling {
 
 template <class T>
 void Sampling<T>::Gather(const T* map, const Footprint<Real>& pixels, Channels channels, T* to,
-                         bool stream) {
+                         Hints hints) {
   if (channels.step != 1) return TFOPS_DISPATCH(GatherApart<T>)(map, pixels, channels, to);
-  TFOPS_DISPATCH(Gather<T, T>)(map, pixels, channels.count, to, stream);
+  TFOPS_DISPATCH(Gather<T, T>)(map, pixels, channels.count, to, hints);
 }
 
 template <class T>
 void Sampling<T>::GatherWide(const T* map, const Footprint<Real>& pixels, int64_t channels,
                              Real* to) {
-  TFOPS_DISPATCH(Gather<T, Real>)(map, pixels, channels, to, /*stream=*/false);
+  TFOPS_DISPATCH(Gather<T, Real>)(map, pixels, channels, to, {});
 }
 
 template <class T>
@@ -32,12 +32,12 @@ Wide<T> Sampling<T>::Dot(const T* a, const Real* b, int64_t count) {
 
 template <class T>
 void Sampling<T>::Widen(const T* from, int64_t count, Real* to) {
-  TFOPS_DISPATCH(Copy<T, Real>)(from, count, to, /*stream=*/false);
+  TFOPS_DISPATCH(Copy<T, Real>)(from, count, to);
 }
 
 template <class T>
-void Sampling<T>::Narrow(const Real* from, int64_t count, T* to, bool stream) {
-  TFOPS_DISPATCH(Copy<Real, T>)(from, count, to, stream);
+void Sampling<T>::Narrow(const Real* from, int64_t count, T* to) {
+  TFOPS_DISPATCH(Copy<Real, T>)(from, count, to);
 }
 
 void FinishStreaming() { baseline::FinishStreaming(); }

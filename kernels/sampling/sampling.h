@@ -7,8 +7,12 @@
 #include <tfops/elements.h>
 
 #include <cstdint>
+#include <type_traits>
 
 namespace tfops::sampling {
+
+template <class T>
+constexpr bool kIsWide = std::is_same_v<T, Wide<T>>;
 
 // A row or a column of a map, by its offset in elements.
 template <class Real>
@@ -38,17 +42,21 @@ struct Channels {
   int64_t count, step = 1;
 };
 
-// Streaming writes past the caches, which pays for an output that is larger than they are.
-constexpr int64_t kStreamedBytes = 16 << 20;
+// For tensors that are larger than the caches. Neither changes a result.
+struct Hints {
+  int64_t ahead = 0;  // If not 0, the elements this much further on in the map are wanted soon.
+  // Write past the caches. Both ends of the result must be aligned to 64 bytes, and
+  // FinishStreaming must follow.
+  bool stream = false;
+};
 
 template <class T>
 struct Sampling {
   using Real = Wide<T>;
 
-  // to[c] = the weighted sum of channel c. To `stream`, both ends of `to` must be aligned to 64
-  // bytes, and FinishStreaming must follow.
+  // to[c] = the weighted sum of channel c.
   static void Gather(const T* map, const Footprint<Real>& pixels, Channels channels, T* to,
-                     bool stream);
+                     Hints hints);
   static void GatherWide(const T* map, const Footprint<Real>& pixels, int64_t channels, Real* to);
 
   // The transpose of Gather: adds from[c], weighted, to channel c of each pixel.
@@ -57,8 +65,7 @@ struct Sampling {
   static Real Dot(const T* a, const Real* b, int64_t count);
 
   static void Widen(const T* from, int64_t count, Real* to);
-  // To `stream`, FinishStreaming must follow.
-  static void Narrow(const Real* from, int64_t count, T* to, bool stream = false);
+  static void Narrow(const Real* from, int64_t count, T* to);
 };
 
 void FinishStreaming();

@@ -14,6 +14,24 @@ from tf_custom_ops.runtime.tf_private import op_definition
     ("source", "line", "message"),
     [
         (one_op("Wrong", clauses='.Require("n > 0")'), 7, "n is no attribute"),
+        (
+            one_op(
+                "Wrong",
+                clauses='.Attr("k: int").Output("z: k * float[]")',
+                parameters=", tfops::Out<float, 0> z, int k",
+            ),
+            7,
+            "is tfops::Out<float, 0>, but z needs std::vector<tfops::Out<float, 0>>",
+        ),
+        (
+            one_op(
+                "Wrong",
+                clauses='.Attr("j: int").Attr("k: int")'
+                '.Input("a: j * float[n[i]]").Input("b: k * float[n[i]]")',
+            ),
+            7,
+            "n[i] belongs to lists of the length j",
+        ),
         (one_op("wrong"), 5, "an op's name is in CamelCase"),
         (one_op("Wrong").replace(".Cpu(Run)", ""), 5, "it has no .Cpu(function)"),
         (

@@ -42,3 +42,10 @@ def test_a_tf_data_map_keeps_to_its_one_thread(declared):
     sleeps = tf.data.Dataset.from_tensors(np.full(64, 200, np.int32))
     (elsewhere,) = sleeps.map(lambda x: declared.declared_visit(x).elsewhere)
     assert not np.any(elsewhere)
+
+
+def test_threads_counts_those_that_a_shard_may_use(list_ops):
+    pool = tf.config.threading.get_intra_op_parallelism_threads() or len(os.sched_getaffinity(0))
+    assert list_ops.threads(0).numpy().tolist() == [pool, 1]
+    mapped = tf.data.Dataset.range(1).map(list_ops.threads)
+    assert next(iter(mapped)).numpy().tolist() == [1, 1]

@@ -34,10 +34,6 @@ class Blocks {
         work_(work),
         timed_(timed) {}
 
-  int UsableThreads() const {
-    return std::min(threads_.num_threads, tf::GetPerThreadMaxParallelism());
-  }
-
   void Run(int64_t first, int64_t count, double cost_per_unit) {
     if (count == 0) return;
     // Shard multiplies the two, unchecked.
@@ -86,6 +82,11 @@ void CheckNotNegative(const char* name, int64_t value) {
 
 }  // namespace
 
+int CountThreads(void* call) {
+  const int pool = Call::From(call).context->device()->tensorflow_cpu_worker_threads()->num_threads;
+  return std::max(1, std::min(pool, tf::GetPerThreadMaxParallelism()));
+}
+
 void ShardWithCost(void* call, int64_t total, int64_t cost_per_unit, Work work) {
   CheckNotNegative("total", total);
   CheckNotNegative("cost", cost_per_unit);
@@ -97,7 +98,7 @@ void ShardTimed(void* opaque, int64_t total, Work work) {
   CheckNotNegative("total", total);
   Call& call = Call::From(opaque);
   Blocks blocks(call, work, /*timed=*/true);
-  const int threads = std::min<int64_t>(blocks.UsableThreads(), total);
+  const int threads = std::min<int64_t>(CountThreads(opaque), total);
   const WatchedShard watched(PlaceOf(work), total, /*is_timed=*/true);
   if (threads < 2 || watched.IsSteered())
     return Blocks(call, work, /*timed=*/false).Run(0, total, 0);

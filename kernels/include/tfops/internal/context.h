@@ -48,6 +48,9 @@ class Context {
                             {&internal::RunBlock<Function>, &function});
   }
 
+  // How many blocks of a Shard can run at once. It may decide how work is cut up, but no result.
+  TFOPS_INLINE int Threads() const { return internal::CountThreads(call_); }
+
   // Unless `holds`, ends the op with an InvalidArgumentError made of the text and numbers given.
   template <class First, class... Rest>
   TFOPS_INLINE void Require(bool holds, const First& first, const Rest&... rest) const {

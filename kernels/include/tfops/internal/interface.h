@@ -74,6 +74,7 @@ struct Work {
 // `call` is the runtime's state for one run of a kernel. All of these throw on failure.
 void ShardWithCost(void* call, int64_t total, int64_t cost_per_unit, Work work);
 void ShardTimed(void* call, int64_t total, Work work);
+int CountThreads(void* call);
 void* AllocateScratch(void* call, const int64_t* dims, int rank, size_t element_bytes);
 void FreeScratch(void* call, void* data) noexcept;
 Argument AllocateOutput(void* call, int output, const int64_t* sizes, int size_count);

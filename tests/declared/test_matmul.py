@@ -1,0 +1,32 @@
+"""tfops::MatMul."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+
+def stored(matrix, transposed):
+    """With one more column, which the product must neither read nor write."""
+    return np.pad(matrix.T if transposed else matrix, [(0, 0), (0, 1)], constant_values=np.nan)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("sizes", [(37, 50, 21), (1, 9, 4), (5, 3, 1), (3, 0, 2), (0, 2, 2)])
+def test_every_layout_gives_numpys_product(list_ops, dtype, sizes):
+    rng, (m, k, n) = np.random.default_rng(0), sizes
+    a, b, c = (rng.integers(-9, 9, shape).astype(dtype) for shape in [(m, k), (k, n), (m, n)])
+    for *transposed, accumulate in itertools.product([False, True], repeat=4):
+        inputs = map(stored, (a, b, c if accumulate else c * np.nan), transposed)
+        actual = list_ops.product(*inputs, transposed, accumulate)
+        np.testing.assert_array_equal(actual, stored(a @ b + c * accumulate, transposed[2]))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "words"),
+    [([(2, 3), (3, 3), (2, 3)], "do not fit"), ([(2, 3), (2, 0), (2, 0)], "a negative size")],
+)
+def test_bad_sizes_are_refused(list_ops, shapes, words):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=words):
+        list_ops.product(*map(tf.ones, shapes), [False] * 3, False)
