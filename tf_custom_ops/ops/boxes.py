@@ -110,7 +110,7 @@ class Boxes:
 
 def _rank(value: Any) -> int | None:
     shape = getattr(value, "shape", ())
-    return shape.rank if isinstance(shape, tf.TensorShape) else len(shape)  # type: ignore[no-any-return]
+    return shape.rank if isinstance(shape, tf.TensorShape) else len(shape)
 
 
 def _size(tensor: tf.Tensor, axis: int) -> Any:

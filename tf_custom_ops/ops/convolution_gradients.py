@@ -67,7 +67,7 @@ class _Product:
 
 
 def _sum(terms: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    by_name = defaultdict(list)
+    by_name: dict[str, list[tf.Tensor]] = defaultdict(list)
     for term in terms:
         for name, value in term.items():
             by_name[name] += tf.nest.flatten(value)

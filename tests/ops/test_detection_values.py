@@ -1,0 +1,156 @@
+"""The values and first gradients of the detection ops."""
+
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from detection_cases import ANSWERS, OPS, has_true_gradient, make_case
+from roi_reference import assert_same_bits
+
+import tf_custom_ops as tfops
+
+STORED = np.load(os.environ.get("TFOPS_TEST_ANSWERS", ANSWERS))
+RAMP = np.arange(48, dtype=np.float32).reshape(1, 6, 8, 1)  # 8 * y + x
+
+
+def flat(arrays):
+    return np.concatenate([array.ravel() for array in arrays])
+
+
+def assert_close(actual, expected, tolerance):
+    assert np.shape(actual) == np.shape(expected)
+    atol = tolerance * np.abs(expected).max(initial=1)
+    np.testing.assert_allclose(np.float64(actual), expected, rtol=0, atol=atol, equal_nan=False)
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if " " in name])
+def test_values_and_gradients_are_torchvisions(name):
+    op, seed = name.split()
+    case = make_case(op, int(seed), bool(STORED["wide"]))
+    ours = flat(case.answers()[: None if has_true_gradient(case) else 1])
+    assert_close(ours, STORED[name][: None if has_true_gradient(case) else ours.size], 2e-7)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 7, 11])
+@pytest.mark.parametrize("op", OPS)
+def test_each_dtype_gives_the_wider_ones_answer(op, seed):
+    case = make_case(op, seed, wide=True)
+    if case.rois is not None:
+        case.rois = case.rois + np.array([0, 0.013, 0.017, 0.019, 0.023])  # Off every tie.
+    else:
+        case.sources["offset"] = (case.sources["offset"] * 16).round() / 16  # Adds up exactly.
+    for single, double in zip(case.answers("float32"), case.answers(round_to="float32")):
+        assert_close(single, double, 2e-5)
+    for dtype in (tf.float16, tf.bfloat16):
+        for half, single in zip(case.answers(dtype), case.answers("float32", round_to=dtype)):
+            assert_same_bits(half, single.astype(dtype.as_numpy_dtype))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("op", ["roi_align", "ps_roi_pool", "ps_roi_align"])
+def test_many_channels_give_what_each_gives_alone(op, seed):
+    case = make_case(op, seed, wide=True)
+    features = case.sources["level0"].astype(np.float32)
+    pooled = case.run([features]).numpy()
+    parts = [case.run([part]) for part in np.split(features, pooled.shape[3], axis=3)]
+    assert_same_bits(np.concatenate(parts, axis=3), pooled)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("op", OPS)
+def test_a_gradient_is_the_transpose_of_a_linear_op(op, seed):
+    case = make_case(op, seed, wide=True)
+    case.sources.pop("bias", None)
+    result, *gradients = case.answers()
+    parts = {name: np.vdot(x, g) for (name, x), g in zip(case.sources.items(), gradients)}
+    parts.pop("offset", None)
+    totals = parts.values() if op == "deform_conv2d" else [sum(parts.values())]
+    for total in totals:
+        assert total == pytest.approx(np.vdot(result, case.upstream(result.shape)), rel=1e-9)
+
+
+def test_tensors_larger_than_the_caches_take_another_path_to_the_same_bits():
+    rng = np.random.default_rng(0)
+    features = rng.random((1, 130, 130, 256), np.float32)
+    rois = np.hstack([np.zeros((340, 1)), np.sort(rng.uniform(0, 130, (340, 4)))])
+    pooled = tfops.ops.roi_align(features, rois, 7, sampling_ratio=2).numpy()
+    assert min(features.nbytes, pooled.nbytes) > 16 << 20
+    few = tfops.ops.roi_align(features[..., -3:], rois, 7, sampling_ratio=2)
+    assert_same_bits(few, np.ascontiguousarray(pooled[..., -3:]))
+
+
+@pytest.mark.parametrize(
+    ("corners", "options", "expected"),
+    [
+        ([2.5, 1.5, 2.5, 1.5], {}, [0, 0]),
+        ([2.5, 1.5, 2.5, 1.5], {"sampling_ratio": 2}, [10, 10]),
+        ([5.5, 0.5, 1.5, 2.5], {}, [0, 0]),
+        ([5.5, 2.5, 1.5, 0.5], {}, [0, 0]),
+        ([5.5, 0.5, 1.5, 2.5], {"sampling_ratio": 2}, [12, 10]),
+        ([2, 1, 2, 1], {"aligned": False}, [14.25, 14.75]),
+        ([2, 1, -9, -9], {"aligned": False}, [14.25, 14.75]),
+    ],
+)
+def test_boxes_with_no_area_give_what_the_docs_say(corners, options, expected):
+    features, rois = tf.constant(RAMP), tf.constant([[0.0, *corners]])
+    with tf.GradientTape() as tape:
+        tape.watch([features, rois])
+        pooled = tfops.ops.roi_align(features, rois, (1, 2), **options)
+    assert pooled.numpy().ravel().tolist() == expected
+    to_features, to_boxes = tape.gradient(pooled, [features, rois])
+    assert np.sum(to_features) == 2 * any(expected)
+    assert np.isfinite(to_boxes).all()
+    if "aligned" not in options:
+        sensitive = tfops.ops.ps_roi_align(RAMP.repeat(2, axis=3), rois, (1, 2), **options)
+        assert sensitive.numpy().ravel().tolist() == expected
+
+
+def test_a_rounded_box_is_at_least_the_pixel_at_its_first_corner():
+    pooled = tfops.ops.ps_roi_pool(RAMP, [[0, 2, 1, 2, 1], [0, 3, 2, 0, 0], [0, 7, 5, 9, 9]], 1)
+    assert pooled.numpy().ravel().tolist() == [10, 19, 0]
+
+
+@pytest.mark.parametrize("side", [1e7, 2e9])
+@pytest.mark.parametrize("op", ["roi_align", "ps_roi_align"])
+def test_a_huge_box_samples_only_the_map(op, side):
+    # One by one, these samples would take days.
+    features = tf.ones([1, 6, 8, 1], tf.float64)
+    rois = tf.constant([[0, -side / 2, -side / 2, side / 2, side / 2]] * 1000, tf.float64)
+    with tf.GradientTape() as tape:
+        tape.watch([features, rois])
+        pooled = getattr(tfops.ops, op)(features, rois, 1)
+    # The samples are whole numbers, and those from -1 to the size count.
+    np.testing.assert_allclose(pooled[0] * side**2, 8 * 10, rtol=0.25)
+    np.testing.assert_allclose(np.sum(tape.gradient(pooled, [features, rois])[0]), np.sum(pooled))
+    assert np.isfinite(getattr(tfops.ops, op)(np.float32(features), rois, 1)).all()
+
+
+def test_each_box_goes_to_its_level_and_keeps_its_place():
+    maps = [np.full((1, 512 >> k, 512 >> k, 1), k, np.float32) for k in (2, 3, 4, 5)]
+    sides = [448, 10, 224, 223.9, 112, 111.9, 500, 0]
+    rois = [[0, 4, 4, 4 + side, 4 + side] for side in sides] + [[0, 500, 4, 4, 500]]
+    pooled = tfops.ops.multilevel_roi_align(maps, rois, 1, [1 / 4, 1 / 8, 1 / 16, 1 / 32], 1)
+    assert pooled.numpy().ravel() == pytest.approx([5, 2, 4, 3, 3, 2, 5, 2, 2])
+
+
+@pytest.mark.parametrize("padding", ["SAME", "valid"])
+@pytest.mark.parametrize(("strides", "dilations"), [(1, 1), ((2, 3), 1), (1, (3, 2))])
+def test_with_no_offsets_it_is_tensorflows_convolution(padding, strides, dilations):
+    rng = np.random.default_rng(0)
+    x, filters = rng.random((2, 12, 11, 3), np.float32), rng.random((2, 3, 3, 5), np.float32)
+    expected = tf.nn.conv2d(x, filters, strides, padding.upper(), dilations=dilations).numpy()
+    offset = np.zeros((*expected.shape[:3], 12))
+    actual = tfops.ops.deform_conv2d(x, offset, filters, None, strides, padding, dilations)
+    assert_close(actual, expected, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -np.inf, 3e38, -1e19, 2.0**31, 2.0**63, -6e4])
+def test_a_wild_offset_samples_zero(wild, dtype):
+    case = make_case("deform_conv2d", 1)
+    case.sources["offset"].reshape(-1)[::3] = 1000
+    expected = case.answers(dtype)
+    case.sources["offset"].reshape(-1)[::3] = wild
+    for actual, same in zip(case.answers(dtype), expected):
+        assert_same_bits(actual, same)

@@ -1,0 +1,147 @@
+"""The ROI layers. Each is called as `layer(features, rois)`, and has no weights."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from .. import ops
+from ..ops.arguments import pair
+from ..ops.boxes import check_format
+from .base import OpLayer, serializable, traced_output
+
+
+class _RoiLayer(OpLayer):
+    _op: Any
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int],
+        settings: dict[str, Any],
+        *,
+        box_format: str = "xyxy",
+        image_size: int | Sequence[int] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # Keras would round the boxes to 16 bits too, which moves a corner at 1,000 by up to 2.
+        super().__init__(**{**kwargs, "autocast": False})
+        check_format(box_format, image_size)
+        self.output_size = pair(output_size, "output_size")
+        self.box_format = box_format
+        self.image_size = None if image_size is None else pair(image_size, "image_size")
+        self._setting_names = ("output_size", *settings, "box_format", "image_size")
+        for name, value in settings.items():
+            setattr(self, name, value)
+
+    def build(self, features_shape: Any = None, rois_shape: Any = None) -> None:
+        """There is nothing to do. Without this, loading would trace `call` to find that out."""
+
+    def call(self, features: Any, rois: Any) -> Any:
+        features = keras.tree.map_structure(lambda x: tf.cast(x, self.compute_dtype), features)
+        return self._op(features, rois, **self._settings())
+
+    def compute_output_spec(self, features: Any, rois: Any) -> Any:
+        return traced_output(self.call, features, rois)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self._settings()}
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._setting_names}
+
+
+@serializable
+class RoiPool(_RoiLayer):
+    """`tfops.ops.roi_pool`, with its arguments."""
+
+    _op = staticmethod(ops.roi_pool)
+
+    def __init__(
+        self, output_size: int | Sequence[int], spatial_scale: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(output_size, {"spatial_scale": float(spatial_scale)}, **kwargs)
+
+
+@serializable
+class PsRoiPool(_RoiLayer):
+    """`tfops.ops.ps_roi_pool`, with its arguments."""
+
+    _op = staticmethod(ops.ps_roi_pool)
+
+    def __init__(
+        self, output_size: int | Sequence[int], spatial_scale: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(output_size, {"spatial_scale": float(spatial_scale)}, **kwargs)
+
+
+@serializable
+class RoiAlign(_RoiLayer):
+    """`tfops.ops.roi_align`, with its arguments."""
+
+    _op = staticmethod(ops.roi_align)
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int],
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        aligned: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        settings = {
+            "spatial_scale": float(spatial_scale),
+            "sampling_ratio": operator.index(sampling_ratio),
+            "aligned": aligned,
+        }
+        super().__init__(output_size, settings, **kwargs)
+
+
+@serializable
+class PsRoiAlign(_RoiLayer):
+    """`tfops.ops.ps_roi_align`, with its arguments."""
+
+    _op = staticmethod(ops.ps_roi_align)
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int],
+        spatial_scale: float = 1.0,
+        sampling_ratio: int = -1,
+        **kwargs: Any,
+    ) -> None:
+        settings = {
+            "spatial_scale": float(spatial_scale),
+            "sampling_ratio": operator.index(sampling_ratio),
+        }
+        super().__init__(output_size, settings, **kwargs)
+
+
+@serializable
+class MultilevelRoiAlign(_RoiLayer):
+    """`tfops.ops.multilevel_roi_align`, with its arguments. `features` is a list."""
+
+    _op = staticmethod(ops.multilevel_roi_align)
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int],
+        spatial_scales: Sequence[float],
+        sampling_ratio: int = -1,
+        aligned: bool = True,
+        *,
+        canonical_scale: float = 224,
+        canonical_level: int = 4,
+        **kwargs: Any,
+    ) -> None:
+        settings = {
+            "spatial_scales": tuple(map(float, spatial_scales)),
+            "sampling_ratio": operator.index(sampling_ratio),
+            "aligned": aligned,
+            "canonical_scale": float(canonical_scale),
+            "canonical_level": operator.index(canonical_level),
+        }
+        super().__init__(output_size, settings, **kwargs)
