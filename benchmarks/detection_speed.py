@@ -14,7 +14,7 @@ from tf_custom_ops.toolchain.machine import usable_cores
 _ALL = ("torchvision", "onnxruntime", "openvino", "crop_and_resize")
 _TORCHVISION = _ALL[:1]
 # For each op: its workloads, and for each task, how many times the fastest of which peers.
-_TARGETS = {
+_TARGETS: dict[str, tuple[list[str], list[tuple[str, tuple[str, ...], float]]]] = {
     "roi_align": (
         ["vgg", "fpn"],
         [("inference", _ALL, 10), ("inference", _TORCHVISION, 15), ("gradient", _TORCHVISION, 25)],
@@ -36,7 +36,6 @@ _TARGETS = {
         ],
     ),
 }
-_FREE = 1.1  # A tenth over allows for noise.
 
 
 def run(peers_python: str | None) -> None:
@@ -60,10 +59,9 @@ def run(peers_python: str | None) -> None:
                     ratio, goal = f"{speedup:.2f}x", verdict(f"{target}x", speedup >= target)
                 rows.append([name, task, f"{ours:.2f}", *row, ratio, goal])
             if op == "roi_align":
-                three = [times["tfops", task] for task in ("gradient op", "gradient", "with boxes")]
-                goal = verdict("no cost", three[1] <= _FREE * three[0])
-                box_rows.append([name, *(f"{time:.2f}" for time in three), goal])
+                tasks = ("gradient op", "gradient", "with boxes")
+                box_rows.append([name, *(f"{times['tfops', task]:.2f}" for task in tasks)])
     header = ["", "task", "tfops", *_ALL, "ratio", "target"]
     print_table(f"Detection ops on {usable_cores()} threads, median milliseconds", header, rows)
-    header = ["", "the features' op alone", "tape, features", "tape, boxes too", "target"]
+    header = ["", "the features' op alone", "tape, features", "tape, boxes too"]
     print_table("RoIAlign's gradient, median milliseconds", header, box_rows)

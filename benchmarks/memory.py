@@ -2,40 +2,21 @@
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import json
-import os
-import re
-import statistics
-import subprocess
 import sys
-import time
-from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+from peak_memory import FACTORS, LINEAR, measure_each, measure_in_child
 from report import print_table, verdict
 from workloads import POOLED, WORKLOADS, Workload
 
-_FACTORS = (1, 10)
-_ROUNDS = 9
-
 
 def run() -> None:
-    # Every sizeable block gets pages of its own, so that reused memory cannot hide one. Both
-    # sizes then pay for fresh pages, which makes their times comparable too.
-    environment = {
-        **os.environ,
-        "MALLOC_MMAP_THRESHOLD_": "16384",
-        "MALLOC_TRIM_THRESHOLD_": "0",
-        "TF_ENABLE_ONEDNN_OPTS": "0",  # With oneDNN, TensorFlow keeps a pool of its own.
-    }
     rows = []
     for workload, dtype in (("vgg", "float32"), ("fpn", "float32"), ("vgg", "float16")):
-        command = [sys.executable, __file__, workload, dtype]
-        results = json.loads(subprocess.check_output(command, env=environment))
+        results = measure_in_child(__file__, workload, dtype)
         for task, (small, large) in results.items():
             shares = [size["extra"] / size["outputs"] for size in (small, large)]
             time_growth = large["seconds"] / small["seconds"]
@@ -46,8 +27,7 @@ def run() -> None:
                     *(f"{share:.1%}" for share in shares),
                     verdict("10%", max(shares) < 0.1),
                     *(f"{growth:.1f}x" for growth in (time_growth, memory_growth)),
-                    # A tenth over allows for noise.
-                    verdict("linear", max(time_growth, memory_growth) <= 11),
+                    verdict("linear", max(time_growth, memory_growth) <= LINEAR),
                 ]
             )
     header = ["", "extra", "extra at 10x", "target", "time at 10x", "peak at 10x", "target"]
@@ -77,36 +57,12 @@ def _tasks(workload: Workload, dtype: str) -> dict[str, Callable[[], Any]]:
     }
 
 
-def _resident_bytes(field: str) -> int:
-    match = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    assert match
-    return 1024 * int(match[1])
-
-
-def _measure_once(task: Callable[[], Any]) -> dict[str, float]:
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, start = _resident_bytes("VmRSS"), time.perf_counter()
-    tensors = task()
-    seconds = time.perf_counter() - start
-    peak = _resident_bytes("VmHWM") - before
-    outputs = sum(tensor.shape.num_elements() * tensor.dtype.size for tensor in tensors)
-    if peak < 0.8 * outputs:
-        raise SystemExit(f"The peak rose by {peak} bytes, which misses the outputs' {outputs}")
-    return {"seconds": seconds, "peak": peak, "outputs": outputs, "extra": max(peak - outputs, 0)}
-
-
 def _measure(workload: Workload, dtype: str) -> dict[str, list[dict[str, float]]]:
     sizes = [
         _tasks(dataclasses.replace(workload, boxes=workload.boxes * factor), dtype)
-        for factor in _FACTORS
+        for factor in FACTORS
     ]
-    results = defaultdict(list)
-    for name in sizes[0]:
-        rounds = [[_measure_once(tasks[name]) for tasks in sizes] for _ in range(_ROUNDS)]
-        for runs in zip(*rounds):
-            results[name].append({key: statistics.median(r[key] for r in runs) for key in runs[0]})
-    return results
+    return measure_each(sizes)
 
 
 if __name__ == "__main__":

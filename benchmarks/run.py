@@ -8,6 +8,7 @@ import os
 import build_speed
 import call_speed
 import check_speed
+import detection_memory
 import detection_speed
 import edit_speed
 import kernel_speed
@@ -44,6 +45,7 @@ def main() -> None:
         detection_speed.run(arguments.peers)
     if arguments.only in (None, "memory"):
         memory.run()
+        detection_memory.run()
     if arguments.only in (None, "build"):
         build_speed.run()
     if arguments.only in (None, "edit"):
