@@ -5,11 +5,14 @@ PEERS_VENV ?= .venv-peers
 BIN := $(VENV)/bin
 CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo test test-quick lint format bench bench-alone
+.PHONY: demo detector test test-quick lint format bench bench-alone
 
 # Pass your own photograph with: make demo IMAGE=photo.jpg
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py $${IMAGE:+"$$IMAGE"}
+
+detector: $(VENV)/.demo
+	$(BIN)/python examples/train_detector.py
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile

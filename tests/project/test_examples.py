@@ -30,6 +30,17 @@ def test_the_demo_names_a_file_that_is_no_photograph(write):
     assert "Cannot read the photograph" in result.stderr
 
 
+def test_the_detector_learns_and_draws(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "train_detector.py", "--epochs", 6]
+    output = run(command, cwd=tmp_path).stdout
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert len(losses) == 6 and losses[-1] < 0.6 * losses[0]
+    found, shapes = map(int, re.search(r"Found (\d+) of (\d+)", output).groups())
+    assert found > 0.4 * shapes
+    with Image.open(tmp_path / "out" / "detections.png") as picture:
+        assert np.asarray(picture).std() > 10
+
+
 def program_of(page):
     """The page's Python. A C++ block that starts with "// NAME" or "// Add to NAME" is saved."""
     steps = []
@@ -48,7 +59,7 @@ def program_of(page):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("tutorial", "writing_ops", "vectors", "checking", "threads")
+            for name in ("tutorial", "writing_ops", "vectors", "checking", "threads", "detection")
         ),
     ],
 )
