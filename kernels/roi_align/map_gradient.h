@@ -1,7 +1,7 @@
 // The gradient with respect to the maps.
 //
-// The unit of work is a tile of the result that fits the processor's cache. So
-// no two threads write one element, and each sum has the order of the boxes at any thread count.
+// The unit of work is a tile of the result that fits the processor's cache. So no two threads write
+// one element, and each sum has the order of the boxes at any thread count.
 
 #ifndef TFOPS_ROI_ALIGN_MAP_GRADIENT_H_
 #define TFOPS_ROI_ALIGN_MAP_GRADIENT_H_

@@ -6,6 +6,8 @@ import pytest
 from roi_reference import instruction_sets
 from support import ROOT, needs, run
 
+from tf_custom_ops.builtin import EXACT_FLAGS
+
 pytestmark = [pytest.mark.slow, needs("g++")]
 
 SOURCES = [
@@ -34,3 +36,15 @@ def test_neon_agrees(sanitized, tmp_path):
     run(["aarch64-linux-gnu-g++", *FLAGS, "-O2", "-static", *SOURCES, "-o", tmp_path / "check"])
     output = run(["qemu-aarch64", tmp_path / "check"], TFOPS_ISA="").stdout
     assert output.split() == ["neon", sanitized["baseline"][1]]
+
+
+@needs("aarch64-linux-gnu-g++", "qemu-aarch64")
+def test_sampling_gives_the_same_bits_on_neon(tmp_path):
+    sources = [Path(__file__).with_name("sampling_check.cc"), ROOT / "kernels/sampling/sampling.cc"]
+    flags = [*FLAGS[:-1], sources[1].parent, *EXACT_FLAGS, "-static", *sources]
+    run(["g++", *flags, "-O0", "-o", tmp_path / "here"])
+    run(["aarch64-linux-gnu-g++", *flags, "-O2", "-o", tmp_path / "arm"])
+    expected = run(["qemu-aarch64", tmp_path / "arm"], TFOPS_ISA="").stdout
+    assert int(expected, 16) != 0
+    for isa in instruction_sets():
+        assert run([tmp_path / "here"], TFOPS_ISA=isa).stdout == expected
