@@ -56,6 +56,9 @@ class Rois {
       ctx.Require(number == finest_ + static_cast<int64_t>(i),
                   "each level's scale must be half of the one before, but level ", i, " has ",
                   scales[i], " after ", scales[i - (i > 0)]);
+      const In<T, 4> before = maps[i - (i > 0)];
+      ctx.Require(maps[i].dim(1) <= before.dim(1) && maps[i].dim(2) <= before.dim(2),
+                  "the finest level comes first, but level ", i, " is larger than the one before");
       // The other sides of an empty map can be of any length.
       const bool is_empty = maps[i].size() == 0;
       levels_.push_back({is_empty ? 0 : maps[i].dim(1), is_empty ? 0 : maps[i].dim(2), scales[i]});

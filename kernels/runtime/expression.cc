@@ -188,6 +188,17 @@ Expression Expression::Parse(Scanner& scanner, const std::vector<AttrSpec>& attr
   return {scanner.Since(start), parser.nodes};
 }
 
+std::optional<std::pair<int64_t, int64_t>> Expression::Sides(
+    const std::vector<int64_t>& dims, const std::vector<AttrValue>& attrs) const {
+  const Node& root = nodes.back();
+  if (root.operation != Operation::kEqual) return std::nullopt;
+  const Node &left = nodes[root.left], &right = nodes[root.right];
+  if (left.operation == Operation::kConstant || right.operation == Operation::kConstant) {
+    return std::nullopt;
+  }
+  return std::pair(*EvaluateNode(left, dims, attrs), *EvaluateNode(right, dims, attrs));
+}
+
 std::optional<int64_t> Expression::EvaluateNode(const Node& node, const std::vector<int64_t>& dims,
                                                 const std::vector<AttrValue>& attrs) const {
   const Operation operation = node.operation;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "attribute.h"
@@ -78,6 +79,10 @@ class Expression {
   int LoneDim() const {
     return nodes.size() == 1 && nodes[0].operation == Operation::kDim ? nodes[0].value : -1;
   }
+
+  // The two sides of an equation in which neither is a plain number, once Evaluate has a result.
+  std::optional<std::pair<int64_t, int64_t>> Sides(const std::vector<int64_t>& dims,
+                                                   const std::vector<AttrValue>& attrs) const;
 
   std::string text;
   std::vector<Node> nodes;  // The last is the root.

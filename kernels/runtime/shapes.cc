@@ -32,7 +32,9 @@ class Solver {
     }
     // Conditions come before any other arithmetic, since they may be there to guard it.
     for (const Expression& condition : signature_.conditions) {
-      if (Evaluate(condition) == 0) Refuse(condition, "fails");
+      if (Evaluate(condition) != 0) continue;
+      const auto sides = condition.Sides(sizes_, attrs_);
+      Refuse(condition, sides ? Cat("is ", sides->first, " == ", sides->second) : "fails");
     }
     for (size_t input = 0; input < inputs_.size(); ++input) {
       if (inputs_[input]) CheckArithmetic(input);

@@ -42,6 +42,13 @@ def test_an_index_is_tried_at_the_size_that_an_attribute_sets(faulty):
     assert "On x[...] = 7.0, MarksOneMore wrote past the end" in found[0].message
 
 
+def test_an_optional_input_is_left_out(list_ops):
+    finding = failure(list_ops.needs_its_option, [X], checks="bad input")
+    assert "on a list of 0 for option, in place of 1" in finding.message
+    assert (finding.signal, finding.where) == ("SIGSEGV", "option")
+    assert "option=t[0:0]" in finding.script
+
+
 def test_errors_are_a_fine_answer(faulty):
     assert result("bad input", faulty.pick_soundly, *PICKED).status == "passed"
 

@@ -41,3 +41,9 @@ def test_a_list_of_outputs_of_the_functions_own_sizes(list_ops):
     assert [x.numpy().tolist() for x in list_ops.ranges(3)] == [[], [1], [2, 2]]
     with pytest.raises(tf.errors.InternalError, match=re.escape("not call ranges[2].Allocate")):
         list_ops.ranges(3, allocated=2)
+
+
+def test_an_empty_list_is_refused_though_the_op_would_have_no_output(list_ops):
+    assert "The length is `n`. It must be >= 1." in " ".join(list_ops.copies.__doc__.split())
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="minimum"):
+        list_ops.copies([])

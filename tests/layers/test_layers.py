@@ -68,6 +68,8 @@ def test_a_roi_layer_is_its_op_and_leaves_the_boxes_unrounded(name, policy):
     inputs = [keras.Input((12, 16, 6)), keras.Input((3, 4))]
     symbolic = roi_layer(name)(features_for(name, inputs[0]), inputs[1])
     assert (symbolic.shape, symbolic.dtype) == ((None, *expected.shape[1:]), policy.compute_dtype)
+    shapes = [(None, 12, 16, 6), (None, 6, 8, 6)] if name.startswith("Multi") else inputs[0].shape
+    assert roi_layer(name).compute_output_shape(shapes, inputs[1].shape) == symbolic.shape
     for actual in (
         roi_layer(name)(features_for(name, features), BOXES),
         keras.Model(inputs, symbolic)([features, BOXES]),
@@ -92,8 +94,9 @@ def test_boxes_may_be_rows_a_list_or_ragged():
 def test_the_convolution_takes_the_weights_of_keras_own():
     settings = {"strides": 2, "padding": "same", "groups": 3, "activation": "relu"}
     plain = keras.layers.Conv2D(6, (2, 3), bias_initializer="random_normal", **settings)
-    deformable = tfops.layers.DeformConv2D(6, (2, 3), **settings)
+    deformable = tfops.layers.DeformConv2D.from_config(plain.get_config())
     expected, offset = plain(IMAGES), np.zeros((8, 6, 8, 12), np.float32)
+    assert deformable.compute_output_shape(IMAGES.shape, offset.shape) == expected.shape
     deformable(IMAGES, offset)
     deformable.set_weights(plain.get_weights())
     np.testing.assert_allclose(deformable(IMAGES, offset), expected, atol=1e-5)
@@ -143,6 +146,7 @@ def test_the_configurations_in_saved_files_still_load():
         (lambda m: m.RoiAlign(2, box_format="xywh"), "box_format must be one of"),
         (lambda m: m.RoiPool(0)(keras.Input((4, 4, 4)), keras.Input((5,))), "must be from 1"),
         (lambda m: m.PsRoiPool(3)(keras.Input((4, 4, 4)), keras.Input((5,))), "channels % "),
+        (lambda m: m.RoiAlign(2, data_format="channels_first"), "takes its channels last"),
         (lambda m: m.DeformConv2D(5, 3, groups=2), "multiple of groups"),
         (lambda m: m.DeformConv2D(4, 0), "kernel_size must be positive"),
         (lambda m: m.DeformConv2D(4, 3, padding="causal"), "padding must be"),

@@ -50,6 +50,10 @@ def test_ragged_boxes_give_a_ragged_result(pool, ragged_rank):
         np.testing.assert_array_equal(pooled.values, pool(ROIS[KEPT]))
 
 
+def test_a_ragged_batch_may_have_no_box_at_all(pool):
+    assert pool(tf.ragged.constant([[], [], []])).to_list() == [[], [], []]
+
+
 def test_a_list_by_image_is_joined(pool):
     expected = pool(ROIS[KEPT])
     for boxes in (UNEVEN, tuple(map(tf.constant, UNEVEN)), [part.tolist() for part in UNEVEN]):
@@ -71,6 +75,7 @@ def test_a_list_of_rows_is_still_a_matrix(pool):
         ("rel_xyxy", DENSE / [64, 32, 64, 32], {}),
         ("rel_yxyx", ROIS[:, [0, 2, 1, 4, 3]] / [1, 32, 64, 32, 64], {}),
         ("rel_xyxy", list(DENSE / [2, 8, 2, 8]), {"image_size": (8, 2)}),
+        ("rel_xyxy", DENSE / 4, {"image_size": 4}),
     ],
 )
 def test_each_format_names_the_same_boxes(pool, box_format, boxes, options):
@@ -103,6 +108,7 @@ def test_the_box_gradient_follows_the_format():
         (tf.ragged.constant([[1, 2, 3, 4]]), {}, r"ragged rois must be \[images, None, 4\]"),
         (DENSE[0], {"box_format": "yxyx"}, r"rois must have the shape \(None, 5\)"),
         (DENSE, {"box_format": "rel_xyxy", "image_size": [1, 2, 3]}, "image_size must have"),
+        (DENSE, {"box_format": "rel_xyxy", "image_size": (5, 0)}, "image_size must be positive"),
     ],
 )
 def test_boxes_that_do_not_fit_are_refused(pool, boxes, options, words):

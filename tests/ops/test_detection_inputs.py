@@ -89,6 +89,7 @@ def test_empty_tensors_give_zeros_or_nothing(name, backward):
     [
         ([MAP, MAP[..., 1:]], [1, 0.5], "channels = 8, but features[1] is [2, 5, 6, 7]"),
         ([MAP, MAP[1:]], [1, 0.5], "images = 2, but features[1] is [1, 5, 6, 8]"),
+        ([MAP[:, :3, :3], MAP], [1, 0.5], "the finest level comes first, but level 1 is larger"),
         ([MAP, MAP], [1], "spatial_scales is [1] and must be [levels]"),
         ([MAP, MAP], [0.5, 1], "half of the one before, but level 1 has 1 after 0.5"),
         ([MAP, MAP], [1, 0.25], "half of the one before, but level 1 has 0.25 after 1"),
@@ -144,7 +145,7 @@ def test_the_convolutions_wrapper_names_a_bad_argument():
     ]:
         with pytest.raises(error, match=words):
             tfops.ops.deform_conv2d(**{**CONVOLUTION, **changes})
-    with pytest.raises(ValueError, match="so out_height = 3, and"):
+    with pytest.raises(ValueError, match=r"so out_height = 3, and .* is 3 == 5 for padding"):
         tf.function(lambda: tfops.ops.deform_conv2d(**CONVOLUTION, padding=1))()
 
 

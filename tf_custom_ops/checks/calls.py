@@ -57,6 +57,17 @@ class Call:
     def with_attrs(self, changed: Mapping[str, Any]) -> Call:
         return replace(self, attrs={**self.attrs, **changed})
 
+    def with_length(self, attr: str, length: int) -> Call:
+        """With the lists that `attr` counts cut short, or with their last tensors repeated."""
+        inputs, lists = [], self.grouped(self.inputs)
+        for arg in self.definition.input_arg:
+            arrays = lists[arg.name] if _is_list(arg) else [lists[arg.name]]
+            inputs += (
+                (arrays + arrays[-1:] * length)[:length] if arg.number_attr == attr else arrays
+            )
+        call = replace(self.with_attrs({attr: length}), inputs=inputs)
+        return replace(call, output_count=len(call.output_names))
+
     def tensors(self) -> list[tf.Tensor]:
         """In memory that TensorFlow allocated, which is where the guards are."""
         return [

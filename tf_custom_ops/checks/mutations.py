@@ -24,6 +24,8 @@ CAUSES = {
     "rank": "no test of the rank before dim_size() or tensor<T, N>(). Eager calls do not run the "
     "shape function, so the kernel needs its own OP_REQUIRES.",
     "size": "no OP_REQUIRES that the inputs' sizes fit one another and the attributes.",
+    "length": "a list of tensors is indexed with no test of its length. An optional input is an "
+    "empty list when it is left out.",
     "value": "a value becomes an index, a size or a loop's bound with no test of its range. "
     "Write the test so that NaN fails it.",
     "attribute": "the attribute has no lower or upper bound, so a size or an index overflows, a "
@@ -66,6 +68,12 @@ def mutations(call: Call) -> Iterator[Mutation]:
                 f"{call.input_names[i]} of shape {list(x.shape)}" for i, x in emptied.items()
             )
             yield Mutation("the inputs", "empty", words, call.with_inputs(emptied))
+
+    for count, name in {a.number_attr: a.name for a in call.definition.input_arg}.items():
+        if length := call.attrs.get(count, 0):
+            for other in dict.fromkeys([0, length - 1, length + 1]):
+                words = f"a list of {other} for {name}, in place of {length}"
+                yield Mutation(name, "length", words, call.with_length(count, other))
 
     counts = {arg.number_attr for arg in (*call.definition.input_arg, *call.definition.output_arg)}
     for attr in call.definition.attr:

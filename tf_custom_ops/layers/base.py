@@ -13,9 +13,18 @@ serializable = keras.saving.register_keras_serializable(package="tf_custom_ops")
 
 
 class OpLayer(keras.layers.Layer):  # type: ignore[misc]
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, *, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.data_format = data_format or keras.config.image_data_format()
+        if self.data_format != "channels_last":
+            raise ValueError(
+                f"{type(self).__name__} takes its channels last, but the data format is "
+                f'{self.data_format!r}. Transpose its inputs, and pass data_format="channels_last".'
+            )
         self.supports_jit = False  # So that jit_compile="auto" leaves XLA off.
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "data_format": self.data_format}
 
 
 def traced_output(function: Callable[..., Any], *inputs: Any) -> Any:

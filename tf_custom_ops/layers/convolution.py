@@ -113,6 +113,9 @@ class DeformConv2D(OpLayer):
         optional = [] if modulation is None else [modulation]
         return traced_output(self._convolve, inputs, offset, *optional)
 
+    def compute_output_shape(self, inputs_shape: Any, offset_shape: Any) -> tuple[int | None, ...]:
+        return (*offset_shape[:3], self.filters)
+
     def get_config(self) -> dict[str, Any]:
         return {
             **super().get_config(),

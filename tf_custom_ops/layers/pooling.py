@@ -47,6 +47,11 @@ class _RoiLayer(OpLayer):
     def compute_output_spec(self, features: Any, rois: Any) -> Any:
         return traced_output(self.call, features, rois)
 
+    def compute_output_shape(self, features_shape: Any, rois_shape: Any) -> tuple[int | None, ...]:
+        shapes = (features_shape, rois_shape)
+        inputs = [keras.tree.map_shape_structure(keras.KerasTensor, shape) for shape in shapes]
+        return tuple(self.compute_output_spec(*inputs).shape)
+
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **self._settings()}
 

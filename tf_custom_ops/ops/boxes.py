@@ -70,6 +70,8 @@ class Boxes:
         return self._join(images, indices, tf.reshape(boxes, [images * each, 4]))
 
     def _from_ragged(self, boxes: tf.RaggedTensor) -> tf.Tensor:
+        if boxes.shape.rank == 2 and boxes.values.shape == [0]:  # No image has a box.
+            boxes = boxes.with_values(tf.reshape(boxes.values, [0, 4]))
         if boxes.shape.rank != 3:
             _refuse(f"ragged rois must be [images, None, 4], but have shape {boxes.shape}")
         corners = boxes.values
@@ -86,8 +88,8 @@ class Boxes:
             _with_shape(self._matrix(boxes, 4), [None, 4], f"rois[{image}]")
             for image, boxes in enumerate(by_image)
         ]
-        indices = [tf.fill([_size(part, 0)], image) for image, part in enumerate(parts)]
-        return self._join(len(parts), tf.concat(indices, 0), tf.concat(parts, 0))
+        indices = tf.repeat(tf.range(len(parts)), [_size(part, 0) for part in parts])
+        return self._join(len(parts), indices, tf.concat(parts, 0))
 
     def _join(self, images: Any, indices: tf.Tensor, corners: tf.Tensor) -> tf.Tensor:
         batch = _size(self._map(), 0)
@@ -100,7 +102,14 @@ class Boxes:
         if image_size is None:
             size = tf.cast(tf.shape(self._map())[1:3], scale.dtype) / scale
         else:
-            size = _with_shape(as_box_type(image_size, self._features), [2], "image_size")
+            size = as_box_type(image_size, self._features)
+            size = _with_shape(
+                tf.stack([size] * 2) if size.shape.rank == 0 else size, [2], "image_size"
+            )
+            with tf.control_dependencies(
+                _check(tf.reduce_all(size > 0), "image_size must be positive")
+            ):
+                size = tf.identity(size)
         height, width = tf.unstack(size, 2)
         return tf.stack([tf.ones_like(width), width, height, width, height])
 

@@ -22,7 +22,12 @@ tf::DataType ToTensorFlow(DType dtype) { return static_cast<tf::DataType>(dtype)
 void DefineTensor(const Signature& signature, const TensorSpec& spec, tf::OpDef::ArgDef* arg) {
   arg->set_name(spec.name);
   arg->set_description(HelpFor(spec));
-  if (spec.length_attr >= 0) arg->set_number_attr(signature.attrs[spec.length_attr].name);
+  if (spec.length_attr >= 0) {
+    const AttrSpec& length = signature.attrs[spec.length_attr];
+    arg->set_number_attr(length.name);
+    arg->set_description(
+        Cat(HelpFor(spec), " The length is `", length.name, "`. ", HelpFor(length)));
+  }
   if (spec.type_variable < 0) return arg->set_type(ToTensorFlow(spec.dtype));
   arg->set_type_attr(signature.type_variables[spec.type_variable]);
 }
@@ -67,7 +72,10 @@ void Define(const Signature& signature, tf::OpDef* op) {
     DefineTensor(signature, spec, op->add_output_arg());
   for (size_t i = 0; i < signature.attrs.size(); ++i) {
     DefineAttr(signature.attrs[i], op->add_attr());
-    op->mutable_attr(i)->set_has_minimum(signature.CountsTensors(i));  // TensorFlow demands one.
+    if (!signature.CountsTensors(i)) continue;
+    // TensorFlow demands this bound. It would skip a call with no outputs, and so our own test.
+    op->mutable_attr(i)->set_has_minimum(true);
+    op->mutable_attr(i)->set_minimum(!Objection(signature.attrs[i], AttrValue(1)).empty());
   }
   for (size_t i = 0; i < signature.type_variables.size(); ++i) {
     DefineTypeVariable(signature, i, op->add_attr());
