@@ -12,7 +12,7 @@ struct Span {
   int64_t size() const { return end - begin; }
   bool Contains(int64_t index) const { return begin <= index && index < end; }
   Span Within(Span other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
-  bool Meets(Span other) const { return Within(other).size() > 0; }
+  bool Meets(Span other) const { return (begin < other.end) & (other.begin < end); }
 };
 
 inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }

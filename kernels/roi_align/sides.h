@@ -38,6 +38,7 @@ class SampledSide {
     bin_size_ = (is_widened_ ? 1 : length) / bins;
     samples_ = rule.ratio > 0 ? rule.ratio : static_cast<int64_t>(std::ceil(bin_size_));
     if (map_size == 0 || samples_ < 0) samples_ = 0;
+    share_ = Real{1} / std::max<int64_t>(samples_, 1);
   }
 
   Span Reach() const {
@@ -52,19 +53,20 @@ class SampledSide {
   template <class Add>
   void Weigh(int64_t bin, Span wanted, Add add) const {
     const double lowest = wanted.begin - 1, highest = wanted.end;
-    const Real share = Real{1} / std::max<int64_t>(samples_, 1);
-    for (int64_t rank = CountBelow(bin, lowest); rank < samples_; ++rank) {
+    for (int64_t rank = samples_ > kFewSamples ? CountBelow(bin, lowest) : 0; rank < samples_;
+         ++rank) {
       const Real position = Position(bin, SampleOf(rank));
+      if (position < lowest) continue;
       if (position > highest) break;
       const int64_t pixel = Clip(position);
       // Up to a pixel beyond the outer pixels' centres, a sample has their value.
       const bool is_between = position >= 0 && pixel < map_size_ - 1;
       if (derivative_ == Derivative::kNone) {
         const Real fraction = is_between ? position - pixel : 0;
-        add(pixel, (1 - fraction) * share);
-        if (fraction > 0) add(pixel + 1, fraction * share);
+        add(pixel, (1 - fraction) * share_);
+        if (fraction > 0) add(pixel + 1, fraction * share_);
       } else if (is_between) {
-        const Real weight = Movement(bin, SampleOf(rank)) * share;
+        const Real weight = Movement(bin, SampleOf(rank)) * share_;
         add(pixel, -weight);
         add(pixel + 1, weight);
       }
@@ -72,6 +74,8 @@ class SampledSide {
   }
 
  private:
+  static constexpr int64_t kFewSamples = 8;
+
   Real Position(int64_t bin, int64_t sample) const {
     return start_ + bin * bin_size_ + (sample + Real{0.5}) * bin_size_ / samples_;
   }
@@ -81,7 +85,7 @@ class SampledSide {
 
   // By bisection, so that the part of a box that is off the map takes no time.
   int64_t CountBelow(int64_t bin, double lowest) const {
-    if (samples_ == 0 || Position(bin, SampleOf(0)) >= lowest) return 0;
+    if (Position(bin, SampleOf(0)) >= lowest) return 0;
     int64_t low = 1, high = samples_;
     while (low < high) {
       const int64_t middle = (low + high) / 2;
@@ -100,7 +104,7 @@ class SampledSide {
     return std::clamp<int64_t>(static_cast<int64_t>(position), 0, map_size_ - 1);
   }
 
-  Real scale_, start_, bin_size_;
+  Real scale_, start_, bin_size_, share_;
   int64_t bins_, samples_, map_size_;
   Derivative derivative_;
   bool is_widened_;  // To one pixel, so that the far corner does not matter.
@@ -120,7 +124,9 @@ class RoundedSide {
   template <class Add>
   void Weigh(int64_t bin, Span wanted, Add add) const {
     const Span pixels = side_[bin], part = pixels.Within(wanted);
-    for (int64_t pixel = part.begin; pixel < part.end; ++pixel) add(pixel, Real{1} / pixels.size());
+    if (part.size() <= 0) return;
+    const Real share = Real{1} / pixels.size();
+    for (int64_t pixel = part.begin; pixel < part.end; ++pixel) add(pixel, share);
   }
 
  private:

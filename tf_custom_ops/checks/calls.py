@@ -59,7 +59,8 @@ class Call:
 
     def with_length(self, attr: str, length: int) -> Call:
         """With the lists that `attr` counts cut short, or with their last tensors repeated."""
-        inputs, lists = [], self.grouped(self.inputs)
+        lists = self.grouped(self.inputs)
+        inputs: list[Array] = []
         for arg in self.definition.input_arg:
             arrays = lists[arg.name] if _is_list(arg) else [lists[arg.name]]
             inputs += (
