@@ -37,20 +37,27 @@ bool IsLargerThanCaches(View<T, 4> tensor) {
   return tensor.size() * sizeof(T) > 16 << 20;
 }
 
-// A strip is one row of a box's bins. This orders them from the top of the first map to the bottom
-// of the last, so that the few rows which they read at any time stay in the processor's cache.
+// A strip is one row of a box's bins. This orders them from the top to the bottom of each band of
+// a map's columns, so that the few short rows which they read at any time stay in cache.
 template <class Boxes>
 void OrderStrips(const Boxes& boxes, int64_t images, Out<int64_t, 1> order) {
+  constexpr int64_t kBandColumns = 64;
   const auto& levels = boxes.rois.levels();
   std::vector<int64_t> first_rows = {0};
-  for (const auto& level : levels) first_rows.push_back(first_rows.back() + images * level.height);
+  for (const auto& level : levels) {
+    first_rows.push_back(first_rows.back() +
+                         images * DivideUp(level.width, kBandColumns) * level.height);
+  }
   const int64_t rows_per_key = first_rows.back() / order.size() + 1;
 
   int64_t placed = 0;
   auto box = boxes[placed];
   const auto key = [&](int64_t strip) {
     if (strip / boxes.bins[0] != placed) box = boxes[placed = strip / boxes.bins[0]];
-    const int64_t top = first_rows[box.level] + box.image * levels[box.level].height;
+    const auto& level = levels[box.level];
+    const int64_t band = box.image * DivideUp(level.width, kBandColumns) +
+                         box.columns.Start(boxes.bins[1] / 2) / kBandColumns;
+    const int64_t top = first_rows[box.level] + band * level.height;
     return (top + box.rows.Start(strip - placed * boxes.bins[0])) / rows_per_key;
   };
   SortByKey(order.size(), first_rows.back() / rows_per_key + 1, key, order.data());
@@ -81,8 +88,8 @@ void Average(Context& ctx, const std::vector<In<T, 4>>& maps, const Boxes& boxes
       const T* image = maps[box.level].data() + box.image * level.height * level.width * depth;
       rows.Fill(box.rows, {row, row + 1}, {0, level.height}, level.width * depth);
       columns.Fill(box.columns, {0, pooled.dim(2)}, {0, level.width}, depth);
-      // A large map is read from memory, and the strips to come will want its next row.
-      const int64_t ahead = IsLargerThanCaches(maps[box.level]) ? level.width * depth : 0;
+      // A large map is read from memory, and the strips to come will want the rows below.
+      const int64_t ahead = IsLargerThanCaches(maps[box.level]) ? 2 * level.width * depth : 0;
       for (int64_t column = 0; column < pooled.dim(2); ++column) {
         sampling::Sampling<T>::Gather(image + (level.height ? channels.First(row, column) : 0),
                                       {rows[0], columns[column]}, channels.each,
