@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <string>
 #include <vector>
 
+#include "../common/box_checks.h"
 #include "sides.h"
 
 namespace tfops::roi_align {
@@ -49,21 +51,21 @@ class Rois {
        CanonicalBox canonical = {})
       : rois_(rois), canonical_(canonical) {
     for (size_t i = 0; i < maps.size(); ++i) {
-      ctx.Require(scales[i] > 0 && std::isfinite(scales[i]),
-                  "spatial_scale must be positive and finite, but is ", scales[i]);
-      const int64_t number = std::lround(-std::log2(scales[i]));
-      if (i == 0) finest_ = number;
-      ctx.Require(number == finest_ + static_cast<int64_t>(i),
-                  "each level's scale must be half of the one before, but level ", i, " has ",
-                  scales[i], " after ", scales[i - (i > 0)]);
-      const In<T, 4> before = maps[i - (i > 0)];
-      ctx.Require(maps[i].dim(1) <= before.dim(1) && maps[i].dim(2) <= before.dim(2),
-                  "the finest level comes first, but level ", i, " is larger than the one before");
+      Refuse(ctx, ObjectionToScale(scales[i]));
+      if (i > 0) {
+        ctx.Require(NumberOf(scales[i]) == NumberOf(scales[i - 1]) + 1,
+                    "each level's scale must be half of the one before, but level ", i, " has ",
+                    scales[i], " after ", scales[i - 1]);
+        ctx.Require(maps[i].dim(1) <= maps[i - 1].dim(1) && maps[i].dim(2) <= maps[i - 1].dim(2),
+                    "the finest level comes first, but level ", i,
+                    " is larger than the one before");
+      }
       // The other sides of an empty map can be of any length.
       const bool is_empty = maps[i].size() == 0;
       levels_.push_back({is_empty ? 0 : maps[i].dim(1), is_empty ? 0 : maps[i].dim(2), scales[i]});
     }
-    for (int64_t row = 0; row < count(); ++row) Check(ctx, row, maps[0].dim(0));
+    finest_ = NumberOf(scales[0]);
+    Refuse(ctx, ObjectionToBoxes(rois.data(), count(), maps[0].dim(0), scales[0]));
   }
 
   int64_t count() const { return rois_.dim(0); }
@@ -81,21 +83,12 @@ class Rois {
   }
 
  private:
-  // Each test is written so that NaN fails it.
-  void Check(Context& ctx, int64_t row, int64_t images) const {
-    static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
-    const Real image = rois_(row, 0);
-    ctx.Require(image >= 0 && image < static_cast<double>(images) && image == std::floor(image),
-                "rois row ", row, " has image index ", image,
-                ", which is not a whole number in [0, ", images, ")");
-    for (int i = 0; i < 4; ++i) {
-      const Real corner = rois_(row, 1 + i);
-      ctx.Require(std::abs(corner * levels_[0].scale) <= kLargestCorner, "rois row ", row, " has ",
-                  kCorners[i], " = ", corner,
-                  std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
-                                        : ", which is not finite");
-    }
+  static void Refuse(Context& ctx, const std::string& objection) {
+    ctx.Require(objection.empty(), objection);
   }
+
+  // Level k has the scale 2^-k.
+  static int64_t NumberOf(Real scale) { return std::lround(-std::log2(scale)); }
 
   int64_t LevelOf(const Real* roi) const {
     if (levels_.size() == 1) return 0;
@@ -110,7 +103,7 @@ class Rois {
   In<Real, 2> rois_;
   CanonicalBox canonical_;
   std::vector<Level> levels_;
-  int64_t finest_ = 0;
+  int64_t finest_;
 };
 
 // Cuts boxes into bins of bilinear samples.

@@ -5,12 +5,11 @@
 
 #include <tfops/isa.h>
 
-#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <string>
 
-#include "../common/exactly.h"
+#include "../common/box_checks.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "geometry.h"
@@ -24,6 +23,10 @@ namespace tf = ::tensorflow;
 template <class... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+inline absl::Status StatusOf(const std::string& objection) {
+  return objection.empty() ? absl::OkStatus() : Invalid(objection);
 }
 
 struct PooledSize {
@@ -41,28 +44,6 @@ struct PooledSize {
     return absl::OkStatus();
   }
 };
-
-template <class Real>
-absl::Status CheckBoxes(const Geometry<Real>& g) {
-  static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
-  for (int64_t row = 0; row < g.boxes; ++row) {
-    const Real* roi = g.rois + row * kRoiColumns;
-    // Each test is written so that NaN fails it.
-    if (!(roi[0] >= 0 && roi[0] < static_cast<double>(g.images) && roi[0] == std::floor(roi[0]))) {
-      return Invalid("rois row ", row, " has image index ", Exactly(roi[0]),
-                     ", which is not a whole number in [0, ", g.images, ")");
-    }
-    for (int i = 0; i < 4; ++i) {
-      const Real corner = roi[1 + i];
-      if (!(std::abs(corner * g.scale) <= kLargestCorner)) {
-        return Invalid("rois row ", row, " has ", kCorners[i], " = ", Exactly(corner),
-                       std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
-                                             : ", which is not finite");
-      }
-    }
-  }
-  return absl::OkStatus();
-}
 
 // What each interface to the op decides in its own way.
 template <class Real>
@@ -85,9 +66,7 @@ absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& roi
     return Invalid("rois must have rank 2 and 5 columns (image, x1, y1, x2, y2), but has shape ",
                    rois.shape().DebugString());
   }
-  if (!(settings.scale > 0 && std::isfinite(settings.scale))) {
-    return Invalid("spatial_scale must be positive and finite, but is ", Exactly(settings.scale));
-  }
+  TF_RETURN_IF_ERROR(StatusOf(ObjectionToScale(settings.scale)));
   *g = {features.dim_size(0), features.dim_size(1),  features.dim_size(2), features.dim_size(3),
         rois.dim_size(0),     settings.size.height,  settings.size.width,  rois.flat<Real>().data(),
         settings.scale,       settings.argmax_format};
@@ -104,7 +83,7 @@ absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& roi
            .ok()) {
     return Invalid("the output would have over 2^63 elements");
   }
-  return CheckBoxes(*g);
+  return StatusOf(ObjectionToBoxes(g->rois, g->boxes, g->images, g->scale));
 }
 
 inline absl::Status CheckPooledShape(const char* name, const tf::Tensor& tensor,

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "../common/huge_pages.h"
+#include "../common/usable_threads.h"
 #include "arithmetic.h"
 #include "checks.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -17,12 +18,6 @@
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tfops::roi_pool {
-
-// How many threads this call may use. Inside a tf.data map, that is fewer than the pool has.
-inline int UsableThreads(tf::OpKernelContext* context) {
-  const int pool_size = context->device()->tensorflow_cpu_worker_threads()->num_threads;
-  return std::max(1, std::min(pool_size, tf::GetPerThreadMaxParallelism()));
-}
 
 // Runs work(start, limit) over [0, total) on the threads that the device offers for this call.
 // `cycles` estimates all of the work, so that Shard can tell whether threads are worth waking.

@@ -8,6 +8,7 @@
 #include <functional>
 #include <mutex>
 
+#include "../../common/usable_threads.h"
 #include "call.h"
 #include "tensorflow/core/util/work_sharder.h"
 #include "watchers.h"
@@ -82,10 +83,7 @@ void CheckNotNegative(const char* name, int64_t value) {
 
 }  // namespace
 
-int CountThreads(void* call) {
-  const int pool = Call::From(call).context->device()->tensorflow_cpu_worker_threads()->num_threads;
-  return std::max(1, std::min(pool, tf::GetPerThreadMaxParallelism()));
-}
+int CountThreads(void* call) { return UsableThreads(Call::From(call).context); }
 
 void ShardWithCost(void* call, int64_t total, int64_t cost_per_unit, Work work) {
   CheckNotNegative("total", total);

@@ -1,0 +1,46 @@
+// What the ROI ops refuse. Each function returns the reason, or nothing if there is none.
+
+#ifndef TFOPS_COMMON_BOX_CHECKS_H_
+#define TFOPS_COMMON_BOX_CHECKS_H_
+
+#include <cmath>
+#include <cstdint>
+#include <string>
+
+#include "boxes.h"
+#include "exactly.h"
+
+#pragma GCC visibility push(hidden)
+namespace tfops {
+
+template <class Real>
+std::string ObjectionToScale(Real scale) {
+  if (scale > 0 && std::isfinite(scale)) return "";
+  return "spatial_scale must be positive and finite, but is " + Exactly(scale);
+}
+
+template <class Real>
+std::string ObjectionToBoxes(const Real* rois, int64_t boxes, int64_t images, Real scale) {
+  static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
+  for (int64_t row = 0; row < boxes; ++row) {
+    const Real* roi = rois + row * kRoiColumns;
+    // Each test is written so that NaN fails it.
+    if (!(roi[0] >= 0 && roi[0] < static_cast<double>(images) && roi[0] == std::floor(roi[0]))) {
+      return "rois row " + std::to_string(row) + " has image index " + Exactly(roi[0]) +
+             ", which is not a whole number in [0, " + std::to_string(images) + ")";
+    }
+    for (int i = 0; i < 4; ++i) {
+      const Real corner = roi[1 + i];
+      if (std::abs(corner * scale) <= kLargestCorner) continue;
+      return "rois row " + std::to_string(row) + " has " + kCorners[i] + " = " + Exactly(corner) +
+             (std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
+                                    : ", which is not finite");
+    }
+  }
+  return "";
+}
+
+}  // namespace tfops
+#pragma GCC visibility pop
+
+#endif  // TFOPS_COMMON_BOX_CHECKS_H_
