@@ -79,7 +79,7 @@ def test_a_cost_too_low_gets_the_measured_one(nap):
 def test_each_place_gets_its_own_advice(nap):
     profile = tfops.profile(nap, X, 1000, DEAR, "twice", threads=2)
     idle, busy = (call.recommendation for call in profile.calls)
-    assert min(idle.tried) < 100
+    assert min(idle.tried) < min(busy.tried)  # Each is the nearest to what its own units take.
     assert (busy.within_noise, busy.cost_per_unit) == (True, DEAR) or busy.cost_per_unit > 10**4
     assert max(busy.tried.values()) > 1.3 * busy.tried[DEAR]
     assert max(idle.tried.values()) < max(busy.tried.values())
