@@ -72,6 +72,8 @@ def rebuild(library: OpLibrary) -> OpLibrary:
     if find_compiler().is_clang:
         folder = os.path.dirname(runtime_libraries()[0])
         flags += ["-shared-libsan", "-fno-sanitize=function", "-Xlinker", f"-rpath={folder}"]
+    else:  # Checks as calls, not inline: unrolled vector loops compile in half the time.
+        flags.append("--param=asan-instrumentation-with-call-threshold=0")
     path = library.recipe.with_flags(flags).build("sanitize")
     # No trial can load it, but it registers what the plain build does.
     tensorflow, digest = find_tensorflow(), digest_file(path)
