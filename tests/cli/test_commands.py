@@ -5,7 +5,18 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, TFOPS, code_blocks, needs, one_op, returning, run, run_python, value_of
+from support import (
+    QUICK_LINKER,
+    ROOT,
+    TFOPS,
+    code_blocks,
+    needs,
+    one_op,
+    returning,
+    run,
+    run_python,
+    value_of,
+)
 
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
@@ -70,8 +81,9 @@ def test_the_build_files_in_the_manual_work(write, tmp_path, language, file, com
     source = (ROOT / "examples/scale.cc").read_text()
     write("scale.cc", source.replace('"Scale"', f'"Scale{language.title()}"'))
     path = f"{Path(sys.executable).parent}:{Path(shutil.which(language)).parent}:/usr/bin:/bin"
+    linker = "" if language == "make" else QUICK_LINKER  # The default one is tried once.
     for command in commands:
-        run(command.split(), cwd=tmp_path, PATH=path)
+        run(command.split(), cwd=tmp_path, PATH=path, LDFLAGS=linker)
     library = tfops.load_library(tmp_path / "scale.so")
     assert getattr(library, f"scale_{language}")([2.0], factor=4) == 8
     assert b"tfops_built_for_tensorflow" in library.path.read_bytes()
@@ -82,7 +94,6 @@ def test_a_declared_op_builds_by_hand_with_the_runtimes_sources(write, tmp_path,
     for option in ("--cflags", "--sources", "--ldflags"):
         assert main(["flags", option]) == 0
     compiling, runtime, linking = map(shlex.split, capsys.readouterr().out.splitlines())
-    gold = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []  # Saves ten seconds.
     command = ["c++", "-shared", *compiling, "-O0", write("a.cc", one_op("ByHand"))]
-    run([*command, *runtime, *linking, *gold, "-o", tmp_path / "whole.so"])
+    run([*command, *runtime, *linking, *QUICK_LINKER.split(), "-o", tmp_path / "whole.so"])
     assert tfops.load_library(tmp_path / "whole.so").by_hand() == 1

@@ -9,7 +9,7 @@ import pytest
 import roi_reference as reference
 import tensorflow as tf
 from roi_reference import assert_same_bits, random_case
-from support import ROOT, TFOPS, run
+from support import QUICK_LINKER, ROOT, TFOPS, run
 
 import tf_custom_ops as tfops
 
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faster rcnn")
-    run([ROOT / "scripts/compile_roi_pooling.sh"], cwd=folder, PYTHON=sys.executable)
+    script = ROOT / "scripts/compile_roi_pooling.sh"
+    run([script], cwd=folder, PYTHON=sys.executable, LDFLAGS=QUICK_LINKER)
     assert [file.name for file in folder.iterdir()] == ["roi_pooling.so"]
     return folder / "roi_pooling.so"
 

@@ -50,8 +50,7 @@ def test_a_wheel_and_a_git_url_install_a_package_that_runs_anywhere(tmp_path):
         features = np.arange(64.0).reshape(1, 8, 8, 1)
         print(tfops.ops.roi_pool(features, [[0, 5, 5, 2, 2]], 1).numpy().item(), KERNELS)
     """
-    result = run_python(
-        code, cwd=tmp_path, PYTHONPATH=from_wheel, TFOPS_CACHE_DIR=tmp_path / "cache"
-    )
+    settings = {"TFOPS_CACHE_DIR": tmp_path / "cache", "CXXFLAGS": "-O0"}  # Quickest to compile.
+    result = run_python(code, cwd=tmp_path, PYTHONPATH=from_wheel, **settings)
     assert result.stdout == f"45.0 {from_wheel}/tf_custom_ops/kernels\n"
     assert "building builtin_ops" in result.stderr
