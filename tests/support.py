@@ -16,8 +16,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 TFOPS = [sys.executable, "-m", "tf_custom_ops"]
-# GNU ld takes ten seconds longer to read TensorFlow's library.
-QUICK_LINKER = "-fuse-ld=gold" if shutil.which("ld.gold") else ""
+# GNU ld takes ten seconds longer to read TensorFlow's library, but gold forgives a wrong order.
+QUICK_LINKER = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
 
 
 def needs(*programs):

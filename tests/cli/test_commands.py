@@ -81,9 +81,8 @@ def test_the_build_files_in_the_manual_work(write, tmp_path, language, file, com
     source = (ROOT / "examples/scale.cc").read_text()
     write("scale.cc", source.replace('"Scale"', f'"Scale{language.title()}"'))
     path = f"{Path(sys.executable).parent}:{Path(shutil.which(language)).parent}:/usr/bin:/bin"
-    linker = "" if language == "make" else QUICK_LINKER  # The default one is tried once.
     for command in commands:
-        run(command.split(), cwd=tmp_path, PATH=path, LDFLAGS=linker)
+        run(command.split(), cwd=tmp_path, PATH=path)
     library = tfops.load_library(tmp_path / "scale.so")
     assert getattr(library, f"scale_{language}")([2.0], factor=4) == 8
     assert b"tfops_built_for_tensorflow" in library.path.read_bytes()
@@ -95,5 +94,5 @@ def test_a_declared_op_builds_by_hand_with_the_runtimes_sources(write, tmp_path,
         assert main(["flags", option]) == 0
     compiling, runtime, linking = map(shlex.split, capsys.readouterr().out.splitlines())
     command = ["c++", "-shared", *compiling, "-O0", write("a.cc", one_op("ByHand"))]
-    run([*command, *runtime, *linking, *QUICK_LINKER.split(), "-o", tmp_path / "whole.so"])
+    run([*command, *runtime, *linking, *QUICK_LINKER, "-o", tmp_path / "whole.so"])
     assert tfops.load_library(tmp_path / "whole.so").by_hand() == 1

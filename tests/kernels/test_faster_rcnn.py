@@ -1,7 +1,6 @@
 """The roi_pooling.so that scripts/compile_roi_pooling.sh builds, under bare TensorFlow."""
 
 import shlex
-import shutil
 import sys
 
 import numpy as np
@@ -19,8 +18,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faster rcnn")
-    script = ROOT / "scripts/compile_roi_pooling.sh"
-    run([script], cwd=folder, PYTHON=sys.executable, LDFLAGS=QUICK_LINKER)
+    run([ROOT / "scripts/compile_roi_pooling.sh"], cwd=folder, PYTHON=sys.executable)
     assert [file.name for file in folder.iterdir()] == ["roi_pooling.so"]
     return folder / "roi_pooling.so"
 
@@ -80,9 +78,9 @@ def test_a_profile_sees_a_library_that_the_toolkit_never_touched(module):
 
 def test_the_c_program_infers_the_shape_and_pools(path, tmp_path):
     flags = shlex.split(run([*TFOPS, "flags", "--c-api"]).stdout)
-    gold = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []  # Saves ten seconds.
     program, source = tmp_path / "program", ROOT / "examples/run_roi_pooling.c"
-    run(["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", source, *flags, *gold, "-o", program])
+    strict = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
+    run(["cc", *strict, source, *flags, *QUICK_LINKER, "-o", program])
     assert run([program, path]).stdout == "inferred shape: -1 2 2 1\npooled: 9 11 25 27\n"
     missing = run([program, tmp_path / "absent.so"], check=False)
     assert missing.returncode == 1
