@@ -33,6 +33,8 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
         cflags: More compiler flags, which follow `CXXFLAGS`.
         ldflags: More linker flags, which follow `LDFLAGS`.
         debug: Whether to check the indices of `TFOPS_OP` views, and to build for gdb.
+        fixes: Whether sources for an older TensorFlow get the fixes that they need, in copies.
+            By default True.
         jobs: How many files compile at once. By default `TFOPS_JOBS`, or else what the cores
             and memory allow.
         progress: Whether to show a progress bar. By default, in terminals and notebooks.
@@ -42,10 +44,10 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
         BuildError: The sources do not compile or link.
         LoadError: The library cannot be loaded, for instance because an op's name is taken.
     """
-    from .builder.sources import find_sources
+    from .builder.sources import as_paths
     from .recipes import Recipe
 
-    return Recipe.of(find_sources(sources), options).load()
+    return Recipe.of(as_paths(sources, "sources"), options).load()
 
 
 def load_inline(source: str, **options: Unpack[Options]) -> Library:

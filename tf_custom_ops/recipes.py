@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from .builder.options import Options, Purpose, as_flags, check_names, define_flags
+from .builder.options import Options, Purpose, as_flags, check_names, define_flags, wants_fixes
 from .builder.pipeline import build_files, build_text
-from .builder.sources import as_paths
+from .builder.sources import as_paths, find_sources, folders_among
 from .toolchain.package import RELOADER_EXPORTS, RELOADER_SONAME
 
 if TYPE_CHECKING:
@@ -25,22 +25,29 @@ class Recipe:
     sources: list[Path] | str  # Files, or the text of one.
     options: dict[str, Any]  # Those that decide what is built, as plain values.
     name: str | None = None
+    folders: list[Path] = field(default_factory=list)  # Those that stood for some of the files.
     manner: dict[str, Any] = field(default_factory=dict, compare=False)  # The other options.
 
     @classmethod
     def of(cls, sources: list[Path] | str, options: Options, name: str | None = None) -> Recipe:
+        """`sources` may have folders, whose files are listed now."""
+        files = sources if isinstance(sources, str) else find_sources(sources)
+        folders = [] if isinstance(sources, str) else folders_among(sources)
         check_names(options)
-        folders = as_paths(options.get("include_dirs") or [], "include_dirs")
+        include_dirs = as_paths(options.get("include_dirs") or [], "include_dirs")
         defines = [flag[2:].partition("=") for flag in define_flags(options.get("defines"))]
         deciding = {
-            "include_dirs": [str(folder) for folder in folders],
+            "include_dirs": [str(folder) for folder in include_dirs],
             "defines": {macro: value if equals else None for macro, equals, value in defines},
             "cflags": as_flags(options.get("cflags"), "cflags"),
             "ldflags": as_flags(options.get("ldflags"), "ldflags"),
             "debug": bool(options.get("debug")),
         }
-        manner = {key: value for key, value in options.items() if key not in deciding}
-        return cls(sources, {key: value for key, value in deciding.items() if value}, name, manner)
+        manner = {key: value for key, value in options.items() if key not in [*deciding, "fixes"]}
+        chosen: dict[str, Any] = {key: value for key, value in deciding.items() if value}
+        if not wants_fixes(options):
+            chosen["fixes"] = False
+        return cls(files, chosen, name, folders, manner)
 
     def with_flags(self, cflags: Sequence[str]) -> Recipe:
         """They come first, so that the library's own flags can turn one off."""
@@ -51,7 +58,7 @@ class Recipe:
         options = cast(Options, {**self.options, **self.manner})
         if isinstance(self.sources, str):
             return build_text(self.sources, options, purpose)
-        return build_files(self.sources, options, output, self.name, purpose)
+        return build_files(self.sources, options, output, self.name, purpose, self.folders)
 
     def origins(self) -> set[str]:
         """A library can replace the ops of one that shares any of these."""

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def command_for(plan: Plan, source: Path, spare: Path, first: Sequence[str]) -> list[str]:
     """`spare` is a place for a copy of the source, should it need converting."""
-    copy = _utf8_copy(source, spare)
+    copy = plan.copy or _utf8_copy(source, spare)
     command = plan.compile_command(copy or source, first)
     return [*command, "-iquote", str(source.parent)] if copy else command
 
@@ -47,6 +47,8 @@ def run_compiler(
 
     listed = parse_depfile(os.fsdecode(depfile.read_bytes()))
     files = [str(source), *(path for path in listed[1:] if os.path.isfile(path) or _lost(path))]
+    if plan.copy:
+        files = [path for path in files if not path.startswith(f"{plan.copy.parent}/")]
     own = [path for path in files if not path.startswith(system)]
     return Reads(
         files=files + files_named_in(plan.cflags),

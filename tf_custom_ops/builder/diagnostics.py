@@ -16,6 +16,7 @@ _DIAGNOSTIC = re.compile(r"(\S.*?:\d+(?::\d+)?|<.+>): (fatal error|error|warning
 _CONTEXT = re.compile(r"In |\s+(inlined )?from .*[:,]$|\S.*?:( In | At |   \w)")
 # Also matches "In file included from a.cc:3" and "a.cc:3:5:   required from here".
 _LOCATION = re.compile(r"(?:In file included from |\s+from |(?=\S))(.+?:\d+(?::\d+)?)[:,](?: |$)")
+_PLACE = re.compile(r"(?!In file)(\S.*?):(\d+):(\d+): ")
 
 
 def compile_error(source: Path, status: int, log: str, system_dirs: tuple[str, ...]) -> BuildError:
@@ -38,6 +39,17 @@ def tool_error(action: str, status: int, log: str) -> BuildError:
     else:
         cause = signal.strsignal(-status) or "" if status < 0 else f"exit status {status}"
     return BuildError(f"{action} failed: {cause}\n{_shorten(log.splitlines())}".strip(), log)
+
+
+def errors_in(log: str) -> list[tuple[str, list[tuple[str, int, int]]]]:
+    """Each error's text with that of its notes, and every file, line and column that it names."""
+    errors = []
+    for severity, block in _blocks(log):
+        if severity.endswith("error"):
+            texts = [match[3] for match in map(_DIAGNOSTIC.fullmatch, block) if match]
+            places = [(m[1], int(m[2]), int(m[3])) for m in map(_PLACE.match, block) if m]
+            errors.append(("\n".join(texts), places))
+    return errors
 
 
 def _blocks(log: str) -> list[tuple[str, list[str]]]:

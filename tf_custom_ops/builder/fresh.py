@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from concurrent import futures
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, Cache
 from ..errors import BuildError, LoadError
 from ..files import digest_file
-from ..inspection.trial import Trial, TrialFailed, remember
+from ..inspection.problems import Unusable
+from ..inspection.trial import Registrations, Trial, gpu_only_symbol, remember
 from ..toolchain.package import MATMUL, RELOAD_HOOKS, runtime_sources
-from .inputs import Inputs, merge
+from . import retries
+from .inputs import Inputs, fixes_of, merge, run_and_record
 from .link import link
 from .objects import make_object
 from .options import Options, Purpose, job_count
@@ -34,9 +37,43 @@ class _Step(NamedTuple):
     output: Path
 
 
-def build_fresh(plan: Plan, key: str, cache: Cache, options: Options, purpose: Purpose) -> Pin:
+class _Retry(Exception):
+    def __init__(self, plan: Plan, failure: Unusable) -> None:
+        self.plan, self.failure = plan, failure
+
+
+def build_fresh(
+    asked: Plan, key: str, cache: Cache, options: Options, purpose: Purpose
+) -> tuple[Pin, list[str]]:
+    """Returns the library, and the fixes that its sources needed."""
+    plan, first_failure = asked, None
+    while True:
+        try:
+            library, parts = _build(plan, cache, options, purpose)
+            break
+        except _Retry as retry:
+            plan, first_failure = retry.plan, first_failure or retry.failure
+        except Unusable as failure:
+            # Leaving code out can only add symbols to miss, which would hide the real one.
+            is_worse = first_failure and not set(failure.symbols) <= set(first_failure.symbols)
+            shown = first_failure if is_worse else failure
+            raise BuildError(f"The library {plan.name} {shown}") from None
+        except BuildError as error:
+            if not (smaller := plan.fixes and plan.folders and retries.without_strays(plan, error)):
+                raise
+            plan = smaller
+    if plan is not asked:
+        parts.append(run_and_record(lambda: retries.departures(asked, plan)))
+    if inputs := merge(parts):
+        Result(library, inputs).save(cache, key)
+    return library, fixes_of(parts)
+
+
+def _build(
+    plan: Plan, cache: Cache, options: Options, purpose: Purpose
+) -> tuple[Pin, list[Inputs]]:
     if purpose == "preload":
-        return _build_plain(plan, key, cache)
+        return _build_plain(plan, cache)
     jobs = job_count(options.get("jobs"))
     with (
         cache.work_folder() as folder,
@@ -59,15 +96,20 @@ def build_fresh(plan: Plan, key: str, cache: Cache, options: Options, purpose: P
             done |= _compile_all(late, cache, tools, jobs, bar)
             objects = [step.output for step in linked]
             parts = [*(done[path] for path in objects), link(plan, objects, tools, output)]
+
+            found = _try_out(plan, own[:-1], output, trial, purpose)
+            if found and (marked := _marking_gpu_only_ops(plan, found)):
+                link(marked, objects, tools, output)
+                found = _try_out(plan, own[:-1], output, trial, purpose)
         finally:
             tools.stop()
-        if purpose != "sanitize":
-            _try_out(plan, output, trial, cache, purpose)
+        if found:
+            remember(cache, plan.tensorflow, digest_file(output), found)
         bar.update()
-        return _store(plan, key, cache, output, parts)
+        return _store(plan, cache, output), parts
 
 
-def _build_plain(plan: Plan, key: str, cache: Cache) -> Pin:
+def _build_plain(plan: Plan, cache: Cache) -> tuple[Pin, list[Inputs]]:
     with cache.work_folder() as folder:
         tools, output = Tools(folder, lambda _: None), folder / "library.so"
         steps = _steps([(plan, source) for source in plan.sources], folder)
@@ -76,14 +118,11 @@ def _build_plain(plan: Plan, key: str, cache: Cache) -> Pin:
             parts.append(link(plan, [step.output for step in steps], tools, output, is_op=False))
         finally:
             tools.stop()
-        return _store(plan, key, cache, output, parts)
+        return _store(plan, cache, output), parts
 
 
-def _store(plan: Plan, key: str, cache: Cache, output: Path, parts: list[Inputs]) -> Pin:
-    library = cache.put(LIBRARIES, f"{plan.name}.so", output.read_bytes())
-    if inputs := merge(parts):
-        Result(library, inputs).save(cache, key)
-    return library
+def _store(plan: Plan, cache: Cache, output: Path) -> Pin:
+    return cache.put(LIBRARIES, f"{plan.name}.so", output.read_bytes())
 
 
 def _steps(sources: list[tuple[Plan, Path]], folder: Path, first_number: int = 0) -> list[_Step]:
@@ -120,12 +159,31 @@ def _compile_all(
     return {step.output: task.result() for step, task in zip(steps, tasks)}
 
 
-def _try_out(plan: Plan, library: Path, trial: Trial, cache: Cache, purpose: Purpose) -> None:
+def _try_out(
+    plan: Plan, steps: list[_Step], library: Path, trial: Trial, purpose: Purpose
+) -> Registrations | None:
+    """Raises Unusable for a library that does not link. None is for one that was not loaded."""
+    objects = {step.source: step.output for step in steps}
+    if purpose == "sanitize":
+        if plan.fixes and (other := retries.linkable(plan, objects, library)):
+            raise _Retry(other, Unusable())
+        return None
     try:
-        remember(cache, plan.tensorflow, digest_file(library), trial.run(library))
-    except TrialFailed as failure:
-        if failure.unlinkable:
-            raise BuildError(f"The library {plan.name} {failure}") from None
-        if purpose != "build":
-            raise LoadError(f"The library {plan.name} {failure}") from None
-        logger.warning("tfops: the library %s will not load: it %s", plan.name, failure)
+        return trial.run(library)
+    except Unusable as failure:
+        if not failure.dlerror:
+            if purpose != "build":
+                raise LoadError(f"The library {plan.name} {failure}") from None
+            logger.warning("tfops: the library %s will not load: it %s", plan.name, failure)
+            return None
+        if plan.fixes and (other := retries.linkable(plan, objects, library, failure.symbols)):
+            raise _Retry(other, failure) from None
+        raise
+
+
+def _marking_gpu_only_ops(plan: Plan, found: Registrations) -> Plan | None:
+    """The marks let whoever loads the library say why those ops cannot run."""
+    bare = [name for name, devices in found.devices().items() if not devices]
+    names = retries.gpu_only_ops(plan, bare) if bare else []
+    marks = [f"-Wl,--defsym={gpu_only_symbol(name)}=1" for name in names]
+    return replace(plan, ldflags=[*plan.ldflags, *marks]) if marks else None

@@ -6,7 +6,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..errors import BuildError
 from ..files import digest_file
@@ -25,6 +25,7 @@ class Reads:
     files: list[str]
     search_dirs: list[str]  # Where a new file could hide one of `files`.
     optional_names: list[str]  # Names that it looked for and may not have found.
+    fixes: list[str] = field(default_factory=list)  # The kinds that the files got on the way.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Inputs:
     search_dirs: list[str]
     optional_names: list[str]
     lookalikes: list[str]
+    fixes: list[str] = field(default_factory=list)
 
     def unchanged(self) -> bool:
         try:
@@ -59,8 +61,13 @@ def merge(parts: list[Inputs]) -> Inputs | None:
         search_dirs=search_dirs,
         optional_names=optional_names,
         lookalikes=_lookalikes([*digests, *optional_names], search_dirs),
+        fixes=fixes_of(parts),
     )
     return merged if all(part.unchanged() for part in parts) else None
+
+
+def fixes_of(parts: list[Inputs]) -> list[str]:
+    return sorted({label for part in parts for label in part.fixes})
 
 
 def run_and_record(step: Callable[[], Reads], known: Iterable[str] = ()) -> Inputs:
@@ -90,6 +97,7 @@ def run_and_record(step: Callable[[], Reads], known: Iterable[str] = ()) -> Inpu
                 search_dirs=reads.search_dirs,
                 optional_names=reads.optional_names,
                 lookalikes=_lookalikes([*after, *reads.optional_names], reads.search_dirs),
+                fixes=reads.fixes,
             )
         before = after
     raise BuildError(f"{changed[0]} changed or vanished during each of {_ATTEMPTS} builds in a row")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ..cache.store import OBJECTS, Cache
 from ..toolchain.package import KERNELS
-from . import precompiled
 from .compile import run_compiler
 from .inputs import Inputs, Reads, run_and_record
 from .plan import Plan
+from .repairing import Compilation
 from .results import Result, find_result
 from .tools import Tools
 
@@ -35,7 +35,7 @@ def make_object(plan: Plan, source: Path, cache: Cache, tools: Tools, output: Pa
 
 def _compile(plan: Plan, source: Path, cache: Cache, tools: Tools, output: Path) -> Reads:
     if not source.is_relative_to(KERNELS):
-        return precompiled.compile_source(plan, source, cache, tools, output)
+        return Compilation(plan, source, cache, tools, output).run()
     reads = run_compiler(plan, source, tools, output)
     if not plan.is_support:
         return reads

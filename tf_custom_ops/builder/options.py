@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     cflags: str | Iterable[StrPath] | None
     ldflags: str | Iterable[StrPath] | None
     debug: bool | None
+    fixes: bool | None
     jobs: int | None
     progress: bool | None
     compile_commands: StrPath | None
@@ -61,6 +62,13 @@ def define_flags(defines: Mapping[str, object] | None) -> list[str]:
             raise BuildError(f"The value of the define {name} has a line break or NUL: {text!r}")
         flags.append(f"-D{name}" if value is None else f"-D{name}={text}")
     return flags
+
+
+def wants_fixes(options: Options) -> bool:
+    chosen = options.get("fixes")
+    if chosen not in (None, True, False):
+        raise BuildError(f"fixes must be True or False, not {chosen!r}")
+    return chosen is None or bool(chosen)
 
 
 def job_count(jobs: int | None) -> int:

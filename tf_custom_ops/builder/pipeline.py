@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import errno
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..cache import eviction
@@ -14,12 +15,14 @@ from ..errors import BuildError
 from ..files import StrPath
 from .options import Options, Purpose, check_names
 from .outputs import checked_output, write_output
-from .plan import make_plan, write_compile_commands
+from .plan import Plan, make_plan, write_compile_commands
 from .results import find_result
-from .sources import Sources, as_paths, find_sources
+from .sources import Sources, as_paths, find_sources, folders_among
 
 # A path that was handed out stays valid for as long as this process lives.
 _handed_out: dict[Path, Pin] = {}
+
+logger = logging.getLogger(__name__)
 
 
 def build_files(
@@ -28,11 +31,14 @@ def build_files(
     output: StrPath | None = None,
     name: str | None = None,
     purpose: Purpose = "build",
+    folders: Sequence[Path] = (),
 ) -> Path:
-    with _reporting_os_errors() as cache:
-        files = find_sources(sources)
+    """`folders` are those that `sources` were found in, if that has been done already."""
+    with reporting_os_errors() as cache:
+        given = as_paths(sources, "sources")
+        files, folders = find_sources(given), [*folders, *folders_among(given)]
         destination = None if output is None else checked_output(output, files)
-        library = _library(name or files[0].stem, files, options, cache, purpose)
+        library = _library(name or files[0].stem, files, options, cache, purpose, folders)
         if destination is None:
             return _hand_out(library)
         write_output(destination, library.path.read_bytes(), mode=0o777)
@@ -40,26 +46,47 @@ def build_files(
 
 
 def build_text(text: str, options: Options, purpose: Purpose = "build") -> Path:
-    with _reporting_os_errors() as cache:
+    with reporting_os_errors() as cache:
         source = cache.put(SOURCES, "inline.cc", text.encode(errors="replace"))
         return _hand_out(_library("inline", [source.path], options, cache, purpose))
 
 
-def _library(name: str, files: list[Path], options: Options, cache: Cache, purpose: Purpose) -> Pin:
+def _library(
+    name: str,
+    files: list[Path],
+    options: Options,
+    cache: Cache,
+    purpose: Purpose,
+    folders: Sequence[Path] = (),
+) -> Pin:
     check_names(options)
-    plan = make_plan(name, files, options)
+    plan = make_plan(name, files, options, folders)
     if database := options.get("compile_commands"):
         write_compile_commands(plan, as_paths([database], "compile_commands")[0])
+    library, fixes = _find_or_build(plan, options, cache, purpose)
+    if fixes:
+        logger.warning(
+            "tfops: %s is built with fixes for old sources: %s. Your files are unchanged; "
+            "`tfops migrate` prints the edits.",
+            name,
+            ", ".join(fixes),
+        )
+    return library
+
+
+def _find_or_build(
+    plan: Plan, options: Options, cache: Cache, purpose: Purpose
+) -> tuple[Pin, list[str]]:
     key = plan.library_key()
     if result := find_result(cache, LIBRARIES, key):
-        return result.file
+        return result.file, result.inputs.fixes
 
     from .fresh import build_fresh  # Slow to import, and a cached load has no use for it.
 
     cap = eviction.size_cap()
     with cache.build_lock(key):
         if result := find_result(cache, LIBRARIES, key):
-            return result.file
+            return result.file, result.inputs.fixes
         try:
             return build_fresh(plan, key, cache, options, purpose)
         finally:
@@ -72,7 +99,7 @@ def _hand_out(library: Pin) -> Path:
 
 
 @contextlib.contextmanager
-def _reporting_os_errors() -> Iterator[Cache]:
+def reporting_os_errors() -> Iterator[Cache]:
     cache = Cache.from_environment()
     try:
         yield cache

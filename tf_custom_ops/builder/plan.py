@@ -5,20 +5,23 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..files import digest_file, digest_values
 from ..toolchain import flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow
-from .options import Options, as_flags, define_flags
+from .options import Options, as_flags, define_flags, wants_fixes
 from .outputs import write_output
 from .sources import as_paths
 
 _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 _TOOL_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+_LINKS_CODE = re.compile(
+    r"(?!-l(m|z|dl|rt|pthread|gomp|:?(lib)?tensorflow.*)$)(@|-l|.*\.(o|a|so[.\d]*)$)"
+)
 _DEBUG_FLAGS = ["-g", "-O0", "-DTFOPS_DEBUG"]
 
 
@@ -31,6 +34,11 @@ class Plan:
     cflags: list[str]  # The user's alone, like ldflags.
     ldflags: list[str]
     is_support: bool = False  # Whether it compiles the package's part of a library.
+    fixes: bool = False  # Whether old sources get the fixes that they need.
+    folders: Sequence[Path] = ()  # Those that stood for some of the sources.
+    # The functions that each source called and that an earlier try at this build did not find.
+    missing: Mapping[Path, list[str]] = field(default_factory=dict)
+    copy: Path | None = None  # What the compiler reads in place of the source.
 
     def compile_command(self, source: Path, first: Sequence[str] = ()) -> list[str]:
         """A header is precompiled. `first` comes before every other flag."""
@@ -60,11 +68,17 @@ class Plan:
         )
 
     def object_key(self, source: Path) -> str:
-        return digest_values("object", self.toolchain_key(), source, digest_file(source))
+        repairs = self.fixes and [self.missing.get(source), self.links_more()]
+        return digest_values("object", self.toolchain_key(), source, digest_file(source), repairs)
 
     def library_key(self) -> str:
         objects = [self.object_key(source) for source in self.sources]
-        return digest_values("library", objects, self.ldflags, flags.link_flags(self.tensorflow))
+        linking = [self.ldflags, flags.link_flags(self.tensorflow)]
+        return digest_values("library", objects, linking, self.folders)
+
+    def links_more(self) -> bool:
+        """Whether other code is linked in, which may be the CUDA half of these sources."""
+        return any(_LINKS_CODE.match(flag) for flag in self.ldflags)
 
     def include_dirs(self) -> list[str]:
         options = flags.option_values(self.cflags, "-I", "-iquote", "-isystem", "-idirafter")
@@ -76,7 +90,9 @@ class Plan:
         return [folder for _, folder in flags.option_values(self.ldflags, "-L")]
 
 
-def make_plan(name: str, sources: list[Path], options: Options) -> Plan:
+def make_plan(
+    name: str, sources: list[Path], options: Options, folders: Sequence[Path] = ()
+) -> Plan:
     tensorflow, compiler = find_tensorflow(), find_compiler()
     include_dirs = as_paths(options.get("include_dirs") or [], "include_dirs")
     # Later flags win, so a call's own come after the environment's.
@@ -100,6 +116,8 @@ def make_plan(name: str, sources: list[Path], options: Options) -> Plan:
         compiler=compiler,
         cflags=[flag for given in cflags.values() for flag in given],
         ldflags=[flag for given in ldflags.values() for flag in given],
+        fixes=wants_fixes(options),
+        folders=list(folders),
     )
 
 

@@ -106,6 +106,7 @@ def _find_or_make(
         tools.say("precompiling TensorFlow's headers, for faster edits")
         flags = [*plan.compiler.precompile_flags, "-w"]
         try:
+            plan = replace(plan, copy=None)
             inputs = run_and_record(lambda: run_compiler(plan, header, tools, output, flags))
             result = Result(cache.adopt(HEADERS, output), inputs)
         except (BuildError, OSError) as error:

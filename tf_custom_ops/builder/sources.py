@@ -48,6 +48,18 @@ def find_sources(sources: Sources) -> list[Path]:
     return list(found.values())
 
 
+def folders_among(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if os.path.isdir(path)]
+
+
+def cuda_sources_beside(sources: Iterable[Path]) -> list[Path]:
+    folders = {source.parent for source in sources}
+    found = (
+        path for folder in folders for ending in _CUDA_ENDINGS for path in folder.glob(f"*{ending}")
+    )
+    return sorted(filter(Path.is_file, found))
+
+
 def _checked_source(path: Path) -> Path:
     if not os.path.isfile(path):
         problem = "is not a regular file" if os.path.exists(path) else "not found"

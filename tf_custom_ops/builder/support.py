@@ -30,7 +30,7 @@ def support_plan(plan: Plan) -> Plan:
         *("-fvisibility=hidden", "-fexceptions", "-fno-fast-math", "-fno-lto", "-w"),
         *(f'-D{macro}="{symbol}"' for macro, symbol in _HOOKED.items()),
     ]
-    return replace(plan, cflags=cflags, is_support=True)
+    return replace(plan, cflags=cflags, is_support=True, fixes=False)
 
 
 def sources_behind(parts: Iterable[Inputs]) -> list[Path]:

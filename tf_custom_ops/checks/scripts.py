@@ -89,7 +89,9 @@ def _loading(library: OpLibrary) -> str:
     options = "".join(f", {name}={value!r}" for name, value in recipe.options.items())
     if isinstance(recipe.sources, str):
         return f"tfops.load_inline({recipe.sources!r}{options})"
-    return f"tfops.load({[str(path) for path in recipe.sources]!r}{options})"
+    # A folder may hold sources that are left out, and a source that is named never is.
+    named = [path for path in recipe.sources if not any(map(path.is_relative_to, recipe.folders))]
+    return f"tfops.load({[str(path) for path in [*recipe.folders, *named]]!r}{options})"
 
 
 def _tensor(array: Array) -> str:

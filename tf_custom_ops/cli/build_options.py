@@ -15,6 +15,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     add("--cflags", action="append", metavar="FLAGS", help='compiler flags: --cflags="-O3 -g"')
     add("--ldflags", action="append", metavar="FLAGS", help='linker flags: --ldflags="-lz"')
     add("--debug", action="store_true", help="check the indices of views, and build for gdb")
+    add("--no-fixes", action="store_true", help="compile old sources as they are")
     add("-j", "--jobs", type=int, metavar="N", help="compile N files at once")
     add("--compile-commands", metavar="PATH", help="write compile_commands.json to this place")
     add("-q", "--quiet", action="store_true", help="show no progress bar")
@@ -28,6 +29,7 @@ def read_build_options(arguments: argparse.Namespace) -> Options:
         cflags=split_flags(" ".join(arguments.cflags or []), "--cflags"),
         ldflags=split_flags(" ".join(arguments.ldflags or []), "--ldflags"),
         debug=arguments.debug,
+        fixes=not arguments.no_fixes,
         jobs=arguments.jobs,
         progress=False if arguments.quiet else None,
         compile_commands=arguments.compile_commands,

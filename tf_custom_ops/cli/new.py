@@ -13,7 +13,8 @@ import shutil
 from pathlib import Path
 
 from ..errors import Error
-from ..inspection.trial import Trial, TrialFailed
+from ..inspection.problems import Unusable
+from ..inspection.trial import Trial
 from ..toolchain.installation import find_tensorflow
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -93,7 +94,7 @@ def _check_unused(op_name: str, module: str) -> None:
     try:
         with Trial(find_tensorflow()) as trial:
             taken = {op_name, f"{op_name}Grad"}.intersection(trial.built_in_ops())
-    except TrialFailed as failure:
+    except Unusable as failure:
         raise Error(f"TensorFlow's library {failure}") from None
     if taken:
         raise Error(f"TensorFlow has an op named {min(taken)}. {advice}")

@@ -1,48 +1,110 @@
-"""Checks on a library that need only its bytes."""
+"""What a library's bytes say about it."""
 
 from __future__ import annotations
 
+import contextlib
+import mmap
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from ..errors import LoadError
 from ..toolchain.installation import STAMP_PREFIX, Installation
+from .problems import Problem, Unusable
+
+# What pyelftools raises for a damaged file.
+DAMAGE = (ELFError, ValueError, OverflowError, AssertionError, EOFError, LookupError, TypeError)
+
+_REBUILD = "Rebuild it from its sources, with `tfops build`."
+_LINK = "Link it with -shared, or build it with `tfops build`."
+_FETCH = "Download the file itself, or build it again."
+_OTHER_FILES = {
+    rb"\Z": ("truncated", "is empty", _FETCH),
+    rb"version https://git-lfs": (
+        "git-lfs-pointer",
+        "is a Git LFS pointer, not the library that it stands for",
+        "Run `git lfs install` and `git lfs pull` in its repository.",
+    ),
+    rb"\xcf\xfa\xed\xfe|\xce\xfa\xed\xfe|\xca\xfe\xba\xbe": (
+        "architecture",
+        "was built for macOS, and this is Linux",
+        _REBUILD,
+    ),
+    rb"MZ": ("architecture", "was built for Windows, and this is Linux", _REBUILD),
+    rb"!<(arch|thin)>": ("not-a-library", "is not a shared library, but a static one", _LINK),
+    rb"PK\x03\x04|\x1f\x8b": (
+        "not-a-library",
+        "is not a shared library, but an archive",
+        "Unpack it.",
+    ),
+    rb"(?i)\s*<(!doctype|html)": (
+        "not-a-library",
+        "is not a shared library, but a web page",
+        _FETCH,
+    ),
+    rb"(?!\x7fELF)": (
+        "not-a-library",
+        "is not a shared library",
+        "Name the .so file. Sources go to `tfops.load` or `tfops build`.",
+    ),
+}
 
 
 def check_file(path: Path, tensorflow: Installation) -> None:
-    """Raises LoadError unless `path` is a whole shared library that may fit `tensorflow`."""
-    try:
-        with open(path, "rb") as file, open(sys.executable, "rb") as python:
+    """Raises Unusable unless `path` is a whole shared library that may fit `tensorflow`."""
+    with open(path, "rb") as file, open(sys.executable, "rb") as python:
+        start = file.read(256)
+        for pattern, (cause, message, fix) in _OTHER_FILES.items():
+            if re.match(pattern, start):
+                raise Unusable(Problem(cause, f"{message}.", fix))
+        try:
             library = ELFFile(file)
-            built_for, running_on = library.get_machine_arch(), ELFFile(python).get_machine_arch()
-            if library["e_type"] != "ET_DYN":
-                raise LoadError(f"{path} is not a shared library; link it with -shared")
-            if built_for != running_on:
-                raise LoadError(f"{path} was built for {built_for}, and this is {running_on}")
+            _check_kind(library, ELFFile(python))
             # dlopen would map the missing part, and touching that is a bus error.
             ends = [part["p_offset"] + part["p_filesz"] for part in library.iter_segments()]
-            if max(ends, default=0) > path.stat().st_size:
-                raise ELFError("it ends before its last segment")
-            stamp = _read_stamp(library)
-    except (ELFError, ValueError, OverflowError) as error:
-        raise LoadError(f"{path} is not a shared library, or is truncated: {error}") from None
+            ends.append(library["e_shoff"] + library["e_shnum"] * library["e_shentsize"])
+            if max(ends) > (size := path.stat().st_size):
+                raise ELFError(f"it has {size:,} bytes, and should have {max(ends):,}")
+            names = _symbol_names(library).split(b"\0")
+        except (*DAMAGE, OSError) as error:
+            message = f"is truncated or damaged: {error}."
+            raise Unusable(Problem("truncated", message, _FETCH)) from None
 
-    if stamp and stamp != tensorflow.stamp:
-        raise LoadError(
-            f"{path} was built for TensorFlow {_describe(stamp)}, and this is TensorFlow "
-            f"{_describe(tensorflow.stamp)}. A library fits one TensorFlow only: rebuild it."
+    stamps = [
+        name.decode(errors="replace") for name in names if name.startswith(STAMP_PREFIX.encode())
+    ]
+    if stamps and stamps[0] != tensorflow.stamp:
+        message = (
+            f"was built for TensorFlow {_describe(stamps[0])}, and this is TensorFlow "
+            f"{_describe(tensorflow.stamp)}."
         )
+        fix = f"A library fits one TensorFlow only. {_REBUILD}"
+        raise Unusable(Problem("tensorflow-version", message, fix))
+
+
+def _check_kind(library: ELFFile, python: ELFFile) -> None:
+    built_for, running_on = map(_processor, (library, python))
+    if built_for != running_on:
+        message = f"was built for {built_for}, and this machine's architecture is {running_on}."
+        raise Unusable(Problem("architecture", message, _REBUILD))
+    if library["e_type"] != "ET_DYN":
+        kind = "an object file" if library["e_type"] == "ET_REL" else "a program"
+        raise Unusable(Problem("not-a-library", f"is not a shared library, but {kind}.", _LINK))
+
+
+def _processor(file: ELFFile) -> str:
+    name = str(file.get_machine_arch())
+    return {"x64": "x86-64", "x86": "32-bit x86"}.get(name, name)
 
 
 def calls_tensorflow(path: Path) -> bool:
     try:
         with open(path, "rb") as file:
             return bool(re.search(rb"N10tensorflow|TF_RegisterOp", _symbol_names(ELFFile(file))))
-    except (ELFError, ValueError, OverflowError):
+    except DAMAGE:
         return False
 
 
@@ -51,13 +113,44 @@ def _symbol_names(library: ELFFile) -> bytes:
     return bytes(section.data()) if section else b""
 
 
-def _read_stamp(library: ELFFile) -> str | None:
-    for name in _symbol_names(library).split(b"\0"):
-        if name.startswith(STAMP_PREFIX.encode()):
-            return str(name.decode(errors="replace"))
-    return None
-
-
 def _describe(stamp: str) -> str:
     version, _, build = stamp.removeprefix(STAMP_PREFIX).rpartition("_")
     return f"{version} (build {build})"
+
+
+class Binary:
+    """The dynamic linker's view of a sound library. It suits TensorFlow's own, which are huge."""
+
+    def __init__(self, path: Path, file: ELFFile, data: mmap.mmap) -> None:
+        self.path, self._file, self._data = path, file, data
+        self._sections = {section.name: section for section in file.iter_sections()}
+
+    def has_section(self, name: str) -> bool:
+        return name in self._sections
+
+    def needed(self) -> list[str]:
+        tags = self._sections[".dynamic"].iter_tags() if self.has_section(".dynamic") else []
+        return [tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED"]
+
+    def imports(self) -> list[str]:
+        symbols = self._sections[".dynsym"].iter_symbols() if self.has_section(".dynsym") else []
+        return [symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"]
+
+    def exports(self, name: str) -> bool:
+        table = self._sections.get(".gnu.hash") or self._sections.get(".hash")
+        symbol = table.get_symbol(name) if table else None
+        return symbol is not None and symbol["st_shndx"] != "SHN_UNDEF"
+
+    def names_starting(self, prefix: str) -> Iterator[str]:
+        if not (names := self._sections.get(".dynstr")):
+            return
+        position, end = names["sh_offset"], names["sh_offset"] + names["sh_size"]
+        while (start := self._data.find(prefix.encode(), position, end)) >= 0:
+            position = self._data.find(b"\0", start)
+            yield self._data[start:position].decode(errors="replace")
+
+
+@contextlib.contextmanager
+def open_binary(path: Path) -> Iterator[Binary]:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield Binary(path, ELFFile(file), data)

@@ -1,4 +1,4 @@
-"""Explaining why the dynamic linker refused a library."""
+"""Symbols' names, and which of them the dynamic linker cannot find."""
 
 from __future__ import annotations
 
@@ -8,11 +8,18 @@ import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from ..toolchain.installation import Installation
+SEARCH_ADVICE = "Link with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
 
-_MOST_SYMBOLS_SHOWN = 20
 _LDD_TIMEOUT_SECONDS = 60
+_UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)")
+
+
+class Linkage(NamedTuple):
+    found: list[Path]
+    not_found: list[str]
+    unresolved: list[str]
 
 
 def demangle(symbol: str) -> str:
@@ -29,57 +36,37 @@ def demangle(symbol: str) -> str:
         ctypes.CDLL(None).free(ctypes.c_void_p(text))
 
 
+def leading_names(symbol: str) -> tuple[list[str], str]:
+    """The namespaces, class and function that a symbol starts with, and that part of it."""
+    start = re.match(r"_Z(T[VIS])?(N[rVK]*)?", symbol)
+    if not start:
+        return [symbol], symbol
+    names, position = [], start.end()
+    while length := re.compile(r"\d+").match(symbol, position):
+        position = length.end() + int(length[0])
+        names.append(symbol[length.end() : position])
+        if not start[2]:  # What follows a plain name is its parameters.
+            break
+    return names, symbol[:position]
+
+
 def with_search_hint(dlerror: str) -> str:
-    if "cannot open shared object file" not in dlerror:
-        return dlerror
-    return f"{dlerror}\nLink with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
+    return f"{dlerror}\n{SEARCH_ADVICE}" if "cannot open shared object file" in dlerror else dlerror
 
 
-def explain_refusal(
-    path: Path, dlerror: str, tensorflow: Installation, environment: Mapping[str, str]
-) -> str:
-    """Completes the sentence "The library ..."."""
-    first = re.search(r"undefined symbol: ([^\s,]+)", dlerror)
-    if not first:
-        return f"cannot be opened: {with_search_hint(dlerror)}"
-
-    symbols = list(dict.fromkeys([first[1], *_all_unresolved(path, environment)]))
-    lines = [f"  {demangle(symbol)}" for symbol in symbols[:_MOST_SYMBOLS_SHOWN]]
-    if len(symbols) > _MOST_SYMBOLS_SHOWN:
-        lines.append(f"  and {len(symbols) - _MOST_SYMBOLS_SHOWN} more")
-    return "\n".join(["has unresolved symbols:", *lines, _likely_cause(symbols, tensorflow)])
-
-
-def _all_unresolved(path: Path, environment: Mapping[str, str]) -> list[str]:
-    """dlopen stops at the first unresolved symbol; `ldd -r` lists them all."""
+def linkage_of(path: Path, environment: Mapping[str, str], dlerror: str = "") -> Linkage:
+    """dlopen stops at the first thing that is missing; `ldd -r` lists them all."""
     try:
         ldd = subprocess.run(
             ["ldd", "-r", path], env=environment, capture_output=True, timeout=_LDD_TIMEOUT_SECONDS
         )
+        output = os.fsdecode(ldd.stdout + ldd.stderr)
     except (OSError, subprocess.TimeoutExpired):
-        return []
-    output = os.fsdecode(ldd.stdout + ldd.stderr)
-    return re.findall(r"undefined symbol: ([^\s,]+)", output)
-
-
-def _likely_cause(symbols: list[str], tensorflow: Installation) -> str:
-    # Abseil's release is part of its symbol names, so it betrays a library with no stamp.
-    wanted = re.search(r"lts_\d{8}", " ".join(symbols))
-    installed = _abseil_release(tensorflow)
-    if wanted and installed and wanted[0] != installed:
-        return (
-            f"It was built for another TensorFlow, one with Abseil {wanted[0]}. This is "
-            f"TensorFlow {tensorflow.version}, with Abseil {installed}: rebuild the library."
-        )
-    return (
-        "Add the source or library that defines them. If they are TensorFlow's, then "
-        f"TensorFlow {tensorflow.version} does not export them, or the library was not built "
-        "with the flags that `tfops flags` prints."
+        output = ""
+    not_found = re.findall(r"(\S+): cannot open shared object file", dlerror)
+    not_found += re.findall(r"(\S+) => not found", output)
+    return Linkage(
+        found=[Path(name) for name in re.findall(r"=> (/.*) \(0x", output)],
+        not_found=list(dict.fromkeys(not_found)),
+        unresolved=list(dict.fromkeys(_UNDEFINED.findall(f"{dlerror}\n{output}"))),
     )
-
-
-def _abseil_release(tensorflow: Installation) -> str | None:
-    options = Path(tensorflow.include_dir, "absl/base/options.h")
-    text = options.read_text(errors="replace") if options.is_file() else ""
-    match = re.search(r"^#define ABSL_OPTION_INLINE_NAMESPACE_NAME (\w+)", text, re.MULTILINE)
-    return match[1] if match else None

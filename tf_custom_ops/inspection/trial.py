@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import signal
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from ..cache.store import Cache
 from ..errors import LoadError
 from ..files import digest_values
 from ..toolchain.installation import Installation
-from .symbols import explain_refusal, with_search_hint
+from .problems import Problem, Unusable
+from .symbols import with_search_hint
+from .trial_child import leading_strings
 from .trial_server import Server
 
 _TIMEOUT_SECONDS = 120
@@ -23,14 +26,45 @@ _TIMEOUT_SECONDS = 120
 class Registrations:
     ops: list[str]
     kernels: list[str]  # Serialized KernelDefs, in hexadecimal.
+    gpu_only: list[str] = field(default_factory=list)  # Ops whose kernels the build left out.
+    warnings: list[str] = field(default_factory=list)  # Each completes "The library ...".
+
+    def devices(self) -> dict[str, set[str]]:
+        """Those that each op has a kernel for here."""
+        devices: dict[str, set[str]] = {name: set() for name in self.ops}
+        for kernel in self.kernels:
+            op, device = itertools.islice(leading_strings(bytes.fromhex(kernel), b"\x0a\x12"), 2)
+            devices.setdefault(op.decode(), set()).add(device.decode())
+        return devices
 
 
-class TrialFailed(Exception):
-    """Its message completes the sentence "The library ..."."""
+def gpu_only_symbol(op_name: str) -> str:
+    """A library that defines it says that the op's only kernels, for GPUs, were left out."""
+    return f"tfops_gpu_only_{op_name.encode().hex()}_"
 
-    def __init__(self, message: str, unlinkable: bool = False) -> None:
-        super().__init__(message)
-        self.unlinkable = unlinkable
+
+def gpu_only_problem(op_names: Sequence[str], is_left_out: bool) -> Problem:
+    why = "this build for the CPU left it out" if is_left_out else "TensorFlow sees no GPU"
+    message = f"has only a GPU kernel for {', '.join(op_names)}, and {why}: calls will fail."
+    return Problem("gpu-only", message, "Write a CPU kernel, or use a CUDA build on a GPU.")
+
+
+def name_taken_problem(op_name: str, owner: str) -> Problem:
+    message = f"defines the op {op_name}, which {owner} has already registered."
+    fix = f'Rename it, or give it a namespace: "MyProject>{op_name}".'
+    return Problem("name-taken", message, fix)
+
+
+def search_environment(
+    tensorflow: Installation, library_dirs: Sequence[str] = ()
+) -> dict[str, str]:
+    """One in which the dynamic linker finds what it would find once TensorFlow is imported."""
+    search_path = [*library_dirs, os.environ.get("LD_LIBRARY_PATH"), tensorflow.library_dir]
+    return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search_path))}
+
+
+def _failure(cause: str, message: str, fix: str = "") -> Unusable:
+    return Unusable(Problem(cause, message, fix))
 
 
 class Trial:
@@ -38,10 +72,8 @@ class Trial:
 
     def __init__(self, tensorflow: Installation, library_dirs: Sequence[str] = ()) -> None:
         self._tensorflow = tensorflow
-        search_path = [*library_dirs, os.environ.get("LD_LIBRARY_PATH"), tensorflow.library_dir]
         self._environment = {
-            **os.environ,
-            "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search_path)),
+            **search_environment(tensorflow, library_dirs),
             "TF_CPP_MIN_LOG_LEVEL": "2",
             "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
         }
@@ -57,12 +89,13 @@ class Trial:
         try:
             report, status, log = self._server.ask(request, self._environment, _TIMEOUT_SECONDS)
         except TimeoutError:
-            raise TrialFailed(f"did not finish loading in {_TIMEOUT_SECONDS} s") from None
+            raise _failure("crash", f"did not finish loading in {_TIMEOUT_SECONDS} s") from None
         if report is None:
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise TrialFailed(
+            raise _failure(
+                "crash",
                 f"ends the process that loads it ({how}); look at its static initializers.\n"
-                f"{log[-2000:]}".strip()
+                f"{log[-2000:]}".strip(),
             )
         return report
 
@@ -73,34 +106,50 @@ class Trial:
         """Loads a library beside its own copy, which clashes as an earlier version would."""
         report = self._ask(path=str(path), copy=str(copy), reloader=str(reloader))
         if "dlerror" in report:
-            raise TrialFailed(f"cannot be opened: {with_search_hint(report['dlerror'])}")
+            raise _failure("refused", f"cannot be opened: {with_search_hint(report['dlerror'])}")
         if report["ops"] < len(found.ops) or report["kernels"] < len(found.kernels):
-            raise TrialFailed(
+            raise _failure(
+                "registration",
                 "registers ops or kernels by other means than REGISTER_OP, "
-                "REGISTER_KERNEL_BUILDER and TFOPS_OP in its own sources"
+                "REGISTER_KERNEL_BUILDER and TFOPS_OP in its own sources",
             )
 
     def run(self, path: Path) -> Registrations:
         report = self._ask(path=str(path))
         if "dlerror" in report:
-            reason = explain_refusal(path, report["dlerror"], self._tensorflow, self._environment)
-            raise TrialFailed(reason, unlinkable=True)
+            from .diagnosis import explain_refusal  # Slow to import.
+
+            raise explain_refusal(path, report["dlerror"], self._tensorflow, self._environment)
         if "built_in" in report:
-            raise TrialFailed(
-                f"defines the op {report['built_in']}, which TensorFlow has already registered. "
-                f'Rename it, or give it a namespace: "MyProject>{report["built_in"]}".'
-            )
+            raise Unusable(name_taken_problem(report["built_in"], "TensorFlow"))
         if "repeated" in report:
-            raise TrialFailed(f"registers the op {report['repeated']} twice")
+            message = f"registers the op {report['repeated']} twice."
+            raise _failure("name-taken", message, "Is one source a copy of another?")
         if "malformed" in report:
             message = report["malformed"]
             prefix = "" if message.startswith("TFOPS_OP") else "REGISTER_OP: "
-            raise TrialFailed(f"has a malformed {prefix}{message}")
-        return Registrations(**report)
+            raise _failure("registration", f"has a malformed {prefix}{message}")
+        data = path.read_bytes()
+        gpu_only = [name for name in report["ops"] if gpu_only_symbol(name).encode() in data]
+        warnings = []
+        if b"__cudaRegisterFatBinary" in data:
+            from .diagnosis import borrowed_cuda_runtime
+
+            warnings = [str(problem) for problem in [borrowed_cuda_runtime(path)] if problem]
+        return Registrations(**report, gpu_only=gpu_only, warnings=warnings)
 
 
 def remember(cache: Cache, tensorflow: Installation, digest: str, found: Registrations) -> None:
     cache.write_record(_record_key(tensorflow, digest), asdict(found))
+
+
+def try_library(path: Path, tensorflow: Installation) -> Registrations:
+    """Raises Unusable if the library is unsound."""
+    from .elf import check_file  # Slow to import, and a library seen before has no use for it.
+
+    check_file(path, tensorflow)
+    with Trial(tensorflow) as trial:
+        return trial.run(path)
 
 
 def inspect_library(path: Path, digest: str, tensorflow: Installation) -> Registrations:
@@ -109,13 +158,9 @@ def inspect_library(path: Path, digest: str, tensorflow: Installation) -> Regist
     if record := cache.read_record(_record_key(tensorflow, digest)):
         return Registrations(**record)
 
-    from .elf import check_file  # Slow to import, and a library seen before has no use for it.
-
-    check_file(path, tensorflow)
     try:
-        with Trial(tensorflow) as trial:
-            found = trial.run(path)
-    except TrialFailed as failure:
+        found = try_library(path, tensorflow)
+    except Unusable as failure:
         raise LoadError(f"{path} {failure}") from None
     remember(cache, tensorflow, digest, found)
     return found

@@ -34,10 +34,10 @@ def _call(library: ctypes.CDLL, name: str, *arguments: Any) -> ctypes.c_void_p:
     return ctypes.c_void_p(function(*arguments))
 
 
-def _leading_fields(message: bytes) -> Iterator[bytes]:
-    """Yields the length-delimited fields numbered 1 at the start of a protocol buffer."""
+def leading_strings(message: bytes, tags: bytes = b"\x0a") -> Iterator[bytes]:
+    """Yields the first fields of a protocol buffer while they have `tags`: by default, number 1."""
     position = 0
-    while message[position : position + 1] == b"\x0a":
+    while position < len(message) and message[position] in tags:
         length = shift = 0
         while True:
             position += 1
@@ -51,11 +51,11 @@ def _leading_fields(message: bytes) -> Iterator[bytes]:
 
 def _list_items(pointer: ctypes.c_void_p) -> list[bytes]:
     buffer = ctypes.cast(pointer, ctypes.POINTER(_Buffer)).contents
-    return list(_leading_fields(ctypes.string_at(buffer.data, buffer.length)))
+    return list(leading_strings(ctypes.string_at(buffer.data, buffer.length)))
 
 
 def _op_names(api: ctypes.CDLL) -> set[str]:
-    return {next(_leading_fields(op)).decode() for op in _list_items(_call(api, "TF_GetAllOpList"))}
+    return {next(leading_strings(op)).decode() for op in _list_items(_call(api, "TF_GetAllOpList"))}
 
 
 def _kernels(api: ctypes.CDLL) -> Counter[bytes]:

@@ -12,13 +12,13 @@ from typing import Any
 import tensorflow as tf
 
 from ..errors import LoadError
-from ..inspection.trial import Registrations
+from ..inspection.trial import Registrations, gpu_only_problem
 from . import tf_private
 
 
 def check_registrations(
     path: Path,
-    ops: list[str],
+    found: Registrations,
     kernels: Mapping[str, list[Any]],
     owners: Mapping[str, str],
     replaced_ops: Collection[str] = (),
@@ -28,6 +28,7 @@ def check_registrations(
 
     The last two arguments name the ops whose definitions and kernels a reload takes over.
     """
+    ops = found.ops
     if not ops and not kernels:
         raise LoadError(f"{path} registers no op and no kernel. Is its definition compiled in?")
     for name in ops:
@@ -53,7 +54,10 @@ def check_registrations(
             if _compete(kernel, other):
                 described = describe_kernel(kernel)
                 _warn(f"{path} has more than one {described}; calls that need it will fail")
-    _check_pairing(path, ops, list(kernels))
+    _check_pairing(path, [name for name in ops if name not in found.gpu_only], list(kernels))
+    _check_devices(path, found)
+    for warning in found.warnings:
+        _warn(f"{path} {warning}")
 
 
 def kernels_by_op(found: Registrations) -> dict[str, list[Any]]:
@@ -82,6 +86,18 @@ def _check_pairing(path: Path, ops: list[str], ops_with_kernels: list[str]) -> N
         _warn(f"{path} has no kernel for {', '.join(bare)}. Is a source missing?")
     if undefined:
         _warn(f"{path} has kernels for {', '.join(undefined)}, which no REGISTER_OP defines")
+
+
+def _check_devices(path: Path, found: Registrations) -> None:
+    def has_no_other(name: str) -> bool:
+        return all(kernel.device_type == "GPU" for kernel in tf_private.registered_kernels(name))
+
+    if left_out := [name for name in found.gpu_only if has_no_other(name)]:
+        _warn(f"{path} {gpu_only_problem(left_out, is_left_out=True)}")
+    devices = found.devices()
+    stranded = [name for name in found.ops if devices[name] == {"GPU"} and has_no_other(name)]
+    if stranded and not tf.config.list_physical_devices("GPU"):
+        _warn(f"{path} {gpu_only_problem(stranded, is_left_out=False)}")
 
 
 def _compete(first: Any, second: Any) -> bool:

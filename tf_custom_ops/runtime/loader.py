@@ -16,7 +16,7 @@ import tensorflow as tf
 from ..errors import LoadError
 from ..files import StrPath, digest_file
 from ..inspection.symbols import with_search_hint
-from ..inspection.trial import inspect_library
+from ..inspection.trial import Registrations, inspect_library
 from ..toolchain.installation import find_tensorflow
 from . import tf_private
 from .clashes import check_registrations, kernels_by_op
@@ -101,14 +101,14 @@ def _load_new(
     ]
     owners = {op: entry.describe() for entry in _loaded for op in entry.ops}
     if not (earlier and build_reloader):
-        library = _load_plainly(path, found.ops, kernels, owners)
+        library = _load_plainly(path, found, kernels, owners)
         return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
 
     from .reloading import reload_library  # A first load has no use for it.
 
     replaced_ops = {op for entry in earlier for op in entry.ops}
     replaced_kernels = {op for entry in earlier for op in entry.ops_with_kernels}
-    check_registrations(path, found.ops, kernels, owners, replaced_ops, replaced_kernels)
+    check_registrations(path, found, kernels, owners, replaced_ops, replaced_kernels)
     # Each version covered the kernels of the one before, so the last for each name wins.
     uncovered = {name: listed for entry in earlier for name, listed in entry.kernels.items()}
     library, kernels = reload_library(path, found, uncovered, _is_open(path), build_reloader)
@@ -118,11 +118,11 @@ def _load_new(
 
 
 def _load_plainly(
-    path: Path, ops: list[str], kernels: dict[str, list[Any]], owners: dict[str, str]
+    path: Path, found: Registrations, kernels: dict[str, list[Any]], owners: dict[str, str]
 ) -> Library:
     same_path = [entry for entry in _loaded if entry.library.path == path]
     if not _is_open(path):
-        check_registrations(path, ops, kernels, owners)
+        check_registrations(path, found, kernels, owners)
     elif same_path and all(entry.is_replaced for entry in same_path):
         raise LoadError(f"A reload has replaced {path}. To go back to it, call tfops.load.")
     elif same_path or not _is_mapped(path):
@@ -143,12 +143,12 @@ def _load_plainly(
     except tf.errors.OpError as error:
         reason = with_search_hint(str(error))
         raise LoadError(f"TensorFlow could not load {path}: {reason}") from error
-    if missing := set(ops) - set(map(tf_private.op_name_of, wrappers.values())):
+    if missing := set(found.ops) - set(map(tf_private.op_name_of, wrappers.values())):
         raise LoadError(
             f"TensorFlow made no Python function for {', '.join(sorted(missing))} in {path}. "
             "Is the name a Python keyword, or was the library loaded before, under another path?"
         )
-    return Library(path, ops, wrappers)
+    return Library(path, found.ops, wrappers)
 
 
 def _warn_of_temporary_names(entry: Loaded) -> None:

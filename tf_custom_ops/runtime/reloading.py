@@ -14,7 +14,8 @@ from typing import Any
 
 from ..cache.store import Cache
 from ..errors import LoadError
-from ..inspection.trial import Registrations, Trial, TrialFailed
+from ..inspection.problems import Unusable
+from ..inspection.trial import Registrations, Trial
 from ..toolchain.installation import find_tensorflow
 from . import gradients, interfaces, tf_private
 from .clashes import describe_kernel
@@ -76,7 +77,7 @@ def _open(
             trial.rehearse_reload(path, duplicate, reloader.path, found)
             # After an edit is undone, dlopen would hand back the old library and run nothing.
             return reloader.open(duplicate if is_open else path)
-    except TrialFailed as failure:
+    except Unusable as failure:
         raise LoadError(
             f"{path} needs a restart of Python. Beside an earlier version of itself, it {failure}"
         ) from None

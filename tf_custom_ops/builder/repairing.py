@@ -1,0 +1,134 @@
+"""Compiling a source as it is, or else as a copy with the fixes that it turns out to need."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import legacy
+from ..cache.store import Cache
+from ..errors import BuildError
+from ..legacy.signs import looks_old, may_fail_silently
+from ..toolchain import flags
+from . import precompiled
+from .compile import system_dirs
+from .diagnostics import errors_in
+from .inputs import Reads
+from .plan import Plan
+from .tools import Tools
+
+if TYPE_CHECKING:
+    from ..legacy.project import Project
+    from ..legacy.repair import Repair
+
+# One error can hide another, and a template's fault is reported for its first use alone.
+_MOST_ROUNDS = 20
+# TensorFlow deprecates most of what an old source says, down to `int64` and `Status`.
+_QUIET = "-Wno-deprecated-declarations"
+
+
+class Compilation:
+    def __init__(self, plan: Plan, source: Path, cache: Cache, tools: Tools, output: Path) -> None:
+        self._plan, self._source = plan, source
+        self._cache, self._tools, self._output = cache, tools, output
+        self.repair: Repair | None = None  # None while the source looks current.
+
+    def run(self) -> Reads:
+        if not self._plan.fixes:
+            return self._compile()
+        if self._source in self._plan.missing or looks_old(_text(self._source)):
+            self._fix_unasked()
+        for rounds_left in reversed(range(_MOST_ROUNDS)):
+            try:
+                reads = self._compile()
+            except BuildError as error:
+                if rounds_left and self._answer(error):
+                    continue
+                raise self._with_note(error) from None
+            if self.repair or not self._fix_silent_faults(reads):
+                break
+        return reads
+
+    def _start_repair(self) -> Repair:
+        from ..legacy.repair import Repair  # Slow to import.
+
+        project = project_of(self._plan, [self._source])
+        self.repair = Repair(project, counts_tabs=not self._plan.compiler.is_clang)
+        return self.repair
+
+    def _fix_unasked(self, if_silent: bool = False) -> bool:
+        repair = self.repair or self._start_repair()
+        missing = self._plan.missing.get(self._source)
+        left_out = bool(missing or not self._plan.links_more()) and repair.leave_out_gpu(
+            missing or ()
+        )
+        return repair.apply_sure(if_silent=if_silent and not left_out) or left_out
+
+    def _fix_silent_faults(self, reads: Reads) -> bool:
+        not_own = system_dirs(self._plan, self._source)
+        headers = [path for path in reads.files[1:] if not path.startswith(not_own)]
+        suspect = any(may_fail_silently(_text(Path(path))) for path in headers)
+        return suspect and self._fix_unasked(if_silent=True)
+
+    def _answer(self, error: BuildError) -> bool:
+        from ..legacy.repair import Complaint
+
+        complaints = [Complaint(*found) for found in errors_in(error.log)]
+        if not complaints:
+            return False
+        repair = self.repair or self._start_repair()
+        if repair.answer(complaints) | self._fix_unasked():
+            return True
+        return not self._plan.links_more() and repair.leave_out_gpu(complaints=complaints)
+
+    def _compile(self) -> Reads:
+        plan, repair = self._plan, self.repair
+        if not (repair and repair.applied):
+            return precompiled.compile_source(plan, self._source, *self._setting())
+        self._tools.say("fixing an old source")
+        files = repair.project.files
+        # A computed #include is not followed, so it has to find the original.
+        computed = [
+            code for code in files[1:] if re.search(r"include\s+\w|__has_include", code.masked)
+        ]
+        beside = [flag for code in computed for flag in ("-iquote", str(code.path.parent))]
+        copy = repair.write_copies(self._output.with_suffix(".fixed"))
+        plan = replace(plan, copy=copy, cflags=[_QUIET, *plan.cflags, *beside])
+        reads = precompiled.compile_source(plan, self._source, *self._setting())
+        names = [item.name for code in files for item in repair.project.includes[code]]
+        rules = sorted(Path(legacy.__file__).parent.glob("*.py"))
+        return Reads(
+            files=list(
+                dict.fromkeys([*reads.files, *(str(c.path) for c in files), *map(str, rules)])
+            ),
+            search_dirs=sorted({*reads.search_dirs, *(str(code.path.parent) for code in files)}),
+            optional_names=sorted({*reads.optional_names, *names}),
+            fixes=repair.labels,
+        )
+
+    def _setting(self) -> tuple[Cache, Tools, Path]:
+        return self._cache, self._tools, self._output
+
+    def _with_note(self, error: BuildError) -> BuildError:
+        if not (self.repair and self.repair.applied and errors_in(error.log)):
+            return error
+        note = f"(This is after fixes for old sources: {', '.join(self.repair.labels)}.)"
+        return BuildError(f"{error}\n{note}", error.log)
+
+
+def project_of(plan: Plan, files: list[Path]) -> Project:
+    from ..legacy.project import Project
+
+    defined = [value.partition("=")[0] for _, value in flags.option_values(plan.cflags, "-D")]
+    not_own = system_dirs(plan, files[0])
+    return Project(files, plan.include_dirs(), plan.tensorflow, not_own, defined)
+
+
+def _text(path: Path) -> str:
+    """Good enough for a search, in UTF-16 too."""
+    try:
+        return path.read_bytes().replace(b"\0", b"").decode("latin-1")
+    except OSError:
+        return ""

@@ -1,0 +1,97 @@
+"""Changes to the plan of a failed build, for faults of old projects that no one source shows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import BuildError
+from ..inspection.symbols import leading_names, linkage_of
+from ..inspection.trial import search_environment
+from ..legacy import gpu, strays
+from ..toolchain.installation import CC_LIBRARY
+from .inputs import Reads
+from .plan import Plan
+from .repairing import project_of
+from .sources import cuda_sources_beside
+
+_LINK_CC = ["-Wl,--no-as-needed", f"-l:{CC_LIBRARY}"]
+_SANITIZERS = re.compile(r"__(asan|ubsan|sanitizer)")
+_MISSING_HEADER = re.compile(r"fatal error: '?([^\n']+?)(?:: No such file|' file not found)")
+
+
+def without_strays(plan: Plan, error: BuildError) -> Plan | None:
+    found = [s for s in plan.sources if any(map(s.is_relative_to, plan.folders))]
+    unwanted = set(filter(strays.is_program, found))
+    if _MISSING_HEADER.search(error.log):  # Any other error is likelier to be today's mistake.
+        for folder in plan.folders:
+            unwanted.update(s for s in strays.set_aside(folder, found) if str(s) in error.log)
+    kept = [source for source in plan.sources if source not in unwanted]
+    return replace(plan, sources=kept) if unwanted and kept else None
+
+
+def linkable(
+    plan: Plan, objects: Mapping[Path, Path], library: Path, symbols: Sequence[str] | None = None
+) -> Plan | None:
+    """Another plan, if one may leave fewer symbols unresolved. `objects` has each source's."""
+    if symbols is None:
+        environment = search_environment(plan.tensorflow, plan.library_dirs())
+        symbols = [
+            s for s in linkage_of(library, environment).unresolved if not _SANITIZERS.match(s)
+        ]
+    if not symbols:
+        return None
+    from ..inspection.elf import open_binary  # Slow to import.
+
+    # Much that was in TensorFlow's first library, or in its Python module, has moved there.
+    with open_binary(Path(plan.tensorflow.library_dir, CC_LIBRARY)) as second:
+        moved = set(filter(second.exports, symbols))
+    ldflags = [*plan.ldflags, *(_LINK_CC if moved and _LINK_CC[-1] not in plan.ldflags else [])]
+    missing = _missing_by_source(plan, objects, [name for name in symbols if name not in moved])
+    if missing != plan.missing and not _has_gpu_kernels(plan):
+        missing = dict(plan.missing)
+    other = replace(plan, ldflags=ldflags, missing=missing)
+    return other if other != plan else None
+
+
+def _missing_by_source(
+    plan: Plan, objects: Mapping[Path, Path], symbols: Sequence[str]
+) -> dict[Path, list[str]]:
+    missing = dict(plan.missing)
+    for source, path in objects.items():
+        data = path.read_bytes()
+        # The last name is a function's, or that of a class for its constructor or its table.
+        names = {n for s in symbols if s.encode() in data for n in leading_names(s)[0][-1:]}
+        if names:
+            missing[source] = sorted({*missing.get(source, []), *names})
+    return missing
+
+
+def _has_gpu_kernels(plan: Plan) -> bool:
+    """Those that a build without -DGOOGLE_CUDA would register."""
+    return any(gpu.GpuKernels(project_of(plan, [source])).unguarded for source in plan.sources)
+
+
+def gpu_only_ops(plan: Plan, bare_ops: Sequence[str]) -> list[str]:
+    """Those of the ops with no kernel that have one for GPUs, in a source or its CUDA files."""
+    project = project_of(plan, [*plan.sources, *cuda_sources_beside(plan.sources)])
+    names = set().union(*map(gpu.ops_with_gpu_kernels, project.files))
+    return [name for name in bare_ops if name in names]
+
+
+def departures(asked: Plan, built: Plan) -> Reads:
+    """How the two differ, and the files that this was decided from."""
+    left_out = [source for source in asked.sources if source not in built.sources]
+    labels = [f"{source.name} left out" for source in left_out]
+    labels += [f"linked to {CC_LIBRARY}"] if built.ldflags != asked.ldflags else []
+    if not left_out:
+        return Reads([], [], [], labels)
+    includes = project_of(asked, left_out).includes.values()
+    return Reads(
+        files=[str(path) for folder in asked.folders for path in strays.build_scripts(folder)],
+        search_dirs=[*asked.include_dirs(), *(str(source.parent) for source in left_out)],
+        optional_names=[item.name for items in includes for item in items],
+        fixes=labels,
+    )

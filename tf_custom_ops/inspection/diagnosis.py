@@ -1,0 +1,228 @@
+"""Why the dynamic linker refused a library."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
+from .elf import DAMAGE, Binary, open_binary
+from .problems import Problem, Unusable
+from .releases import other_release
+from .symbols import SEARCH_ADVICE, Linkage, demangle, leading_names, linkage_of
+
+_REBUILD = "Rebuild it with `tfops build`, or with the flags that `tfops flags` prints."
+_LINK_CUDA = (
+    "Link with -L$CUDA_HOME/lib64 -lcudart_static, after the objects and before TensorFlow."
+)
+_TENSORFLOWS = {"tensorflow", "tsl", "absl", "xla", "stream_executor"}
+_CUDA_CALL = re.compile(r"(__)?cuda[A-Z]|cu([A-Z]|blas|dnn|fft|rand|sparse|solver)")
+_CUDA_LIBRARY = re.compile(r"lib(cudart|cuda|cublas|cudnn|cufft|curand|cusparse|cusolver)\.so")
+_LAUNCHER = re.compile(r"(?i)laun?ch|gpu|cuda|CUstream")
+_BEFORE_CXX17 = re.compile(r"absl::(lts_\w+::)?(string_view\b|optional<|variant<|any\b)")
+_STD_STRING = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >"
+# A search of TensorFlow's names takes 30 ms, and the first few symbols tell the story.
+_MOST_SEARCHES = 60
+_MOST_NAMESAKES = 500
+
+# Each has a cause, what it says of the library, and the fix.
+_VERDICTS = {
+    "not linked": (
+        "not-linked",
+        "is not linked to TensorFlow. Either its link command lacked {framework}, or that came "
+        "before the sources and objects: in the wrong order, the linker drops it. It misses:",
+        "Put the flags that `tfops flags --ldflags` prints last, or build with `tfops build`.",
+    ),
+    "other library": (
+        "not-linked",
+        "is not linked to {cc}, the second of TensorFlow's libraries, which has:",
+        "Add -l:{cc} to the end of its link command, or to `ldflags`.",
+    ),
+    "old strings": (
+        "string-abi",
+        "was compiled with -D_GLIBCXX_USE_CXX11_ABI=0, and {provider} with the C++11 string ABI "
+        "(=1). So these have other names there:",
+        "Compile both with the same flag. " + _REBUILD,
+    ),
+    "new strings": (
+        "string-abi",
+        "was compiled with the C++11 string ABI, and {provider} with the old one "
+        "(-D_GLIBCXX_USE_CXX11_ABI=0). So these have other names there:",
+        "Compile both with the same flag. " + _REBUILD,
+    ),
+    "standard": (
+        "c++-standard",
+        "was compiled with an older C++ standard than TensorFlow's {standard}, in which Abseil "
+        "has classes of its own for the standard library's. So TensorFlow has none of:",
+        "Remove -std=c++11 or -std=c++14. " + _REBUILD,
+    ),
+    "parameters": (
+        "tensorflow-version",
+        "was compiled with the headers of another TensorFlow, or with a stale copy of one. "
+        "TensorFlow {version} has these with other parameters:",
+        _REBUILD,
+    ),
+    "not exported": (
+        "not-exported",
+        "uses what the headers of TensorFlow {version} declare, but its libraries do not export:",
+        "No flag helps. Use something else, or copy the definition into your sources.",
+    ),
+    "cuda runtime": (
+        "cuda-runtime",
+        "is not linked to the CUDA runtime or library that has:",
+        _LINK_CUDA,
+    ),
+    "launcher": (
+        "cuda-launcher",
+        "lacks its own CUDA code. Its GPU kernels call launchers that were never linked in:",
+        "Compile its .cu files with nvcc and link the objects in. For the CPU kernels alone, "
+        "build with `tfops build`, without -DGOOGLE_CUDA.",
+    ),
+    "missing": (
+        "missing-symbol",
+        "has unresolved symbols, which are neither in it nor in TensorFlow {version}:",
+        "Add the source or library that defines them.",
+    ),
+}
+
+
+def explain_refusal(
+    path: Path, dlerror: str, tensorflow: Installation, environment: Mapping[str, str]
+) -> Unusable:
+    linkage = linkage_of(path, environment, dlerror)
+    try:
+        with open_binary(path) as library:
+            problems = list(_problems(library, linkage, dlerror, tensorflow))
+    except DAMAGE:
+        problems = []
+    unknown = Problem("refused", "cannot be opened.", "")
+    return Unusable(*problems or [unknown], dlerror=dlerror, symbols=linkage.unresolved)
+
+
+def borrowed_cuda_runtime(path: Path) -> Problem | None:
+    """Such a library loads, because TensorFlow exports stubs under the runtime's names."""
+    with open_binary(path) as library:
+        calls = [name for name in library.imports() if name.startswith("__cuda")]
+        if not calls or any(name.startswith("libcudart") for name in library.needed()):
+            return None
+    message = (
+        "has CUDA code, but is not linked to the CUDA runtime. Its calls go to TensorFlow's "
+        "stubs, which work only if it was compiled with TensorFlow's version of CUDA:"
+    )
+    return Problem("cuda-runtime", message, _LINK_CUDA, calls)
+
+
+def _problems(
+    library: Binary, linkage: Linkage, dlerror: str, tensorflow: Installation
+) -> Iterator[Problem]:
+    if release := other_release(library.needed(), linkage.unresolved, tensorflow):
+        message = (
+            f"was built for TensorFlow {release}, and this is TensorFlow {tensorflow.version}."
+        )
+        fix = "A library fits one TensorFlow only. Rebuild it from its sources, with `tfops build`."
+        yield Problem("tensorflow-version", message, fix)
+    elif linkage.not_found:  # What they would have defined is unresolved too, and says nothing.
+        yield from map(_missing_library, linkage.not_found)
+    elif newer := re.search(r"(\S+): version [`'](\S+)' not found", dlerror):
+        message = f"was built on a newer system: it needs {newer[2]}, which {newer[1]} lacks."
+        fix = "Rebuild it on this machine. In a conda environment, update libstdcxx-ng."
+        yield Problem("system-library", message, fix)
+    elif linkage.unresolved:
+        yield from _unresolved(library, linkage, tensorflow)
+
+
+def _missing_library(name: str) -> Problem:
+    if _CUDA_LIBRARY.match(name):
+        message = f"needs the CUDA runtime or library {name}, which is not installed or not found."
+        fix = f"Install that version of CUDA, or rebuild with `tfops build` for the CPU. {SEARCH_ADVICE}"
+        return Problem("cuda-runtime", message, fix)
+    message = f"needs the library {name}, which the dynamic linker cannot find."
+    return Problem("missing-library", message, f"Install it, if it is missing. {SEARCH_ADVICE}")
+
+
+def _unresolved(library: Binary, linkage: Linkage, tensorflow: Installation) -> Iterator[Problem]:
+    own = [Path(tensorflow.library_dir, name) for name in (FRAMEWORK_LIBRARY, CC_LIBRARY)]
+    others = [path for path in linkage.found if path.name not in (FRAMEWORK_LIBRARY, CC_LIBRARY)]
+    with contextlib.ExitStack() as stack:
+        providers = [stack.enter_context(open_binary(path)) for path in own + others]
+        searches = itertools.count()
+        verdicts = {
+            symbol: _by_exports(symbol, providers, next(searches) < _MOST_SEARCHES)
+            for symbol in linkage.unresolved
+        }
+    undecided = [symbol for symbol, verdict in verdicts.items() if verdict is None]
+    declared = _declared(undecided[:_MOST_SEARCHES], tensorflow)
+    has_gpu_kernels = any("DEVICE_GPU" in name for name in library.imports())
+
+    groups = defaultdict(list)
+    for symbol, verdict in verdicts.items():
+        text = demangle(symbol)
+        is_launcher = _LAUNCHER.search(text) or (has_gpu_kernels and "Kernel" in text)
+        kind = "not exported" if symbol in declared else "launcher" if is_launcher else "missing"
+        groups[verdict or (kind, "")].append(text)
+    facts = {
+        "framework": FRAMEWORK_LIBRARY,
+        "cc": CC_LIBRARY,
+        "version": tensorflow.version,
+        "standard": next((flag for flag in tensorflow.abi_flags if "std=" in flag), "-std=c++17"),
+    }
+    for kind, provider in sorted(groups, key=lambda group: list(_VERDICTS).index(group[0])):
+        cause, message, fix = _VERDICTS[kind]
+        message = message.format(provider=provider, **facts)
+        yield Problem(cause, message, fix.format(**facts), groups[kind, provider])
+
+
+def _by_exports(symbol: str, providers: Sequence[Binary], search: bool) -> tuple[str, str] | None:
+    """The verdict, and the library that has a namesake. TensorFlow's two come first."""
+    if _CUDA_CALL.match(symbol):
+        return "cuda runtime", ""
+    for provider, verdict in zip(providers, ("not linked", "other library")):
+        if provider.exports(symbol):
+            return verdict, ""
+    text = demangle(symbol)
+    if _BEFORE_CXX17.search(text):
+        return "standard", ""
+    names, prefix = leading_names(symbol)
+    if not (search and names and symbol.startswith("_Z")):
+        return None
+    verdict_by_name = None
+    for index, provider in enumerate(providers):
+        found = itertools.islice(provider.names_starting(prefix), _MOST_NAMESAKES)
+        for other in map(demangle, filter(provider.exports, found)):
+            if _in_either_abi(other) == _in_either_abi(text):
+                name = "TensorFlow" if index < 2 else provider.path.name
+                return "new strings" if "cxx11" in text else "old strings", name
+            if index < 2 and "(" in text and other.partition("(")[0] == text.partition("(")[0]:
+                verdict_by_name = "parameters", ""
+    return verdict_by_name
+
+
+def _in_either_abi(text: str) -> str:
+    text = re.sub(r"\bstd::string\b", _STD_STRING, text)
+    return re.sub(r"__cxx11::|\[abi:cxx11\]|\s", "", text)
+
+
+def _declared(symbols: Collection[str], tensorflow: Installation) -> set[str]:
+    """Those whose name, and that of their class or namespace, some header of TensorFlow's has."""
+    wanted = {}
+    for symbol in symbols:
+        names = leading_names(symbol)[0]
+        if names and (names[0] in _TENSORFLOWS or symbol.startswith("TF_")):
+            wanted[symbol] = [name.encode() for name in names[-2:] if not name.startswith("lts_")]
+    found: set[str] = set()
+    headers = (Path(tensorflow.include_dir, top).rglob("*.h") for top in sorted(_TENSORFLOWS))
+    for header in itertools.chain.from_iterable(headers if wanted else []):
+        text = header.read_bytes()
+        for symbol, words in wanted.items():
+            if all(
+                word in text and re.search(rb"\b%s\b" % re.escape(word), text)
+                for word in words[::-1]
+            ):
+                found.add(symbol)
+        if len(found) == len(wanted):
+            break
+    return found

@@ -1,0 +1,35 @@
+"""One reason why a library does not work, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_MOST_SYMBOLS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str  # Its name in `tfops doctor --json` and in docs/troubleshooting.md.
+    message: str  # Completes the sentence "The library ...".
+    fix: str
+    symbols: Sequence[str] = ()
+
+    def details(self) -> list[str]:
+        lines = [f"  {symbol}" for symbol in self.symbols[:_MOST_SYMBOLS_SHOWN]]
+        if len(self.symbols) > _MOST_SYMBOLS_SHOWN:
+            lines.append(f"  and {len(self.symbols) - _MOST_SYMBOLS_SHOWN} more")
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join([self.message, *self.details(), self.fix]).strip()
+
+
+class Unusable(Exception):
+    """Its message completes the sentence "The library ..."."""
+
+    def __init__(self, *problems: Problem, dlerror: str = "", symbols: Sequence[str] = ()) -> None:
+        """`dlerror` is the dynamic linker's refusal, and `symbols` are those that it missed."""
+        said = f"\n(The dynamic linker said: {dlerror})" if dlerror else ""
+        super().__init__("\nIt also ".join(map(str, problems)) + said)
+        self.problems, self.dlerror, self.symbols = problems, dlerror, symbols

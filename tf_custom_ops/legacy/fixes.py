@@ -1,0 +1,129 @@
+"""A fix is a few edits to one file, and the evidence that it waits for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .code import Code, Compiled, Span
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+    rank: int = 0  # Orders insertions at one place.
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Unless it is sure, it is applied only where the compiler complains.
+
+    Only the compiler knows whether `x.contains(y)` is TensorFlow's or the user's own.
+    """
+
+    label: str
+    code: Code
+    at: int
+    edits: tuple[Edit, ...]
+    complaint: tuple[str, ...] = ()  # Patterns, which the error's text must all have.
+    sure: bool = False
+    silent: bool = False  # Whether the file compiles without it, but to the wrong code.
+    header: str = ""  # One that the new text needs.
+    scope: Span | None = None  # Where the error must be. By default, in the same statement.
+
+    def applies_unasked(self, up_to: Compiled = Compiled.ALWAYS) -> bool:
+        return self.silent or (self.sure and self.code.compiled(self.at) <= up_to)
+
+    def distance(self, position: int) -> int:
+        inside = any(edit.start <= position < edit.end for edit in self.edits)
+        return 0 if inside else abs(position - self.at)
+
+    def answers(self, message: str, position: int) -> bool:
+        return (self.scope or self.code.statement_at(self.at)).holds(position) and all(
+            re.search(pattern, message) for pattern in self.complaint
+        )
+
+
+def insert(position: int, text: str, rank: int = 0) -> Edit:
+    return Edit(position, position, text, rank)
+
+
+def replace(code: Code, span: tuple[int, int], text: str) -> Edit:
+    """Keeps the comments and line breaks that were inside."""
+    start, end = span
+    gaps = [
+        code.text[slice(*gap.span())] for gap in re.compile(r"\s+").finditer(code.masked, *span)
+    ]
+    return Edit(start, end, text + "".join(gap for gap in gaps if gap.strip(" \t")))
+
+
+def wrap(span: tuple[int, int], before: str, after: str = ")") -> tuple[Edit, Edit]:
+    start, end = span
+    # Of two that share an end, the wider goes outside.
+    return insert(start, before, start - end), insert(end, after, end - start - (1 << 40))
+
+
+def call_as_function(
+    code: Code, member: re.Match[str], before: str, between: str, end: int | None = None
+) -> tuple[Edit, ...]:
+    """Puts `before` ahead of the receiver, and `between` for the match, which starts at its dot."""
+    start = code.receiver_start(member.start())
+    star = "*" if member[0].startswith("->") else ""
+    return (
+        insert(start, before + star, start - member.end()),
+        replace(code, (member.start(), end or member.end()), between),
+    )
+
+
+def add_lines(code: Code, position: int, lines: Iterable[str], rank: int = 0) -> Edit:
+    position = max(position, code.text.startswith("\ufeff"))
+    at_line_start = code.text[:position].lstrip("\ufeff")[-1:] in ("", "\n")
+    text = code.line_end.join([*([] if at_line_start else [""]), *lines, ""])
+    return insert(position, text, rank - (1 << 30))
+
+
+def add_include(code: Code, header: str) -> Edit:
+    """After the file's first includes, and so after the macros that configure TensorFlow's."""
+    first_statement = len(code.statements) - len(code.statements.lstrip())
+    ends = [
+        line.end() + 1
+        for line in code.directives
+        if line.end() <= first_statement and code.compiled(line.end()) == Compiled.ALWAYS
+    ]
+    name = f'"{header}"' if "/" in header else f"<{header}>"
+    return add_lines(code, min(ends[-1] if ends else 0, len(code.text)), [f"#include {name}"])
+
+
+def edits_of(code: Code, fixes: Iterable[Fix]) -> list[Edit]:
+    """In order. A fix that would overwrite part of an earlier one is left out."""
+    edits: dict[Edit, None] = {}
+    taken: set[int] = set()
+    for fix in fixes:
+        new = [edit for edit in fix.edits if edit not in edits]
+        touched = {position for edit in new for position in range(edit.start, edit.end)}
+        if not touched & taken:
+            taken |= touched
+            edits.update(dict.fromkeys(new))
+            if fix.header and not _includes(code, fix.header):
+                edits[add_include(code, fix.header)] = None
+    return sorted(edits, key=lambda edit: (edit.start, edit.end, edit.rank, edit.text))
+
+
+def _includes(code: Code, header: str) -> bool:
+    return any(
+        line["verb"] == "include"
+        and code.compiled(line.start()) == Compiled.ALWAYS
+        and re.search(rf'["<]{re.escape(header)}[">]', code.text[slice(*line.span())])
+        for line in code.directives
+    )
+
+
+def edited(code: Code, edits: Iterable[Edit]) -> str:
+    parts, position = [], 0
+    for edit in edits:
+        parts += [code.text[position : edit.start], edit.text]
+        position = max(position, edit.end)
+    return "".join([*parts, code.text[position:]])

@@ -1,0 +1,114 @@
+"""Macros that TensorFlow renamed or removed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .code import Code, Compiled
+from .fixes import Edit, Fix, add_lines, replace
+from .project import Project
+
+VERSION_MACROS = r"\bTF_(?:(?:MAJOR|MINOR|PATCH)_VERSION|VERSION_(?:STRING|SUFFIX))\b"
+
+_ANNOTATIONS = (
+    r"(?:PT_)?GUARDED_BY|PT_GUARDED_VAR|ACQUIRED_(?:AFTER|BEFORE)|LOCKS_EXCLUDED|LOCK_RETURNED|"
+    r"(?:EXCLUSIVE|SHARED)_(?:LOCKS_REQUIRED|(?:TRY)?LOCK_FUNCTION)|UNLOCK_FUNCTION|TS_UNCHECKED|"
+    r"ASSERT_(?:EXCLUSIVE|SHARED)_LOCK|NO_THREAD_SAFETY_ANALYSIS|"
+    # These are plain words too, so only their place tells.
+    r"(?:SCOPED_)?LOCKABLE(?=\s+\w)|(?:ACQUIRE|ACQUIRE_SHARED|RELEASE)(?=\s*\([^()]*\)\s*[;{])"
+)
+_ANNOTATIONS_HEADER = "tensorflow/core/platform/thread_annotations.h"
+_ATTRIBUTES = "absl/base/attributes.h"
+# The new text of each, and its header.
+_REMOVED = {
+    "TF_ATTRIBUTE_NORETURN": ("__attribute__((noreturn))", ""),
+    "TF_ATTRIBUTE_COLD": ("__attribute__((cold))", ""),
+    "TF_ATTRIBUTE_WEAK": ("__attribute__((weak))", ""),
+    "TF_ATTRIBUTE_ALWAYS_INLINE": ("__attribute__((always_inline))", ""),
+    "TF_ATTRIBUTE_NOINLINE": ("__attribute__((noinline))", ""),
+    "TF_ATTRIBUTE_UNUSED": ("__attribute__((unused))", ""),
+    "TF_PRINTF_ATTRIBUTE": ("ABSL_PRINTF_ATTRIBUTE", _ATTRIBUTES),
+    "TF_SCANF_ATTRIBUTE": ("ABSL_SCANF_ATTRIBUTE", _ATTRIBUTES),
+    "TF_HAS_BUILTIN": ("__has_builtin", ""),
+    "TF_HAS_CPP_ATTRIBUTE": ("__has_cpp_attribute", ""),
+    "TF_UNUSED_VARIABLE": ("static_cast<void>", ""),
+    "TF_DCHECK_OK": ("ABSL_DCHECK_OK", "absl/log/absl_check.h"),
+    "EIGEN_NOEXCEPT": ("noexcept", ""),
+    "EIGEN_NO_THROW": ("noexcept", ""),
+}
+_HOMES = [
+    *(f"{root}/platform/{name}.h" for root in ("tsl", "xla/tsl") for name in ("macros", "status")),
+    "tensorflow/core/platform/macros.h",
+    "Eigen/src/Core/util/Macros.h",
+]
+_VERSION_COMMENT = "// TensorFlow's headers do not define its version. These are for "
+
+
+def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
+    for match in code.find(rf"\b(?:{_ANNOTATIONS})\b"):
+        name = match[0]
+        if not project.defines(name):
+            is_word = name.startswith(("ACQUIRE", "RELEASE", "LOCKABLE")) and "ED_" not in name
+            before = code.masked[max(0, match.start() - 40) : match.start()]
+            if not is_word or re.search(r"(\)|\b(const|class|struct))\s*\Z", before):
+                edits = (replace(code, match.span(), f"TF_{name}"),)
+                yield Fix(
+                    "lock annotations",
+                    code,
+                    match.start(),
+                    edits,
+                    sure=not is_word,
+                    header=_ANNOTATIONS_HEADER,
+                )
+    for match in code.find(rf"\b(?:{'|'.join(_REMOVED)})\b"):
+        name = match[0]
+        defined = any(project.tensorflow_mentions(home, f"#define {name}") for home in _HOMES)
+        if not defined and not project.defines(name):
+            text, header = _REMOVED[name]
+            edits = (replace(code, match.span(), text),)
+            yield Fix("removed macros", code, match.start(), edits, sure=True, header=header)
+    yield from _versions(code, project)
+
+
+def _versions(code: Code, project: Project) -> Iterator[Fix]:
+    """An #if reads a missing macro as 0, and so takes the branch for the oldest TensorFlow."""
+    uses = code.find(VERSION_MACROS, "VERSION")
+    release = any(
+        "public/release_version.h" in code.text[slice(*d.span())] for d in code.directives
+    )
+    use = next(uses, None)
+    if not (use or release):
+        return
+    if project.tensorflow_mentions("tensorflow/core/public/version.h", "#define TF_MAJOR_VERSION"):
+        return
+    lines = _version_lines(project.tensorflow.version, with_string=not release)
+    earlier = re.search(rf"{re.escape(_VERSION_COMMENT)}(?:.*\n){{1,9}}?#endif\r?\n", code.text)
+    if earlier:  # A migration wrote it, perhaps for another TensorFlow.
+        edit = Edit(*earlier.span(), code.line_end.join([*lines, ""]))
+        if edit.text == earlier[0]:
+            return
+    elif project.defines("TF_MAJOR_VERSION", as_fallback=False):
+        return
+    else:
+        first = len(code.masked) - len(code.masked.lstrip())
+        guards = [d for d in code.directives[:2] if code.compiled(d.end()) == Compiled.ALWAYS]
+        is_guarded = [line["verb"] for line in guards] == ["ifndef", "define"]
+        start = guards[1].end() + 1 if is_guarded else code.masked.rfind("\n", 0, first) + 1
+        edit = add_lines(code, min(start, len(code.text)), lines, rank=-1)
+    yield Fix("version macros", code, edit.start, (edit,), silent=True)
+
+
+def _version_lines(version: str, with_string: bool) -> list[str]:
+    match = re.match(r"(\d+)\.(\d+)\.(\d+)([\w.+-]*)", version)
+    major, minor, patch, suffix = match.groups() if match else (2, 0, 0, "")
+    return [
+        f"{_VERSION_COMMENT}{version}.",
+        "#ifndef TF_MAJOR_VERSION",
+        f"#define TF_MAJOR_VERSION {major}",
+        f"#define TF_MINOR_VERSION {minor}",
+        f"#define TF_PATCH_VERSION {patch}",
+        f'#define TF_VERSION_SUFFIX "{suffix}"',
+        *(['#include "tensorflow/core/public/release_version.h"'] if with_string else []),
+        "#endif",
+    ]

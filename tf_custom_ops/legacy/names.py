@@ -1,0 +1,137 @@
+"""Functions and types that were renamed, changed their parameters, or left a common header."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .code import QUALIFIERS, Code, Span
+from .fixes import Fix, add_lines, insert, replace, wrap
+from .project import Project
+
+_FRAMEWORK = "tensorflow/core/framework"
+# The old spelling, the word that the compiler misses, the new spelling and its header.
+_RENAMED = [
+    (rf"{QUALIFIERS}\bPersistentTensor\b", "PersistentTensor", "tensorflow::Tensor", ""),
+    (rf"{QUALIFIERS}\bIsLegacyScalar\b", "IsLegacyScalar", "tensorflow::TensorShapeUtils::IsScalar", ""),
+    (rf"{QUALIFIERS}\bIsLegacyVector\b", "IsLegacyVector", "tensorflow::TensorShapeUtils::IsVector", ""),
+    (r"\btensorflow_gpu_device_info\b", "tensorflow_gpu_device_info", "tensorflow_accelerator_device_info", ""),
+    (r"\bGpuDeviceInfo\b", "GpuDeviceInfo", "AcceleratorDeviceInfo", ""),
+    (rf"{QUALIFIERS}\bgtl\s*::\s*optional\b", "optional", "std::optional", "optional"),
+    (rf"{QUALIFIERS}\bgtl\s*::\s*nullopt\b", "nullopt", "std::nullopt", "optional"),
+    (rf"{QUALIFIERS}\bMakeUnique\b", "MakeUnique", "std::make_unique", "memory"),
+    (rf"{QUALIFIERS}\bWrapUnique\b", "WrapUnique", "absl::WrapUnique", "absl/memory/memory.h"),
+    (rf"{QUALIFIERS}\bbit_cast\b", "bit_cast", "absl::bit_cast", "absl/base/casts.h"),
+]  # fmt: skip
+# What other headers used to bring in.
+_HEADERS = {
+    r"InferenceContext|ShapeHandle|DimensionHandle": f"{_FRAMEWORK}/shape_inference.h",
+    r"UnchangedShape\w*|ScalarShape|UnknownShape|NoOutputs": f"{_FRAMEWORK}/common_shape_fns.h",
+    r"GetWindowedOutputSize\w*|Get3dOutputSize\w*": f"{_FRAMEWORK}/kernel_shape_util.h",
+    r"FastBoundsCheck|SubtleMustCopy": f"{_FRAMEWORK}/bounds_check.h",
+    r"TF_CALL_\w+": f"{_FRAMEWORK}/register_types.h",
+    r"ResourceBase|ResourceMgr": f"{_FRAMEWORK}/resource_mgr.h",
+    r"NodeDef": f"{_FRAMEWORK}/node_def.pb.h",
+    r"TensorProto": f"{_FRAMEWORK}/tensor.pb.h",
+    r"TensorShapeProto": f"{_FRAMEWORK}/tensor_shape.pb.h",
+    r"Shard": "tensorflow/core/util/work_sharder.h",
+    r"ThreadPool": "tensorflow/core/platform/threadpool.h",
+    r"BlockingCounter": "tensorflow/core/platform/blocking_counter.h",
+    r"Notification": "tensorflow/core/platform/notification.h",
+    r"mutex_lock|tf_shared_lock": "tensorflow/core/platform/mutex.h",
+    r"InvalidArgument|TF_RETURN_IF_ERROR": "tensorflow/core/platform/errors.h",
+    r"ArraySlice|MutableArraySlice": "tensorflow/core/lib/gtl/array_slice.h",
+    r"InlinedVector": "tensorflow/core/lib/gtl/inlined_vector.h",
+    r"StringPiece": "tensorflow/core/platform/stringpiece.h",
+    r"str_util": "tensorflow/core/platform/str_util.h",
+    r"StrCat|StrAppend": "tensorflow/core/platform/strcat.h",
+    r"Printf|Appendf": "tensorflow/core/platform/stringprintf.h",
+    r"safe_strto\w+": "tensorflow/core/platform/numbers.h",
+    r"numeric_limits": "limits",
+    r"u?int(?:8|16|32|64)_t": "cstdint",
+}
+_UNDECLARED = (
+    r"not (been )?declared|undeclared|not a member|does not name|no (member|type|template) "
+)
+_UNDECLARED += r"|unknown type|incomplete"
+
+
+def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
+    yield from _renamed(code)
+    yield from _changed(code)
+    included = [item.name for items in project.includes.values() for item in items]
+    uses_tensorflow = any("tensorflow/" in name for name in included)
+    for pattern, header in _HEADERS.items():
+        if "/" not in header or (uses_tensorflow and project.search_path.in_tensorflow(header)):
+            for match in code.find(rf"\b(?:{pattern})\b"):
+                is_macro = match[0].startswith("TF_CALL")  # It is then taken for a declaration.
+                complaint = ("expected|specifier",) if is_macro else (match[0], _UNDECLARED)
+                yield Fix("missing includes", code, match.start(), (), complaint, header=header)
+    for match in code.find(r"\b(ThreadPoolDevice|eigen_cpu_device|eigen_device|device)\b"):
+        if not project.defines("EIGEN_USE_THREADS"):
+            lines = ["#ifndef EIGEN_USE_THREADS", "#define EIGEN_USE_THREADS", "#endif"]
+            edits = (add_lines(code, 0, lines, rank=-2),)
+            complaint = "ThreadPoolDevice", "incomplete|undefined"
+            yield Fix("EIGEN_USE_THREADS", code, match.start(), edits, complaint)
+
+
+def _renamed(code: Code) -> Iterator[Fix]:
+    for pattern, word, text, header in _RENAMED:
+        for match in code.find(pattern, word):
+            edits = (replace(code, match.span(), text),)
+            at = match.end() - len(word)
+            yield Fix("renamed APIs", code, at, edits, (rf"\b{word}\b",), header=header)
+
+
+def _changed(code: Code) -> Iterator[Fix]:
+    label = "changed APIs"
+    # A kernel now keeps an ordinary tensor.
+    for match in code.find(r"(?:\.|->)\s*(allocate_persistent)\s*\(", "allocate_persistent"):
+        arguments = code.arguments(match.end() - 1)
+        if len(arguments) >= 4:
+            kept, access = (code.masked[slice(*span)] for span in arguments[2:4])
+            edits = [replace(code, match.span(1), "allocate_temp")]
+            edits += [replace(code, (arguments[2].end, arguments[3].end), "")]
+            if access not in ("nullptr", "NULL", "0"):
+                pointer = access[1:] if access.startswith("&") else f"*({access})"
+                edits += wrap(arguments[2], f"{pointer} = ", "") if kept else ()
+            yield Fix(label, code, match.start(1), tuple(edits), ("allocate_persistent",))
+    for match in code.find(r"(\.|->)\s*(AccessTensor)\s*\(", "AccessTensor"):
+        start, end = code.receiver_start(match.start()), code.closing(match.end() - 1) + 1
+        opening = insert(start, "(&" if match[1] == "." else "(", start - end)
+        edits = [opening, replace(code, (match.start(), end), ")")]
+        yield Fix(label, code, match.start(2), tuple(edits), ("AccessTensor",))
+
+    for match in code.find(r"\b(GetWindowedOutputSize(Verbose)?)(V2)?\s*\(", "GetWindowed"):
+        arguments = code.arguments(match.end() - 1)
+        header = f"{_FRAMEWORK}/kernel_shape_util.h"
+        if match[3]:
+            edits = [replace(code, match.span(3), "")]
+        elif len(arguments) == (7 if match[2] else 6):
+            edits = [insert(arguments[2].start, "/*dilation_rate=*/1, ")]
+        else:
+            continue
+        yield Fix(label, code, match.start(), tuple(edits), (match[1],), header=header)
+
+    # ResourceBase made it const.
+    for match in code.find(r"\b(DebugString)\s*\(\s*\)(?=\s*(override|final|[;{]))", "DebugString"):
+        declares = re.search(
+            r"string\s+(\w+\s*(<[^<>]*>)?\s*::\s*)?\Z", code.masked[: match.start()]
+        )
+        if declares:
+            # Without `override`, the error is wherever the class is used.
+            scope = Span(0, len(code.text)) if match[2] != "override" else None
+            complaint = r"DebugString|'override' hides|abstract class"
+            edits = [insert(match.end(), " const")]
+            yield Fix(label, code, match.start(), tuple(edits), (complaint,), scope=scope)
+
+    # int64 was long long, and is now long.
+    for match in code.find(r"\b(?:max|min)(?=\s*\((?!\s*\)))"):
+        for name, sign in (("uint64_t", "unsigned"), ("int64_t", r"\A(?!(?s:.*)unsigned)")):
+            edits = [insert(match.end(), f"<{name}>")]
+            complaint = (match[0], "conflicting types", "long long", sign)
+            yield Fix("int64 as long long", code, match.start(), tuple(edits), complaint)
+    for match in code.find(r"\b(unsigned\s+)?long\s+long(\s+int)?\b", "long"):
+        edits = [replace(code, match.span(), "uint64_t" if match[1] else "int64_t")]
+        complaint = ("long long", r"(?<!long )\blong\b(?! long)|int64")
+        yield Fix("int64 as long long", code, match.start(), tuple(edits), complaint)

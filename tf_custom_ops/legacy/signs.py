@@ -1,0 +1,24 @@
+"""Quick looks at a file's text, which spare current sources the rest of this package."""
+
+from __future__ import annotations
+
+import re
+
+_SILENT = (
+    r"TF_(?:MAJOR|MINOR|PATCH)_VERSION|TF_VERSION_S|DEVICE_GPU|\"GPU\"|DEVICE_\s*##"
+    r"|(?<!tensorflow/core/util/)work_sharder\.h"
+)
+_OLD = (
+    rf"{_SILENT}|OK\b(?<!_OK)|third_party/|kernels/bounds_check|release_version\.h|<\s*[\w:\s]*string\s*>"
+    r"|(?<!TF_)(?<!ABSL_)(?:GUARDED_|LOCKS_|_LOCK\b|LOCK_|ACQUIRED_|NO_THREAD_SAFETY|TS_UNCHECKED)"
+    r"|TF_\w*(?:ATTRIBUTE|HAS_|UNUSED_|DCHECK_OK)|EIGEN_NO"
+)
+
+
+def looks_old(text: str) -> bool:
+    """True for every file with a fix that needs no compiler, but for its includes."""
+    return re.search(_OLD, text) is not None
+
+
+def may_fail_silently(text: str) -> bool:
+    return re.search(_SILENT, text) is not None
