@@ -68,7 +68,7 @@ def _library(
         logger.warning(
             "tfops: %s is built with fixes for old sources: %s. Your files are unchanged; "
             "`tfops migrate` prints the edits.",
-            name,
+            folders[0].name if folders else name,
             ", ".join(fixes),
         )
     return library

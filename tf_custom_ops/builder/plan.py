@@ -22,6 +22,8 @@ _TOOL_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PRE
 _LINKS_CODE = re.compile(
     r"(?!-l(m|z|dl|rt|pthread|gomp|:?(lib)?tensorflow.*)$)(@|-l|.*\.(o|a|so[.\d]*)$)"
 )
+# TensorFlow deprecates most of what an inherited source says, down to `int64` and `Status`.
+_QUIET = "-Wno-deprecated-declarations"
 _DEBUG_FLAGS = ["-g", "-O0", "-DTFOPS_DEBUG"]
 
 
@@ -54,7 +56,8 @@ class Plan:
         ]
 
     def _compile_flags(self) -> list[str]:
-        return [*self.compiler.own_flags, *flags.compile_flags(self.tensorflow), *self.cflags]
+        ours = [*self.compiler.own_flags, *flags.compile_flags(self.tensorflow), _QUIET]
+        return [*ours, *self.cflags]
 
     def toolchain_key(self) -> str:
         """Covers all that decides what a given text compiles to."""

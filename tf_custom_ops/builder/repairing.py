@@ -25,20 +25,18 @@ if TYPE_CHECKING:
 
 # One error can hide another, and a template's fault is reported for its first use alone.
 _MOST_ROUNDS = 20
-# TensorFlow deprecates most of what an old source says, down to `int64` and `Status`.
-_QUIET = "-Wno-deprecated-declarations"
 
 
 class Compilation:
     def __init__(self, plan: Plan, source: Path, cache: Cache, tools: Tools, output: Path) -> None:
-        self._plan, self._source = plan, source
+        self._plan, self.source = plan, source
         self._cache, self._tools, self._output = cache, tools, output
         self.repair: Repair | None = None  # None while the source looks current.
 
     def run(self) -> Reads:
         if not self._plan.fixes:
             return self._compile()
-        if self._source in self._plan.missing or looks_old(_text(self._source)):
+        if self.source in self._plan.missing or looks_old(_text(self.source)):
             self._fix_unasked()
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             try:
@@ -54,20 +52,20 @@ class Compilation:
     def _start_repair(self) -> Repair:
         from ..legacy.repair import Repair  # Slow to import.
 
-        project = project_of(self._plan, [self._source])
+        project = project_of(self._plan, [self.source])
         self.repair = Repair(project, counts_tabs=not self._plan.compiler.is_clang)
         return self.repair
 
     def _fix_unasked(self, if_silent: bool = False) -> bool:
         repair = self.repair or self._start_repair()
-        missing = self._plan.missing.get(self._source)
+        missing = self._plan.missing.get(self.source)
         left_out = bool(missing or not self._plan.links_more()) and repair.leave_out_gpu(
             missing or ()
         )
         return repair.apply_sure(if_silent=if_silent and not left_out) or left_out
 
     def _fix_silent_faults(self, reads: Reads) -> bool:
-        not_own = system_dirs(self._plan, self._source)
+        not_own = system_dirs(self._plan, self.source)
         headers = [path for path in reads.files[1:] if not path.startswith(not_own)]
         suspect = any(may_fail_silently(_text(Path(path))) for path in headers)
         return suspect and self._fix_unasked(if_silent=True)
@@ -86,7 +84,7 @@ class Compilation:
     def _compile(self) -> Reads:
         plan, repair = self._plan, self.repair
         if not (repair and repair.applied):
-            return precompiled.compile_source(plan, self._source, *self._setting())
+            return precompiled.compile_source(plan, self.source, *self._setting())
         self._tools.say("fixing an old source")
         files = repair.project.files
         # A computed #include is not followed, so it has to find the original.
@@ -95,8 +93,8 @@ class Compilation:
         ]
         beside = [flag for code in computed for flag in ("-iquote", str(code.path.parent))]
         copy = repair.write_copies(self._output.with_suffix(".fixed"))
-        plan = replace(plan, copy=copy, cflags=[_QUIET, *plan.cflags, *beside])
-        reads = precompiled.compile_source(plan, self._source, *self._setting())
+        plan = replace(plan, copy=copy, cflags=[*plan.cflags, *beside])
+        reads = precompiled.compile_source(plan, self.source, *self._setting())
         names = [item.name for code in files for item in repair.project.includes[code]]
         rules = sorted(Path(legacy.__file__).parent.glob("*.py"))
         return Reads(

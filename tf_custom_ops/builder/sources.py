@@ -14,6 +14,7 @@ Sources = Union[StrPath, Iterable[StrPath]]
 
 _SUFFIXES = (".cc", ".cpp", ".cxx", ".c++")
 _CUDA_ENDINGS = (".cu", ".cu.cc")
+_ALL_SUFFIXES = (*_SUFFIXES, ".cu", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
 # A mistaken folder, such as the home folder, is refused instead of searched and compiled.
 _MOST_SOURCES = 1000
 _MOST_FOLDERS = 10_000
@@ -72,18 +73,40 @@ def _checked_source(path: Path) -> Path:
 
 
 def _sources_under(top: Path) -> Iterator[Path]:
+    return (_checked_source(path) for path in _files_under(top) if is_compiled(path))
+
+
+def is_compiled(path: Path, is_named: bool = False) -> bool:
+    return (
+        path.suffix.lower() in _SUFFIXES
+        and not path.name.endswith(_CUDA_ENDINGS)
+        and (is_named or not path.stem.endswith("_test"))
+    )
+
+
+def find_cxx_files(paths: list[Path]) -> list[Path]:
+    """Like `find_sources`, with headers, tests and CUDA sources."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        if not os.path.exists(path):
+            raise BuildError(f"Source not found: {path}")
+        listed = _files_under(path) if os.path.isdir(path) else [path]
+        files = [f for f in listed if f.suffix.lower() in _ALL_SUFFIXES and os.path.isfile(f)]
+        if not files:
+            raise BuildError(f"No C++ files ({', '.join(_ALL_SUFFIXES)}) at {path}")
+        for file in files:
+            found.setdefault(os.path.realpath(file), file)
+    if len(found) > _MOST_SOURCES:
+        raise BuildError(f"{len(found)} files are more than the limit of {_MOST_SOURCES}")
+    return list(found.values())
+
+
+def _files_under(top: Path) -> Iterator[Path]:
     for count, (folder, subfolders, names) in enumerate(os.walk(top)):
         if count == _MOST_FOLDERS:
             raise BuildError(f"{top} has over {_MOST_FOLDERS} folders; name the sources instead")
         subfolders[:] = sorted(name for name in subfolders if not _is_generated(Path(folder, name)))
-        for path in (Path(folder, name) for name in sorted(names)):
-            if (
-                path.suffix.lower() in _SUFFIXES
-                and not path.name.startswith(".")
-                and not path.name.endswith(_CUDA_ENDINGS)
-                and not path.stem.endswith("_test")
-            ):
-                yield _checked_source(path)
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
 def _is_generated(folder: Path) -> bool:

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import Error
-from . import build, cache, devices, flags, new, stubs
+from . import build, cache, devices, doctor, flags, migrate, new, stubs
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tfops", description="Build C++ ops for TensorFlow.")
     parser.add_argument("--version", action="version", version=f"tfops {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (new, build, stubs, flags, cache, devices):
+    for module in (new, build, doctor, migrate, stubs, flags, cache, devices):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
@@ -25,10 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     arguments = parser.parse_args(argv)
     try:
-        arguments.run(arguments)
+        return arguments.run(arguments) or 0
     except Error as error:
         print(error, file=sys.stderr)  # No prefix, so that editors can jump to "file:line:".
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

@@ -8,29 +8,39 @@ from ..builder.options import Options
 from ..toolchain.compiler import split_flags
 
 
-def add_build_options(parser: argparse.ArgumentParser) -> None:
+def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-I", dest="include_dirs", action="append", metavar="DIR", help="search DIR for headers")
     add("-D", dest="defines", action="append", metavar="NAME[=VALUE]", help="define a macro")
     add("--cflags", action="append", metavar="FLAGS", help='compiler flags: --cflags="-O3 -g"')
     add("--ldflags", action="append", metavar="FLAGS", help='linker flags: --ldflags="-lz"')
-    add("--debug", action="store_true", help="check the indices of views, and build for gdb")
-    add("--no-fixes", action="store_true", help="compile old sources as they are")
     add("-j", "--jobs", type=int, metavar="N", help="compile N files at once")
-    add("--compile-commands", metavar="PATH", help="write compile_commands.json to this place")
     add("-q", "--quiet", action="store_true", help="show no progress bar")
 
 
-def read_build_options(arguments: argparse.Namespace) -> Options:
+def read_compile_options(arguments: argparse.Namespace) -> Options:
     defines = [define.partition("=") for define in arguments.defines or []]
     return Options(
         include_dirs=arguments.include_dirs,
         defines={name: value if equals else None for name, equals, value in defines},
         cflags=split_flags(" ".join(arguments.cflags or []), "--cflags"),
         ldflags=split_flags(" ".join(arguments.ldflags or []), "--ldflags"),
-        debug=arguments.debug,
-        fixes=not arguments.no_fixes,
         jobs=arguments.jobs,
         progress=False if arguments.quiet else None,
-        compile_commands=arguments.compile_commands,
     )
+
+
+def add_build_options(parser: argparse.ArgumentParser) -> None:
+    add_compile_options(parser)
+    add = parser.add_argument
+    add("--debug", action="store_true", help="check the indices of views, and build for gdb")
+    add("--no-fixes", action="store_true", help="compile old sources as they are")
+    add("--compile-commands", metavar="PATH", help="write compile_commands.json to this place")
+
+
+def read_build_options(arguments: argparse.Namespace) -> Options:
+    options = read_compile_options(arguments)
+    options["debug"] = arguments.debug
+    options["fixes"] = not arguments.no_fixes
+    options["compile_commands"] = arguments.compile_commands
+    return options

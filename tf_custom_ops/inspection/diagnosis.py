@@ -11,14 +11,11 @@ from pathlib import Path
 
 from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
 from .elf import DAMAGE, Binary, open_binary
-from .problems import Problem, Unusable
+from .problems import LINK_CUDA, Problem, Unusable
 from .releases import other_release
 from .symbols import SEARCH_ADVICE, Linkage, demangle, leading_names, linkage_of
 
 _REBUILD = "Rebuild it with `tfops build`, or with the flags that `tfops flags` prints."
-_LINK_CUDA = (
-    "Link with -L$CUDA_HOME/lib64 -lcudart_static, after the objects and before TensorFlow."
-)
 _TENSORFLOWS = {"tensorflow", "tsl", "absl", "xla", "stream_executor"}
 _CUDA_CALL = re.compile(r"(__)?cuda[A-Z]|cu([A-Z]|blas|dnn|fft|rand|sparse|solver)")
 _CUDA_LIBRARY = re.compile(r"lib(cudart|cuda|cublas|cudnn|cufft|curand|cusparse|cusolver)\.so")
@@ -74,7 +71,7 @@ _VERDICTS = {
     "cuda runtime": (
         "cuda-runtime",
         "is not linked to the CUDA runtime or library that has:",
-        _LINK_CUDA,
+        LINK_CUDA,
     ),
     "launcher": (
         "cuda-launcher",
@@ -103,19 +100,6 @@ def explain_refusal(
     return Unusable(*problems or [unknown], dlerror=dlerror, symbols=linkage.unresolved)
 
 
-def borrowed_cuda_runtime(path: Path) -> Problem | None:
-    """Such a library loads, because TensorFlow exports stubs under the runtime's names."""
-    with open_binary(path) as library:
-        calls = [name for name in library.imports() if name.startswith("__cuda")]
-        if not calls or any(name.startswith("libcudart") for name in library.needed()):
-            return None
-    message = (
-        "has CUDA code, but is not linked to the CUDA runtime. Its calls go to TensorFlow's "
-        "stubs, which work only if it was compiled with TensorFlow's version of CUDA:"
-    )
-    return Problem("cuda-runtime", message, _LINK_CUDA, calls)
-
-
 def _problems(
     library: Binary, linkage: Linkage, dlerror: str, tensorflow: Installation
 ) -> Iterator[Problem]:
@@ -138,7 +122,7 @@ def _problems(
 def _missing_library(name: str) -> Problem:
     if _CUDA_LIBRARY.match(name):
         message = f"needs the CUDA runtime or library {name}, which is not installed or not found."
-        fix = f"Install that version of CUDA, or rebuild with `tfops build` for the CPU. {SEARCH_ADVICE}"
+        fix = f"Install it, or rebuild for the CPU with `tfops build`. {SEARCH_ADVICE}"
         return Problem("cuda-runtime", message, fix)
     message = f"needs the library {name}, which the dynamic linker cannot find."
     return Problem("missing-library", message, f"Install it, if it is missing. {SEARCH_ADVICE}")

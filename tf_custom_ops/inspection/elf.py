@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -123,7 +124,7 @@ class Binary:
 
     def __init__(self, path: Path, file: ELFFile, data: mmap.mmap) -> None:
         self.path, self._file, self._data = path, file, data
-        self._sections = {section.name: section for section in file.iter_sections()}
+        self._sections: dict[str, Any] = {section.name: section for section in file.iter_sections()}
 
     def has_section(self, name: str) -> bool:
         return name in self._sections

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_MOST_SYMBOLS_SHOWN = 8
+LINK_CUDA = "Link with -L$CUDA_HOME/lib64 -lcudart_static, after the objects and before TensorFlow."
+
+_MOST_SYMBOLS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -15,14 +17,8 @@ class Problem:
     fix: str
     symbols: Sequence[str] = ()
 
-    def details(self) -> list[str]:
-        lines = [f"  {symbol}" for symbol in self.symbols[:_MOST_SYMBOLS_SHOWN]]
-        if len(self.symbols) > _MOST_SYMBOLS_SHOWN:
-            lines.append(f"  and {len(self.symbols) - _MOST_SYMBOLS_SHOWN} more")
-        return lines
-
     def __str__(self) -> str:
-        return "\n".join([self.message, *self.details(), self.fix]).strip()
+        return "\n".join([self.message, *listed_symbols(self.symbols), self.fix]).strip()
 
 
 class Unusable(Exception):
@@ -33,3 +29,10 @@ class Unusable(Exception):
         said = f"\n(The dynamic linker said: {dlerror})" if dlerror else ""
         super().__init__("\nIt also ".join(map(str, problems)) + said)
         self.problems, self.dlerror, self.symbols = problems, dlerror, symbols
+
+
+def listed_symbols(symbols: Sequence[str]) -> list[str]:
+    lines = [f"  {symbol}" for symbol in symbols[:_MOST_SYMBOLS_SHOWN]]
+    if len(symbols) > _MOST_SYMBOLS_SHOWN:
+        lines.append(f"  and {len(symbols) - _MOST_SYMBOLS_SHOWN} more")
+    return lines

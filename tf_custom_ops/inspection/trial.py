@@ -14,7 +14,7 @@ from ..cache.store import Cache
 from ..errors import LoadError
 from ..files import digest_values
 from ..toolchain.installation import Installation
-from .problems import Problem, Unusable
+from .problems import LINK_CUDA, Problem, Unusable
 from .symbols import with_search_hint
 from .trial_child import leading_strings
 from .trial_server import Server
@@ -27,7 +27,16 @@ class Registrations:
     ops: list[str]
     kernels: list[str]  # Serialized KernelDefs, in hexadecimal.
     gpu_only: list[str] = field(default_factory=list)  # Ops whose kernels the build left out.
-    warnings: list[str] = field(default_factory=list)  # Each completes "The library ...".
+    stubbed_cuda_calls: list[str] = field(default_factory=list)
+
+    def problems(self) -> list[Problem]:
+        """Those that do not stop it from loading."""
+        message = (
+            "has CUDA code, but is not linked to the CUDA runtime. Its calls go to TensorFlow's "
+            "stubs, which work only if it was compiled with TensorFlow's version of CUDA:"
+        )
+        calls = self.stubbed_cuda_calls
+        return [Problem("cuda-runtime", message, LINK_CUDA, calls)] if calls else []
 
     def devices(self) -> dict[str, set[str]]:
         """Those that each op has a kernel for here."""
@@ -131,12 +140,19 @@ class Trial:
             raise _failure("registration", f"has a malformed {prefix}{message}")
         data = path.read_bytes()
         gpu_only = [name for name in report["ops"] if gpu_only_symbol(name).encode() in data]
-        warnings = []
-        if b"__cudaRegisterFatBinary" in data:
-            from .diagnosis import borrowed_cuda_runtime
+        stubbed = _stubbed_cuda_calls(path) if b"__cudaRegisterFatBinary" in data else []
+        return Registrations(**report, gpu_only=gpu_only, stubbed_cuda_calls=stubbed)
 
-            warnings = [str(problem) for problem in [borrowed_cuda_runtime(path)] if problem]
-        return Registrations(**report, gpu_only=gpu_only, warnings=warnings)
+
+def _stubbed_cuda_calls(path: Path) -> list[str]:
+    """TensorFlow exports stubs under the runtime's names, so a library loads without it."""
+    from .elf import open_binary  # Slow to import.
+
+    with open_binary(path) as library:
+        is_linked = any(name.startswith("libcudart") for name in library.needed())
+        return (
+            [] if is_linked else [n for n in library.imports() if n.startswith(("__cuda", "cuda"))]
+        )
 
 
 def remember(cache: Cache, tensorflow: Installation, digest: str, found: Registrations) -> None:

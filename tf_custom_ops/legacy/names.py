@@ -9,20 +9,21 @@ from .code import QUALIFIERS, Code, Span
 from .fixes import Fix, add_lines, insert, replace, wrap
 from .project import Project
 
+_CHANGED = "changed APIs"
 _FRAMEWORK = "tensorflow/core/framework"
-# The old spelling, the word that the compiler misses, the new spelling and its header.
-_RENAMED = [
-    (rf"{QUALIFIERS}\bPersistentTensor\b", "PersistentTensor", "tensorflow::Tensor", ""),
-    (rf"{QUALIFIERS}\bIsLegacyScalar\b", "IsLegacyScalar", "tensorflow::TensorShapeUtils::IsScalar", ""),
-    (rf"{QUALIFIERS}\bIsLegacyVector\b", "IsLegacyVector", "tensorflow::TensorShapeUtils::IsVector", ""),
-    (r"\btensorflow_gpu_device_info\b", "tensorflow_gpu_device_info", "tensorflow_accelerator_device_info", ""),
-    (r"\bGpuDeviceInfo\b", "GpuDeviceInfo", "AcceleratorDeviceInfo", ""),
-    (rf"{QUALIFIERS}\bgtl\s*::\s*optional\b", "optional", "std::optional", "optional"),
-    (rf"{QUALIFIERS}\bgtl\s*::\s*nullopt\b", "nullopt", "std::nullopt", "optional"),
-    (rf"{QUALIFIERS}\bMakeUnique\b", "MakeUnique", "std::make_unique", "memory"),
-    (rf"{QUALIFIERS}\bWrapUnique\b", "WrapUnique", "absl::WrapUnique", "absl/memory/memory.h"),
-    (rf"{QUALIFIERS}\bbit_cast\b", "bit_cast", "absl::bit_cast", "absl/base/casts.h"),
-]  # fmt: skip
+# The new name of each, and its header. One with a namespace replaces the old qualifiers too.
+_RENAMED = {
+    "PersistentTensor": ("tensorflow::Tensor", ""),
+    "IsLegacyScalar": ("tensorflow::TensorShapeUtils::IsScalar", ""),
+    "IsLegacyVector": ("tensorflow::TensorShapeUtils::IsVector", ""),
+    "tensorflow_gpu_device_info": ("tensorflow_accelerator_device_info", ""),
+    "GpuDeviceInfo": ("AcceleratorDeviceInfo", ""),
+    "optional": ("std::optional", "optional"),
+    "nullopt": ("std::nullopt", "optional"),
+    "MakeUnique": ("std::make_unique", "memory"),
+    "WrapUnique": ("absl::WrapUnique", "absl/memory/memory.h"),
+    "bit_cast": ("absl::bit_cast", "absl/base/casts.h"),
+}
 # What other headers used to bring in.
 _HEADERS = {
     r"InferenceContext|ShapeHandle|DimensionHandle": f"{_FRAMEWORK}/shape_inference.h",
@@ -57,8 +58,12 @@ _UNDECLARED += r"|unknown type|incomplete"
 
 
 def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
-    yield from _renamed(code)
-    yield from _changed(code)
+    for rule in (_renamed, _persistent_tensors, _window_sizes, _debug_strings, _long_longs):
+        yield from rule(code)
+    yield from _lost_includes(code, project)
+
+
+def _lost_includes(code: Code, project: Project) -> Iterator[Fix]:
     included = [item.name for items in project.includes.values() for item in items]
     uses_tensorflow = any("tensorflow/" in name for name in included)
     for pattern, header in _HEADERS.items():
@@ -76,32 +81,37 @@ def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
 
 
 def _renamed(code: Code) -> Iterator[Fix]:
-    for pattern, word, text, header in _RENAMED:
-        for match in code.find(pattern, word):
+    for word, (text, header) in _RENAMED.items():
+        qualifiers = QUALIFIERS if "::" in text else ""
+        for match in code.find(rf"{qualifiers}\b{word}\b", word):
+            if re.search(r"include\s*<[^\n>]*\Z", code.masked[: match.start()][-200:]):
+                continue
             edits = (replace(code, match.span(), text),)
-            at = match.end() - len(word)
-            yield Fix("renamed APIs", code, at, edits, (rf"\b{word}\b",), header=header)
+            at, complaint = match.end() - len(word), (rf"\b{word}\b", _UNDECLARED)
+            yield Fix("renamed APIs", code, at, edits, complaint, header=header)
 
 
-def _changed(code: Code) -> Iterator[Fix]:
-    label = "changed APIs"
-    # A kernel now keeps an ordinary tensor.
+def _persistent_tensors(code: Code) -> Iterator[Fix]:
+    """A kernel now keeps an ordinary tensor."""
     for match in code.find(r"(?:\.|->)\s*(allocate_persistent)\s*\(", "allocate_persistent"):
         arguments = code.arguments(match.end() - 1)
         if len(arguments) >= 4:
-            kept, access = (code.masked[slice(*span)] for span in arguments[2:4])
+            access = code.masked[slice(*arguments[3])]
             edits = [replace(code, match.span(1), "allocate_temp")]
             edits += [replace(code, (arguments[2].end, arguments[3].end), "")]
             if access not in ("nullptr", "NULL", "0"):
                 pointer = access[1:] if access.startswith("&") else f"*({access})"
-                edits += wrap(arguments[2], f"{pointer} = ", "") if kept else ()
-            yield Fix(label, code, match.start(1), tuple(edits), ("allocate_persistent",))
+                edits += wrap(arguments[2], f"{pointer} = ", "")
+            yield Fix(_CHANGED, code, match.start(1), tuple(edits), ("allocate_persistent",))
     for match in code.find(r"(\.|->)\s*(AccessTensor)\s*\(", "AccessTensor"):
         start, end = code.receiver_start(match.start()), code.closing(match.end() - 1) + 1
         opening = insert(start, "(&" if match[1] == "." else "(", start - end)
         edits = [opening, replace(code, (match.start(), end), ")")]
-        yield Fix(label, code, match.start(2), tuple(edits), ("AccessTensor",))
+        yield Fix(_CHANGED, code, match.start(2), tuple(edits), ("AccessTensor",))
 
+
+def _window_sizes(code: Code) -> Iterator[Fix]:
+    """The forms without a dilation are gone, and the others have taken their names."""
     for match in code.find(r"\b(GetWindowedOutputSize(Verbose)?)(V2)?\s*\(", "GetWindowed"):
         arguments = code.arguments(match.end() - 1)
         header = f"{_FRAMEWORK}/kernel_shape_util.h"
@@ -111,9 +121,11 @@ def _changed(code: Code) -> Iterator[Fix]:
             edits = [insert(arguments[2].start, "/*dilation_rate=*/1, ")]
         else:
             continue
-        yield Fix(label, code, match.start(), tuple(edits), (match[1],), header=header)
+        yield Fix(_CHANGED, code, match.start(), tuple(edits), (match[1],), header=header)
 
-    # ResourceBase made it const.
+
+def _debug_strings(code: Code) -> Iterator[Fix]:
+    """ResourceBase made it const."""
     for match in code.find(r"\b(DebugString)\s*\(\s*\)(?=\s*(override|final|[;{]))", "DebugString"):
         declares = re.search(
             r"string\s+(\w+\s*(<[^<>]*>)?\s*::\s*)?\Z", code.masked[: match.start()]
@@ -123,14 +135,16 @@ def _changed(code: Code) -> Iterator[Fix]:
             scope = Span(0, len(code.text)) if match[2] != "override" else None
             complaint = r"DebugString|'override' hides|abstract class"
             edits = [insert(match.end(), " const")]
-            yield Fix(label, code, match.start(), tuple(edits), (complaint,), scope=scope)
+            yield Fix(_CHANGED, code, match.start(), tuple(edits), (complaint,), scope=scope)
 
-    # int64 was long long, and is now long.
+
+def _long_longs(code: Code) -> Iterator[Fix]:
+    """int64 was long long, and is now long."""
     for match in code.find(r"\b(?:max|min)(?=\s*\((?!\s*\)))"):
         for name, sign in (("uint64_t", "unsigned"), ("int64_t", r"\A(?!(?s:.*)unsigned)")):
             edits = [insert(match.end(), f"<{name}>")]
-            complaint = (match[0], "conflicting types", "long long", sign)
-            yield Fix("int64 as long long", code, match.start(), tuple(edits), complaint)
+            conflict = (match[0], "conflicting types", "long long", sign)
+            yield Fix("int64 as long long", code, match.start(), tuple(edits), conflict)
     for match in code.find(r"\b(unsigned\s+)?long\s+long(\s+int)?\b", "long"):
         edits = [replace(code, match.span(), "uint64_t" if match[1] else "int64_t")]
         complaint = ("long long", r"(?<!long )\blong\b(?! long)|int64")

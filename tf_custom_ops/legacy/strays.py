@@ -14,9 +14,10 @@ _SCRIPTS = ("CMakeLists.txt", "[Mm]akefile", "BUILD", "BUILD.bazel", "setup.py",
 def is_program(source: Path) -> bool:
     """A test or a demo, which often repeats the op's functions or needs other libraries."""
     code = Code(source)
-    return not re.search(r"\b(REGISTER_(OP|KERNEL_BUILDER)|TFOPS_OP)\b", code.masked) and any(
-        code.compiled(main.start()) == Compiled.ALWAYS
-        for main in code.find(r"\bint\s+main\s*\([^;{]*\{", "main")
+    marks = code.find(r"\bint\s+main\s*\([^;{]*\{|(?m:^)TEST(_[FP])?\s*\(")
+    return not re.search(r"\b(REGISTER_(OP|KERNEL_BUILDER)|TFOPS_OP)\b", code.masked) and (
+        any(code.compiled(mark.start()) == Compiled.ALWAYS for mark in marks)
+        or "test" in source.stem.lower().split("_")
     )
 
 

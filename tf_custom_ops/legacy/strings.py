@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from .code import QUALIFIERS, Code
-from .fixes import Fix, call_as_function, replace, wrap
+from .fixes import Edit, Fix, call_as_function, replace, wrap
 from .project import Project
 
 _VIEW = r"string_view|StringPiece"
@@ -52,12 +52,14 @@ def _view_members(code: Code) -> Iterator[Fix]:
 
 def _tensor_elements(code: Code, project: Project) -> Iterator[Fix]:
     label = "string tensors"
+    edits: tuple[Edit, ...]
+    opened = re.search(r"^using\s+namespace\s+tensorflow\s*;", code.masked, re.M)
     for match in code.find(_STRING, "string"):
         start, end = match.span()
         before, after = code.masked[max(0, start - 80) : start], code.masked[end : end + 80]
-        name = "tstring" if match[0] == "string" and "tensorflow" in code.masked else ""
-        bare = name and re.search(r"\bnamespace\s+tensorflow\s*[;{]", code.masked[:start])
-        edits = (replace(code, match.span(), name if bare else "tensorflow::tstring"),)
+        # A bare `string` may be std's, in which case a bare `tstring` would be unknown.
+        is_bare = match[0] == "string" and opened is not None and opened.start() < start
+        edits = (replace(code, match.span(), "tstring" if is_bare else "tensorflow::tstring"),)
         if _TAKES_ELEMENT_TYPE.search(before):
             own = re.search(r"(\w+)\s*<\s*(const\s+)?\Z", before)
             # The user's own class may have a member of that name.

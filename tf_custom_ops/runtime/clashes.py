@@ -56,8 +56,8 @@ def check_registrations(
                 _warn(f"{path} has more than one {described}; calls that need it will fail")
     _check_pairing(path, [name for name in ops if name not in found.gpu_only], list(kernels))
     _check_devices(path, found)
-    for warning in found.warnings:
-        _warn(f"{path} {warning}")
+    for problem in found.problems():
+        _warn(f"{path} {problem}")
 
 
 def kernels_by_op(found: Registrations) -> dict[str, list[Any]]:

@@ -27,6 +27,7 @@ class Compiler:
     command: list[str]
     own_flags: list[str]  # For this family of compilers only.
     is_clang: bool
+    version: str  # The first line of its --version.
     fingerprint: str
 
     @property
@@ -70,6 +71,7 @@ def find_compiler() -> Compiler:
         command=command,
         own_flags=next((f for mark, f in _OWN_FLAGS.items() if mark in version.stdout), []),
         is_clang="clang version" in version.stdout,
+        version=version.stdout.partition("\n")[0],
         fingerprint=digest_values(command, version.stdout, program.st_size, int(program.st_mtime)),
     )
 

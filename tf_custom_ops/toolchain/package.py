@@ -12,6 +12,7 @@ HEADERS = KERNELS / "include"
 RELOAD_HOOKS = KERNELS / "reload" / "hooks.cc"
 RELOADER_EXPORTS = KERNELS / "reload" / "exports.cc"
 MATMUL = KERNELS / "matmul" / "matmul.cc"
+TINY_OP = KERNELS / "doctor" / "tiny_op.cc"
 PROBE = KERNELS / "probe" / "probe.cc"
 RELOADER_SONAME = "libtfops_reloader.so.1"  # As in reload/reloader.h.
 

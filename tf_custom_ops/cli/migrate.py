@@ -1,0 +1,104 @@
+"""Print the edits that old op sources need, as a diff, or make them."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import difflib
+import os
+import re
+import stat
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import Error
+from ..files import write_atomically
+from .build_options import add_compile_options, read_compile_options
+
+if TYPE_CHECKING:
+    from ..builder.migration import Change
+
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a C++ file, or a folder of them")
+    parser.add_argument("--write", action="store_true", help="change the files instead")
+    add_compile_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..builder.migration import migrate
+    from ..legacy.gpu import LABEL as GPU_LABEL
+
+    found = migrate(arguments.paths, read_compile_options(arguments))
+    if arguments.write:
+        _write(found.changes)
+        for change in found.changes:
+            _say(f"Changed {os.path.relpath(change.code.path)}")
+    else:
+        root = _diff_root([Path(os.path.realpath(change.code.path)) for change in found.changes])
+        sys.stdout.flush()
+        sys.stdout.buffer.write(b"".join(_diff(change, root) for change in found.changes))
+        sys.stdout.buffer.flush()
+        if root != Path.cwd():
+            _say(f"The diff's paths start at {root}")
+    if found.labels or not found.failures:
+        _say(f"Fixes: {', '.join(found.labels)}" if found.labels else "Nothing needs fixing")
+    if GPU_LABEL in found.labels:
+        _say("A build with CUDA now needs -DGOOGLE_CUDA=1 to register its GPU kernels")
+    if found.ldflags:
+        _say(f"The link command also needs: {' '.join(found.ldflags)}")
+    if found.failures:
+        raise Error("\n\n".join(["These need fixing by hand:", *map(str, found.failures)]))
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _diff_root(paths: list[Path]) -> Path:
+    """`patch` and `git apply` refuse a path that leaves the folder where they run."""
+    if all(path.is_relative_to(Path.cwd()) for path in paths):
+        return Path.cwd()
+    return Path(os.path.commonpath([path.parent for path in paths]))
+
+
+def _diff(change: Change, root: Path) -> bytes:
+    code = change.code
+    name = str(Path(os.path.realpath(code.path)).relative_to(root))
+    end = "\t" if " " in name else ""  # Tells `patch` where the name stops.
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (code.text, change.text))
+    lines = difflib.unified_diff(old, new, f"a/{name}{end}", f"b/{name}{end}")
+    text = "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
+    return text.encode(errors="surrogateescape" if code.is_8_bit else "replace")
+
+
+def _write(changes: list[Change]) -> None:
+    """All of them, or none."""
+    paths = [Path(os.path.realpath(change.code.path)) for change in changes]
+    written: list[tuple[Path, bytes]] = []
+    try:
+        for path, change in zip(paths, changes):
+            if path.read_bytes() != change.code.data:
+                raise Error(f"{path} was saved during the migration. Run it again.")
+            if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+                raise Error(f"Cannot write {path}: it is read-only. No file was changed.")
+        for path, change in zip(paths, changes):
+            _replace(path, change.code.encode(change.text))
+            written.append((path, change.code.data))
+    except BaseException as error:
+        for earlier, data in written:
+            _replace(earlier, data)
+        if isinstance(error, OSError):
+            raise Error(f"Cannot write {path}: {error.strerror}. No file was changed.") from None
+        raise
+
+
+def _replace(path: Path, data: bytes) -> None:
+    status = path.stat()
+    write_atomically(path, data, stat.S_IMODE(status.st_mode))
+    with contextlib.suppress(OSError):
+        os.chown(path, status.st_uid, status.st_gid)
+    path.chmod(stat.S_IMODE(status.st_mode))  # Whatever the umask.
