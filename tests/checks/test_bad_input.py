@@ -42,6 +42,13 @@ def test_an_index_is_tried_at_the_size_that_an_attribute_sets(faulty):
     assert "On x[...] = 7.0, MarksOneMore wrote past the end" in found[0].message
 
 
+def test_a_bad_index_is_named_however_many_shapes_crash(faulty):
+    boxes = X.round() % 3
+    found = failures(faulty.trusts_everything, X, X, boxes, checks="bad input")
+    assert "on boxes[..., 0] = nan" in found[0].message
+    assert len(found) > 6
+
+
 def test_an_optional_input_is_left_out(list_ops):
     finding = failure(list_ops.needs_its_option, [X], checks="bad input")
     assert "on a list of 0 for option, in place of 1" in finding.message

@@ -46,6 +46,11 @@ def test_a_faulty_dtype_is_found(faulty, op, words):
     assert words in failure(getattr(faulty, op), X, checks="dtypes").message
 
 
+def test_a_family_of_types_that_is_served_in_part_is_only_a_warning(faulty):
+    (finding,) = result("dtypes", faulty.serves_one_of_a_family, X).findings
+    assert (finding.level, "T=float64" in finding.message) == ("warning", True)
+
+
 def test_a_gradient_op_that_lacks_a_declared_kernel_is_found(faulty):
     function = with_gradient(faulty.sound_third, lambda dy, x: faulty.lacks_double(dy))
     assert "The gradient op LacksDouble declares" in failure(function, X, checks="dtypes").message

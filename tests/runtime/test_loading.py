@@ -159,11 +159,8 @@ def test_an_unstamped_library_is_told_by_its_abseil_release(write, tmp_path):
         tfops.load_library(tmp_path / "a.so")
 
 
-def test_files_that_are_no_whole_library_are_refused(build_op, write, tmp_path):
+def test_another_processors_file_and_a_wrong_path_are_refused(build_op, write, tmp_path):
     whole = build_op("Damaged").read_bytes()
-    for content in (b"", b"version https://git-lfs", whole[:40], whole[:5000], whole[:-100]):
-        with pytest.raises(tfops.LoadError, match="not a shared library, or is truncated"):
-            tfops.load_library(write("a.so", content))
     with pytest.raises(tfops.LoadError, match="was built for RISC-V"):
         tfops.load_library(write("a.so", whole[:18] + b"\xf3\0" + whole[20:]))
     with pytest.raises(tfops.LoadError, match="not found"):

@@ -42,11 +42,12 @@ def tool_error(action: str, status: int, log: str) -> BuildError:
 
 
 def errors_in(log: str) -> list[tuple[str, list[tuple[str, int, int]]]]:
-    """Each error's text with that of its notes, and every file, line and column that it names."""
+    """Each error's text, with its notes and templates, and its files, lines and columns."""
     errors = []
     for severity, block in _blocks(log):
         if severity.endswith("error"):
             texts = [match[3] for match in map(_DIAGNOSTIC.fullmatch, block) if match]
+            texts[:0] = [line for line in block if "   required from '" in line]
             places = [(m[1], int(m[2]), int(m[3])) for m in map(_PLACE.match, block) if m]
             errors.append(("\n".join(texts), places))
     return errors

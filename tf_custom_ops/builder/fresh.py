@@ -46,27 +46,38 @@ def build_fresh(
     asked: Plan, key: str, cache: Cache, options: Options, purpose: Purpose
 ) -> tuple[Pin, list[str]]:
     """Returns the library, and the fixes that its sources needed."""
-    plan, first_failure = asked, None
+    plan, note = asked, ""
     while True:
         try:
-            library, parts = _build(plan, cache, options, purpose)
+            plan, library, parts = _build_linkable(plan, cache, options, purpose)
             break
-        except _Retry as retry:
-            plan, first_failure = retry.plan, first_failure or retry.failure
-        except Unusable as failure:
-            # Leaving code out can only add symbols to miss, which would hide the real one.
-            is_worse = first_failure and not set(failure.symbols) <= set(first_failure.symbols)
-            shown = first_failure if is_worse else failure
-            raise BuildError(f"The library {plan.name} {shown}") from None
         except BuildError as error:
-            if not (smaller := plan.fixes and plan.folders and retries.without_strays(plan, error)):
-                raise
+            smaller = retries.without_strays(plan, error) if plan.fixes else None
+            if smaller is None:
+                raise BuildError(f"{error}{note}", error.log) if note else error from None
+            names = ", ".join(path.name for path in plan.sources if path not in smaller.sources)
+            note += f"\n(This is without {names}, left out after: {str(error).splitlines()[0]})"
             plan = smaller
     if plan is not asked:
         parts.append(run_and_record(lambda: retries.departures(asked, plan)))
     if inputs := merge(parts):
         Result(library, inputs).save(cache, key)
     return library, fixes_of(parts)
+
+
+def _build_linkable(
+    plan: Plan, cache: Cache, options: Options, purpose: Purpose
+) -> tuple[Plan, Pin, list[Inputs]]:
+    first = None
+    while True:
+        try:
+            return plan, *_build(plan, cache, options, purpose)
+        except _Retry as retry:
+            plan, first = retry.plan, first or retry.failure
+        except Unusable as failure:
+            # Leaving code out can add symbols to miss, which would hide the real one.
+            is_worse = first and not set(failure.symbols) <= set(first.symbols)
+            raise BuildError(f"The library {plan.name} {first if is_worse else failure}") from None
 
 
 def _build(

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..cache.store import OBJECTS, Cache
+from ..files import digest_values
+from ..legacy.signs import GPU_FIX
 from ..toolchain.package import KERNELS
 from .compile import run_compiler
 from .inputs import Inputs, Reads, run_and_record
@@ -21,6 +23,9 @@ def make_object(plan: Plan, source: Path, cache: Cache, tools: Tools, output: Pa
     key = plan.object_key(source)
     with contextlib.ExitStack() as stack:
         result = find_result(cache, OBJECTS, key)
+        if plan.fixes and plan.links_more() and not (result and GPU_FIX not in result.inputs.fixes):
+            key = digest_values(key, "with GPU kernels")
+            result = find_result(cache, OBJECTS, key)
         if not result and plan.is_support:  # Other builds may want this very object.
             stack.enter_context(cache.build_lock(key, OBJECTS))
             result = find_result(cache, OBJECTS, key)

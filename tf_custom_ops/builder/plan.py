@@ -71,7 +71,7 @@ class Plan:
         )
 
     def object_key(self, source: Path) -> str:
-        repairs = self.fixes and [self.missing.get(source), self.links_more()]
+        repairs = self.fixes and [self.missing.get(source)]
         return digest_values("object", self.toolchain_key(), source, digest_file(source), repairs)
 
     def library_key(self) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 from ..errors import BuildError
 from ..inspection.symbols import leading_names, linkage_of
 from ..inspection.trial import search_environment
-from ..legacy import gpu, strays
+from ..legacy import strays
+from ..legacy.registrations import Outline, ops_with_gpu_kernels
 from ..toolchain.installation import CC_LIBRARY
 from .inputs import Reads
 from .plan import Plan
@@ -71,13 +72,13 @@ def _missing_by_source(
 
 def _has_gpu_kernels(plan: Plan) -> bool:
     """Those that a build without -DGOOGLE_CUDA would register."""
-    return any(gpu.GpuKernels(project_of(plan, [source])).unguarded for source in plan.sources)
+    return any(Outline(project_of(plan, [source])).gpu_registrations() for source in plan.sources)
 
 
 def gpu_only_ops(plan: Plan, bare_ops: Sequence[str]) -> list[str]:
     """Those of the ops with no kernel that have one for GPUs, in a source or its CUDA files."""
     project = project_of(plan, [*plan.sources, *cuda_sources_beside(plan.sources)])
-    names = set().union(*map(gpu.ops_with_gpu_kernels, project.files))
+    names = set().union(*map(ops_with_gpu_kernels, project.files))
     return [name for name in bare_ops if name in names]
 
 

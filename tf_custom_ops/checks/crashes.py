@@ -74,9 +74,10 @@ def _quoted(death: Death) -> list[str]:
     telling = [line for line in lines if _TELLING_LINE.search(line)]
     if not telling and death.kind == "died" and not death.signal:
         telling = lines[-_LINES_QUOTED:]
-    return [
+    quotes = [
         f"I{line[len('tfops: i') :]}."
         if line.startswith("tfops: it ")
         else f"It printed: {_TIMESTAMP.sub('', line)[:_LONGEST_QUOTE]}"
-        for line in telling[:_LINES_QUOTED]
+        for line in telling
     ]
+    return list(dict.fromkeys(quotes))[:_LINES_QUOTED]  # Each thread may have said the same.

@@ -17,6 +17,8 @@ from .session import Step
 from .worker_session import WorkerSession
 
 _NO_KERNEL = "REGISTER_KERNEL_BUILDER is missing for that type, or the attribute lists too many."
+# So many come from `realnumbertype` or its like, which even TensorFlow's own ops serve in part.
+_SMALLEST_FAMILY = 12
 _MIXED_UP = (
     "that type's kernel is instantiated with another type, or a buffer, constant or sizeof in it "
     "has a fixed one."
@@ -113,7 +115,10 @@ def _report_missing(session: WorkerSession, call: Call, missing: list[Variant]) 
         return session.skip(f"{len(missing)} types that TensorFlow's {call.name} has no kernel for")
     role = "The gradient op " if call.in_gradient else ""
     message = f"{role}{call.name} declares {listed}, but has no CPU kernel for that."
-    session.fail(message, _NO_KERNEL, where=str(missing[0]))
+    declared = {a.name: a.allowed_values.list.type for a in call.definition.attr}
+    is_family = all(len(declared[variant.attr]) >= _SMALLEST_FAMILY for variant in missing)
+    report = session.warn if is_family else session.fail
+    report(message, _NO_KERNEL, where=str(missing[0]))
 
 
 def _works(session: WorkerSession, call: Call, variant: Variant, present: list[Variant]) -> bool:

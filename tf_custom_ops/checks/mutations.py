@@ -42,19 +42,20 @@ class Mutation:
 
 
 def mutations(call: Call) -> Iterator[Mutation]:
-    """Those of one target and kind come together."""
+    """Those of one target and kind come together. Values come first: real data has bad ones."""
     arrays = {i: x for i, x in enumerate(call.inputs) if isinstance(x, np.ndarray)}
     sizes = sorted({size for array in arrays.values() for size in array.shape})
     # An index that equals a size is the first one out of range.
     scalars = [*call.own_attrs().values(), *(x.item() for x in arrays.values() if x.size == 1)]
     bounds = sorted({*sizes, *(n for n in scalars if type(n) is int)})
-    for index, array in list(arrays.items())[:_MOST_INPUTS]:
-        name = call.input_names[index]
+    chosen = [(i, call.input_names[i], x) for i, x in list(arrays.items())[:_MOST_INPUTS]]
+    for index, name, array in chosen:
+        for words, changed in _values(name, array, bounds):
+            yield Mutation(name, "value", words, call.with_inputs({index: changed}))
+    for index, name, array in chosen:
         for kind, shape in _shapes(array.shape):
             words = f"{name} of shape {list(shape)} in place of {list(array.shape)}"
             yield Mutation(name, kind, words, call.with_inputs({index: _resized(array, shape)}))
-        for words, changed in _values(name, array, bounds):
-            yield Mutation(name, "value", words, call.with_inputs({index: changed}))
 
     # Tests that the sizes match would stop an empty input that came alone.
     for size in sizes:
@@ -125,10 +126,12 @@ def _resized(array: Array, shape: Any) -> Array:
 
 def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, Array]]:
     values: list[Any] = []
+    has_indices = False
     if is_inexact(array):
         largest = float(tf.as_dtype(array.dtype).real_dtype.max)
         values = [math.nan, math.inf, -math.inf, -1.0, 0.0, 1e4, -1e4, 1e9, largest, -largest]
-        if (widen(array) == np.round(widen(array))).all(axis=tuple(range(array.ndim - 1))).any():
+        is_whole = widen(array) == np.round(widen(array))
+        if has_indices := bool(is_whole.all(axis=tuple(range(array.ndim - 1))).any()):
             values += map(float, bounds)  # A column of whole numbers may be indices.
         values = [value for value in values if not largest < abs(value) < math.inf]
     elif array.dtype.kind in "iu":
@@ -154,6 +157,8 @@ def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, A
     if array.ndim and 1 < array.shape[-1] <= _MOST_COLUMNS:
         rest = "..., " * (array.ndim > 1)
         places += [(f"{name}[{rest}{i}]", (..., i)) for i in range(array.shape[-1])]
+        if has_indices and array.ndim > 1:  # Then a finding names the column that is to blame.
+            places.append(places.pop(0))
     elif array.size > 1:
         places.append((f"the last element of {name}", (-1,) * array.ndim))
     for words, place in places if array.size else []:

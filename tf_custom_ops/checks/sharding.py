@@ -67,17 +67,20 @@ def _check(session: WorkerSession, call: Call) -> bool:
         return True
 
     overlap = _find_overlap(session, call)
-    differs = is_steady and _differs_by_split(session, call, whole)
+    is_race = bool(overlap and overlap[1].protection == Protection.NONE)
+    differs = is_steady and _differs_by_split(session, call, whole, minds_rounding=not is_race)
     if not is_steady:
         session.skip(f"the values of {call.name}, which vary from call to call")
-    if overlap and (overlap[1].protection == Protection.NONE or not differs):
+    if overlap and (is_race or not differs):
         _report_overlap(session, call, *overlap)
     if is_steady and not (overlap or differs):
         session.covered(f"{call.name} ({counts.most_units} units)")
     return not (overlap or differs)
 
 
-def _differs_by_split(session: WorkerSession, call: Call, whole: list[Array]) -> bool:
+def _differs_by_split(
+    session: WorkerSession, call: Call, whole: list[Array], minds_rounding: bool
+) -> bool:
     def in_one_block(inputs: list[Array]) -> list[Array]:
         with session.probe.forcing(Cut.WHOLE, Order.FORWARD):
             return call.run(inputs)
@@ -101,7 +104,7 @@ def _differs_by_split(session: WorkerSession, call: Call, whole: list[Array]) ->
                 return True
             if difference and not rounding:
                 rounding = lead, difference
-    if not rounding:
+    if not (rounding and minds_rounding):
         return False
     lead, difference = rounding
     if session.is_custom(call.op):

@@ -20,8 +20,8 @@ from .session import Step
 from .worker_session import Part, Settings
 
 # Of one call in one check. An op that tests nothing would otherwise take minutes to say so.
-_MOST_DEATHS = 6
-_COST_OF_A_HANG = 3
+_MOST_DEATHS = 12
+_COST_OF_A_HANG = 6
 
 
 @dataclass

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import Error
 from ..files import write_atomically
+from ..legacy.signs import GPU_FIX
 from .build_options import add_compile_options, read_compile_options
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..builder.migration import migrate
-    from ..legacy.gpu import LABEL as GPU_LABEL
 
     found = migrate(arguments.paths, read_compile_options(arguments))
     if arguments.write:
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
             _say(f"The diff's paths start at {root}")
     if found.labels or not found.failures:
         _say(f"Fixes: {', '.join(found.labels)}" if found.labels else "Nothing needs fixing")
-    if GPU_LABEL in found.labels:
+    if GPU_FIX in found.labels:
         _say("A build with CUDA now needs -DGOOGLE_CUDA=1 to register its GPU kernels")
     if found.ldflags:
         _say(f"The link command also needs: {' '.join(found.ldflags)}")

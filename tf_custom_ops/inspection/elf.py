@@ -23,7 +23,7 @@ _REBUILD = "Rebuild it from its sources, with `tfops build`."
 _LINK = "Link it with -shared, or build it with `tfops build`."
 _FETCH = "Download the file itself, or build it again."
 _OTHER_FILES = {
-    rb"\Z": ("truncated", "is empty", _FETCH),
+    rb"(\x7f(EL?)?)?\Z": ("truncated", "is empty, or truncated to nearly nothing", _FETCH),
     rb"version https://git-lfs": (
         "git-lfs-pointer",
         "is a Git LFS pointer, not the library that it stands for",

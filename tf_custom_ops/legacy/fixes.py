@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .code import Code, Compiled, Span
+
+# A scope that holds every error of the source, in whichever of its files.
+ANYWHERE = Span(0, sys.maxsize)
 
 
 class Edit(NamedTuple):

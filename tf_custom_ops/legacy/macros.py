@@ -9,7 +9,8 @@ from .code import Code, Compiled
 from .fixes import Edit, Fix, add_lines, replace
 from .project import Project
 
-VERSION_MACROS = r"\bTF_(?:(?:MAJOR|MINOR|PATCH)_VERSION|VERSION_(?:STRING|SUFFIX))\b"
+_RELEASE_HEADER = "tensorflow/core/public/release_version.h"
+_VERSION_MACROS = r"\bTF_(?:(?:MAJOR|MINOR|PATCH)_VERSION|VERSION_(?:STRING|SUFFIX))\b"
 
 _ANNOTATIONS = (
     r"(?:PT_)?GUARDED_BY|PT_GUARDED_VAR|ACQUIRED_(?:AFTER|BEFORE)|LOCKS_EXCLUDED|LOCK_RETURNED|"
@@ -73,16 +74,12 @@ def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
 
 def _versions(code: Code, project: Project) -> Iterator[Fix]:
     """An #if reads a missing macro as 0, and so takes the branch for the oldest TensorFlow."""
-    uses = code.find(VERSION_MACROS, "VERSION")
-    release = any(
-        "public/release_version.h" in code.text[slice(*d.span())] for d in code.directives
-    )
-    use = next(uses, None)
-    if not (use or release):
+    includes_them = any(item.name.endswith(_RELEASE_HEADER) for item in project.includes[code])
+    if not (includes_them or any(code.find(_VERSION_MACROS, "VERSION"))):
         return
     if project.tensorflow_mentions("tensorflow/core/public/version.h", "#define TF_MAJOR_VERSION"):
         return
-    lines = _version_lines(project.tensorflow.version, with_string=not release)
+    lines = _version_lines(project.tensorflow.version)
     earlier = re.search(rf"{re.escape(_VERSION_COMMENT)}(?:.*\n){{1,9}}?#endif\r?\n", code.text)
     if earlier:  # A migration wrote it, perhaps for another TensorFlow.
         edit = Edit(*earlier.span(), code.line_end.join([*lines, ""]))
@@ -99,16 +96,17 @@ def _versions(code: Code, project: Project) -> Iterator[Fix]:
     yield Fix("version macros", code, edit.start, (edit,), silent=True)
 
 
-def _version_lines(version: str, with_string: bool) -> list[str]:
+def _version_lines(version: str) -> list[str]:
     match = re.match(r"(\d+)\.(\d+)\.(\d+)([\w.+-]*)", version)
     major, minor, patch, suffix = match.groups() if match else (2, 0, 0, "")
     return [
         f"{_VERSION_COMMENT}{version}.",
-        "#ifndef TF_MAJOR_VERSION",
+        # A TensorFlow without that header defines the macros itself.
+        f'#if !defined(TF_MAJOR_VERSION) && __has_include("{_RELEASE_HEADER}")',
         f"#define TF_MAJOR_VERSION {major}",
         f"#define TF_MINOR_VERSION {minor}",
         f"#define TF_PATCH_VERSION {patch}",
         f'#define TF_VERSION_SUFFIX "{suffix}"',
-        *(['#include "tensorflow/core/public/release_version.h"'] if with_string else []),
+        f'#include "{_RELEASE_HEADER}"',
         "#endif",
     ]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .code import QUALIFIERS, Code, Span
-from .fixes import Fix, add_lines, insert, replace, wrap
+from .code import QUALIFIERS, Code
+from .fixes import ANYWHERE, Fix, add_lines, insert, replace, wrap
 from .project import Project
 
 _CHANGED = "changed APIs"
@@ -132,7 +132,7 @@ def _debug_strings(code: Code) -> Iterator[Fix]:
         )
         if declares:
             # Without `override`, the error is wherever the class is used.
-            scope = Span(0, len(code.text)) if match[2] != "override" else None
+            scope = ANYWHERE if match[2] != "override" else None
             complaint = r"DebugString|'override' hides|abstract class"
             edits = [insert(match.end(), " const")]
             yield Fix(_CHANGED, code, match.start(), tuple(edits), (complaint,), scope=scope)

@@ -52,7 +52,7 @@ class Project:
             rf"|\busing\s+namespace\s+{foreign}(?!std\b|Eigen\b|shape_inference\b)"
         )
 
-    def declares_function(self, name: str) -> bool:
+    def declares_template(self, name: str) -> bool:
         return self._has(
             rf"\btemplate\s*<[^;{{}}]*>[^;{{}}()]*[\s&*]{name}\s*\(|(class|struct)\s+{name}\b"
         )

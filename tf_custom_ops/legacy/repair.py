@@ -10,9 +10,9 @@ from typing import NamedTuple
 from . import gpu, macros, names, statuses, strings
 from .code import Code, Compiled
 from .copies import original_position, write_copies
-from .fixes import Edit, Fix, edits_of
+from .fixes import ANYWHERE, Edit, Fix, edits_of
 from .project import Project
-from .signs import looks_old
+from .signs import GPU_FIX, looks_old
 
 _RULES = (statuses, strings, macros, names)
 
@@ -55,10 +55,11 @@ class Repair:
     def answer(self, complaints: Sequence[Complaint]) -> bool:
         """Applies the nearest fitting fix for each. Returns whether that changed anything."""
         chosen = []
+        nowhere = self.project.files[0], ANYWHERE.end - 1
         for complaint in complaints:
             fitting = [
                 (fix.distance(position), fix)
-                for code, position in self._positions(complaint)
+                for code, position in [*self._positions(complaint), nowhere]
                 for fix in self._fixes(code)
                 if fix.answers(complaint.message, position) and fix not in self.applied
             ]
@@ -82,7 +83,7 @@ class Repair:
         )
         if not (missing or is_blamed or kernels.use_eigen()):
             return False
-        return gpu.LABEL not in self.labels and self._apply(fixes)
+        return GPU_FIX not in self.labels and self._apply(fixes)
 
     def _apply(self, fixes: Iterable[Fix]) -> bool:
         count = len(self.applied)

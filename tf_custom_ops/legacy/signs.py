@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+GPU_FIX = "GPU kernels left out"
+
 _SILENT = (
     r"TF_(?:MAJOR|MINOR|PATCH)_VERSION|TF_VERSION_S|DEVICE_GPU|\"GPU\"|DEVICE_\s*##"
     r"|(?<!tensorflow/core/util/)work_sharder\.h"
@@ -11,6 +13,7 @@ _SILENT = (
 _OLD = (
     rf"{_SILENT}|OK\b(?<!_OK)|third_party/|kernels/bounds_check|release_version\.h|<\s*[\w:\s]*string\s*>"
     r"|(?<!TF_)(?<!ABSL_)(?:GUARDED_|LOCKS_|_LOCK\b|LOCK_|ACQUIRED_|NO_THREAD_SAFETY|TS_UNCHECKED)"
+    r"|\berrors?\s*::\s*(?:Code|[A-Z_]{2,})\b"
     r"|TF_\w*(?:ATTRIBUTE|HAS_|UNUSED_|DCHECK_OK)|EIGEN_NO"
 )
 

@@ -48,7 +48,7 @@ def _ok(code: Code, project: Project) -> Iterator[Fix]:
 def _codes(code: Code, project: Project) -> Iterator[Fix]:
     label = "error codes"
     first_arguments = set()
-    for call in code.find(rf"(?<!\w)({QUALIFIERS}Status|Create)\b\s*(?:\w+\s*)?[({{]", "("):
+    for call in code.find(rf"(?<!\w)({QUALIFIERS}Status|Create)\b\s*(?:\w+\s*)?[({{]"):
         arguments = code.arguments(call.end() - 1)
         if len(arguments) < 2:
             continue

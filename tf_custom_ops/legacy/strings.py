@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator
 
 from .code import QUALIFIERS, Code
-from .fixes import Edit, Fix, call_as_function, replace, wrap
+from .fixes import ANYWHERE, Edit, Fix, call_as_function, insert, replace, wrap
 from .project import Project
 
+_ELEMENTS = "string tensors"
+_NO_DATA_TYPE = r"DataTypeToEnum<.*basic_string|(?s:basic_string.*Data Type not supported)"
 _VIEW = r"string_view|StringPiece"
 # The function that stands for each member, and its header.
 _VIEW_MEMBERS = {
@@ -32,6 +34,7 @@ _TAKES_ELEMENT_TYPE = re.compile(
 def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
     yield from _view_members(code)
     yield from _tensor_elements(code, project)
+    yield from _element_members(code)
 
 
 def _view_members(code: Code) -> Iterator[Fix]:
@@ -51,8 +54,6 @@ def _view_members(code: Code) -> Iterator[Fix]:
 
 
 def _tensor_elements(code: Code, project: Project) -> Iterator[Fix]:
-    label = "string tensors"
-    edits: tuple[Edit, ...]
     opened = re.search(r"^using\s+namespace\s+tensorflow\s*;", code.masked, re.M)
     for match in code.find(_STRING, "string"):
         start, end = match.span()
@@ -63,19 +64,39 @@ def _tensor_elements(code: Code, project: Project) -> Iterator[Fix]:
         if _TAKES_ELEMENT_TYPE.search(before):
             own = re.search(r"(\w+)\s*<\s*(const\s+)?\Z", before)
             # The user's own class may have a member of that name.
-            sure = not (own and project.declares_function(own[1]))
-            yield Fix(label, code, start, edits, ("basic_string",), sure)
+            sure = not (own and project.declares_template(own[1]))
+            yield Fix(_ELEMENTS, code, start, edits, ("basic_string",), sure)
         elif re.match(r"\s*(const\s*)?[&*]", after):
-            yield Fix(label, code, start, edits, ("tstring|bind non-const", "basic_string"))
+            yield Fix(_ELEMENTS, code, start, edits, ("tstring|bind non-const", "basic_string"))
         elif re.search(r"[<(,]\s*\Z", before) and re.match(r"\s*[>),]", after):
-            complaint = (
-                "DataTypeToEnum<.*basic_string|Data Type not supported|tstring.*basic_string"
-            )
-            yield Fix(label, code, start, edits, (complaint,))
+            complaint = f"{_NO_DATA_TYPE}|tstring.*basic_string"
+            yield Fix(_ELEMENTS, code, start, edits, (complaint,))
+            # g++ does not say where the class of a virtual function was instantiated.
+            user = re.search(r"(\w+)\s*([<(])[^<>()]*\Z", before)
+            if user and user[2] == "<" and project.declares_template(user[1]):
+                named = (_NO_DATA_TYPE, rf"\b{user[1]}<")
+                yield Fix(_ELEMENTS, code, start, edits, named, scope=ANYWHERE)
+            elif user and "REGISTER" in user[1]:
+                yield Fix(_ELEMENTS, code, start, edits, (_NO_DATA_TYPE,), scope=ANYWHERE)
+
+
+def _element_members(code: Code) -> Iterator[Fix]:
+    edits: tuple[Edit, ...]
     for match in code.find(rf"(\.|->)\s*({_READERS})\s*\("):
         span = code.receiver_start(match.start()), match.start()
         if match[1] == ".":
             edits = wrap(span, "std::string(")
         else:
             edits = call_as_function(code, match, "std::string(", ").", match.start(2))
-        yield Fix(label, code, match.start(2), edits, (rf"\b{match[2]}\b", "tstring"))
+        yield Fix(_ELEMENTS, code, match.start(2), edits, (rf"\b{match[2]}\b", "tstring"))
+    for match in code.find(r"(?<![\s+])\s*(\+=)\s*(?=([^;{}]*);)", "+="):
+        start, end = code.receiver_start(match.start()), match.end(2)
+        if match[2].count("(") != match[2].count(")"):
+            continue
+        member = ".push_back(" if re.fullmatch(r"'_+'\s*", match[2]) else ".append("
+        edits = (replace(code, match.span(), member), insert(end, ")"))
+        if code.masked[start - 1 : start] == "*":
+            edits += wrap((start - 1, match.start()), "(")
+        # clang++ does not name the type.
+        complaint = (r"\+='.*tstring|no viable overloaded '\+='",)
+        yield Fix(_ELEMENTS, code, match.start(1), edits, complaint)
