@@ -48,6 +48,23 @@ def test_errors_point_at_the_users_file_and_line_after_added_lines(cxx, write, m
     assert "fixed-" not in message.replace("In file included from", "").splitlines()[0]
 
 
+@pytest.mark.parametrize("cxx", COMPILERS)
+def test_a_variable_that_a_reader_fills_becomes_a_tstring(cxx, write, monkeypatch):
+    monkeypatch.setenv("CXX", cxx)
+    prelude = """
+        #include "tensorflow/core/platform/tstring.h"
+        void Read(int size, tensorflow::tstring* into) { into->resize(size); }
+        void Keep(std::string* into) { into->resize(1); }
+        int Sizes() {
+          std::string kept;
+          std::string record;
+          Keep(&kept), Read(4, &record);
+          return kept.size() + record.size();
+        }
+    """
+    assert value_of(tfops.build(write("a.cc", returning("Sizes()", prelude)))) == 5
+
+
 def test_an_option_turns_the_fixes_off(write, caplog):
     source = write("a.cc", OLD)
     assert value_of(tfops.build(source)) == 3

@@ -82,7 +82,7 @@ class GpuKernels:
                 return True
             is_definition = item.has_body or _is_for_gpu(item)
             return (item.code is source and item.kind != "alias" and is_definition) and (
-                item.name in kernels or bool(names & missing) or _is_for_gpu(item)
+                item.name in kernels or bool(names & missing or EIGEN_GPU.search(item.text))
             )
 
         guarded = list(filter(is_seed, free))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from .code import QUALIFIERS, Code
 from .fixes import ANYWHERE, Fix, add_lines, insert, replace, wrap
 from .project import Project
+from .statuses import CODES, camel_case
 
 _CHANGED = "changed APIs"
 _FRAMEWORK = "tensorflow/core/framework"
@@ -23,6 +24,12 @@ _RENAMED = {
     "MakeUnique": ("std::make_unique", "memory"),
     "WrapUnique": ("absl::WrapUnique", "absl/memory/memory.h"),
     "bit_cast": ("absl::bit_cast", "absl/base/casts.h"),
+    "CUnescape": ("absl::CUnescape", "absl/strings/escaping.h"),
+    "FromAbslStatus": ("absl::Status", ""),
+    "ToAbslStatus": ("absl::Status", ""),
+    "error_name": ("absl::StatusCodeToString", ""),
+    **{f"kZeroPad{n}": (f"absl::kZeroPad{n}", "absl/strings/str_cat.h") for n in range(2, 17)},
+    **{f"Is{code}": (f"absl::Is{code}", "") for code in map(camel_case, CODES.split("|")[1:])},
 }
 # What other headers used to bring in.
 _HEADERS = {

@@ -9,12 +9,12 @@ from .code import QUALIFIERS, Code
 from .fixes import Fix, call_as_function, replace, wrap
 from .project import Project
 
-_CODES = (
+CODES = (
     "OK|CANCELLED|UNKNOWN|INVALID_ARGUMENT|DEADLINE_EXCEEDED|NOT_FOUND|ALREADY_EXISTS|"
     "PERMISSION_DENIED|UNAUTHENTICATED|RESOURCE_EXHAUSTED|FAILED_PRECONDITION|ABORTED|"
     "OUT_OF_RANGE|UNIMPLEMENTED|INTERNAL|UNAVAILABLE|DATA_LOSS"
 )
-_CODE = rf"{QUALIFIERS}(?<!\w)({_CODES})\b(?!\s*\()"
+_CODE = rf"{QUALIFIERS}(?<!\w)({CODES})\b(?!\s*\()"
 _TENSORFLOWS = r"(::)?((tensorflow|tsl)::)?"
 _STATUS = r"\babsl::(\w+::)?Status\b|\btensorflow::Status\b"
 _OLD_ENUM = r"\berrors?::Code\b"
@@ -24,6 +24,10 @@ def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
     yield from _ok(code, project)
     yield from _codes(code, project)
     yield from _messages(code, project)
+
+
+def camel_case(code: str) -> str:
+    return code.title().replace("_", "")
 
 
 def _squeezed(text: str) -> str:
@@ -66,7 +70,7 @@ def _codes(code: Code, project: Project) -> Iterator[Fix]:
         spelled = _squeezed(match[0])
         if re.search(r"Status::OK$", spelled):
             continue
-        name = "absl::StatusCode::k" + match[1].title().replace("_", "")
+        name = "absl::StatusCode::k" + camel_case(match[1])
         is_old = re.fullmatch(rf"{_TENSORFLOWS}errors?::(Code::)?\w+", spelled)
         sure = bool(is_old and ours and match.start() in first_arguments)
         # g++ quotes the code where braces do not convert, and clang++ names its type.

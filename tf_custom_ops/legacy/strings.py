@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from .code import QUALIFIERS, Code
-from .fixes import ANYWHERE, Edit, Fix, call_as_function, insert, replace, wrap
+from .fixes import ANYWHERE, Edit, Fix, add_include, call_as_function, insert, replace, wrap
 from .project import Project
 
 _ELEMENTS = "string tensors"
@@ -35,6 +35,8 @@ def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
     yield from _view_members(code)
     yield from _tensor_elements(code, project)
     yield from _element_members(code)
+    yield from _results_by_pointer(code)
+    yield from _parsed_splits(code)
 
 
 def _view_members(code: Code) -> Iterator[Fix]:
@@ -100,3 +102,30 @@ def _element_members(code: Code) -> Iterator[Fix]:
         # clang++ does not name the type.
         complaint = (r"\+='.*tstring|no viable overloaded '\+='",)
         yield Fix(_ELEMENTS, code, match.start(1), edits, complaint)
+
+
+def _results_by_pointer(code: Code) -> Iterator[Fix]:
+    """Readers such as ReadNBytes now fill a tstring, so the variable has to be one."""
+    declared = {}
+    for match in code.find(rf"({_STRING})\s+(\w+)\s*;|[(,]\s*&\s*(\w+)(?=\s*[,)])", "string"):
+        if match[2]:
+            declared[match[2]] = match.span(1)
+        elif match[3] in declared:
+            edits = (replace(code, declared[match[3]], "tensorflow::tstring"),)
+            yield Fix(
+                _ELEMENTS, code, match.start(3), edits, (r"string ?\*.* to '[\w:]*tstring ?\*",)
+            )
+
+
+def _parsed_splits(code: Code) -> Iterator[Fix]:
+    for match in code.find(rf"{QUALIFIERS}\b(SplitAndParseAs(Ints|Floats))\b", "SplitAndParse"):
+        parse = "SimpleAtoi" if match[2] == "Ints" else "SimpleAtof"
+        text = (
+            "([](absl::string_view text, char delimiter, auto* numbers) { numbers->clear(); "
+            "if (!text.empty()) for (absl::string_view part : absl::StrSplit(text, delimiter)) "
+            f"if (!absl::{parse}(part, &numbers->emplace_back())) "
+            "return numbers->pop_back(), false; return true; })"
+        )
+        edits = replace(code, match.span(), text), add_include(code, "absl/strings/numbers.h")
+        header = "absl/strings/str_split.h"
+        yield Fix("changed APIs", code, match.start(1), edits, (match[1],), header=header)
