@@ -23,7 +23,7 @@ def run() -> None:
     for round_number in range(_BUILD_ROUNDS):
         with tempfile.TemporaryDirectory() as folder:
             shutil.copy(_SOURCE, folder)
-            steps = ["plain_build", "first_build"]
+            steps = ["plain_build", "first_build", "build_without_fixes"]
             steps += ["plain_load", "cached_load"] * 2 if round_number < _LOAD_ROUNDS else []
             for step in steps:
                 samples[step].append(float(run_step([sys.executable, __file__, step], folder)))
@@ -31,12 +31,19 @@ def run() -> None:
     median = {step: statistics.median(seconds) for step, seconds in samples.items()}
     ratio = median["first_build"] / median["plain_build"]
     extra = median["cached_load"] - median["plain_load"]
+    with_fixes = median["first_build"] / median["build_without_fixes"]
     rows = [
         [
             "first build and load, empty cache",
             *(f"{median[step]:.1f}" for step in ("first_build", "plain_build")),
             f"{ratio:.2f} of plain",
             verdict("0.55", ratio <= 0.55),
+        ],
+        [
+            "the same, against fixes=False",
+            *(f"{median[step]:.1f}" for step in ("first_build", "build_without_fixes")),
+            f"{with_fixes:.2f} of it",
+            verdict("1, within 0.05 of noise", with_fixes <= 1.05),
         ],
         [
             "load, cached",
@@ -70,6 +77,9 @@ def _time_step(step: str) -> float:
     """Runs in a new process. Every step needs TensorFlow, so importing it is not timed."""
     import tensorflow as tf
 
+    fixes = step != "build_without_fixes"
+    if not fixes:
+        os.environ["TFOPS_CACHE_DIR"] += "-empty"
     start = time.perf_counter()
     if step == "plain_build":
         plain_build(_SOURCE.name)
@@ -78,7 +88,7 @@ def _time_step(step: str) -> float:
     else:
         import tf_custom_ops as tfops
 
-        library = tfops.load(_SOURCE.name)
+        library = tfops.load(_SOURCE.name, fixes=fixes)
     seconds = time.perf_counter() - start
     if library.scale([2.0], factor=3.0).numpy().tolist() != [6.0]:
         raise SystemExit(f"{step} gave a wrong answer")

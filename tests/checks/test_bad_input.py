@@ -45,7 +45,7 @@ def test_an_index_is_tried_at_the_size_that_an_attribute_sets(faulty):
 def test_a_bad_index_is_named_however_many_shapes_crash(faulty):
     boxes = X.round() % 3
     found = failures(faulty.trusts_everything, X, X, boxes, checks="bad input")
-    assert "on boxes[..., 0] = nan" in found[0].message
+    assert "on boxes[..., 0] = 3.0" in found[0].message
     assert len(found) > 6
 
 

@@ -12,7 +12,7 @@ from support import QUICK_LINKER, ROOT, needs, returning, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
-from tf_custom_ops.inspection.releases import other_release
+from tf_custom_ops.inspection.releases import release_by_symbols
 from tf_custom_ops.toolchain.installation import find_tensorflow
 
 # The lightest of TensorFlow's headers that has a function with a std::string.
@@ -136,8 +136,8 @@ def test_another_tensorflow_is_named(diagnose):
 
 
 def test_tensorflow_1_is_told_by_its_library(gxx, tmp_path, diagnose):
-    old = gxx("", "-Wl,-soname,libtensorflow_framework.so.1", name="old.so")
-    path = gxx("", "-Wl,--no-as-needed", old)
+    old = gxx("", "-Wl,-soname,libtensorflow_framework.so.1", name="libtensorflow_framework.so.1")
+    path = gxx("", "-Wl,--no-as-needed", old, f"-Wl,-rpath,{tmp_path}")  # So it would load.
     assert "TensorFlow 1.14 or 1.15" in diagnose(path, "tensorflow-version")
 
 
@@ -151,7 +151,7 @@ def test_tensorflow_1_is_told_by_its_library(gxx, tmp_path, diagnose):
     ],
 )
 def test_a_release_is_told_by_its_status_class(symbol, release):
-    assert str(other_release([], [symbol], find_tensorflow())).startswith(release)
+    assert str(release_by_symbols([symbol], find_tensorflow())).startswith(release)
 
 
 def test_a_stale_declaration(write):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .. import legacy
 from ..cache.store import Cache
 from ..errors import BuildError
+from ..legacy.project import Project
+from ..legacy.repair import Complaint, Repair
 from ..legacy.signs import looks_old, may_fail_silently
 from ..toolchain import flags
 from . import precompiled
@@ -18,10 +19,6 @@ from .diagnostics import errors_in
 from .inputs import Reads
 from .plan import Plan
 from .tools import Tools
-
-if TYPE_CHECKING:
-    from ..legacy.project import Project
-    from ..legacy.repair import Repair
 
 # One error can hide another, and a template's fault is reported for its first use alone.
 _MOST_ROUNDS = 20
@@ -50,8 +47,6 @@ class Compilation:
         return reads
 
     def _start_repair(self) -> Repair:
-        from ..legacy.repair import Repair  # Slow to import.
-
         project = project_of(self._plan, [self.source])
         self.repair = Repair(project, counts_tabs=not self._plan.compiler.is_clang)
         return self.repair
@@ -71,8 +66,6 @@ class Compilation:
         return suspect and self._fix_unasked(if_silent=True)
 
     def _answer(self, error: BuildError) -> bool:
-        from ..legacy.repair import Complaint
-
         complaints = [Complaint(*found) for found in errors_in(error.log)]
         if not complaints:
             return False
@@ -117,8 +110,6 @@ class Compilation:
 
 
 def project_of(plan: Plan, files: list[Path]) -> Project:
-    from ..legacy.project import Project
-
     defined = [value.partition("=")[0] for _, value in flags.option_values(plan.cflags, "-D")]
     not_own = system_dirs(plan, files[0])
     return Project(files, plan.include_dirs(), plan.tensorflow, not_own, defined)

@@ -132,7 +132,7 @@ def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, A
         values = [math.nan, math.inf, -math.inf, -1.0, 0.0, 1e4, -1e4, 1e9, largest, -largest]
         is_whole = widen(array) == np.round(widen(array))
         if has_indices := bool(is_whole.all(axis=tuple(range(array.ndim - 1))).any()):
-            values += map(float, bounds)  # A column of whole numbers may be indices.
+            values[:0] = map(float, bounds)  # A column of whole numbers may be indices.
         values = [value for value in values if not largest < abs(value) < math.inf]
     elif array.dtype.kind in "iu":
         limits = np.iinfo(array.dtype)

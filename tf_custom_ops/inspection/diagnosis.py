@@ -12,7 +12,7 @@ from pathlib import Path
 from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
 from .elf import DAMAGE, Binary, open_binary
 from .problems import LINK_CUDA, Problem, Unusable
-from .releases import other_release
+from .releases import built_for, release_by_symbols
 from .symbols import SEARCH_ADVICE, Linkage, demangle, leading_names, linkage_of
 
 _REBUILD = "Rebuild it with `tfops build`, or with the flags that `tfops flags` prints."
@@ -103,12 +103,8 @@ def explain_refusal(
 def _problems(
     library: Binary, linkage: Linkage, dlerror: str, tensorflow: Installation
 ) -> Iterator[Problem]:
-    if release := other_release(library.needed(), linkage.unresolved, tensorflow):
-        message = (
-            f"was built for TensorFlow {release}, and this is TensorFlow {tensorflow.version}."
-        )
-        fix = "A library fits one TensorFlow only. Rebuild it from its sources, with `tfops build`."
-        yield Problem("tensorflow-version", message, fix)
+    if release := release_by_symbols(linkage.unresolved, tensorflow):
+        yield built_for(release, tensorflow.version)
     elif linkage.not_found:  # What they would have defined is unresolved too, and says nothing.
         yield from map(_missing_library, linkage.not_found)
     elif newer := re.search(r"(\S+): version [`'](\S+)' not found", dlerror):

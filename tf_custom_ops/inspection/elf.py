@@ -15,6 +15,7 @@ from elftools.elf.elffile import ELFFile
 
 from ..toolchain.installation import STAMP_PREFIX, Installation
 from .problems import Problem, Unusable
+from .releases import built_for, release_by_soname
 
 # What pyelftools raises for a damaged file.
 DAMAGE = (ELFError, ValueError, OverflowError, AssertionError, EOFError, LookupError, TypeError)
@@ -69,21 +70,16 @@ def check_file(path: Path, tensorflow: Installation) -> None:
             ends.append(library["e_shoff"] + library["e_shnum"] * library["e_shentsize"])
             if max(ends) > (size := path.stat().st_size):
                 raise ELFError(f"it has {size:,} bytes, and should have {max(ends):,}")
-            names = _symbol_names(library).split(b"\0")
+            names = _symbol_names(library).decode(errors="replace").split("\0")
         except (*DAMAGE, OSError) as error:
             message = f"is truncated or damaged: {error}."
             raise Unusable(Problem("truncated", message, _FETCH)) from None
 
-    stamps = [
-        name.decode(errors="replace") for name in names if name.startswith(STAMP_PREFIX.encode())
-    ]
-    if stamps and stamps[0] != tensorflow.stamp:
-        message = (
-            f"was built for TensorFlow {_describe(stamps[0])}, and this is TensorFlow "
-            f"{_describe(tensorflow.stamp)}."
-        )
-        fix = f"A library fits one TensorFlow only. {_REBUILD}"
-        raise Unusable(Problem("tensorflow-version", message, fix))
+    stamp = next((name for name in names if name.startswith(STAMP_PREFIX)), tensorflow.stamp)
+    if stamp != tensorflow.stamp:
+        raise Unusable(built_for(_describe(stamp), _describe(tensorflow.stamp)))
+    if release := release_by_soname(names):
+        raise Unusable(built_for(release, tensorflow.version))
 
 
 def _check_kind(library: ELFFile, python: ELFFile) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ..toolchain.installation import Installation
+from .problems import Problem
 
 # Read from the wheels of each release. Abseil's release is a part of its symbols' names.
 _BY_ABSEIL = {
@@ -28,13 +29,22 @@ _BY_SONAME = {
 _ABSEIL = re.compile(r"lts_\d{4}_?\d\d_?\d\d")
 
 
-def other_release(
-    needed: Sequence[str], unresolved: Sequence[str], tensorflow: Installation
-) -> str | None:
-    """Completes "It was built for TensorFlow ...", or is None if nothing says so."""
-    for soname in needed:
-        if soname in _BY_SONAME:
-            return f"{_BY_SONAME[soname]} (it needs {soname})"
+def built_for(release: str, installed: str) -> Problem:
+    message = f"was built for TensorFlow {release}, and this is TensorFlow {installed}."
+    fix = "A library fits one TensorFlow only. Rebuild it from its sources, with `tfops build`."
+    return Problem("tensorflow-version", message, fix)
+
+
+def release_by_soname(names: Collection[str]) -> str | None:
+    """Such a library may even load, if it finds that TensorFlow, and register its ops there."""
+    found = (
+        f"{release} (it needs {name})" for name, release in _BY_SONAME.items() if name in names
+    )
+    return next(found, None)
+
+
+def release_by_symbols(unresolved: Sequence[str], tensorflow: Installation) -> str | None:
+    """None if nothing says that it is another."""
     symbols = " ".join(unresolved)
     wanted, installed = _ABSEIL.search(symbols), _abseil_release(tensorflow)
     if wanted and installed and wanted[0] != installed:
