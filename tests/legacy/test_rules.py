@@ -71,6 +71,7 @@ def test_every_spelling_is_fixed_once(fixed, old, new):
         "class Status; Status::OK();",
         "using grpc::Status; Status::OK();",
         "using namespace rocksdb; Status::OK();",
+        "#include <arrow/api.h>\nnamespace arrow { Status::OK(); }",
         "namespace error { enum { INTERNAL }; } Status(error::INTERNAL, m);",
         "#define GUARDED_BY(x)\nint a GUARDED_BY(mu);",
         "enum { ACQUIRE, RELEASE }; RELEASE(lock); int a TF_GUARDED_BY(mu);",

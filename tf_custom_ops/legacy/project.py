@@ -28,6 +28,7 @@ class Project:
         self.includes: dict[Code, list[Include]] = {}
         self._defined = set(defined)
         self._by_path: dict[str, Code] = {}
+        self._searches: dict[str, bool] = {}
         waiting = list(files)
         for path in waiting:
             if os.path.realpath(path) not in self._by_path:
@@ -46,10 +47,19 @@ class Project:
     def declares(self, name: str) -> bool:
         """Whether `name` may mean a type or namespace that is not TensorFlow's."""
         foreign = r"(?:::\s*)?(?!\s|tensorflow|tsl|::)"
-        return self._has(
+        return self._uses_other_libraries() or self._has(
             rf"\b(class|struct|enum|union|namespace|typename|using|define)\s+{name}\b"
             rf"|\btypedef\b[^;]*\b{name}\s*;|\busing\s+{foreign}[\w:\s]*::\s*{name}\s*;"
             rf"|\busing\s+namespace\s+{foreign}(?!std\b|Eigen\b|shape_inference\b)"
+        )
+
+    def _uses_other_libraries(self) -> bool:
+        return any(
+            "/" in item.name
+            and not (item.own_file or item.fix or item.name.startswith(("sys/", "tfops/")))
+            and not self.search_path.in_tensorflow(item.name)
+            for items in self.includes.values()
+            for item in items
         )
 
     def declares_template(self, name: str) -> bool:
@@ -69,9 +79,10 @@ class Project:
             is not None
         )
 
-    @functools.cached_property
-    def _has(self) -> functools._lru_cache_wrapper[bool]:
-        return functools.cache(lambda p: any(re.search(p, code.masked) for code in self.files))
+    def _has(self, pattern: str) -> bool:
+        if pattern not in self._searches:
+            self._searches[pattern] = any(re.search(pattern, code.masked) for code in self.files)
+        return self._searches[pattern]
 
 
 @functools.cache

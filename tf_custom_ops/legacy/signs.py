@@ -11,7 +11,8 @@ _SILENT = (
     r"|(?<!tensorflow/core/util/)work_sharder\.h"
 )
 _OLD = (
-    rf"{_SILENT}|OK\b(?<!_OK)|third_party/|kernels/bounds_check|release_version\.h|<\s*[\w:\s]*string\s*>"
+    rf"{_SILENT}|OK\b(?<!_OK)|third_party/|kernels/bounds_check|release_version\.h"
+    r"|<\s*[\w:\s]*string\s*>"
     r"|(?<!TF_)(?<!ABSL_)(?:GUARDED_|LOCKS_|_LOCK\b|LOCK_|ACQUIRED_|NO_THREAD_SAFETY|TS_UNCHECKED)"
     r"|\berrors?\s*::\s*(?:Code|[A-Z_]{2,})\b"
     r"|TF_\w*(?:ATTRIBUTE|HAS_|UNUSED_|DCHECK_OK)|EIGEN_NO"
