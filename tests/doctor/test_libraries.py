@@ -162,14 +162,17 @@ def test_a_stale_declaration(write):
 
 def test_a_symbol_that_is_declared_but_not_exported(gxx, write, diagnose):
     """As tensorflow/core/platform/test.h declares it. That header needs GoogleTest's."""
-    declared = "namespace tensorflow { int Mine(); } namespace tsl::testing { int RandomSeed(); }"
-    text = returning("tsl::testing::RandomSeed() + tensorflow::Mine()", declared)
+    declared = (
+        "namespace tensorflow { int Normalize(); } namespace tsl::testing { int RandomSeed(); }"
+    )
+    text = returning("tsl::testing::RandomSeed() + tensorflow::Normalize()", declared)
     message = diagnose(gxx(text, "-std=c++17"), "not-exported", "missing-symbol")
     assert "do not export:\n  tsl::testing::RandomSeed()\n" in message
     assert "do not export:\n  tsl::testing::RandomSeed()\n" in failure_of_build(write("a.cc", text))
 
 
 def test_a_missing_launcher(gxx, diagnose):
+    diagnose(gxx(returning("launch_threads()", "int launch_threads();")), "missing-symbol")
     path = gxx(returning("PoolForwardLaucher(0)", "int PoolForwardLaucher(float*);"))
     assert "lacks its own CUDA code" in diagnose(path, "cuda-launcher")
 
@@ -224,6 +227,8 @@ def test_files_that_are_no_library(gxx, write, tmp_path, diagnose):
     assert "web page" in diagnose(write("a.so", "<!DOCTYPE html>"), "not-a-library")
     assert "tfops.load" in diagnose(write("a.cc", returning(1)), "not-a-library")
     assert "an object file" in diagnose(gxx(returning(1), "-c"), "not-a-library")
+    run(["objcopy", "--only-keep-debug", gxx(returning(1), "-g", name="g.so"), tmp_path / "d.so"])
+    assert "only debug symbols" in diagnose(tmp_path / "d.so", "not-a-library")
     run(["ar", "rc", tmp_path / "a.a", tmp_path / "op.so"])
     assert "a static one" in diagnose(tmp_path / "a.a", "not-a-library")
 

@@ -156,6 +156,36 @@ def test_a_kernel_for_eigens_device_stays_only_if_other_code_is_linked(write):
         assert (b"made_Gpu" in library.read_bytes()) == (other in ldflags)
 
 
+def test_a_kernel_under_an_if_is_left_out_only_if_it_is_compiled(write, caplog):
+    text = """
+        namespace tensorflow { extern int DEVICE_GPU; }
+        #define REGISTER_KERNEL_BUILDER(builder, Kernel) int* made_Gpu = &tensorflow::DEVICE_GPU
+        #ifndef CPU_ONLY
+        REGISTER_KERNEL_BUILDER(Name("A").Device(DEVICE_GPU), Kernel<GPUDevice>);
+        #endif
+    """
+    source = write("a.cc", text)
+    tfops.build(source, defines={"CPU_ONLY": None})
+    assert not caplog.messages
+    assert b"made_Gpu" not in tfops.build(source).read_bytes()
+    assert "GPU kernels left out" in caplog.text
+
+
+def test_a_kernel_that_is_a_macros_argument_is_left_out(write):
+    macro = "#define ON_GPU(name, K) REGISTER_KERNEL_BUILDER(Name(name).Device(DEVICE_GPU), K)"
+    text = f'{GPU_HALF.rpartition("REGISTER_KERNEL")[0]}{macro}\nON_GPU("Sum", Gpu);'
+    assert value_of(tfops.build(write("a.cc", returning("made_Cpu->Compute()", text)))) == 6
+
+
+@pytest.mark.slow
+def test_a_copied_sharder_is_watched(write):
+    header = write("work_sharder.h", "namespace tensorflow { void Shard(int); }")
+    source = write("a.cc", '#include "work_sharder.h"')
+    tfops.build(source)
+    header.write_text("int mine = slip;")
+    assert failure_of(source).startswith(f"{header}:1:")
+
+
 def test_a_function_that_the_cpu_kernel_misses_is_still_an_error(write):
     text = GPU_HALF.replace("return 6;", "int Helper(); return Helper();")
     message = failure_of(write("a.cc", text))

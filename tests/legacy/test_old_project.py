@@ -30,8 +30,8 @@ def test_old_apis_mean_what_they_meant(old):
     source = (PROJECT / "old_ops/kernels/old_ops.cc").read_text()
     line = source.partition("__LINE__")[0].count("\n") + 1
     assert [text.decode() for text in old.old_report().numpy()] == [*REPORT, f"counter1 7 4 {line}"]
-    notes = old.old_words(["banana", "pear", "fig"]).numpy().tolist()
-    assert notes == [b"b an edge", b"p edge ar", b"f"]
+    notes = old.old_words(["banana", "pear", "fig", ""]).numpy().tolist()
+    assert notes == [b"b an edge", b"p edge ar", b"f", b"none0"]
     assert old.old_halve([2.0, 5.0]).numpy().tolist() == [1, 2.5]
 
 

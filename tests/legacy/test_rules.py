@@ -140,8 +140,9 @@ def test_a_copied_sharder_is_replaced_unless_its_user_added_to_it(fixed, write):
     copy = "namespace tensorflow { void Shard(int, std::function<void(int64, int64)> work); %s }"
     write("op/work_sharder.h", copy % "")
     assert fixed('#include "work_sharder.h"') == '#include "tensorflow/core/util/work_sharder.h"'
-    write("op/work_sharder.h", copy % "int MyCost();")
-    assert fixed('#include "work_sharder.h"') == '#include "work_sharder.h"'
+    for addition in ("int MyCost();", "\n#define MY_COST 5\n"):
+        write("op/work_sharder.h", copy % addition)
+        assert fixed('#include "work_sharder.h"') == '#include "work_sharder.h"'
 
 
 def test_a_new_include_follows_the_macros_that_configure_tensorflow(fixed):
@@ -216,13 +217,61 @@ def test_kernels_for_eigens_gpu_device_are_guarded(repair, text, guarded):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("a(i) += b + f(c);", "a(i).append(b + f(c));"), ("*p += 'c';", "(*p).push_back('c');")],
+    [
+        ("a(i) += b + f(c);", "a(i).append(std::string() += b + f(c));"),
+        ('*p += "c";', '(*p).append("c");'),
+    ],
 )
 def test_adding_to_an_element_appends(repair, old, new):
     made = repair(old)
     place = str(made.project.files[0].path), 1, old.index("+=") + 1
     made.answer([Complaint("no viable overloaded '+='", [place])])
     assert text_of(made) == new
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("auto in = t.flat<string>(); const string& w = in(i); f(w.data());", "tstring& w"),
+        ("TTypes<string>::Vec in; const string& w = in(i); StringPiece p = w;", "tstring& w"),
+        ("const string& Get(Tensor& t) { return t.flat<string>()(0); }", "tstring& Get"),
+        ("auto in = t.flat<string>(); const string& w = in(i); f(w);", " string& w"),
+        ("t.flat<string>(); const string& w = name(i); f(w.data());", " string& w"),
+    ],
+)
+def test_a_reference_to_an_element_is_not_left_to_dangle(fixed, text, expected):
+    assert expected in fixed(text)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("StringPiece w; w = s.error_message();", "StringPiece w; w = s.message();"),
+        ("vector<StringPiece> v; v.push_back(s.error_message());", "v.push_back(s.message());"),
+        ("StringPiece F() { return s.error_message(); }", "return s.message();"),
+        ("const string& F() { return s.error_message(); }", "string  F() { return std::string("),
+        ("s.at(0) = 'a';", "s.operator[](0) = 'a';"),
+        ("s.front() = 'a';", "s.operator[](0) = 'a';"),
+        ("f(s.rbegin());", "f(absl::string_view(s).rbegin());"),
+    ],
+)
+def test_no_fix_points_into_a_copy_or_writes_to_one(repair, old, new):
+    made = repair(old)
+    member = re.search(r"\bs\.(\w+)", old)
+    place = str(made.project.files[0].path), 1, member.start(1) + 1
+    made.answer([Complaint(f"no {member[1]} in absl::Status or tstring", [place])])
+    assert new in text_of(made)
+
+
+def test_a_guarded_macro_is_not_guarded_again(repair):
+    text = """
+        #define ON(D) REGISTER_KERNEL_BUILDER(Name("A").Device(DEVICE_##D), K<D##Device>);
+        #define ALL ON(CPU) ON(GPU)
+        CALL(ALL);
+    """
+    made = repair(text)
+    assert made.leave_out_gpu()
+    assert not repair(text_of(made)).leave_out_gpu()
 
 
 def test_no_text_breaks_the_rules_or_loses_a_comment(repair):

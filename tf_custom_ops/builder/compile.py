@@ -26,6 +26,8 @@ def command_for(plan: Plan, source: Path, spare: Path, first: Sequence[str]) -> 
     """`spare` is a place for a copy of the source, should it need converting."""
     copy = plan.copy or _utf8_copy(source, spare)
     command = plan.compile_command(copy or source, first)
+    if plan.copy:
+        command.append("-Wno-unused-result")  # Old code drops a Status on every other line.
     if plan.copy and plan.compiler.is_clang:
         command.append("-ferror-limit=0")  # Each error that it leaves out costs another round.
     return [*command, "-iquote", str(source.parent)] if copy else command

@@ -9,6 +9,7 @@ from pathlib import Path
 from .. import legacy
 from ..cache.store import Cache
 from ..errors import BuildError
+from ..legacy.code import Compiled
 from ..legacy.project import Project
 from ..legacy.repair import Complaint, Repair
 from ..legacy.signs import looks_old, may_fail_silently
@@ -42,7 +43,7 @@ class Compilation:
                 if rounds_left and self._answer(error):
                     continue
                 raise self._with_note(error) from None
-            if self.repair or not self._fix_silent_faults(reads):
+            if not self._fix_silent_faults(reads):
                 break
         return reads
 
@@ -53,17 +54,24 @@ class Compilation:
 
     def _fix_unasked(self, if_silent: bool = False) -> bool:
         repair = self.repair or self._start_repair()
-        missing = self._plan.missing.get(self.source)
-        left_out = bool(missing or not self._plan.links_more()) and repair.leave_out_gpu(
-            missing or ()
-        )
+        missing = self._plan.missing.get(self.source, [])
+        may_leave_out = bool(missing) or not self._plan.links_more()
+        left_out = may_leave_out and repair.leave_out_gpu(missing)
         return repair.apply_sure(if_silent=if_silent and not left_out) or left_out
 
     def _fix_silent_faults(self, reads: Reads) -> bool:
-        not_own = system_dirs(self._plan, self.source)
-        headers = [path for path in reads.files[1:] if not path.startswith(not_own)]
-        suspect = any(may_fail_silently(_text(Path(path))) for path in headers)
-        return suspect and self._fix_unasked(if_silent=True)
+        if not self.repair:
+            not_own = system_dirs(self._plan, self.source)
+            headers = [path for path in reads.files[1:] if not path.startswith(not_own)]
+            if not any(may_fail_silently(_text(Path(path))) for path in headers):
+                return False
+            if self._fix_unasked(if_silent=True):
+                return True
+        # Only the object file tells whether a kernel under an #if was compiled.
+        has_kernel = not self._plan.links_more() and b"DEVICE_GPUE" in self._output.read_bytes()
+        return has_kernel and bool(
+            self.repair and self.repair.leave_out_gpu(up_to=Compiled.PERHAPS)
+        )
 
     def _answer(self, error: BuildError) -> bool:
         complaints = [Complaint(*found) for found in errors_in(error.log)]
@@ -88,14 +96,13 @@ class Compilation:
         copy = repair.write_copies(self._output.with_suffix(".fixed"))
         plan = replace(plan, copy=copy, cflags=[*plan.cflags, *beside])
         reads = precompiled.compile_source(plan, self.source, *self._setting())
-        names = [item.name for code in files for item in repair.project.includes[code]]
+        includes = [item for code in files for item in repair.project.includes[code]]
+        read = [*(code.path for code in files), *filter(None, (i.replaced_file for i in includes))]
         rules = sorted(Path(legacy.__file__).parent.glob("*.py"))
         return Reads(
-            files=list(
-                dict.fromkeys([*reads.files, *(str(c.path) for c in files), *map(str, rules)])
-            ),
+            files=list(dict.fromkeys([*reads.files, *map(str, read + rules)])),
             search_dirs=sorted({*reads.search_dirs, *(str(code.path.parent) for code in files)}),
-            optional_names=sorted({*reads.optional_names, *names}),
+            optional_names=sorted({*reads.optional_names, *(item.name for item in includes)}),
             fixes=repair.labels,
         )
 

@@ -19,7 +19,7 @@ _REBUILD = "Rebuild it with `tfops build`, or with the flags that `tfops flags` 
 _TENSORFLOWS = {"tensorflow", "tsl", "absl", "xla", "stream_executor"}
 _CUDA_CALL = re.compile(r"(__)?cuda[A-Z]|cu([A-Z]|blas|dnn|fft|rand|sparse|solver)")
 _CUDA_LIBRARY = re.compile(r"lib(cudart|cuda|cublas|cudnn|cufft|curand|cusparse|cusolver)\.so")
-_LAUNCHER = re.compile(r"(?i)laun?ch|gpu|cuda|CUstream")
+_LAUNCHER = re.compile(r"(?i)laun?cher|gpu|cuda|CUstream")
 _BEFORE_CXX17 = re.compile(r"absl::(lts_\w+::)?(string_view\b|optional<|variant<|any\b)")
 _STD_STRING = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >"
 # A search of TensorFlow's names takes 30 ms, and the first few symbols tell the story.
@@ -66,7 +66,7 @@ _VERDICTS = {
     "not exported": (
         "not-exported",
         "uses what the headers of TensorFlow {version} declare, but its libraries do not export:",
-        "No flag helps. Use something else, or copy the definition into your sources.",
+        "Use something else, or add a source that defines them. No flag helps.",
     ),
     "cuda runtime": (
         "cuda-runtime",
@@ -77,7 +77,8 @@ _VERDICTS = {
         "cuda-launcher",
         "lacks its own CUDA code. Its GPU kernels call launchers that were never linked in:",
         "Compile its .cu files with nvcc and link the objects in. For the CPU kernels alone, "
-        "build with `tfops build`, without -DGOOGLE_CUDA.",
+        "put the GPU code under #if GOOGLE_CUDA and leave that undefined. `tfops build` does so "
+        "by itself, unless a CPU kernel refers to the launcher too.",
     ),
     "missing": (
         "missing-symbol",
@@ -141,7 +142,9 @@ def _unresolved(library: Binary, linkage: Linkage, tensorflow: Installation) -> 
     groups = defaultdict(list)
     for symbol, verdict in verdicts.items():
         text = demangle(symbol)
-        is_launcher = _LAUNCHER.search(text) or (has_gpu_kernels and "Kernel" in text)
+        is_launcher = _LAUNCHER.search(text) or (
+            has_gpu_kernels and re.search("(?i)kernel|launch", text)
+        )
         kind = "not exported" if symbol in declared else "launcher" if is_launcher else "missing"
         groups[verdict or (kind, "")].append(text)
     facts = {
@@ -187,22 +190,32 @@ def _in_either_abi(text: str) -> str:
 
 
 def _declared(symbols: Collection[str], tensorflow: Installation) -> set[str]:
-    """Those whose name, and that of their class or namespace, some header of TensorFlow's has."""
     wanted = {}
     for symbol in symbols:
-        names = leading_names(symbol)[0]
+        names = [name for name in leading_names(symbol)[0] if not name.startswith("lts_")]
         if names and (names[0] in _TENSORFLOWS or symbol.startswith("TF_")):
-            wanted[symbol] = [name.encode() for name in names[-2:] if not name.startswith("lts_")]
+            wanted[symbol] = names
     found: set[str] = set()
     headers = (Path(tensorflow.include_dir, top).rglob("*.h") for top in sorted(_TENSORFLOWS))
     for header in itertools.chain.from_iterable(headers if wanted else []):
-        text = header.read_bytes()
-        for symbol, words in wanted.items():
-            if all(
-                word in text and re.search(rb"\b%s\b" % re.escape(word), text)
-                for word in words[::-1]
-            ):
-                found.add(symbol)
+        text = header.read_text(errors="replace")
+        found.update(symbol for symbol, names in wanted.items() if _declares(text, names))
         if len(found) == len(wanted):
             break
     return found
+
+
+def _declares(header: str, names: list[str]) -> bool:
+    """Users put their own code in `namespace tensorflow` too, so a namesake is not enough."""
+    if names[-1] not in header:
+        return False
+    *scopes, name = map(re.escape, names)
+    classes = [s for s in scopes if re.search(rf"\b(class|struct)\s[\w ]*\b{s}\b", header)]
+    spaces = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)^namespace ([\w:]+)", header))))
+    outer = {scope for scope in scopes if scope not in classes}
+    # TensorFlow indents a class's members, and nothing else that a header declares.
+    start = r"^ +" if classes else r"^(?=\w)"
+    declaration = rf"(?m){start}([^\n(/]*[ *&])?{name}\b\s*[(;:{{]"
+    return outer <= spaces <= outer | {"internal", "detail", "std", "Eigen"} and bool(
+        re.search(declaration, header)
+    )

@@ -90,6 +90,10 @@ def _check_kind(library: ELFFile, python: ELFFile) -> None:
     if library["e_type"] != "ET_DYN":
         kind = "an object file" if library["e_type"] == "ET_REL" else "a program"
         raise Unusable(Problem("not-a-library", f"is not a shared library, but {kind}.", _LINK))
+    dynamic = library.get_section_by_name(".dynamic")
+    if dynamic is not None and dynamic["sh_type"] == "SHT_NOBITS":
+        fix = "Name the library that they were taken from."
+        raise Unusable(Problem("not-a-library", "holds only debug symbols.", fix))
 
 
 def _processor(file: ELFFile) -> str:

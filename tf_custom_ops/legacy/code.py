@@ -117,6 +117,12 @@ class Code:
         end = self.masked.find(";", position)
         return Span(self.masked.rfind(";", 0, position) + 1, end + 1 or len(self.masked))
 
+    def result_type(self, position: int, pattern: str) -> re.Match[str] | None:
+        """Matches `pattern` to the result type of the function that `position` is in."""
+        head = rf"{pattern}\s*[\w:]+\s*\([^;{{}}]*\)[\s\w]*\{{"
+        before = re.compile(head).finditer(self.masked, 0, position)
+        return next((match for match in before if self.closing(match.end() - 1) > position), None)
+
     def closing(self, opening: int) -> int:
         """The position of the matching bracket, or the end of the file."""
         depth = 0

@@ -9,18 +9,17 @@ from .code import Code, Compiled, Span
 from .declarations import Declaration
 from .fixes import Edit, Fix, add_lines, wrap
 from .project import Project
-from .registrations import EIGEN_GPU, Outline, Registration, words
+from .registrations import EIGEN_GPU, WRAPPER, Outline, Registration, words
 from .signs import GPU_FIX
 
 CUDA_HEADER = r"\b(cuda\w*|cublas\w*|cudnn\w*|curand\w*|cufft\w*|vector_types|driver_types)\.h\b"
 
 _CUDA_NAME = re.compile(r"cuda[A-Z]\w*|cu(blas|dnn|rand|fft)[A-Z]\w*|CUstream\w*|eigen_gpu_device")
-_WRAPPER = "WITH_CUDA_ONLY"
 _WRAPPER_LINES = [
     "#if GOOGLE_CUDA",
-    f"#define {_WRAPPER}(...) __VA_ARGS__",
+    f"#define {WRAPPER}(...) __VA_ARGS__",
     "#else",
-    f"#define {_WRAPPER}(...)",
+    f"#define {WRAPPER}(...)",
     "#endif",
 ]
 
@@ -33,11 +32,12 @@ class GpuKernels:
         self._outline = Outline(project)
         self._declarations = self._outline.declarations
         self.unguarded = self._outline.gpu_registrations()
+        self._gpu_calls = self._outline.gpu_only_calls() if self.unguarded else []
 
-    def use_eigen(self) -> bool:
+    def use_eigen(self, up_to: Compiled) -> bool:
         """Such a kernel may well compile and link, to CPU code that is given the GPU's memory."""
         return any(
-            self._is_for_eigens_gpu(item) and item.code.compiled(item.span.start) == Compiled.ALWAYS
+            self._is_for_eigens_gpu(item) and item.code.compiled(item.span.start) <= up_to
             for item in self.unguarded
         )
 
@@ -45,6 +45,9 @@ class GpuKernels:
         names = words(item.text)
         texts = [d.text for d in self._declarations if d.name in names and d.kind == "alias"]
         texts += [d.text for d in self._declarations if d.name == item.kernel]
+        texts += [
+            c.text for c in self._gpu_calls if item.macro and item.macro.name in words(c.text)
+        ]
         called = "" if item.kernel else self._outline.expansions(names)
         return bool(EIGEN_GPU.search(" ".join([item.text, *texts])) or "##Device" in called)
 
@@ -57,7 +60,7 @@ class GpuKernels:
                 spans.append((item.code, item.span))
             else:
                 definition = add_lines(item.code, item.macro.start, _WRAPPER_LINES)
-                edits.append((item.code, item.span, (definition, *wrap(item.span, f"{_WRAPPER}("))))
+                edits.append((item.code, item.span, (definition, *wrap(item.span, f"{WRAPPER}("))))
         for code in self._project.files:
             own = [span for holder, span in spans if holder is code] + _cuda_directives(code)
             for span in _merged(code, own):
@@ -74,7 +77,8 @@ class GpuKernels:
             for item in self._declarations
             if item.kind != "macro" and (item.name not in needed or _is_for_gpu(item))
         ]
-        kernels = set().union(*(words(item.text) for item in self.unguarded))
+        texts = [item.text for item in self.unguarded] + [call.text for call in self._gpu_calls]
+        kernels = words(" ".join(texts))
 
         def is_seed(item: Declaration) -> bool:
             names = words(item.text)
@@ -103,7 +107,7 @@ class GpuKernels:
 
         uses: dict[str, set[str]] = {}
         for item in self._declarations:
-            if not _is_for_gpu(item):
+            if not _is_for_gpu(item) and item not in self._gpu_calls:
                 name = "" if item.kind == "macro" else item.name
                 uses.setdefault(name, set()).update(kept_words(item.code, item.span))
         for macro in self._outline.macros:

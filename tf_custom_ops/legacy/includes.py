@@ -6,7 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .code import Code, Span
@@ -15,6 +15,7 @@ from .fixes import Edit, Fix
 
 WORK_SHARDER = "tensorflow/core/util/work_sharder.h"
 
+_COPY = "a copy of work_sharder.h"
 _SYSTEM_DIRS = ("/usr/include", "/usr/local/include")
 _ROOT_MARKS = (".git", ".hg", "WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel")
 # Tried in turn, each on the result of those before, until TensorFlow has the header.
@@ -56,6 +57,7 @@ class Include:
     name: str
     own_file: Path | None  # The user's file that it leads to, once fixed.
     fix: Fix | None
+    replaced_file: Path | None = None  # One of the user's that the fix passes over.
 
 
 @dataclass(frozen=True)
@@ -85,14 +87,14 @@ class SearchPath:
         folders = [*([code.path.parent] if is_quoted else []), *map(Path, self.own)]
         if found := next((f / name for f in folders if os.path.isfile(f / name)), None):
             if _is_copied_sharder(found):
-                return fixed("a copy of work_sharder.h", WORK_SHARDER)
+                return replace(fixed(_COPY, WORK_SHARDER), replaced_file=found)
             return Include(span, name, found.absolute(), None)
         if self.in_tensorflow(name) or any(os.path.isfile(f"{d}/{name}") for d in _SYSTEM_DIRS):
             return Include(span, name, None, None)
 
         beside = _from_repository_root(code.path, name, is_quoted)
         if beside and _is_copied_sharder(beside):
-            return fixed("a copy of work_sharder.h", WORK_SHARDER)
+            return replace(fixed(_COPY, WORK_SHARDER), replaced_file=beside)
         # TensorFlow's header comes before a guess, but not before the very file that is named.
         if not (beside and str(beside).endswith(name)) and (moved := self._moved(name)):
             return fixed("moved headers", moved)
@@ -117,6 +119,7 @@ def _is_copied_sharder(path: Path) -> bool:
     declared = declarations(code)
     return (
         "namespace tensorflow" in code.masked
+        and not re.search(r"#\s*define\s+(?!\w*SHARDER_H)", code.masked)
         and {declaration.name for declaration in declared} <= _SHARDER_NAMES
         and [item.has_body for item in declared if item.name == "Shard"] == [False]
     )

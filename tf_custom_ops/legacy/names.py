@@ -58,6 +58,11 @@ _HEADERS = {
     r"numeric_limits": "limits",
     r"u?int(?:8|16|32|64)_t": "cstdint",
 }
+# What std::min or std::max is to take, by the type that does not fit. kint64max has a class now.
+_COMMON_TYPES = {
+    "uint64_t": r"long long unsigned|unsigned long long|Uint64Max",
+    "int64_t": r"long long|\bInt(32|64)M(ax|in)",
+}
 _UNDECLARED = (
     r"not (been )?declared|undeclared|not a member|does not name|no (member|type|template) "
 )
@@ -132,7 +137,7 @@ def _window_sizes(code: Code) -> Iterator[Fix]:
 
 
 def _debug_strings(code: Code) -> Iterator[Fix]:
-    """ResourceBase made it const."""
+    """ResourceBase made it const, and so a mutex that it locks has to be mutable."""
     for match in code.find(r"\b(DebugString)\s*\(\s*\)(?=\s*(override|final|[;{]))", "DebugString"):
         declares = re.search(
             r"string\s+(\w+\s*(<[^<>]*>)?\s*::\s*)?\Z", code.masked[: match.start()]
@@ -143,14 +148,18 @@ def _debug_strings(code: Code) -> Iterator[Fix]:
             complaint = r"DebugString|'override' hides|abstract class"
             edits = [insert(match.end(), " const")]
             yield Fix(_CHANGED, code, match.start(), tuple(edits), (complaint,), scope=scope)
+    for lock in code.find(r"\b\w*_lock\s+\w+\s*[({]\s*(\w+)", "DebugString"):
+        for member in code.find(rf"(?<=[;:{{}}])\s*({QUALIFIERS}mutex\s+{lock[1]}\b)"):
+            edits = [insert(member.start(1), "mutable ")]
+            yield Fix(_CHANGED, code, lock.start(1), tuple(edits), (r"const [\w:]*mutex",))
 
 
 def _long_longs(code: Code) -> Iterator[Fix]:
     """int64 was long long, and is now long."""
     for match in code.find(r"\b(?:max|min)(?=\s*\((?!\s*\)))"):
-        for name, sign in (("uint64_t", "unsigned"), ("int64_t", r"\A(?!(?s:.*)unsigned)")):
+        for name, other_type in _COMMON_TYPES.items():
             edits = [insert(match.end(), f"<{name}>")]
-            conflict = (match[0], "conflicting types", "long long", sign)
+            conflict = (match[0], "conflicting types", other_type)
             yield Fix("int64 as long long", code, match.start(), tuple(edits), conflict)
     for match in code.find(r"\b(unsigned\s+)?long\s+long(\s+int)?\b", "long"):
         edits = [replace(code, match.span(), "uint64_t" if match[1] else "int64_t")]

@@ -11,9 +11,11 @@ from .declarations import Declaration, declarations
 from .project import Project
 
 EIGEN_GPU = re.compile(r"\b(GPUDevice|GpuDevice)\b")
+WRAPPER = "WITH_CUDA_ONLY"  # Stands for #if GOOGLE_CUDA inside a macro.
 
 _BUILDER = r"REGISTER_(?:SYSTEM_)?KERNEL_BUILDER"
 _GPU = re.compile(r'\bDEVICE_GPU\b|Device\s*\(\s*"GPU"|[(,]\s*GPU\s*[,)]')
+_NOT_GPU = re.compile(r"CPU\b|DEVICE_DEFAULT|DEVICE_\s*##")
 _MACRO_HEAD = re.compile(r"\s*(\w+)(\([^)]*\))?")
 
 
@@ -57,6 +59,12 @@ class Outline:
         on_cpu = {item.kernel for item in found if not item.is_gpu and item.kernel}
         return [item for item in found if item.is_gpu and item.kernel not in on_cpu]
 
+    def gpu_only_calls(self) -> list[Declaration]:
+        """Those of the user's macros that register nothing else."""
+        calls = [item for item in self.declarations if item.kind == "macro"]
+        expanded = {call: self.expansions(words(call.text)) for call in calls}
+        return [call for call, text in expanded.items() if _is_gpu_only(text)]
+
     def expansions(self, names: Iterable[str]) -> str:
         """The bodies of these macros, and of the macros that those use."""
         bodies, wanted, rest = [], set(names), self.macros
@@ -77,6 +85,8 @@ class Outline:
         places: list[tuple[Code, Span, Macro | None]] = [(c.code, c.span, None) for c in calls]
         for code, place, macro in places + [(m.code, m.body, m) for m in macros]:
             for call in pattern.finditer(code.masked, *place):
+                if code.masked.endswith(f"{WRAPPER}(", 0, call.start()):
+                    continue
                 span = Span(call.start(), code.closing(call.end() - 1) + 1)
                 arguments = [] if call[1] in indirect else code.arguments(call.end() - 1)
                 kernel = code.masked[arguments[1].start : span.end - 1] if arguments[1:] else ""
@@ -93,7 +103,17 @@ def ops_with_gpu_kernels(code: Code) -> set[str]:
         text = _without_comments(code, Span(call.start(), code.closing(call.end() - 1)))
         if _GPU.search(text):
             names.update(re.findall(r'\bName\s*\(\s*"([^"]+)"', text))
+    for line in code.directives:  # The name may be an argument of the user's macro.
+        head = _MACRO_HEAD.match(line["rest"])
+        if line["verb"] == "define" and head and _is_gpu_only(line["rest"]):
+            for call in code.find(rf"\b{head[1]}\s*\("):
+                text = _without_comments(code, Span(call.end(), code.closing(call.end() - 1)))
+                names.update(re.findall(r'"([^"]+)"', text))
     return names
+
+
+def _is_gpu_only(text: str) -> bool:
+    return bool(re.search(_BUILDER, text) and _GPU.search(text) and not _NOT_GPU.search(text))
 
 
 def words(text: str) -> set[str]:

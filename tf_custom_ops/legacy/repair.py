@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import gpu, macros, names, statuses, strings
+from . import gpu, macros, names, statuses, strings, views
 from .code import Code, Compiled
 from .copies import original_position, write_copies
 from .fixes import ANYWHERE, Edit, Fix, edits_of
 from .project import Project
 from .signs import GPU_FIX, looks_old
 
-_RULES = (statuses, strings, macros, names)
+_RULES = (statuses, views, strings, macros, names)
 
 
 class Complaint(NamedTuple):
@@ -67,7 +67,10 @@ class Repair:
         return self._apply(chosen)
 
     def leave_out_gpu(
-        self, missing: Collection[str] = (), complaints: Sequence[Complaint] = ()
+        self,
+        missing: Collection[str] = (),
+        complaints: Sequence[Complaint] = (),
+        up_to: Compiled = Compiled.ALWAYS,
     ) -> bool:
         """Does so if there is a sign that this build cannot make the GPU kernels."""
         texts = [code.masked for code in self.project.files]
@@ -76,12 +79,14 @@ class Repair:
         kernels = gpu.GpuKernels(self.project)
         fixes = kernels.fixes(missing)
         places = [place for complaint in complaints for place in self._positions(complaint)]
-        is_blamed = any(re.search(gpu.CUDA_HEADER, item.message) for item in complaints) or any(
+        is_blamed = any(
+            re.search(f"{gpu.CUDA_HEADER}|GpuDevice", item.message) for item in complaints
+        ) or any(
             fix.code is code and fix.answers("", position)
             for fix in fixes
             for code, position in places
         )
-        if not (missing or is_blamed or kernels.use_eigen()):
+        if not (missing or is_blamed or kernels.use_eigen(up_to)):
             return False
         return GPU_FIX not in self.labels and self._apply(fixes)
 

@@ -17,6 +17,7 @@ CODES = (
 _CODE = rf"{QUALIFIERS}(?<!\w)({CODES})\b(?!\s*\()"
 _TENSORFLOWS = r"(::)?((tensorflow|tsl)::)?"
 _STATUS = r"\babsl::(\w+::)?Status\b|\btensorflow::Status\b"
+_VIEW = r"\b(?:StringPiece|string_view)"
 _OLD_ENUM = r"\berrors?::Code\b"
 
 
@@ -73,8 +74,7 @@ def _codes(code: Code, project: Project) -> Iterator[Fix]:
         name = "absl::StatusCode::k" + camel_case(match[1])
         is_old = re.fullmatch(rf"{_TENSORFLOWS}errors?::(Code::)?\w+", spelled)
         sure = bool(is_old and ours and match.start() in first_arguments)
-        # g++ quotes the code where braces do not convert, and clang++ names its type.
-        complaint = (rf"{_OLD_ENUM}|\b{match[1]}\b", r"\bStatus|\berrors\b")
+        complaint = (rf"{_OLD_ENUM}|\b{match[1]}\b|initializer list", r"\bStatus|\berrors\b")
         yield Fix(
             label, code, match.start(1), (replace(code, match.span(), name),), complaint, sure
         )
@@ -82,7 +82,13 @@ def _codes(code: Code, project: Project) -> Iterator[Fix]:
     for match in code.find(r"(?:\.|->)\s*(code)\s*\(\s*\)", "code"):
         span = code.receiver_start(match.start()), match.end()
         edits = wrap(span, "static_cast<tensorflow::error::Code>(")
-        yield Fix(label, code, match.start(1), edits, (r"\bStatusCode\b", r"\bCode(_Name)?\b"))
+        yield Fix(
+            label,
+            code,
+            match.start(1),
+            edits,
+            (r"\bStatusCode\b", r"\bCode(_Name)?\b|'(long )?int'"),
+        )
 
 
 def _messages(code: Code, project: Project) -> Iterator[Fix]:
@@ -90,16 +96,31 @@ def _messages(code: Code, project: Project) -> Iterator[Fix]:
     pattern = r"(\.|->)\s*(error_message)\s*\(\s*\)(\s*\.\s*(?:c_str|data)\s*\(\s*\))?"
     for match in code.find(pattern, "error_message"):
         start = code.receiver_start(match.start())
-        before = code.masked[code.statement_at(start).start : start]
         if match[3]:
             has = project.tensorflow_mentions("absl/status/status.h", "StatusMessageAsCStr")
             function = "absl::StatusMessageAsCStr(" if has else "tsl::NullTerminatedMessage("
             edits = call_as_function(code, match, function, ")")
-        elif re.search(r"\b(StringPiece|string_view)[\s\w]*[=({]\s*\Z", before):
+        elif _goes_into_view(code, start):
             edits = (replace(code, match.span(2), "message"),)
         else:
             edits = (
                 replace(code, match.span(2), "message"),
                 *wrap((start, match.end()), "std::string("),
             )
+            if _is_returned(code, start) and (result := code.result_type(start, r"string\s*(&)")):
+                edits += (replace(code, result.span(1), " "),)
         yield Fix("error_message()", code, match.start(2), edits, ("error_message", _STATUS))
+
+
+def _is_returned(code: Code, start: int) -> bool:
+    return code.masked[:start].rstrip().endswith("return")
+
+
+def _goes_into_view(code: Code, start: int) -> bool:
+    before = code.masked[code.statement_at(start).start : start]
+    target = re.search(r"(\w+)\s*(\[.*\]\s*)?(=|\.\s*(push|emplace)_back\s*\()\s*\Z", before)
+    return bool(
+        re.search(rf"{_VIEW}[\s\w]*[({{]\s*\Z", before)
+        or (target and re.search(rf"{_VIEW}[>\s&]+{target[1]}\b", code.masked))
+        or (_is_returned(code, start) and code.result_type(start, _VIEW))
+    )

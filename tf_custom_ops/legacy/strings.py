@@ -1,28 +1,18 @@
-"""StringPiece became std::string_view, and the elements of string tensors became tstring."""
+"""The elements of string tensors became tstring, which has few of std::string's members."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from .code import QUALIFIERS, Code
-from .fixes import ANYWHERE, Edit, Fix, add_include, call_as_function, insert, replace, wrap
+from .code import QUALIFIERS, Code, Span
+from .fixes import ANYWHERE, Edit, Fix, call_as_function, insert, replace, wrap
 from .project import Project
 
 _ELEMENTS = "string tensors"
 _NO_DATA_TYPE = r"DataTypeToEnum<.*basic_string|(?s:basic_string.*Data Type not supported)"
-_VIEW = r"string_view|StringPiece"
-# The function that stands for each member, and its header.
-_VIEW_MEMBERS = {
-    "contains": ("absl::StrContains(", "absl/strings/match.h"),
-    "starts_with": ("absl::StartsWith(", "absl/strings/match.h"),
-    "ends_with": ("absl::EndsWith(", "absl/strings/match.h"),
-    "Consume": ("absl::ConsumePrefix(&", "absl/strings/strip.h"),
-    "ToString": ("std::string(", ""),
-    "as_string": ("std::string(", ""),
-}
-# What std::string has and tstring lacks, of the members that change nothing.
-_READERS = r"substr|r?find|find_(?:first|last)(?:_not)?_of|at|front|copy|c?r(?:begin|end)|compare"
+# What std::string_view has and tstring lacks. Through a view, a write does not compile.
+_READERS = r"r?find|find_(?:first|last)(?:_not)?_of|copy|c?r(?:begin|end)|cbegin|cend|compare"
 _STRING = rf"(?<![\w:]){QUALIFIERS}(?<!\w)string\b(?!\s*(?:::|[({{]))"
 _TAKES_ELEMENT_TYPE = re.compile(
     r"(?:(?:\.|->|\btemplate)\s*(?:flat|scalar|vec|matrix|tensor|shaped|flat_\w+_dims|"
@@ -32,37 +22,18 @@ _TAKES_ELEMENT_TYPE = re.compile(
 
 
 def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
-    yield from _view_members(code)
     yield from _tensor_elements(code, project)
+    yield from _references(code)
     yield from _element_members(code)
     yield from _results_by_pointer(code)
-    yield from _parsed_splits(code)
-
-
-def _view_members(code: Code) -> Iterator[Fix]:
-    label = "StringPiece members"
-    for match in code.find(rf"(?:\.|->)\s*({'|'.join(_VIEW_MEMBERS)}|set|clear)\s*\("):
-        member = match[1]
-        if member in _VIEW_MEMBERS:
-            function, header = _VIEW_MEMBERS[member]
-            between = ", " if code.arguments(match.end() - 1) else ""
-            edits = call_as_function(code, match, function, between)
-        else:
-            edits, header = call_as_function(code, match, "", " = absl::string_view("), ""
-        yield Fix(label, code, match.start(1), edits, (rf"\b{member}\b", _VIEW), header=header)
-    for match in code.find(rf"{QUALIFIERS}\bStringPiece\s*(?:::\s*)?(Hasher)\b", "Hasher"):
-        edits = (replace(code, match.span(), "absl::Hash<absl::string_view>"),)
-        yield Fix(label, code, match.start(1), edits, ("Hasher",), header="absl/hash/hash.h")
+    yield from _writers(code)
 
 
 def _tensor_elements(code: Code, project: Project) -> Iterator[Fix]:
-    opened = re.search(r"^using\s+namespace\s+tensorflow\s*;", code.masked, re.M)
     for match in code.find(_STRING, "string"):
         start, end = match.span()
         before, after = code.masked[max(0, start - 80) : start], code.masked[end : end + 80]
-        # A bare `string` may be std's, in which case a bare `tstring` would be unknown.
-        is_bare = match[0] == "string" and opened is not None and opened.start() < start
-        edits = (replace(code, match.span(), "tstring" if is_bare else "tensorflow::tstring"),)
+        edits = (_tstring(code, match.span()),)
         if _TAKES_ELEMENT_TYPE.search(before):
             own = re.search(r"(\w+)\s*<\s*(const\s+)?\Z", before)
             # The user's own class may have a member of that name.
@@ -82,20 +53,48 @@ def _tensor_elements(code: Code, project: Project) -> Iterator[Fix]:
                 yield Fix(_ELEMENTS, code, start, edits, (_NO_DATA_TYPE,), scope=ANYWHERE)
 
 
+def _references(code: Code) -> Iterator[Fix]:
+    """A `const string&` to an element compiles, but is then to a copy, which soon ends."""
+    typed = rf"<\s*(?:const\s+)?{_STRING}\s*>"
+    maps = [m[1] for m in code.find(rf"(\w+)\s*[=(][^;=]*?{typed}\s*\([^;()]*\)\)?\s*;", "string")]
+    maps += [m[1] for m in code.find(rf"TTypes\s*{typed}\s*::\s*\w+[\s&]+(\w+)", "TTypes")]
+    element = rf"(?:[^;]*{typed}\s*\([^;()]*\)|{'|'.join(maps) or '(?!)'})\s*\([^;]*\)\s*;"
+    has_views = re.search(r"StringPiece|string_view", code.masked)
+    for match in code.find(rf"({_STRING})\s*(?:const\s*)?&\s*(\w+)\s*=\s*{element}", "string"):
+        # Where nothing outlives the copy, it can stay one, with all of std::string's members.
+        name = match[2]
+        escapes = rf"\b{name}\s*\.\s*(data|c_str|begin)\b|&\s*{name}\b|return\s+{name}\s*;"
+        if has_views or re.search(escapes, code.masked[match.end() :]):
+            yield Fix(_ELEMENTS, code, match.start(), (_tstring(code, match.span(1)),), sure=True)
+    for match in code.find(rf"\breturn\s+{element}", "return"):
+        if result := code.result_type(match.start(), rf"({_STRING})\s*(?:const\s*)?&"):
+            yield Fix(_ELEMENTS, code, match.start(), (_tstring(code, result.span(1)),), sure=True)
+
+
+def _tstring(code: Code, span: tuple[int, int]) -> Edit:
+    # A bare `string` may be std's, in which case a bare `tstring` would be unknown.
+    opened = re.search(r"^using\s+namespace\s+tensorflow\s*;", code.masked[: span[0]], re.M)
+    is_bare = opened and code.masked[slice(*span)] == "string"
+    return replace(code, span, "tstring" if is_bare else "tensorflow::tstring")
+
+
 def _element_members(code: Code) -> Iterator[Fix]:
     edits: tuple[Edit, ...]
-    for match in code.find(rf"(\.|->)\s*({_READERS})\s*\("):
-        span = code.receiver_start(match.start()), match.start()
-        if match[1] == ".":
-            edits = wrap(span, "std::string(")
+    for match in code.find(rf"(?:\.|->)\s*(substr|at|front|{_READERS})\s*\("):
+        if match[1] in ("at", "front"):
+            index = "operator[](0" if match[1] == "front" else "operator[]("
+            edits = (replace(code, (match.start(1), match.end()), index),)
         else:
-            edits = call_as_function(code, match, "std::string(", ").", match.start(2))
-        yield Fix(_ELEMENTS, code, match.start(2), edits, (rf"\b{match[2]}\b", "tstring"))
+            kind = "std::string(" if match[1] == "substr" else "absl::string_view("
+            edits = call_as_function(code, match, kind, ").", match.start(1))
+        yield Fix(_ELEMENTS, code, match.start(1), edits, (rf"\b{match[1]}\b", "tstring"))
     for match in code.find(r"(?<![\s+])\s*(\+=)\s*(?=([^;{}]*);)", "+="):
         start, end = code.receiver_start(match.start()), match.end(2)
         if match[2].count("(") != match[2].count(")"):
             continue
-        member = ".push_back(" if re.fullmatch(r"'_+'\s*", match[2]) else ".append("
+        # A std::string takes a character too, which append does not.
+        is_text = re.fullmatch(r'"_*"\s*', match[2])
+        member = ".append(" if is_text else ".append(std::string() += "
         edits = (replace(code, match.span(), member), insert(end, ")"))
         if code.masked[start - 1 : start] == "*":
             edits += wrap((start - 1, match.start()), "(")
@@ -111,21 +110,26 @@ def _results_by_pointer(code: Code) -> Iterator[Fix]:
         if match[2]:
             declared[match[2]] = match.span(1)
         elif match[3] in declared:
-            edits = (replace(code, declared[match[3]], "tensorflow::tstring"),)
+            edits = (_tstring(code, declared[match[3]]),)
             yield Fix(
                 _ELEMENTS, code, match.start(3), edits, (r"string ?\*.* to '[\w:]*tstring ?\*",)
             )
 
 
-def _parsed_splits(code: Code) -> Iterator[Fix]:
-    for match in code.find(rf"{QUALIFIERS}\b(SplitAndParseAs(Ints|Floats))\b", "SplitAndParse"):
-        parse = "SimpleAtoi" if match[2] == "Ints" else "SimpleAtof"
-        text = (
-            "([](absl::string_view text, char delimiter, auto* numbers) { numbers->clear(); "
-            "if (!text.empty()) for (absl::string_view part : absl::StrSplit(text, delimiter)) "
-            f"if (!absl::{parse}(part, &numbers->emplace_back())) "
-            "return numbers->pop_back(), false; return true; })"
-        )
-        edits = replace(code, match.span(), text), add_include(code, "absl/strings/numbers.h")
-        header = "absl/strings/str_split.h"
-        yield Fix("changed APIs", code, match.start(1), edits, (match[1],), header=header)
+def _writers(code: Code) -> Iterator[Fix]:
+    """Functions that write to a std::string, given an element's address."""
+    complaint = (r"tstring ?\*",)
+    for match in code.find(r"(?:\.|->)\s*(SerializeToString)\s*\(", "SerializeToString"):
+        edits = call_as_function(code, match, "tensorflow::SerializeToTString(", ", ")
+        header = "tensorflow/core/platform/protobuf.h"
+        yield Fix(_ELEMENTS, code, match.start(1), edits, complaint, header=header)
+    for match in code.find(rf"{QUALIFIERS}\b(StrAppend)\s*\(", "StrAppend"):
+        target, *parts = code.arguments(match.end() - 1) or [Span(0, 0)]
+        if parts:
+            edits = (
+                replace(code, match.span(), "("),
+                replace(code, (target.end, parts[0].start), ")->append(absl::StrCat("),
+                insert(parts[-1].end, ")"),
+            )
+            header = "absl/strings/str_cat.h"
+            yield Fix(_ELEMENTS, code, match.start(1), edits, complaint, header=header)
