@@ -263,6 +263,20 @@ def test_no_fix_points_into_a_copy_or_writes_to_one(repair, old, new):
     assert new in text_of(made)
 
 
+def test_a_kernel_in_host_memory_stays_unless_it_needs_a_launcher(repair):
+    made = repair(
+        """
+        struct OnHost {};
+        struct Launching { void Compute() { Launcher(); } };
+        REGISTER_KERNEL_BUILDER(Name("A").Device(DEVICE_GPU).HostMemory("x"), Launching);
+        REGISTER_KERNEL_BUILDER(Name("B").Device(DEVICE_GPU).HostMemory("x"), OnHost);
+        """
+    )
+    assert made.leave_out_gpu(missing=["Launcher"])
+    kept = re.sub(r"#if GOOGLE_CUDA.*?#endif", "", text_of(made), flags=re.S)
+    assert (kept.count("OnHost"), kept.count("Launching")) == (2, 0)
+
+
 def test_a_guarded_macro_is_not_guarded_again(repair):
     text = """
         #define ON(D) REGISTER_KERNEL_BUILDER(Name("A").Device(DEVICE_##D), K<D##Device>);

@@ -27,12 +27,26 @@ _WRAPPER_LINES = [
 class GpuKernels:
     """The GPU half of one source, which is the project's first file."""
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, missing: Collection[str] = ()) -> None:
+        """`missing` has the names of the functions that the library would lack."""
+        self._project, self._missing = project, set(missing)
         self._outline = Outline(project)
         self._declarations = self._outline.declarations
-        self.unguarded = self._outline.gpu_registrations()
+        found = self._outline.gpu_registrations()
+        self.unguarded = [item for item in found if not self._runs_on_host(item)]
         self._gpu_calls = self._outline.gpu_only_calls() if self.unguarded else []
+
+    def _runs_on_host(self, item: Registration) -> bool:
+        if "HostMemory" not in item.text or not item.kernel:
+            return False
+        reached: set[str] = set()
+        names = words(item.kernel)
+        while names - reached:
+            reached |= names
+            texts = [d.text for d in self._declarations if d.name in reached and d.kind != "macro"]
+            names = words(" ".join(texts))
+        uses_gpu = any(_CUDA_NAME.fullmatch(name) or EIGEN_GPU.match(name) for name in reached)
+        return not (uses_gpu or reached & self._missing)
 
     def use_eigen(self, up_to: Compiled) -> bool:
         """Such a kernel may well compile and link, to CPU code that is given the GPU's memory."""
@@ -51,9 +65,8 @@ class GpuKernels:
         called = "" if item.kernel else self._outline.expansions(names)
         return bool(EIGEN_GPU.search(" ".join([item.text, *texts])) or "##Device" in called)
 
-    def fixes(self, missing: Collection[str] = ()) -> list[Fix]:
-        """`missing` has the names of the functions that the library would lack."""
-        spans = [(item.code, item.span) for item in self._to_guard(set(missing))]
+    def fixes(self) -> list[Fix]:
+        spans = [(item.code, item.span) for item in self._to_guard()]
         edits: list[tuple[Code, Span, tuple[Edit, ...]]] = []
         for item in self.unguarded:
             if item.macro is None:
@@ -69,7 +82,7 @@ class GpuKernels:
                 edits.append((code, span, (opening, closing)))
         return [Fix(GPU_FIX, code, span.start, made, scope=span) for code, span, made in edits]
 
-    def _to_guard(self, missing: set[str]) -> list[Declaration]:
+    def _to_guard(self) -> list[Declaration]:
         """What only the GPU kernels use, where it could fail to compile or link."""
         source, needed = self._project.files[0], self._needed_on_cpu()
         free = [
@@ -86,7 +99,7 @@ class GpuKernels:
                 return True
             is_definition = item.has_body or _is_for_gpu(item)
             return (item.code is source and item.kind != "alias" and is_definition) and (
-                item.name in kernels or bool(names & missing or EIGEN_GPU.search(item.text))
+                item.name in kernels or bool(names & self._missing or EIGEN_GPU.search(item.text))
             )
 
         guarded = list(filter(is_seed, free))

@@ -76,8 +76,8 @@ class Repair:
         texts = [code.masked for code in self.project.files]
         if not missing and not any(re.search("GPU|Gpu|cuda", text) for text in texts):
             return False
-        kernels = gpu.GpuKernels(self.project)
-        fixes = kernels.fixes(missing)
+        kernels = gpu.GpuKernels(self.project, missing)
+        fixes = kernels.fixes()
         places = [place for complaint in complaints for place in self._positions(complaint)]
         is_blamed = any(
             re.search(f"{gpu.CUDA_HEADER}|GpuDevice", item.message) for item in complaints
