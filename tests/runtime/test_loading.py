@@ -177,3 +177,15 @@ def test_a_prebuilt_library_needs_no_compiler_and_no_cache(build_op, write):
     """
     environment = {"PATH": "/nowhere", "CXX": "", "TFOPS_CACHE_DIR": write("file", "") / "x"}
     assert run_python(code, build_op("Prebuilt", value=5), **environment).stdout == "5\n"
+
+
+def test_an_op_with_only_a_gpu_kernel_says_so_where_there_is_no_gpu(build_op, write, capsys):
+    from tf_custom_ops.cli import main
+
+    if tf.config.list_physical_devices("GPU"):
+        pytest.skip("it would run here")
+    path = write("gpu.so", build_op("OnlyOnGpu").read_bytes().replace(b"\0CPU\0", b"\0GPU\0"))
+    with pytest.warns(UserWarning, match="only a GPU kernel for OnlyOnGpu, and TensorFlow sees no"):
+        tfops.load_library(path)
+    assert main(["doctor", str(path)]) == 0
+    assert "OnlyOnGpu (GPU)" in capsys.readouterr().out

@@ -16,7 +16,6 @@ from ..files import digest_values
 from ..toolchain.installation import Installation
 from .problems import LINK_CUDA, Problem, Unusable
 from .symbols import with_search_hint
-from .trial_child import leading_strings
 from .trial_server import Server
 
 _TIMEOUT_SECONDS = 120
@@ -40,6 +39,8 @@ class Registrations:
 
     def devices(self) -> dict[str, set[str]]:
         """Those that each op has a kernel for here."""
+        from .trial_child import leading_strings  # A cached load has no use for it.
+
         devices: dict[str, set[str]] = {name: set() for name in self.ops}
         for kernel in self.kernels:
             op, device = itertools.islice(leading_strings(bytes.fromhex(kernel), b"\x0a\x12"), 2)

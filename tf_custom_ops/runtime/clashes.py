@@ -55,7 +55,7 @@ def check_registrations(
                 described = describe_kernel(kernel)
                 _warn(f"{path} has more than one {described}; calls that need it will fail")
     _check_pairing(path, [name for name in ops if name not in found.gpu_only], list(kernels))
-    _check_devices(path, found)
+    _check_devices(path, found, kernels)
     for problem in found.problems():
         _warn(f"{path} {problem}")
 
@@ -88,13 +88,13 @@ def _check_pairing(path: Path, ops: list[str], ops_with_kernels: list[str]) -> N
         _warn(f"{path} has kernels for {', '.join(undefined)}, which no REGISTER_OP defines")
 
 
-def _check_devices(path: Path, found: Registrations) -> None:
+def _check_devices(path: Path, found: Registrations, kernels: Mapping[str, list[Any]]) -> None:
     def has_no_other(name: str) -> bool:
         return all(kernel.device_type == "GPU" for kernel in tf_private.registered_kernels(name))
 
     if left_out := [name for name in found.gpu_only if has_no_other(name)]:
         _warn(f"{path} {gpu_only_problem(left_out, is_left_out=True)}")
-    devices = found.devices()
+    devices = {name: {kernel.device_type for kernel in kernels.get(name, [])} for name in found.ops}
     stranded = [name for name in found.ops if devices[name] == {"GPU"} and has_no_other(name)]
     if stranded and not tf.config.list_physical_devices("GPU"):
         _warn(f"{path} {gpu_only_problem(stranded, is_left_out=False)}")
