@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import BuildError
+from ..legacy.copies import posing_as
 from ..toolchain.package import HEADERS
 from .depfile import TARGET, parse_depfile
 from .diagnostics import compile_error
@@ -87,6 +88,5 @@ def _utf8_copy(source: Path, copy: Path) -> Path | None:
     data = source.read_bytes()
     if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return None
-    quoted = re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(source))
-    copy.write_bytes(b'#line 1 "%s"\n%s' % (quoted, data.decode("utf-16", "replace").encode()))
+    copy.write_bytes(posing_as(source, data.decode("utf-16", "replace").encode()))
     return copy

@@ -27,12 +27,17 @@ def write_copies(project: Project, edits: Mapping[Code, Sequence[Edit]], folder:
                 own[item.span] = Edit(*item.span, f'"{names[target]}"')
         insertions = [edit for edit in edits.get(code, ()) if edit.start == edit.end]
         text = edited(code, _with_line_marks(code, [*insertions, *own.values()]))
-        quoted = re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(code.path))
         body = text.removeprefix("\ufeff").encode(
             errors="surrogateescape" if code.is_8_bit else "replace"
         )
-        (folder / name).write_bytes(b'#line 1 "%s"\n%s' % (quoted, body))
+        (folder / name).write_bytes(posing_as(code.path, body))
     return folder / names[project.files[0]]
+
+
+def posing_as(original: Path, body: bytes) -> bytes:
+    """A copy's content, whose errors and `__FILE__` name the original."""
+    quoted = re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(original))
+    return b'#line 1 "%s"\n%s' % (quoted, body)
 
 
 def _with_line_marks(code: Code, edits: list[Edit]) -> list[Edit]:
