@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS_VENV ?= .venv-peers
+# TensorFlow 2.15 needs Python 3.9, 3.10 or 3.11.
+OLDEST_PYTHON ?= $(PYTHON)
 
 BIN := $(VENV)/bin
 CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo detector test test-quick lint format bench bench-alone
+.PHONY: demo detector test test-quick oldest lint format bench bench-alone
 
 # Pass your own photograph with: make demo IMAGE=photo.jpg
 demo: $(VENV)/.demo
@@ -19,6 +21,9 @@ test: $(VENV)/.dev
 
 test-quick: $(VENV)/.dev
 	$(BIN)/python -m pytest -m "not slow"
+
+# With this environment, the tests also ship ops from this TensorFlow to the oldest.
+oldest: .venv-oldest/.installed
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -46,4 +51,10 @@ $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml setup.py
 $(PEERS_VENV)/.installed: benchmarks/requirements-peers.txt
 	test -x $(PEERS_VENV)/bin/pip || $(PYTHON) -m venv $(PEERS_VENV)
 	$(PEERS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+.venv-oldest/.installed: pyproject.toml setup.py
+	test -x .venv-oldest/bin/pip || $(OLDEST_PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	  "tensorflow==2.15.*" --editable .
 	touch $@

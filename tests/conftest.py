@@ -105,3 +105,44 @@ def nap():
 @pytest.fixture(scope="session")
 def list_ops():
     return tfops.load(FIXTURES / "list_ops.cc")
+
+
+@pytest.fixture(scope="session")
+def batched():
+    return tfops.load(FIXTURES / "batched_ops.cc")
+
+
+@pytest.fixture(scope="session")
+def bridge():
+    """Skips where TensorFlow's own headers are incomplete, and on no other failure."""
+    from tf_custom_ops.compiling import find_bridge
+
+    try:
+        return find_bridge()
+    except tfops.BuildError as error:
+        if "which its wheel lacks" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def bridged(bridge):
+    library = tfops.load(FIXTURES / "xla_ops.cc")
+    tfops.enable_xla(library)
+    return library
+
+
+@pytest.fixture
+def no_compiler(tmp_path_factory):
+    """The environment of a process on a machine with no compiler and an empty cache."""
+    empty = tmp_path_factory.mktemp("machine")
+    return {"PATH": empty, "CXX": "", "TFOPS_CACHE_DIR": empty / "cache"}
+
+
+@pytest.fixture(scope="session")
+def oldest_python():
+    """Of an environment with the oldest TensorFlow that is supported, and this package."""
+    python = ROOT / ".venv-oldest" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("needs `make oldest`")
+    return python

@@ -15,6 +15,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 TFOPS = [sys.executable, "-m", "tf_custom_ops"]
 # GNU ld takes ten seconds longer to read TensorFlow's library, but gold forgives a wrong order.
 QUICK_LINKER = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []

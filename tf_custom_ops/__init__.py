@@ -8,7 +8,21 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .api import build, check, check_gradient, gradient, load, load_inline, load_library, profile
+from .api import (
+    build,
+    check,
+    check_gradient,
+    enable_xla,
+    gradient,
+    load,
+    load_extension,
+    load_inline,
+    load_library,
+    profile,
+    restore,
+    restore_ops,
+    save,
+)
 from .checks.report import Report
 from .errors import BuildError, CheckError, Error, LoadError
 from .runtime.library import Library
@@ -17,11 +31,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BuildError",
+    "BuildOps",
     "CheckError",
     "Device",
     "Error",
     "Library",
     "LoadError",
+    "OpExtension",
     "PriorityRunner",
     "Profile",
     "Report",
@@ -29,14 +45,19 @@ __all__ = [
     "check",
     "check_gradient",
     "devices",
+    "enable_xla",
     "gradient",
     "layers",
     "load",
+    "load_extension",
     "load_inline",
     "load_library",
     "ops",
     "probe_device",
     "profile",
+    "restore",
+    "restore_ops",
+    "save",
 ]
 
 
@@ -52,9 +73,13 @@ if TYPE_CHECKING:
     from .threads.devices import Device, devices, probe_device
     from .threads.priority import PriorityRunner
     from .threads.results import Profile
+    from .wheels.command import BuildOps
+    from .wheels.extension import OpExtension
 else:
     # These import TensorFlow, or much else, so they wait until they are asked for.
     _HOMES = {
+        "BuildOps": ".wheels.command",
+        "OpExtension": ".wheels.extension",
         "Device": ".threads.devices",
         "PriorityRunner": ".threads.priority",
         "Profile": ".threads.results",

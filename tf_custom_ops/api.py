@@ -102,6 +102,72 @@ def gradient(op: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
     return decorator
 
 
+def enable_xla(op_or_library: Any) -> None:
+    """Lets ops run under `jit_compile=True` on the CPU, with the ops that their gradients use.
+
+    The first call for a TensorFlow builds a bridge, which then serves every op from the cache.
+    Built-in ops do not need this call.
+
+    Args:
+        op_or_library: An op's function or name, or a library, also one of `tf.load_op_library`.
+            An op brings the rest of its library along.
+
+    Raises:
+        Error: The op has state, no shape function, or a shape that depends on the data. Of a
+            library, such ops are refused only when they are compiled, unless they are all it has.
+        BuildError: The bridge cannot be built, for instance from this TensorFlow's headers.
+    """
+    from . import compiling
+
+    compiling.enable(op_or_library)
+
+
+def save(model: Any, folder: StrPath, signatures: Any = None, options: Any = None) -> None:
+    """Writes an ordinary SavedModel that also carries the op libraries it uses, and their sources.
+
+    An earlier model in `folder` is replaced at once, when the new one is whole.
+
+    Args:
+        model: What `tf.saved_model.save` takes, or a Keras model that has been called.
+        folder: A local folder that is new, empty, or holds a SavedModel.
+        signatures: As for `tf.saved_model.save`, like the next.
+        options: A `tf.saved_model.SaveOptions`.
+
+    Raises:
+        Error: The folder cannot be written, or an op has a temporary name from a reload.
+    """
+    from .saving import writing
+
+    writing.save(model, folder, signatures, options)
+
+
+def restore(folder: StrPath, tags: Any = None, options: Any = None) -> Any:
+    """Loads the ops of a folder from `save`, and then its model, as `tf.saved_model.load` does.
+
+    This runs native code from the folder. Restore only what you would also run as a program.
+
+    Raises:
+        LoadError: The folder is damaged, or a library fits neither as it is nor rebuilt.
+    """
+    from .saving import reading
+
+    return reading.restore(folder, tags, options)
+
+
+def restore_ops(folder: StrPath) -> dict[str, Library]:
+    """The first half of `restore`. Returns the libraries, each by the stem of its first source."""
+    from .saving import reading
+
+    return reading.restore_ops(folder)
+
+
+def load_extension(folder: StrPath) -> Library:
+    """Loads what `BuildOps` wrote for an `OpExtension`. The module that it generates calls this."""
+    from .wheels.installed import load
+
+    return load(Path(folder))
+
+
 def check(
     op: Callable[..., Any],
     /,
@@ -124,7 +190,8 @@ def check(
         inputs: The sample's positional arguments. A few dozen elements are enough.
         reference: A function in NumPy or TensorFlow that should give the same results.
         checks: The names of the checks to run. By default "gradient", "reference", "shapes",
-            "dtypes", "sharding", "memory", "repeatability", "modes" and "bad input".
+            "dtypes", "sharding", "memory", "repeatability", "modes", "xla", "vectorization" and
+            "bad input".
         skip: The names of checks to leave out.
         sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
             too, and report the source line of what they find.

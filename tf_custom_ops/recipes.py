@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from . import snapshots
 from .builder.options import Options, Purpose, as_flags, check_names, define_flags, wants_fixes
-from .builder.pipeline import build_files, build_text
+from .builder.pipeline import build_files, build_text, files_behind
 from .builder.sources import as_paths, find_sources, folders_among
 from .toolchain.package import RELOADER_EXPORTS, RELOADER_SONAME
 
@@ -69,9 +70,28 @@ class Recipe:
     def load(self) -> Library:
         from .runtime import loader
 
-        return self.load_built(
-            _make(self, "reload" if loader.has_loaded(self.origins()) else "load")
-        )
+        path = self.find("reload" if loader.has_loaded(self.origins()) else "load")
+        library = self.load_built(path)
+        snapshots.copy_record(path, library.path)
+        return library
+
+    def find(self, purpose: Purpose) -> Path:
+        """The file to load, whose sources are remembered for `tfops.save`."""
+        path = _make(self, purpose)
+        if snapshot := self.snapshot(path):
+            snapshots.record(path, snapshot)
+        return path
+
+    def provide(self, purpose: Purpose) -> Path:
+        return self.build(purpose)
+
+    def snapshot(self, library: Path, more: Sequence[Path] = ()) -> snapshots.Snapshot | None:
+        """Of a library that was just built. `more` are files to add, which it did not read."""
+        if (read := files_behind(library)) is None:
+            return None
+        files = {**dict.fromkeys(map(str, more)), **read}
+        sources = [Path(next(iter(read)))] if isinstance(self.sources, str) else self.sources
+        return snapshots.take(files, sources, self.folders, self.options)
 
     def load_built(self, path: Path) -> Library:
         from .runtime import loader
@@ -85,7 +105,7 @@ class Recipe:
         return loader.load_library(path, self.origins(), build_reloader, recipe=self)
 
 
-_make: Callable[[Recipe, Purpose], Path] = Recipe.build
+_make: Callable[[Recipe, Purpose], Path] = lambda recipe, purpose: recipe.provide(purpose)  # noqa: E731
 
 
 def make_with(function: Callable[[Recipe, Purpose], Path]) -> None:

@@ -86,6 +86,10 @@ def test_tensorflow_is_linked_in_the_wrong_order(write, tmp_path, diagnose):
 def test_tensorflows_second_library_is_not_linked(write):
     source = write("a.cc", returning("*TF_Version()", 'extern "C" const char* TF_Version();'))
     assert "Add -l:libtensorflow_cc.so.2" in failure_of_build(source, fixes=False)
+    advised = tfops.build(
+        source, fixes=False, ldflags=["-Wl,--as-needed", "-l:libtensorflow_cc.so.2"]
+    )
+    assert b"libtensorflow_cc.so.2\0" in advised.read_bytes()
 
 
 def test_the_old_string_abi(gxx, diagnose):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from ..errors import BuildError
 from ..legacy.copies import posing_as
-from ..toolchain.package import HEADERS
 from .depfile import TARGET, parse_depfile
 from .diagnostics import compile_error
 from .inputs import Reads
@@ -42,7 +41,7 @@ def run_compiler(
     command += ["-fdiagnostics-color=never", "-pipe", "-MD", "-MT", TARGET, "-MF", str(depfile)]
     status, _, log = tools.run([*command, "-o", output])
 
-    system = system_dirs(plan, source)
+    system = plan.system_dirs(source)
     if status != 0:
         raise compile_error(source, status, log, system)
     if not (output.is_file() and depfile.is_file()):
@@ -65,15 +64,6 @@ def run_compiler(
 def _lost(path: str) -> bool:
     """Tells a header deleted in mid-build from a device such as /dev/null."""
     return not os.path.exists(path)
-
-
-def system_dirs(plan: Plan, source: Path) -> tuple[str, ...]:
-    headers = plan.tensorflow.include_dir
-    compiler_prefix = Path(os.path.realpath(plan.compiler.command[0])).parent.parent
-    folders = [headers, os.path.realpath(headers), str(HEADERS)]
-    folders += ["/usr/include", "/usr/lib", "/usr/bin", "/bin", "/lib"]
-    folders += [str(compiler_prefix / "lib"), str(compiler_prefix / "bin")]
-    return tuple(f"{folder}/" for folder in folders if not source.is_relative_to(folder))
 
 
 def _optional_headers(path: str) -> list[str]:

@@ -8,7 +8,7 @@ from ..errors import BuildError
 from ..inspection.problems import Unusable
 from . import retries
 from .attempt import Retry, attempt
-from .inputs import Inputs, fixes_of, merge, run_and_record
+from .inputs import Inputs, merge, run_and_record
 from .options import Options, Purpose
 from .plan import Plan
 from .results import Result
@@ -16,8 +16,8 @@ from .results import Result
 
 def build_fresh(
     asked: Plan, key: str, cache: Cache, options: Options, purpose: Purpose
-) -> tuple[Pin, list[str]]:
-    """Returns the library, and the fixes that its sources needed."""
+) -> tuple[Pin, list[Inputs]]:
+    """Returns the library, and what each of its steps read."""
     plan, note = asked, ""
     while True:
         try:
@@ -35,7 +35,7 @@ def build_fresh(
         parts.append(run_and_record(lambda: retries.departures(asked, plan)))
     if inputs := merge(parts):
         Result(library, inputs).save(cache, key)
-    return library, fixes_of(parts)
+    return library, parts
 
 
 def _build_linkable(

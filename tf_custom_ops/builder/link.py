@@ -18,6 +18,7 @@ from .plan import Plan, files_named_in
 from .tools import Tools
 
 _FORBIDS_UNDEFINED = re.compile(r"--no-undefined\b(?!-)|-z[, ]?defs")
+_LINK_CC = f"-l:{CC_LIBRARY}"
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,8 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: boo
         f"-L{tools.work_folder}",
         *given,
         *([*support.LINK_FLAGS, *flags.link_flags(plan.tensorflow)] if is_op else []),
+        # Nothing seems to need an empty stand-in, so --as-needed would drop it.
+        *(["-Wl,--no-as-needed", _LINK_CC] if _LINK_CC in given else []),
         "-Wl,--trace",
     ]
     if not _FORBIDS_UNDEFINED.search(" ".join(given)):

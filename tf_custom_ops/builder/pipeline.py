@@ -13,14 +13,17 @@ from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, SOURCES, Cache
 from ..errors import BuildError
 from ..files import StrPath
+from .inputs import Inputs, fixes_of
 from .options import Options, Purpose, check_names
 from .outputs import checked_output, write_output
+from .own_files import own_files
 from .plan import Plan, make_plan, write_compile_commands
 from .results import find_result
 from .sources import Sources, as_paths, find_sources, folders_among
 
 # A path that was handed out stays valid for as long as this process lives.
 _handed_out: dict[Path, Pin] = {}
+_own_files: dict[Path, dict[str, str | None]] = {}
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +54,11 @@ def build_text(text: str, options: Options, purpose: Purpose = "build") -> Path:
         return _hand_out(_library("inline", [source.path], options, cache, purpose))
 
 
+def files_behind(library: Path) -> dict[str, str | None] | None:
+    """What `own_files` said when this process last asked for the library, if it did."""
+    return _own_files.get(library)
+
+
 def _library(
     name: str,
     files: list[Path],
@@ -63,8 +71,9 @@ def _library(
     plan = make_plan(name, files, options, folders)
     if database := options.get("compile_commands"):
         write_compile_commands(plan, as_paths([database], "compile_commands")[0])
-    library, fixes = _find_or_build(plan, options, cache, purpose)
-    if fixes:
+    library, parts = _find_or_build(plan, options, cache, purpose)
+    _own_files[library.path] = own_files(plan, parts, cache)
+    if fixes := fixes_of(parts):
         logger.warning(
             "tfops: %s is built with fixes for old sources: %s. Your files are unchanged; "
             "`tfops migrate` prints the edits.",
@@ -76,17 +85,17 @@ def _library(
 
 def _find_or_build(
     plan: Plan, options: Options, cache: Cache, purpose: Purpose
-) -> tuple[Pin, list[str]]:
+) -> tuple[Pin, list[Inputs]]:
     key = plan.library_key()
     if result := find_result(cache, LIBRARIES, key):
-        return result.file, result.inputs.fixes
+        return result.file, [result.inputs]
 
     from .fresh import build_fresh  # Slow to import, and a cached load has no use for it.
 
     cap = eviction.size_cap()
     with cache.build_lock(key):
         if result := find_result(cache, LIBRARIES, key):
-            return result.file, result.inputs.fixes
+            return result.file, [result.inputs]
         try:
             return build_fresh(plan, key, cache, options, purpose)
         finally:

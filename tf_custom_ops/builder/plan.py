@@ -13,6 +13,7 @@ from ..files import digest_file, digest_values
 from ..toolchain import flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow
+from ..toolchain.package import HEADERS
 from .options import Options, as_flags, define_flags, wants_fixes
 from .outputs import write_output
 from .sources import as_paths
@@ -88,6 +89,14 @@ class Plan:
         variables = [os.environ[name] for name in _INCLUDE_VARIABLES if os.environ.get(name)]
         listed = [folder or "." for value in variables for folder in value.split(os.pathsep)]
         return [folder for _, folder in options] + listed
+
+    def system_dirs(self, source: Path) -> tuple[str, ...]:
+        headers = self.tensorflow.include_dir
+        compiler_prefix = Path(os.path.realpath(self.compiler.command[0])).parent.parent
+        folders = [headers, os.path.realpath(headers), str(HEADERS)]
+        folders += ["/usr/include", "/usr/lib", "/usr/bin", "/bin", "/lib"]
+        folders += [str(compiler_prefix / "lib"), str(compiler_prefix / "bin")]
+        return tuple(f"{folder}/" for folder in folders if not source.is_relative_to(folder))
 
     def library_dirs(self) -> list[str]:
         return [folder for _, folder in flags.option_values(self.ldflags, "-L")]

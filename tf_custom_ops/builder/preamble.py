@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .compile import command_for, system_dirs
+from .compile import command_for
 from .plan import Plan
 from .tools import Tools
 
@@ -39,7 +39,7 @@ def header_text(
     if not reached:
         return None
 
-    not_own = ("<", *system_dirs(plan, source))
+    not_own = ("<", *plan.system_dirs(source))
     tensorflows = (
         f"{folder}/",
         plan.tensorflow.include_dir,

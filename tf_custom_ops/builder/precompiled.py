@@ -12,7 +12,7 @@ from ..cache import eviction
 from ..cache.store import HEADERS, SOURCES, Cache
 from ..errors import BuildError
 from ..files import digest_values
-from .compile import run_compiler, system_dirs
+from .compile import run_compiler
 from .inputs import Reads, run_and_record
 from .plan import Plan
 from .preamble import HEAVY_HEADER, header_text
@@ -43,7 +43,7 @@ def compile_source(plan: Plan, source: Path, cache: Cache, tools: Tools, output:
 def _library_headers(plan: Plan, source: Path, read: list[str]) -> list[str]:
     """What op_kernel.h may have included, or nothing if the source does not use it."""
     roots = [path.removesuffix(HEAVY_HEADER) for path in read if path.endswith(HEAVY_HEADER)]
-    folders = (*roots, *system_dirs(plan, source))
+    folders = (*roots, *plan.system_dirs(source))
     return [path for path in read if path.startswith(folders)] if roots else []
 
 

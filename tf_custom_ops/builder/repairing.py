@@ -15,7 +15,6 @@ from ..legacy.repair import Complaint, Repair
 from ..legacy.signs import looks_old, may_fail_silently
 from ..toolchain import flags
 from . import precompiled
-from .compile import system_dirs
 from .diagnostics import errors_in
 from .inputs import Reads
 from .plan import Plan
@@ -61,7 +60,7 @@ class Compilation:
 
     def _fix_silent_faults(self, reads: Reads) -> bool:
         if not self.repair:
-            not_own = system_dirs(self._plan, self.source)
+            not_own = self._plan.system_dirs(self.source)
             headers = [path for path in reads.files[1:] if not path.startswith(not_own)]
             if not any(may_fail_silently(_text(Path(path))) for path in headers):
                 return False
@@ -118,7 +117,7 @@ class Compilation:
 
 def project_of(plan: Plan, files: list[Path]) -> Project:
     defined = [value.partition("=")[0] for _, value in flags.option_values(plan.cflags, "-D")]
-    not_own = system_dirs(plan, files[0])
+    not_own = plan.system_dirs(files[0])
     return Project(files, plan.include_dirs(), plan.tensorflow, not_own, defined)
 
 

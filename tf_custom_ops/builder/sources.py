@@ -14,7 +14,8 @@ Sources = Union[StrPath, Iterable[StrPath]]
 
 _SUFFIXES = (".cc", ".cpp", ".cxx", ".c++")
 _CUDA_ENDINGS = (".cu", ".cu.cc")
-_ALL_SUFFIXES = (*_SUFFIXES, ".cu", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
+_ALL_SUFFIXES = (*_SUFFIXES, ".cu", *_HEADER_SUFFIXES)
 # A mistaken folder, such as the home folder, is refused instead of searched and compiled.
 _MOST_SOURCES = 1000
 _MOST_FOLDERS = 10_000
@@ -99,6 +100,10 @@ def find_cxx_files(paths: list[Path]) -> list[Path]:
     if len(found) > _MOST_SOURCES:
         raise BuildError(f"{len(found)} files are more than the limit of {_MOST_SOURCES}")
     return list(found.values())
+
+
+def find_headers(folder: Path) -> list[Path]:
+    return [f for f in _files_under(folder) if f.suffix.lower() in _HEADER_SUFFIXES and f.is_file()]
 
 
 def _files_under(top: Path) -> Iterator[Path]:

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..builder.progress import progress_bar
+from ..compiling import find_bridge
 from ..errors import BuildError, CheckError, Error
 from ..isolation import sanitizers, worker
 from ..isolation.packing import pack
@@ -27,7 +28,7 @@ from .report import Report, Result
 from .session import Session
 from .subject import Subject, make_subject
 from .supervisor import Supervisor
-from .tasks import CHECKS, SAMPLE, SANITIZERS
+from .tasks import CHECKS, SAMPLE, SANITIZERS, XLA
 from .worker_session import Settings
 
 # pytest then shows the report alone, without this module's frames.
@@ -127,11 +128,22 @@ def _run(
             yield Result(name, skipped=["no reference was given"])
         elif name == "gradient" and settings.no_gradient:
             yield Result(name, skipped=[settings.no_gradient])
+        elif name == XLA and supervisor.libraries:
+            supervisor.settings = _with_bridge(settings)
+            yield supervisor.run(name)
         else:
             supervisor.settings = replace(
                 settings, on_one_thread=results if name == "sharding" else None
             )
             yield supervisor.run(name)
+
+
+def _with_bridge(settings: Settings) -> Settings:
+    """It is built here, beyond a worker's limits."""
+    try:
+        return replace(settings, bridge=str(find_bridge()))
+    except BuildError as error:
+        return replace(settings, no_bridge=" ".join(str(error).splitlines()[:2]))
 
 
 def _sanitize(plain: Supervisor) -> Result:

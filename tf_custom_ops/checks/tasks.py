@@ -17,6 +17,7 @@ from ..isolation.libraries import OpLibrary
 from ..isolation.unpacking import Parcel, op_function, require, unpack
 from . import (
     bad_input,
+    compiled,
     dtypes,
     gradient,
     memory,
@@ -27,11 +28,12 @@ from . import (
     sanitized,
     shapes,
     sharding,
+    vectorization,
 )
 from .scripts import Memo
 from .worker_session import THREADS, Settings, WorkerSession
 
-SAMPLE, SANITIZERS = "sample", "sanitizers"
+SAMPLE, XLA, SANITIZERS = "sample", "xla", "sanitizers"
 CHECKS: dict[str, Callable[[WorkerSession], None]] = {
     "gradient": gradient.run,
     "reference": reference.run,
@@ -41,6 +43,8 @@ CHECKS: dict[str, Callable[[WorkerSession], None]] = {
     "memory": memory.run,
     "repeatability": repeatability.run,
     "modes": modes.run,
+    XLA: compiled.run,
+    "vectorization": vectorization.run,
     "bad input": bad_input.run,
     SANITIZERS: sanitized.run,
 }

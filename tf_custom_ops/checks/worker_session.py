@@ -43,6 +43,8 @@ class Settings:
     atol: float | None
     no_probe: str | None = None  # Why there is none.
     no_gradient: str | None = None  # Why it must not be called.
+    bridge: str = ""  # To XLA.
+    no_bridge: str | None = None  # Why there is none.
     on_one_thread: dict[str, Array] | None = None  # The sample's results.
     sample_bytes: int = 0  # Of its inputs and results.
     is_sanitized: bool = False

@@ -1,4 +1,4 @@
-"""Start a small project: an op, its gradient, a wrapper, tests and a Makefile."""
+"""Start a small project: an op, its gradient, a wrapper, tests, a Makefile and a setup.py."""
 
 from __future__ import annotations
 
@@ -28,6 +28,9 @@ _RESERVED = {
     "tfops",
     "np",
     "lib",
+    "setup",
+    "source",
+    "importlib",
     "x",
     "y",
 }
@@ -54,17 +57,19 @@ def run(arguments: argparse.Namespace) -> None:
         f"{module}.cc": f"{arguments.style}.cc",
         f"{module}.py": "wrapper.py.in",
         f"test_{module}.py": "test.py.in",
+        "setup.py": "setup.py.in",
+        "pyproject.toml": "pyproject.toml.in",
         "Makefile": "Makefile.in",
         "README.md": "README.md.in",
         ".gitignore": "gitignore.in",
     }
-    names = {"MyOp": op_name, "my_op": module}
+    names = {"MyOp": op_name, "my_op": module, "my-op": module.replace("_", "-").strip("-")}
     partial = folder.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         partial.mkdir(parents=True)
         for name, template in templates.items():
             text = (_TEMPLATES / template).read_text(encoding="utf-8")
-            filled = re.sub("MyOp|my_op", lambda match: names[match[0]], text)
+            filled = re.sub("MyOp|my[_-]op", lambda match: names[match[0]], text)
             (partial / name).write_text(filled, encoding="utf-8")
         partial.rename(folder)
     except OSError as error:

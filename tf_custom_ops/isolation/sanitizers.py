@@ -13,6 +13,7 @@ from ..cache.store import Cache
 from ..errors import BuildError, Error
 from ..files import digest_file
 from ..inspection.trial import inspect_library, remember
+from ..recipes import BUILTIN_NAME
 from ..toolchain.compiler import Compiler, find_compiler
 from ..toolchain.installation import find_tensorflow
 from ..toolchain.package import HEADERS
@@ -63,7 +64,8 @@ def environment(largest_allocation: int) -> dict[str, str]:
 
 def rebuild(library: OpLibrary) -> OpLibrary:
     assert library.recipe
-    if digest_file(library.recipe.build()) != library.digest:
+    is_users = library.recipe.name != BUILTIN_NAME  # Ours may have been built elsewhere.
+    if is_users and digest_file(library.recipe.build()) != library.digest:
         raise Error(
             f"The sources or flags of {library.path.name} have changed since it was loaded, so "
             "the sanitizers would run other code. Call tfops.load again."

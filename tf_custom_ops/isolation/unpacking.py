@@ -41,7 +41,7 @@ def unpack(parcel: Parcel) -> Any:
     _parcel = parcel
     for filename, lines in parcel.cells.items():
         linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
-    tf_private.override_gradients(_gradient)
+    tf_private.intercept_gradients(_gradient)
     recipes.make_with(_make)
     defined = {name for library in parcel.libraries for name in library.defined}
     for name in {name for library in parcel.libraries for name in library.served} - defined:
@@ -125,10 +125,12 @@ def _make(recipe: recipes.Recipe, purpose: Purpose) -> Path:
         if library.recipe == recipe:
             return library.path
     with worker.link().building():
-        return recipe.build(purpose)
+        return recipe.provide(purpose)
 
 
-def _gradient(name: str) -> Callable[..., Any] | None:
+def _gradient(name: str, look_up: Callable[[], Any]) -> Any:
+    if interfaces.declared_name(name) not in _parcel.gradients:
+        return look_up()
     sent = _parcel.gradients[interfaces.declared_name(name)]
     if isinstance(sent, str):
         return unavailable(sent)

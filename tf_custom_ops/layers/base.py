@@ -21,7 +21,8 @@ class OpLayer(keras.layers.Layer):  # type: ignore[misc]
                 f"{type(self).__name__} takes its channels last, but the data format is "
                 f'{self.data_format!r}. Transpose its inputs, and pass data_format="channels_last".'
             )
-        self.supports_jit = False  # So that jit_compile="auto" leaves XLA off.
+        # Beside a GPU, jit_compile="auto" would compile for it, and the kernels are the CPU's.
+        self.supports_jit = not tf.config.get_visible_devices("GPU")
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "data_format": self.data_format}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import threading
 
 from ..builtin import builtin_recipe
-from ..runtime import gradients
+from ..compiling import enable_ops
+from ..runtime import gradients, tf_private
 from ..runtime.library import Library
 from . import averaging_gradients, convolution_gradients, pooling_gradients
 
@@ -26,4 +27,6 @@ def load() -> Library:
                 for name, function in module.for_library(library).items():
                     gradients.register(name, function)
             _library = library
-        return _library
+    if tf_private.is_tracing_for_xla():
+        enable_ops(_library.op_names)
+    return _library

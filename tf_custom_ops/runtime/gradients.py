@@ -16,6 +16,7 @@ from . import interfaces, tf_private
 _lock = threading.Lock()
 # TensorFlow accepts one registration an op, so it gets a dispatcher that looks in here.
 _gradients: dict[str, Callable[..., Any]] = {}
+_watchers: dict[str, Callable[[set[str]], None]] = {}
 
 
 def resolve_op_name(op: object) -> str:
@@ -49,6 +50,29 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
         _gradients[op_name] = function
 
 
+def watch(op_name: str, watcher: Callable[[set[str]], None]) -> None:
+    """Each time that the op's gradient is traced, `watcher` gets the names of the ops in it."""
+    with _lock:
+        if not _watchers:
+            tf_private.intercept_gradients(_watched)
+        _watchers[op_name] = watcher
+
+
+def _watched(op_name: str, look_up: Callable[[], Any]) -> Any:
+    function = look_up()
+    if function is None or op_name not in _watchers or tf.executing_eagerly():
+        return function
+
+    def watched(*arguments: Any) -> Any:
+        graph = tf.compat.v1.get_default_graph()
+        before = graph.version
+        result = function(*arguments)
+        _watchers[op_name]({op.type for op in graph.get_operations()[before:]})
+        return result
+
+    return watched
+
+
 def inherit(op_name: str, earlier_name: str) -> None:
     """Gives an op that a reload renamed the gradient that it had, if it has none of its own."""
     with contextlib.suppress(LookupError, Error):  # It had none, or it has one from TensorFlow.
@@ -61,7 +85,8 @@ def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
     """By op name, in the form that TensorFlow calls. None stands for `tf.no_gradient`."""
     with _lock:
         ours = {name: functools.partial(_apply, name, f) for name, f in _gradients.items()}
-    return {**tf_private.gradients_from_outside(), **ours}
+        outside = tf_private.gradients_from_outside()
+    return {**outside, **ours}
 
 
 def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:

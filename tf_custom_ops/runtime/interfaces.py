@@ -12,6 +12,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from . import tf_private
 
 _current_names: dict[str, str] = {}
@@ -26,6 +28,12 @@ def current_name(declared_name: str) -> str:
 
 def declared_name(name: str) -> str:
     return re.sub(r"^Reloaded\d+>", "", name)
+
+
+def is_custom(name: str) -> bool:
+    """False for TensorFlow's own ops, and for a function that a graph calls by its name."""
+    is_tensorflows = name.startswith("_") or hasattr(tf.raw_ops, name)
+    return not is_tensorflows and tf_private.op_definition(name) is not None
 
 
 def set_current_name(declared_name: str, name: str) -> None:

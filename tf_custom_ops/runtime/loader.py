@@ -18,7 +18,7 @@ from ..files import StrPath, digest_file
 from ..inspection.symbols import with_search_hint
 from ..inspection.trial import Registrations, inspect_library
 from ..toolchain.installation import find_tensorflow
-from . import tf_private
+from . import batching, tf_private, xla
 from .clashes import check_registrations, kernels_by_op
 from .library import Library
 from .wrappers import BAD_DOC_ADVICE, wrappers_in
@@ -34,6 +34,7 @@ class Loaded:
     kernels: dict[str, list[Any]]  # By registered name.
     is_replaced: bool = False  # By a reload, in any part.
     recipe: Any = None  # How it was built, if that is known. Only the caller reads it.
+    is_restored: bool = False  # From a saved model, so a build of any sources may replace it.
 
     def describe(self) -> str:
         return f"{self.library.path}" + (f" (from {min(self.origins)})" if self.origins else "")
@@ -96,12 +97,13 @@ def _load_new(
     earlier = [
         entry
         for entry in _loaded
-        if entry.origins.intersection(origins)
+        if (entry.is_restored or entry.origins.intersection(origins))
         and touched.intersection(entry.ops + entry.ops_with_kernels)
     ]
     owners = {op: entry.describe() for entry in _loaded for op in entry.ops}
     if not (earlier and build_reloader):
         library = _load_plainly(path, found, kernels, owners)
+        batching.add_rules(tf_private.definitions_in(os.fsencode(path)))
         return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
 
     from .reloading import reload_library  # A first load has no use for it.
@@ -114,6 +116,8 @@ def _load_new(
     library, kernels = reload_library(path, found, uncovered, _is_open(path), build_reloader)
     for entry in earlier:
         entry.is_replaced = True
+        entry.origins.update(origins if entry.is_restored else ())
+    xla.follow_reload([name for entry in earlier for name in entry.library.op_names], library)
     return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
 
 

@@ -17,7 +17,7 @@ from ..errors import LoadError
 from ..inspection.problems import Unusable
 from ..inspection.trial import Registrations, Trial
 from ..toolchain.installation import find_tensorflow
-from . import gradients, interfaces, tf_private
+from . import batching, gradients, interfaces, tf_private
 from .clashes import describe_kernel
 from .library import Library
 from .reloader import Reloader
@@ -58,6 +58,7 @@ def reload_library(
         by_op[kernel.op][index] = kernel
     for name, added in by_op.items():
         _outrank(reloader, name, added, earlier.get(name, []))
+    batching.add_rules(ops)
     tf_private.forget_kernels()
     tf_private.forget_forward_mode_traces()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import re
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
+from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.eager import context, core, execute, forwardprop, record
@@ -23,13 +23,24 @@ from tensorflow.python.framework import (
     op_def_registry,
     ops,
 )
+from tensorflow.python.ops import control_flow_util
+from tensorflow.python.ops.parallel_for import pfor
 
 from ..files import digest_bytes
 
 
 def op_definition(name: str) -> Any:
-    """The registered OpDef, or None."""
+    """The registered OpDef, without its descriptions, or None."""
     return op_def_registry.get(name)
+
+
+def definitions_in(loaded_library: bytes) -> list[Any]:
+    """Whole OpDefs. TensorFlow remembers them by the path that `tf.load_op_library` was given."""
+    handle = pywrap_tf_session.TF_LoadLibrary(loaded_library)
+    try:
+        return list(op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetOpList(handle)).op)
+    finally:
+        pywrap_tf_session.TF_DeleteLibraryHandle(handle)
 
 
 def op_names() -> set[str]:
@@ -51,6 +62,11 @@ def parse_kernel(serialized: bytes) -> Any:
 
 def parse_op(serialized: bytes) -> Any:
     return op_def_pb2.OpDef.FromString(serialized)
+
+
+def parse_graphs(saved_model: bytes) -> list[Any]:
+    metas = saved_model_pb2.SavedModel.FromString(saved_model).meta_graphs
+    return [meta.graph_def for meta in metas]
 
 
 def generate_wrappers(definitions: list[Any]) -> ModuleType:
@@ -88,19 +104,42 @@ def gradients_from_outside() -> dict[str, Callable[..., Any] | None]:
     }
 
 
-def override_gradients(look_up: Callable[[str], Callable[..., Any] | None]) -> None:
-    """`look_up` is asked before the registry, and raises KeyError to leave an op to it."""
+def intercept_gradients(around: Callable[[str, Callable[[], Any]], Any]) -> None:
+    """From now on, an op's gradient function is `around(op name, the usual lookup)`."""
     original = ops._gradient_registry.lookup
 
-    class Overridden(type(ops._gradient_registry)):  # type: ignore[misc]
+    class Intercepted(type(ops._gradient_registry)):  # type: ignore[misc]
         __slots__ = ()
 
         def lookup(self, name: str | bytes) -> Any:
-            with contextlib.suppress(KeyError):
-                return look_up(name.decode() if isinstance(name, bytes) else name)
-            return original(name)
+            text = name.decode() if isinstance(name, bytes) else name
+            return around(text, lambda: original(name))
 
-    ops._gradient_registry.__class__ = Overridden
+    ops._gradient_registry.__class__ = Intercepted
+
+
+def is_tracing_for_xla() -> bool:
+    return not context.executing_eagerly() and bool(
+        control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph())
+    )
+
+
+def set_batching_rule(op_name: str, takes_batch: Callable[..., list[bool] | None]) -> None:
+    """For `tf.vectorized_map`. The rule says which inputs of an operation may get one more leading
+    dimension, which every output then gets too. If another input varies, the op runs in a loop.
+    """
+
+    def convert(call: Any) -> Any:
+        allowed = takes_batch(op_name, call.op.get_attr)
+        if allowed is None or any(x.is_stacked and not may for x, may in zip(call.inputs, allowed)):
+            return pfor._fallback_converter(call, "its signature has no ... there.", warn=False)
+        call.stack_inputs([index for index, may in enumerate(allowed) if may])
+        dtypes = [output.dtype for output in call.outputs]
+        inputs, attrs = [x.t for x in call.inputs], call.op.node_def.attr
+        batched = pfor._create_op(op_name, inputs, dtypes, attrs=attrs)
+        return [pfor.wrap(output, True) for output in batched.outputs]
+
+    pfor._pfor_converter_registry.setdefault(op_name, convert)
 
 
 def is_from_op_library(value: object) -> bool:

@@ -8,6 +8,8 @@ _PACKAGE = Path(__file__).parent.parent
 # Inside the package once installed, and beside it in a checkout.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
+PREBUILT = _PACKAGE / "prebuilt.tfops"  # If it was installed with TFOPS_PREBUILD=1.
+
 HEADERS = KERNELS / "include"
 RELOAD_HOOKS = KERNELS / "reload" / "hooks.cc"
 RELOADER_EXPORTS = KERNELS / "reload" / "exports.cc"

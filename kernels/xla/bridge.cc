@@ -1,0 +1,151 @@
+// One XLA kernel for any op. It compiles to a custom call, which runs the op's own CPU kernel.
+// tf_custom_ops/runtime/xla.py registers it, op by op.
+
+#include <dlfcn.h>
+
+#include <fstream>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "output_shapes.h"
+#include "tensorflow/compiler/tf2xla/shape_util.h"
+#include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
+#include "tensorflow/compiler/tf2xla/xla_op_registry.h"
+#include "tensorflow/core/framework/kernel_def_builder.h"
+
+#if __has_include("xla/backends/cpu/runtime/custom_call_thunk.h")
+#include "typed_target.h"
+#else
+#include "untyped_target.h"
+#endif
+
+namespace tfops::xla_bridge {
+namespace {
+
+// A process may have two bridges, and then the first serves both. So a change to DescribeCall needs
+// another number here.
+constexpr char kTarget[] = "tfops_cpu_kernel_1";
+
+class BridgeKernel : public tf::XlaOpKernel {
+ public:
+  BridgeKernel(tf::OpKernelConstruction* context, std::string objection)
+      : XlaOpKernel(context), objection_(std::move(objection)) {}
+
+  void Compile(tf::XlaOpKernelContext* context) override {
+    if (const absl::Status status = Lower(*context); !status.ok()) context->SetStatus(status);
+  }
+
+ private:
+  absl::Status Lower(tf::XlaOpKernelContext& context) const {
+    if (!objection_.empty()) return Refusal(type_string(), objection_);
+    const tf::OpRegistrationData* op;
+    TF_RETURN_IF_ERROR(tf::OpRegistry::Global()->LookUp(type_string(), &op));
+    if (!op->shape_inference_fn) return Refusal(type_string(), "it has no shape function.");
+    const absl::StatusOr<Shapes> inputs = InputShapes(context, op->op_def);
+    TF_RETURN_IF_ERROR(inputs.status());
+    const absl::StatusOr<Shapes> outputs = OutputShapes(context, *op, *inputs);
+    TF_RETURN_IF_ERROR(outputs.status());
+
+    const std::string description = DescribeCall(def(), *inputs, *outputs);
+    TF_RETURN_IF_ERROR(HostedKernel::For(description.data()).status());
+    const std::vector<uint8_t> bytes(description.begin(), description.end());
+    std::vector<xla::XlaOp> operands = {xla::ConstantR1<uint8_t>(context.builder(), bytes)};
+    std::vector<xla::Shape> operand_shapes, result_shapes;
+    TF_RETURN_IF_ERROR(
+        AddRowMajor(tf::DT_UINT8, {static_cast<int64_t>(bytes.size())}, operand_shapes));
+    for (int i = 0; i < num_inputs(); ++i) {
+      operands.push_back(context.Input(i));
+      TF_RETURN_IF_ERROR(AddRowMajor(input_type(i), (*inputs)[i], operand_shapes));
+    }
+    for (int i = 0; i < num_outputs(); ++i) {
+      TF_RETURN_IF_ERROR(AddRowMajor(output_type(i), (*outputs)[i], result_shapes));
+    }
+    const xla::XlaOp call = xla::CustomCallWithLayout(
+        context.builder(), kTarget, operands, xla::ShapeUtil::MakeTupleShape(result_shapes),
+        operand_shapes, /*opaque=*/"", /*has_side_effect=*/false, /*output_operand_aliasing=*/{},
+        /*literal=*/nullptr, xla::SCHEDULE_NONE, kApiVersion);
+    for (int i = 0; i < num_outputs(); ++i) context.SetOutput(i, xla::GetTupleElement(call, i));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Shapes> InputShapes(tf::XlaOpKernelContext& context, const tf::OpDef& op) const {
+    Shapes shapes(num_inputs());
+    for (int i = 0; i < num_inputs(); ++i) {
+      TF_RETURN_IF_ERROR(CheckType(input_type(i)));
+      const absl::StatusOr<xla::Shape> shape = context.InputXlaShape(i);
+      TF_RETURN_IF_ERROR(shape.status());
+      if (!shape->is_static()) {  // The kernel would take XLA's padding for data.
+        return Refusal(type_string(), "the shape of ", NameOf(context, op, /*is_input=*/true, i),
+                       " depends on the data, as it does after tf.boolean_mask. Pad it to a fixed "
+                       "size, or call the op outside the compiled function.");
+      }
+      TF_RETURN_IF_ERROR(tf::XLAShapeToTensorShape(*shape, &shapes[i]));
+    }
+    return shapes;
+  }
+
+  absl::Status CheckType(tf::DataType dtype) const {
+    if (tf::DataTypeCanUseMemcpy(dtype)) return absl::OkStatus();
+    return Refusal(type_string(), "XLA cannot pass it a ", tf::DataTypeString(dtype), " tensor.");
+  }
+
+  absl::Status AddRowMajor(tf::DataType dtype, const tf::TensorShape& shape,
+                           std::vector<xla::Shape>& shapes) const {
+    TF_RETURN_IF_ERROR(CheckType(dtype));
+    return tf::TensorShapeToXLAShape(dtype, shape, &shapes.emplace_back());
+  }
+
+  const std::string objection_;
+};
+
+class BridgeFactory : public tf::kernel_factory::OpKernelFactory {
+ public:
+  explicit BridgeFactory(std::string objection) : objection_(std::move(objection)) {}
+
+  tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
+    return new BridgeKernel(context, objection_);
+  }
+
+ private:
+  const std::string objection_;
+};
+
+// REGISTER_XLA_OP would not do: it has no effect once any op has run.
+void Register(const std::string& op_name, std::string objection) {
+  tf::KernelDefBuilder definition(op_name.c_str());
+  definition.Device(tf::DEVICE_CPU_XLA_JIT);
+  tf::kernel_factory::OpKernelRegistrar(definition.Build(), "tfops::BridgeKernel",
+                                        std::make_unique<BridgeFactory>(std::move(objection)));
+}
+
+// A saved model lists its ops beside this library, so that a bare tf.load_op_library is enough.
+bool Start() {
+  RegisterTarget(kTarget);
+  Dl_info self;
+  if (!dladdr(kTarget, &self)) return false;
+  std::ifstream listed(std::string(self.dli_fname) + ".ops");
+  for (std::string op_name; listed >> op_name;) Register(op_name, "");
+  return true;
+}
+
+const bool kHasStarted = Start();
+
+}  // namespace
+
+#define TFOPS_EXPORT extern "C" __attribute__((visibility("default")))
+
+TFOPS_EXPORT bool tfops_xla_has_shape_function(const char* op_name) {
+  const tf::OpRegistrationData* op;
+  return tf::OpRegistry::Global()->LookUp(op_name, &op).ok() && op->shape_inference_fn;
+}
+
+// With an objection, compiling the op fails in those words.
+TFOPS_EXPORT void tfops_xla_register(const char* op_name, const char* objection) {
+  Register(op_name, objection);
+}
+
+TFOPS_EXPORT void tfops_xla_forget_kernels() { HostedKernel::ForgetAll(); }
+
+}  // namespace tfops::xla_bridge

@@ -1,0 +1,39 @@
+import pytest
+from checking import X, failure, result
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_sound_op_passes_under_xla(bridged):
+    assert result("xla", bridged.bridged_negate, X).covered == ["jit_compile=True"]
+
+
+def test_other_values_under_xla_fail(bridged):
+    finding = failure(bridged.bridged_needs_step, X, checks="xla")
+    assert finding.message.startswith("Under XLA, y[")
+    assert (finding.expected, finding.actual) == (1, 0)
+
+
+def test_a_wrong_shape_fails_under_xla(bridged):
+    assert "XLA compiled it as float[]" in failure(bridged.bridged_lying, X, checks="xla").message
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("bridged_stateful", "it has state"), ("bridged_vague", "the shape ?")]
+)
+def test_what_xla_cannot_run_is_skipped_with_the_reason(bridged, name, reason):
+    found = result("xla", getattr(bridged, name), X)
+    assert found.status == "skipped"
+    assert reason in found.skipped[0]
+
+
+def test_vectorization_says_which_ops_take_one_call(batched):
+    found = result(
+        "vectorization", lambda x: batched.batched_sum(batched.batched_mix(x, x[:, 0], x[0])), X
+    )
+    assert found.covered == ["Batched>Mix (in one call)", "Batched>Sum (in a loop)"]
+
+
+def test_an_op_that_mixes_its_leading_indices_fails(batched):
+    finding = failure(batched.batched_running, X, checks="vectorization")
+    assert "depends on other indices" in finding.cause

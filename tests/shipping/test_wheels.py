@@ -1,0 +1,141 @@
+"""An author's setup.py, and its wheel away from the project."""
+
+import os
+import shutil
+import sys
+import tarfile
+import zipfile
+
+import pytest
+import shipped
+import tensorflow as tf
+from support import PIP, code_blocks, run, run_python
+
+import tf_custom_ops as tfops
+from tf_custom_ops.bundles.manifest import Bundle
+
+pytestmark = pytest.mark.slow
+
+WHEEL = [*PIP, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir"]
+USE = "from my_ops._ops import lib, shipped_power; print(float(shipped_power(2.0)), lib.path.name)"
+
+
+def make_project(folder):
+    shutil.copytree(shipped.SOURCES, folder)
+    (folder / "my_ops").mkdir()
+    (folder / "my_ops" / "__init__.py").touch()
+    (setup,) = (c for c in code_blocks("docs/shipping.md", "python") if "OpExtension" in c)
+    assert len([*filter(None, setup.splitlines())]) <= 10
+    (folder / "setup.py").write_text(setup)
+    return folder
+
+
+def install(wheel, folder):
+    run([*PIP, "install", "--no-deps", "--target", folder, wheel])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Made from the source distribution, after the project has gone."""
+    work = tmp_path_factory.mktemp("author")
+    project = make_project(work / "my project")
+    run_python("import setuptools.build_meta as m; m.build_sdist('..')", cwd=project)
+    shutil.rmtree(project)
+    (sdist,) = work.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        assert not any(name.endswith(".so") for name in archive.getnames())
+    run([*WHEEL, work, sdist])
+    return next(work.glob("*.whl"))
+
+
+@pytest.fixture
+def site(wheel, tmp_path):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    return tmp_path / "site"
+
+
+def test_it_installs_and_runs_with_no_compiler(wheel, tmp_path, no_compiler):
+    assert "-py3-none-linux_" in wheel.name
+    site = install(wheel, tmp_path / "my site")
+    result = run_python(USE, cwd=tmp_path, PYTHONPATH=site, **no_compiler)
+    assert result.stdout.startswith("8.0 01-_ops-")
+
+
+def test_another_tensorflow_rebuilds_it(site, oldest_python):
+    """As after pip's isolated build, which takes the newest."""
+    result = run([oldest_python, "-c", USE], cwd=site)
+    assert result.stdout == "8.0 _ops.so\n"
+    assert "building _ops" in result.stderr
+
+
+def test_the_error_has_the_reason_for_each_library(site):
+    folder = site / "my_ops" / "_ops.tfops"
+    others = [{"tensorflow": "2.3.0"}, {"stamp": "x"}, {"machine": "s390x"}, {"processor": "x"}]
+
+    def vary(manifest):
+        (entry,) = manifest["libraries"]
+        build = {**entry["builds"][0], "sha256": "0" * 64}
+        entry["builds"] = [{**build, "target": {**build["target"], **x}} for x in [{}, *others]]
+        entry["sources"]["options"]["defines"] = {"EXPONENT": "oops"}
+
+    shipped.edit_manifest(folder, vary)
+    with pytest.raises(tfops.LoadError) as raised:
+        tfops.load_extension(folder)
+    lines = str(raised.value).splitlines()
+    assert [line.partition(".so ")[2] for line in lines[1:6]] == [
+        "is damaged: its SHA-256 is not the manifest's",
+        f"was built for TensorFlow 2.3.0, and this is {tf.__version__}",
+        f"was built for another build of TensorFlow {tf.__version__}",
+        f"was built for s390x, and this machine is {os.uname().machine}",
+        "was built with -march=native, for another kind of processor",
+    ]
+    assert lines[6].startswith("Nor could it be rebuilt")
+    assert "oops" in str(raised.value)
+
+
+def test_one_wheel_serves_two_tensorflows(tmp_path, oldest_python, no_compiler):
+    pythons = [sys.executable, oldest_python]
+    project = make_project(tmp_path / "project")
+    run([*WHEEL, tmp_path, project], TFOPS_PYTHONS=os.pathsep.join(map(str, pythons)))
+    shutil.rmtree(project)
+    site = install(*tmp_path.glob("*.whl"), tmp_path / "site")
+    (entry,) = Bundle.read(site / "my_ops" / "_ops.tfops").entries
+    assert [build.target.tensorflow[:4] for build in entry.builds] == [tf.__version__[:4], "2.15"]
+    for python, build in zip(pythons, entry.builds):
+        result = run([python, "-c", USE], cwd=site, **no_compiler)
+        assert result.stdout == f"8.0 {os.path.basename(build.file)}\n"
+
+
+def test_an_editable_install_follows_edits(tmp_path):
+    project, site = make_project(tmp_path / "project"), tmp_path / "site"
+    options = ["--no-deps", "--no-build-isolation", "--target", site]
+    run([*PIP, "install", *options, "--editable", project])
+    header = project / "include" / "power.h"
+    header.write_text(header.read_text().replace(": 1;", ": -1;"))
+    code = f"import site; site.addsitedir({str(site)!r}); {USE}"
+    assert run_python(code, cwd=tmp_path).stdout.startswith("-8.0 ")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"TFOPS_PYTHONS": "/no/python"}, "error: Cannot run /no/python"),
+        ({"CXX": "/no/c++"}, "/no/c++"),
+    ],
+)
+def test_a_failed_build_says_why_without_a_traceback(tmp_path, settings, message):
+    project = make_project(tmp_path / "project")
+    result = run([sys.executable, "setup.py", "build"], cwd=project, check=False, **settings)
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [("my-ops", {}, "cannot name a module"), ("ops", {"cflag": ["-O1"]}, "cflag")],
+)
+def test_a_bad_extension_is_refused(name, options, message):
+    with pytest.raises((tfops.BuildError, TypeError), match=message):
+        tfops.OpExtension(name, ["a.cc"], **options)

@@ -1,0 +1,110 @@
+"""The Python side of kernels/xla/bridge.cc: which ops XLA has been given, and which it cannot."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+import tensorflow as tf
+
+from ..errors import LoadError
+from . import gradients, interfaces, signatures, tf_private
+from .library import Library
+
+_XLA_DEVICE = "XLA_CPU_JIT"
+_RESOURCE = tf.resource.as_datatype_enum
+_NO_SHAPE_FUNCTION = (
+    "it has no shape function, and XLA needs each output's shape before the kernel runs. Add "
+    ".SetShapeFn to its REGISTER_OP."
+)
+
+_lock = threading.RLock()
+_bridge: ctypes.CDLL | None = None
+_enabled: set[str] = set()
+_with_own_kernel: set[str] = set()
+
+
+def start(bridge: Path) -> None:
+    global _bridge
+    with _lock:
+        try:
+            _bridge = _bridge or ctypes.CDLL(str(bridge))
+        except OSError as error:
+            raise LoadError(f"Cannot load the bridge to XLA: {error}") from None
+        _bridge.tfops_xla_has_shape_function.restype = ctypes.c_bool
+
+
+def has_started() -> bool:
+    return _bridge is not None
+
+
+def are_enabled(op_names: Iterable[str]) -> bool:
+    return _enabled.issuperset(op_names)
+
+
+def has_own_kernel(op_name: str) -> bool:
+    """Whether something else has given it to XLA, such as its author."""
+    if op_name in _enabled:
+        return op_name in _with_own_kernel
+    return _XLA_DEVICE in _devices_of(op_name)
+
+
+def needs_bridge(op_name: str) -> bool:
+    return not (has_own_kernel(op_name) or objection(op_name))
+
+
+def objection(op_name: str) -> str | None:
+    """Completes "It cannot run under XLA: ". A missing shape function shows once it has started."""
+    definition = tf_private.op_definition(op_name)
+    arguments = [*definition.input_arg, *definition.output_arg]
+    if definition.is_stateful or any(a.is_ref or a.type == _RESOURCE for a in arguments):
+        return "it has state, and XLA may drop, merge or reorder its calls."
+    for argument in arguments:
+        if argument.type in (tf.string.as_datatype_enum, tf.variant.as_datatype_enum):
+            kind = tf.as_dtype(argument.type).name
+            return f"{argument.name} is a {kind} tensor, which XLA does not have."
+    if any(attr.type in ("func", "list(func)") for attr in definition.attr):
+        return "it calls a function, which needs TensorFlow's own runtime."
+    if not {"CPU", "DEFAULT"} & _devices_of(op_name):
+        return "it has no CPU kernel."
+    if _bridge and not _bridge.tfops_xla_has_shape_function(op_name.encode()):
+        return _NO_SHAPE_FUNCTION
+    return None
+
+
+def data_dependence(op_name: str) -> str | None:
+    """Like `objection`, for what a reload can change. The bridge finds it too, as it compiles."""
+    for output in signatures.chosen_outputs(op_name):
+        return f"the shape of {output} depends on the data, and XLA needs every size."
+    return None
+
+
+def enable(op_names: Iterable[str]) -> None:
+    """After `start`. An op with an objection gets a kernel that states it."""
+    assert _bridge
+    with _lock:
+        for name in sorted(set(op_names) - _enabled):
+            if has_own_kernel(name):
+                _with_own_kernel.add(name)
+            else:
+                _bridge.tfops_xla_register(name.encode(), (objection(name) or "").encode())
+            _enabled.add(name)
+            gradients.watch(name, _enable_custom_ops)
+
+
+def follow_reload(earlier_names: Iterable[str], library: Library) -> None:
+    with _lock:
+        if _bridge:
+            _bridge.tfops_xla_forget_kernels()
+        if _enabled.intersection(earlier_names):
+            enable(library.op_names)
+
+
+def _enable_custom_ops(op_names: set[str]) -> None:
+    enable(filter(interfaces.is_custom, op_names))
+
+
+def _devices_of(op_name: str) -> set[str]:
+    return {kernel.device_type for kernel in tf_private.registered_kernels(op_name)}

@@ -1,0 +1,1 @@
+"""`tfops.save` and `tfops.restore`."""

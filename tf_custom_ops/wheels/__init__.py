@@ -1,0 +1,1 @@
+"""Shipping ops in wheels, with setuptools."""

@@ -1,0 +1,101 @@
+"""Building a wheel's libraries for each TensorFlow, which takes the Python that has it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from .. import builtin, snapshots
+from ..bundles.packing import Cargo
+from ..bundles.targets import this_target
+from ..errors import BuildError, Error
+from ..recipes import Recipe
+
+_PICKLE_PROTOCOL = 4
+# This very package, but the other environment's TensorFlow, which may lie beside another copy.
+_CHILD = """
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("tf_custom_ops", sys.argv[1])
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
+importlib.import_module("tf_custom_ops.wheels.building").serve(sys.argv[2])
+"""
+
+Task = Callable[[], list[Cargo]]
+
+logger = logging.getLogger(__name__)
+
+
+def build_extension(name: str, recipe: Recipe, files: Sequence[Path]) -> list[Cargo]:
+    library = recipe.build("load")
+    snapshot = recipe.snapshot(library, files)
+    if snapshot is None:
+        raise BuildError(
+            f"The sources of {name} changed during the build, or are over the limit of "
+            f"{snapshots.MOST_BYTES >> 20} MiB"
+        )
+    return [Cargo(name, {this_target(snapshot): library.read_bytes()}, snapshot)]
+
+
+def build_own_kernels() -> list[Cargo]:
+    cargo = []
+    for name, make_recipe in builtin.RECIPES.items():
+        try:
+            cargo += build_extension(name, make_recipe({"progress": False}), [])
+        except BuildError as error:
+            if name != builtin.BRIDGE_NAME:
+                raise
+            logger.warning("tfops: the wheel will have no bridge to XLA: %s", error)
+    for item in cargo:
+        item.is_own = True
+    return cargo
+
+
+def for_each_python(task: Task, pythons: Sequence[str]) -> list[Cargo]:
+    """With none, for this process's own TensorFlow."""
+    merged: dict[str, Cargo] = {}
+    for built in (_in_child(task, python) for python in pythons) if pythons else [task()]:
+        for item in built:
+            merged.setdefault(item.name, item).builds.update(item.builds)
+    return list(merged.values())
+
+
+def _in_child(task: Task, python: str) -> list[Cargo]:
+    # pip's isolated build would show its own TensorFlow to the child too.
+    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE")
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    package = Path(__file__).parent.with_name("__init__.py")
+    with tempfile.TemporaryDirectory() as folder:
+        exchange = Path(folder, "task")
+        exchange.write_bytes(pickle.dumps(task, _PICKLE_PROTOCOL))
+        try:
+            child = subprocess.run(
+                [python, "-c", _CHILD, package, exchange],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                errors="replace",
+            )
+        except OSError as error:
+            raise BuildError(f"Cannot run {python}: {error.strerror}") from None
+        if child.returncode != 0:
+            raise BuildError(
+                f"The build with {python} failed. It needs TensorFlow and tf_custom_ops.\n"
+                f"{child.stderr[-4000:]}"
+            )
+        cargo: list[Cargo] = pickle.loads(exchange.read_bytes())
+        return cargo
+
+
+def serve(exchange: str) -> None:
+    try:
+        cargo = pickle.loads(Path(exchange).read_bytes())()
+    except Error as error:
+        sys.exit(str(error))
+    Path(exchange).write_bytes(pickle.dumps(cargo, _PICKLE_PROTOCOL))
