@@ -29,7 +29,8 @@ ROIS = np.float32([[0, 0, 0, 3, 3], [1, 1, 2, 5, 5], [1, -4, 3.2, 20, 3.6]])
 def test_tensorflows_own_ops_pass(arguments):
     report = tfops.check(*arguments)
     assert report.findings == []
-    assert {r.name for r in report if r.status == "skipped"} <= {"reference", "sharding"}
+    skipped = {r.name for r in report if r.status == "skipped"}
+    assert skipped <= {"reference", "sharding", "xla"}
 
 
 def test_max_pooling_passes_though_all_is_a_tie():
@@ -49,7 +50,7 @@ def test_roi_pool_passes_every_check_with_sanitizers():
         reference=lambda x, rois: reference_roi_pool(x, rois, (2, 2), 1.0)[0],
         sanitize=True,
     )
-    assert [result.status for result in report] == ["passed"] * 10
+    assert [result.status for result in report] == ["passed"] * 12
     assert "TfOps>RoiPoolGrad" in report["sanitizers"].covered[1]
 
 

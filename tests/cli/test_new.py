@@ -1,9 +1,10 @@
 import os
 import re
+import shutil
 import sys
 
 import pytest
-from support import needs, one_op, run, run_python
+from support import PIP, needs, one_op, run, run_python
 
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
@@ -12,22 +13,24 @@ from tf_custom_ops.cli import main
 @pytest.mark.slow
 @needs("make")
 @pytest.mark.parametrize("style", [[], ["--style", "kernel"]])
-def test_the_project_passes_its_own_tests(tmp_path, style):
+def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler):
     project = tmp_path / "my projects" / "soft-clip"
     assert main(["new", str(project), *style]) == 0
     source = (project / "soft_clip.cc").read_text()
     assert ("tf::Shard" in source, "TFOPS_OP" in source) == (bool(style), not style)
-    make = ["make", "test", "all", f"PYTHON={sys.executable}"]
+    make = ["make", "test", "all", "wheel", f"PYTHON={sys.executable}"]
     output = run(make, cwd=project, PYTEST_ADDOPTS="-rP").stdout
     assert "6 passed" in output
-    assert "Checks of soft_clip, with seed 0: 9 passed" in output
+    assert "Checks of soft_clip, with seed 0: 11 passed" in output
 
     example = re.search(
         r"```python\n(.*?)  # (.*?)\n", (project / "README.md").read_text(), re.DOTALL
     )
     bare = "import tensorflow as tf; tf.load_op_library('build/soft_clip.so').soft_clip([1.0])"
-    assert run_python(example[1], cwd=project).stdout.strip() == example[2]
     run_python(bare, cwd=project)
+    run([*PIP, "install", "--no-deps", "--target", tmp_path / "site", *project.glob("dist/*.whl")])
+    shutil.rmtree(project)
+    assert run_python(example[1], cwd=tmp_path / "site", **no_compiler).stdout.strip() == example[2]
 
 
 @pytest.mark.parametrize("name", ["ROIWarp", "warp_2d", "warp2DGrid", "a_b_warp", "warp_v2_"])

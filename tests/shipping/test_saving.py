@@ -21,7 +21,8 @@ def calling(function):
 
 
 def result_in(folder):
-    return tfops.restore(folder).run(FEATURES).numpy().item()
+    model = tfops.restore(folder)
+    return model.run(FEATURES).numpy().item()
 
 
 def test_it_carries_the_libraries_that_it_uses_and_their_sources(tmp_path, bin_mean):

@@ -66,7 +66,7 @@ def test_it_installs_and_runs_with_no_compiler(wheel, tmp_path, no_compiler):
 def test_another_tensorflow_rebuilds_it(site, oldest_python):
     """As after pip's isolated build, which takes the newest."""
     result = run([oldest_python, "-c", USE], cwd=site)
-    assert result.stdout == "8.0 _ops.so\n"
+    assert result.stdout.startswith("8.0 _ops-")
     assert "building _ops" in result.stderr
 
 
@@ -110,7 +110,7 @@ def test_one_wheel_serves_two_tensorflows(tmp_path, oldest_python, no_compiler):
 
 def test_an_editable_install_follows_edits(tmp_path):
     project, site = make_project(tmp_path / "project"), tmp_path / "site"
-    options = ["--no-deps", "--no-build-isolation", "--target", site]
+    options = ["--no-deps", "--no-build-isolation", "--use-pep517", "--target", site]
     run([*PIP, "install", *options, "--editable", project])
     header = project / "include" / "power.h"
     header.write_text(header.read_text().replace(": 1;", ": -1;"))
