@@ -15,6 +15,7 @@ import kernel_speed
 import memory
 import priority_speed
 import profile_speed
+import xla_speed
 
 from tf_custom_ops.builtin import builtin_recipe
 
@@ -32,6 +33,7 @@ def main() -> None:
         "check",
         "profile",
         "priority",
+        "xla",
     ]
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
@@ -58,6 +60,8 @@ def main() -> None:
         profile_speed.run()
     if arguments.only in (None, "priority"):
         priority_speed.run()
+    if arguments.only in (None, "xla"):
+        xla_speed.run()
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ def pytest_configure(config):
     # Compiled fixtures are kept between runs, away from the user's own cache.
     os.environ.setdefault("TFOPS_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "tfops"))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # With fewer page faults, the many child processes import TensorFlow and compile sooner.
+    os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
 
 
 @pytest.fixture

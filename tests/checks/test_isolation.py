@@ -33,7 +33,7 @@ pytestmark = pytest.mark.slow
 def test_an_op_that_dies_on_its_sample_fails_and_nothing_passes(faulty, k, words):
     with pytest.raises(tfops.CheckError, match=f"Dies {words}") as raised:
         tfops.check(faulty.dies, X, k=k, timeout=1)
-    assert [result.status for result in raised.value.report] == ["failed"] + ["skipped"] * 9
+    assert [result.status for result in raised.value.report] == ["failed"] + ["skipped"] * 11
 
 
 def test_memory_is_capped(faulty):
@@ -92,7 +92,7 @@ TFOPS_OP("Triple").Input("x: float[n]").Output("y: float[n]").Cpu(Run);""",
         "report = tfops.check(branchy, np.float32([1, 2]), reference=lambda x: 3 * x)",
     ]
     html = run_python(code, *cells).stdout
-    assert "7 passed, 2 skipped" in html and "<table>" in html
+    assert "8 passed, 3 skipped" in html and "<table>" in html
 
 
 def scaling(name, factor, has_attr=False):

@@ -39,7 +39,7 @@ def test_the_module_is_named_as_tensorflow_names_the_function(tmp_path, name):
     (source,) = (tmp_path / name).glob("*.cc")
     op = re.search(r'TFOPS_OP\("(\w+)"', source.read_text())[1]
     library = tfops.load_inline(one_op(op) + one_op(f"{op}Grad").replace("Run", "Grad"))
-    called = re.findall(r"lib\.(\w+)\(", source.with_suffix(".py").read_text())
+    called = re.findall(r"\blib\.(\w+)\(", source.with_suffix(".py").read_text())
     assert [getattr(library, function)() for function in called] == [1, 1]
 
 

@@ -113,6 +113,7 @@ def test_the_headers_raise_no_warning(cxx, defines, write):
 def test_clang_passes_the_same_tests():
     tests = ["declared/test_values.py", "declared/test_shapes.py", "runtime/test_reloading.py"]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow"]
+    command += ["-k", "not huge"]  # Some allocators wait 10 s before they give up.
     assert " passed" in run([*command, *tests], cwd=ROOT / "tests", CXX="clang++").stdout
 
 

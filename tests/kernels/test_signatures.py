@@ -107,8 +107,9 @@ def test_a_mistake_is_pointed_at(solve, clause, at, message):
 
 
 def test_no_name_may_be_a_python_keyword(solve):
-    ops = [[f"oy: {word}[]" if word[0].isupper() else f"a{word}: int"] for word in keyword.kwlist]
-    for word, answer in zip(keyword.kwlist, solve(ops)):
+    words = [*filter(str.isalpha, keyword.kwlist)]  # Python 3.9 has __peg_parser__.
+    ops = [[f"oy: {word}[]" if word[0].isupper() else f"a{word}: int"] for word in words]
+    for word, answer in zip(words, solve(ops)):
         assert f"cannot use the name {word}\n" in answer
 
 

@@ -47,7 +47,7 @@ def test_same_bits_with_clang_even_under_fast_math():
 def test_offsets_beyond_32_bits():
     code = """
         import tensorflow as tf, tf_custom_ops as tfops
-        x = tf.broadcast_to(tf.range(1024, dtype=tf.float16)[:, None], [1024, 2049])
+        x = tf.broadcast_to(tf.cast(tf.range(1024), tf.float16)[:, None], [1024, 2049])
         x = tf.broadcast_to(x, [1, 1025, 1024, 2049])
         box, ops = [[0, 1000, 1023, 1001, 1024]], tfops.ops
         assert (1023 * 1024 + 1000) * 2049 > 2**31

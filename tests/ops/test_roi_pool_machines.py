@@ -40,7 +40,7 @@ def test_offsets_beyond_32_bits():
     code = """
         import tensorflow as tf, tf_custom_ops as tfops
         channels = 2049
-        x = tf.broadcast_to(tf.range(1024, dtype=tf.float16)[:, None], [1024, channels])
+        x = tf.broadcast_to(tf.cast(tf.range(1024), tf.float16)[:, None], [1024, channels])
         x = tf.broadcast_to(x, [1, 1025, 1024, channels])
         assert x.shape.num_elements() > 2**31
         with tf.GradientTape() as tape:

@@ -31,6 +31,7 @@ def test_the_demo_names_a_file_that_is_no_photograph(write):
 
 
 def test_the_detector_learns_and_draws(tmp_path):
+    pytest.importorskip("keras", "3")
     command = [sys.executable, ROOT / "examples" / "train_detector.py", "--epochs", 6]
     output = run(command, cwd=tmp_path).stdout
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
@@ -59,12 +60,24 @@ def program_of(page):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("tutorial", "writing_ops", "vectors", "checking", "threads", "detection")
+            for name in (
+                "tutorial",
+                "writing_ops",
+                "vectors",
+                "checking",
+                "threads",
+                "detection",
+                "xla",
+            )
         ),
     ],
 )
-def test_a_page_prints_what_it_says(page, tmp_path, write):
+def test_a_page_prints_what_it_says(page, tmp_path, write, request):
     code = program_of(page)
+    if "enable_xla" in code:
+        request.getfixturevalue("bridge")
+    if "tfops.layers" in code:
+        pytest.importorskip("keras", "3")
     expected = re.findall(r"^ *print\(.*\)  # (.*)$", code, re.MULTILINE)
     assert expected
     # From a file, so that AutoGraph can read it.

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,7 +59,7 @@ def test_libraries_with_the_same_cxx_names_stay_apart(build_op):
 def test_a_taken_name_is_refused_before_any_damage(build_op):
     first = tfops.load_library(build_op("Taken", value=1))
     with pytest.raises(
-        tfops.LoadError, match=f"Taken, which is already registered by {first.path}"
+        tfops.LoadError, match=re.escape(f"Taken, which is already registered by {first.path}")
     ):
         tfops.load_library(build_op("Innocent Taken", value=2))
     assert first.taken() == 1

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import sys
 
 from ..api import build
-from ..builtin import builtin_recipe, device_recipe
-from ..errors import Error
+from ..builtin import bridge_recipe, builtin_recipe, device_recipe
+from ..errors import BuildError, Error
 from .build_options import add_build_options, read_build_options
 
 
@@ -26,5 +27,9 @@ def run(arguments: argparse.Namespace) -> None:
         print(builtin_recipe(options).build(output=arguments.output))
         if not arguments.output:
             device_recipe({**options, "compile_commands": None}).build()
+            try:
+                bridge_recipe({"progress": options.get("progress")}).build()
+            except BuildError as error:  # The ops themselves work without it.
+                print(f"tfops: there will be no bridge to XLA: {error}", file=sys.stderr)
     else:
         print(build(arguments.sources, arguments.output, **options))

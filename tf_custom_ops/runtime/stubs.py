@@ -24,7 +24,7 @@ import typing as _typing
 import numpy.typing as _npt
 import tensorflow as _tf
 
-_TensorLike: _typing.TypeAlias = _tf.Tensor | _tf.Variable | _npt.ArrayLike
+_TensorLike = _typing.Union[_tf.Tensor, _tf.Variable, _npt.ArrayLike]
 
 path: _pathlib.Path
 op_names: _builtins.tuple[_builtins.str, ...]
