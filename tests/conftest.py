@@ -115,16 +115,23 @@ def batched():
 
 
 @pytest.fixture(scope="session")
-def bridge():
-    """Skips where TensorFlow's own headers are incomplete, and on no other failure."""
+def impossible_checks():
+    """["xla"] where TensorFlow's own headers are incomplete, and on no other failure."""
     from tf_custom_ops.compiling import find_bridge
 
     try:
-        return find_bridge()
+        find_bridge()
     except tfops.BuildError as error:
-        if "which its wheel lacks" not in str(error):
+        if "include llvm/" not in str(error):
             raise
-        pytest.skip(str(error))
+        return ["xla"]
+    return []
+
+
+@pytest.fixture(scope="session")
+def bridge(impossible_checks):
+    if impossible_checks:
+        pytest.skip("this TensorFlow's wheel lacks headers that XLA needs")
 
 
 @pytest.fixture(scope="session")

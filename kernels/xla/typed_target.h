@@ -1,25 +1,25 @@
-// The custom call's target, from TensorFlow 2.18 on: a handler of XLA's typed FFI.
+// The custom call's target, from TensorFlow 2.18 on: a handler of XLA's typed FFI. It uses
+// the C interface, since the wheels of 2.18 and 2.19 lack the C++ one.
 
 #ifndef TFOPS_XLA_TYPED_TARGET_H_
 #define TFOPS_XLA_TYPED_TARGET_H_
 
+#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "hosted_kernel.h"
 #include "tensorflow/core/platform/threadpool.h"
-#include "xla/ffi/api/ffi.h"
+#include "xla/ffi/api/c_api.h"
 #include "xla/xla_data.pb.h"
 
 namespace xla::ffi {
-const XLA_FFI_Api* GetXlaFfiApi();  // Its header clashes with the one above.
+const XLA_FFI_Api* GetXlaFfiApi();  // Its own header needs some that wheels lack.
 }
 
 namespace tfops::xla_bridge {
 namespace {
-
-namespace ffi = ::xla::ffi;
 
 constexpr auto kApiVersion = xla::API_VERSION_TYPED_FFI;
 
@@ -37,33 +37,57 @@ bool IsOnWorkerThread() {
   return HostDevice().tensorflow_cpu_worker_threads()->workers->CurrentThreadId() >= 0;
 }
 
-absl::Status Run(const std::vector<void*>& operands, const std::vector<void*>& results) {
+std::vector<void*> DataOf(void** buffers, int64_t count) {
+  std::vector<void*> data(count);
+  for (int64_t i = 0; i < count; ++i) data[i] = static_cast<XLA_FFI_Buffer*>(buffers[i])->data;
+  return data;
+}
+
+XLA_FFI_Error* Run(const std::vector<void*>& operands, const std::vector<void*>& results) {
   const auto kernel = HostedKernel::For(operands[0]);
-  return kernel.ok() ? (*kernel)->Run(operands.data() + 1, results.data()) : kernel.status();
+  const absl::Status status =
+      kernel.ok() ? (*kernel)->Run(operands.data() + 1, results.data()) : kernel.status();
+  if (status.ok()) return nullptr;
+  const std::string message(status.message());
+  XLA_FFI_Error_Create_Args args{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, message.c_str(),
+                                 static_cast<XLA_FFI_Error_Code>(status.code())};
+  return xla::ffi::GetXlaFfiApi()->XLA_FFI_Error_Create(&args);
 }
 
-ffi::Future Handle(ffi::RemainingArgs args, ffi::RemainingRets rets) {
-  std::vector<void*> operands(args.size()), results(rets.size());
-  for (size_t i = 0; i < args.size(); ++i)
-    operands[i] = args.get<ffi::AnyBuffer>(i)->untyped_data();
-  for (size_t i = 0; i < rets.size(); ++i) {
-    results[i] = rets.get<ffi::AnyBuffer>(i).value()->untyped_data();
+void Finish(XLA_FFI_Future* future, XLA_FFI_Error* error) {
+  XLA_FFI_Future_SetError_Args failed{XLA_FFI_Future_SetError_Args_STRUCT_SIZE, nullptr, future,
+                                      error};
+  XLA_FFI_Future_SetAvailable_Args done{XLA_FFI_Future_SetAvailable_Args_STRUCT_SIZE, nullptr,
+                                        future};
+  const XLA_FFI_Api* api = xla::ffi::GetXlaFfiApi();
+  error ? api->XLA_FFI_Future_SetError(&failed) : api->XLA_FFI_Future_SetAvailable(&done);
+}
+
+XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame) {
+  // Registering a handler calls it once, to ask for its version.
+  if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
+    *reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata = {
+        XLA_FFI_Metadata_STRUCT_SIZE,
+        {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR}};
+    return nullptr;
   }
-  ffi::Promise promise;
-  ffi::Future future(promise);
-  auto call = [promise, operands = std::move(operands), results = std::move(results)]() mutable {
-    const absl::Status status = Run(operands, results);
-    if (status.ok()) return promise.SetAvailable();
-    promise.SetError({static_cast<ffi::ErrorCode>(status.code()), std::string(status.message())});
-  };
-  IsOnWorkerThread() ? Callers().Schedule(std::move(call)) : call();
-  return future;
-}
+  const std::vector<void*> operands = DataOf(frame->args.args, frame->args.size);
+  const std::vector<void*> results = DataOf(frame->rets.rets, frame->rets.size);
+  if (!IsOnWorkerThread()) return Run(operands, results);
 
-XLA_FFI_DEFINE_HANDLER(kHandler, Handle, ffi::Ffi::Bind().RemainingArgs().RemainingRets());
+  XLA_FFI_Future_Create_Args created{XLA_FFI_Future_Create_Args_STRUCT_SIZE};
+  if (XLA_FFI_Error* error = frame->api->XLA_FFI_Future_Create(&created)) return error;
+  frame->future = created.future;
+  Callers().Schedule([=] { Finish(created.future, Run(operands, results)); });
+  return nullptr;
+}
 
 void RegisterTarget(const char* name) {
-  ffi::Ffi::RegisterStaticHandler(ffi::GetXlaFfiApi(), name, "Host", kHandler);
+  XLA_FFI_Handler_Register_Args args{XLA_FFI_Handler_Register_Args_STRUCT_SIZE};
+  args.name = {name, std::strlen(name)};
+  args.platform = {"Host", std::strlen("Host")};
+  args.bundle.execute = Handle;
+  xla::ffi::GetXlaFfiApi()->XLA_FFI_Handler_Register(&args);  // It refuses a second bridge's.
 }
 
 }  // namespace

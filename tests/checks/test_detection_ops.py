@@ -43,9 +43,10 @@ ops = tfops.ops
     ],
     ids=["roi_align", "multilevel", "position_sensitive", "deform_conv2d"],
 )
-def test_every_check_passes(function, inputs, gradient_ops):
+def test_every_check_passes(function, inputs, gradient_ops, impossible_checks):
     report = tfops.check(function, *inputs, sanitize=True)
     assert report.findings == []
-    assert [result.name for result in report if result.status != "passed"] == ["reference"]
+    unproved = [result.name for result in report if result.status != "passed"]
+    assert unproved == ["reference", *impossible_checks]
     for name in gradient_ops:
         assert any(f"TfOps>{name}" in covered for covered in report["sanitizers"].covered)

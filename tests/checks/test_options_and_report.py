@@ -48,7 +48,8 @@ def test_an_option_is_not_mistaken_for_the_ops_own_argument():
 @pytest.mark.slow
 def test_the_table_has_a_row_for_each_check_and_says_why_one_did_not_run(faulty):
     report = tfops.check(faulty.no_shape_function, X, skip=["bad_input", "modes", "repeatability"])
-    rows = {line[:15].strip(): line[15:].split(None, 1) for line in str(report).splitlines()[2:13]}
+    table = str(report).split("\n\n")[1].splitlines()
+    rows = {line[:15].strip(): line[15:].split(None, 1) for line in table}
     assert rows["gradient"] == rows["shapes"] == ["warning", "1 warning, below"]
     assert rows["reference"] == ["skipped", "no reference was given"]
     assert rows["memory"] == ["passed", "NoShapeFunction"]

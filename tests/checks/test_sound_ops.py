@@ -40,7 +40,7 @@ def test_max_pooling_passes_though_all_is_a_tie():
     assert all(finding.check == "bad input" for finding in report.findings)
 
 
-def test_roi_pool_passes_every_check_with_sanitizers():
+def test_roi_pool_passes_every_check_with_sanitizers(impossible_checks):
     features = np.maximum(normal(2, 6, 6, 19), 0)  # With ties, and a vector's remainder.
     report = tfops.check(
         tfops.ops.roi_pool,
@@ -50,7 +50,7 @@ def test_roi_pool_passes_every_check_with_sanitizers():
         reference=lambda x, rois: reference_roi_pool(x, rois, (2, 2), 1.0)[0],
         sanitize=True,
     )
-    assert [result.status for result in report] == ["passed"] * 12
+    assert [result.name for result in report if result.status != "passed"] == impossible_checks
     assert "TfOps>RoiPoolGrad" in report["sanitizers"].covered[1]
 
 
@@ -62,7 +62,7 @@ def test_the_gradient_of_roi_pools_gradient_passes_too():
     assert (report.findings, report["sanitizers"].status) == ([], "passed")
 
 
-def test_the_ops_for_faster_rcnn_pass_with_sanitizers():
+def test_the_ops_for_faster_rcnn_pass_with_sanitizers(impossible_checks):
     code = """
         import sys, numpy as np, tf_custom_ops as tfops
         from tf_custom_ops.builtin import EXACT_FLAGS
@@ -77,4 +77,4 @@ def test_the_ops_for_faster_rcnn_pass_with_sanitizers():
         print(*(result.name for result in report if result.status != "passed"))
     """
     sources = [KERNELS / "roi_pool" / name for name in ("faster_rcnn_op.cc", "arithmetic.cc")]
-    assert run_python(code, *sources).stdout == "reference\n"
+    assert run_python(code, *sources).stdout.split() == ["reference", *impossible_checks]

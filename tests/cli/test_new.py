@@ -13,7 +13,7 @@ from tf_custom_ops.cli import main
 @pytest.mark.slow
 @needs("make")
 @pytest.mark.parametrize("style", [[], ["--style", "kernel"]])
-def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler):
+def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossible_checks):
     project = tmp_path / "my projects" / "soft-clip"
     assert main(["new", str(project), *style]) == 0
     source = (project / "soft_clip.cc").read_text()
@@ -21,7 +21,7 @@ def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler):
     make = ["make", "test", "all", "wheel", f"PYTHON={sys.executable}"]
     output = run(make, cwd=project, PYTEST_ADDOPTS="-rP").stdout
     assert "6 passed" in output
-    assert "Checks of soft_clip, with seed 0: 11 passed" in output
+    assert f"Checks of soft_clip, with seed 0: {11 - len(impossible_checks)} passed" in output
 
     example = re.search(
         r"```python\n(.*?)  # (.*?)\n", (project / "README.md").read_text(), re.DOTALL

@@ -64,8 +64,8 @@ def test_a_sound_library_is_described_and_not_loaded(build_op, capsys):
     path = build_op("Examined")
     assert main(["doctor", str(path)]) == 0
     assert "Examined (CPU)" in capsys.readouterr().out
-    with open("/proc/self/maps") as maps:
-        assert path.name not in maps.read()
+    with open("/proc/self/maps", "rb") as maps:
+        assert path.name.encode() not in maps.read()
 
 
 def test_tensorflow_is_not_linked(gxx, diagnose):

@@ -254,6 +254,31 @@ def test_a_model_saved_after_a_reload_is_ordinary(edit, tmp_path):
     assert run_python(code, edit.library.path, tmp_path / "model").stdout == "[6.]\n"
 
 
+def test_a_function_that_is_still_running_does_not_keep_the_old_code(edit):
+    op, has_begun, may_end = edit(1), threading.Event(), threading.Event()
+
+    def pause(wanted):
+        if wanted:
+            has_begun.set()
+            may_end.wait(60)
+
+    @tf.function(autograph=False)
+    def traced(x, pauses):
+        tf.numpy_function(pause, [pauses], [])
+        return op(x)
+
+    x = tf.constant([1.0])
+    thread = threading.Thread(target=traced, args=(x, tf.constant(True)))
+    thread.start()
+    try:
+        assert has_begun.wait(60)
+        edit(2)
+        assert traced(x, tf.constant(False)) == 2
+    finally:
+        may_end.set()
+        thread.join()
+
+
 @pytest.mark.slow
 def test_a_hundred_reloads_while_another_thread_calls(edit):
     op = edit(0)
