@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
-from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.core.protobuf import config_pb2, saved_model_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.eager import context, core, execute, forwardprop, record
@@ -27,6 +28,9 @@ from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.parallel_for import pfor
 
 from ..files import digest_bytes
+
+_call_attrs = context.FunctionCallOptions.as_attrs
+_reloads = itertools.count(1)
 
 
 def op_definition(name: str) -> Any:
@@ -84,6 +88,17 @@ def generate_wrappers(definitions: list[Any]) -> ModuleType:
 
 def forget_kernels() -> None:
     """Makes eager calls and traced functions look their kernels up again."""
+    # A call in progress keeps its function's kernels alive, and later calls with the same options
+    # would share them. So each time gets other options, by a count of devices that do not exist.
+    mark = config_pb2.ConfigProto(device_count={"tfops_reload": next(_reloads)}).SerializeToString()
+
+    def as_attrs(options: Any) -> dict[str, Any]:
+        attrs: dict[str, Any] = _call_attrs(options)
+        if context.executing_eagerly() and isinstance(attrs["config_proto"], bytes):
+            attrs["config_proto"] += mark  # A graph must not keep it.
+        return attrs
+
+    context.FunctionCallOptions.as_attrs = as_attrs
     if existing := context.context_safe():
         existing.clear_kernel_cache()
 
