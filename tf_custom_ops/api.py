@@ -122,7 +122,14 @@ def enable_xla(op_or_library: Any) -> None:
     compiling.enable(op_or_library)
 
 
-def save(model: Any, folder: StrPath, signatures: Any = None, options: Any = None) -> None:
+def save(
+    model: Any,
+    folder: StrPath,
+    signatures: Any = None,
+    options: Any = None,
+    *,
+    input_signature: Any = None,
+) -> None:
     """Writes an ordinary SavedModel that also carries the op libraries it uses, and their sources.
 
     An earlier model in `folder` is replaced at once, when the new one is whole.
@@ -132,13 +139,14 @@ def save(model: Any, folder: StrPath, signatures: Any = None, options: Any = Non
         folder: A local folder that is new, empty, or holds a SavedModel.
         signatures: As for `tf.saved_model.save`, like the next.
         options: A `tf.saved_model.SaveOptions`.
+        input_signature: For a Keras model, a `tf.TensorSpec` for each argument of its call.
 
     Raises:
         Error: The folder cannot be written, or an op has a temporary name from a reload.
     """
     from .saving import writing
 
-    writing.save(model, folder, signatures, options)
+    writing.save(model, folder, signatures, options, input_signature)
 
 
 def restore(folder: StrPath, tags: Any = None, options: Any = None) -> Any:

@@ -11,6 +11,7 @@ from shipped import BUNDLE, FEATURES, RESULT
 from support import FIXTURES, ROOT, one_op, run_python
 
 import tf_custom_ops as tfops
+from tf_custom_ops.bundles.manifest import Bundle
 from tf_custom_ops.saving import folders, writing
 
 
@@ -77,6 +78,7 @@ def test_a_reload_saves_its_new_code_but_not_under_a_temporary_name(tmp_path):
     with pytest.raises(tfops.Error, match="SavedReloaded under the temporary name Reloaded1>"):
         tfops.save(calling(renamed), tmp_path)
     assert [file.read_text().endswith(edited) for file in tmp_path.rglob("*.cc")] == [True]
+    assert [entry.name for entry in Bundle.read(tmp_path / BUNDLE).entries] == ["inline"]
     code = "import sys, tf_custom_ops as tfops; print(float(tfops.restore(sys.argv[1]).run()))"
     assert run_python(code, tmp_path).stdout == "2.0\n"
 
@@ -151,6 +153,30 @@ def test_a_keras_model_can_be_called_after_restoring(tmp_path):
     restored = tfops.restore(tmp_path)
     tf.debugging.assert_near(restored(inputs), model(inputs))
     assert "serving_default" in restored.signatures
+
+
+def test_a_subclassed_keras_model_needs_its_inputs_spelt_out(tmp_path):
+    keras = pytest.importorskip("keras", "3")
+
+    class One(keras.Model):
+        def call(self, x):
+            return shipped.power()(tf.cast(x % 10, tf.float32))
+
+    class Two(One):
+        def call(self, x, y):
+            return super().call(x) + y
+
+    one, two, ids = One(), Two(), tf.constant([[2**24 + 1]], tf.int64)
+    assert (one(ids), two(ids, tf.ones([1]))) == (343, 344)
+    with pytest.warns(UserWarning, match="It is saved for floats"):
+        tfops.save(one, tmp_path)
+    with pytest.raises(tfops.Error, match="an input_signature, with a"):
+        tfops.save(two, tmp_path)
+    specs = [tf.TensorSpec([None, None], tf.int64), tf.TensorSpec([None])]
+    tfops.save(two, tmp_path, input_signature=specs)
+    assert tfops.restore(tmp_path)(ids, tf.ones([1])) == 344
+    with pytest.raises(tfops.Error, match="is for a Keras 3 model"):
+        tfops.save(tf.Module(), tmp_path, input_signature=specs)
 
 
 @pytest.mark.slow

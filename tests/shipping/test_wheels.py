@@ -139,3 +139,13 @@ def test_a_failed_build_says_why_without_a_traceback(tmp_path, settings, message
 def test_a_bad_extension_is_refused(name, options, message):
     with pytest.raises((tfops.BuildError, TypeError), match=message):
         tfops.OpExtension(name, ["a.cc"], **options)
+
+
+def test_a_header_outside_the_sources_folder_is_shipped(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = {"src/op.cc": '#include "../common/a.h"', "common/a.h": '# include "b.inc"'}
+    wanted = [
+        write(name, text) for name, text in {**texts, "common/b.inc": '#include "a.h"'}.items()
+    ]
+    write("common/unused.h", "")
+    assert tfops.OpExtension("ops", "src/op.cc").files() == wanted

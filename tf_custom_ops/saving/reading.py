@@ -100,7 +100,8 @@ def _defining_library(entry: Entry) -> Library | None:
         if library.digest not in [build.sha256[:DIGEST_LENGTH] for build in entry.builds]:
             warnings.warn(
                 f"This process has {', '.join(entry.ops)} already, from {library.path}. The model "
-                "will run that code, which may differ from the code that it was saved with.",
+                "will run that code, which may differ from the code that it was saved with. "
+                "To be sure, restore it in a new process.",
                 stacklevel=6,
             )
         known = (found.library for found in loader.loaded() if found.digest == library.digest)

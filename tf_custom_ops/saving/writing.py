@@ -3,45 +3,32 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import itertools
-import sys
+import re
 import warnings
 from pathlib import Path
 from typing import Any
-
-import tensorflow as tf
 
 from .. import builtin, snapshots
 from ..bundles.packing import Cargo, write_bundle
 from ..bundles.targets import this_target
 from ..compiling import find_bridge
 from ..errors import BuildError, Error
-from ..files import StrPath, digest_bytes
+from ..files import DIGEST_LENGTH, StrPath, digest_bytes
 from ..isolation import libraries
 from ..runtime import interfaces, tf_private, xla
 from . import folders
+from .models import write_model
 
 
-def save(model: Any, given: StrPath, signatures: Any, options: Any) -> None:
+def save(model: Any, given: StrPath, signatures: Any, options: Any, input_signature: Any) -> None:
     folder = folders.local_folder(given, Error)
     try:
         with folders.replacing(folder) as partial:
-            _write_model(model, partial, signatures, options)
+            write_model(model, partial, signatures, options, input_signature)
             _write_libraries(partial)
     except OSError as error:
         raise Error(f"Cannot save to {folder}: {error}") from error
-
-
-def _write_model(model: Any, folder: Path, signatures: Any, options: Any) -> None:
-    keras = sys.modules.get("keras")
-    is_keras_3 = keras and int(keras.__version__.partition(".")[0]) >= 3
-    if keras and is_keras_3 and isinstance(model, keras.Model) and signatures is None:
-        # By itself, such a model would be saved with nothing to call.
-        with contextlib.redirect_stdout(io.StringIO()):
-            model.export(str(folder), **({} if options is None else {"options": options}))
-    else:
-        tf.saved_model.save(model, str(folder), signatures, options)
 
 
 def _write_libraries(folder: Path) -> None:
@@ -113,7 +100,8 @@ def _cargo_of(library: libraries.OpLibrary, used: set[str]) -> Cargo:
         cargo = _own_cargo(library.recipe.name, library.path)
     else:
         snapshot = snapshots.recorded(library.path)
-        name = Path(snapshot.sources[0]).stem if snapshot else library.path.stem
+        stem = Path(snapshot.sources[0]).stem if snapshot else library.path.stem
+        name = re.sub(rf"-[0-9a-f]{{{DIGEST_LENGTH}}}$", "", stem)  # As the cache names files.
         cargo = Cargo(name, {this_target(snapshot): data}, snapshot)
         if snapshot is None:
             warnings.warn(
