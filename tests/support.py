@@ -21,6 +21,14 @@ TFOPS = [sys.executable, "-m", "tf_custom_ops"]
 QUICK_LINKER = ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
 
 
+IS_CLANG = "clang" in os.environ.get("CXX", "")
+
+
+def names_clause(text, pattern, line, first_line):
+    """Whether `pattern` is there with that line. clang 14 knows only where TFOPS_OP starts."""
+    return any(pattern.format(n) in text for n in [line, *[first_line] * IS_CLANG])
+
+
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")

@@ -11,7 +11,7 @@ import psutil
 import pytest
 import tensorflow as tf
 from checking import X, failure, failures, normal, result, with_gradient
-from support import needs, one_op, run_python, wait_until
+from support import IS_CLANG, needs, one_op, run_python, wait_until
 
 import tf_custom_ops as tfops
 from tf_custom_ops.isolation import server
@@ -133,6 +133,7 @@ def test_tensorflows_own_loading_and_registering_serve_too(write):
         tfops.check(module.bare, 1.0)
 
 
+@pytest.mark.skipif(IS_CLANG, reason="only g++ has -wrapper")
 @needs("g++")
 def test_a_library_that_the_function_loads_itself_is_built_off_the_clock(write):
     source = write("op.cc", one_op("LoadedLate", "y() = *(volatile float*)nullptr;"))

@@ -82,7 +82,7 @@ def test_the_build_files_in_the_manual_work(write, tmp_path, language, file, com
     write("scale.cc", source.replace('"Scale"', f'"Scale{language.title()}"'))
     path = f"{Path(sys.executable).parent}:{Path(shutil.which(language)).parent}:/usr/bin:/bin"
     for command in commands:
-        run(command.split(), cwd=tmp_path, PATH=path)
+        run(command.split(), cwd=tmp_path, PATH=path, LDFLAGS=" ".join(QUICK_LINKER))
     library = tfops.load_library(tmp_path / "scale.so")
     assert getattr(library, f"scale_{language}")([2.0], factor=4) == 8
     assert b"tfops_built_for_tensorflow" in library.path.read_bytes()

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
-from support import one_op
+from support import names_clause, one_op
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_options_reach_the_compiler_as_they_were_typed(shell):
     ("line", "source", "message"),
     [
         ("", one_op("Broken", "oops;"), ".cc:4:"),
-        ("", one_op("Broken", clauses='.Require("n")'), ".cc:8: Broken: n is no attribute"),
+        ("", one_op("Broken", clauses='.Require("n")'), ".cc:{}: Broken: n is no attribute"),
         ("--fast", one_op("Broken"), "unrecognized arguments: --fast"),
         ("a.b", one_op("Broken"), "cannot be the name of a variable"),
         ("-D 'open", one_op("Broken"), "No closing quotation"),
@@ -53,6 +53,6 @@ def test_options_reach_the_compiler_as_they_were_typed(shell):
 def test_a_mistake_fails_the_cell_without_a_traceback(shell, capsys, line, source, message):
     assert not shell.run_cell(f"%%tfops {line}\n{source}").success
     printed = "".join(capsys.readouterr())
-    assert message in printed
+    assert names_clause(printed, message, 8, 6)
     assert "Traceback" not in printed
     assert "broken" not in shell.user_ns

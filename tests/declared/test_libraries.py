@@ -75,7 +75,9 @@ def test_two_versions_of_the_headers_share_a_bare_process(write, tmp_path):
         EXAMPLE.read_text().replace("BinMean", "Other").replace("/ width;", "/ -width;"),
     )
     run(
-        [sys.executable, "-m", "tf_custom_ops", "build", "other.cc", "-o", "other.so"], cwd=tmp_path
+        [sys.executable, "-m", "tf_custom_ops", "build", "other.cc", "-o", "other.so"],
+        cwd=tmp_path,
+        CXXFLAGS="-O0",
     )
 
     code = """
@@ -113,12 +115,12 @@ def test_the_headers_raise_no_warning(cxx, defines, write):
 def test_clang_passes_the_same_tests():
     tests = ["declared/test_values.py", "declared/test_shapes.py", "runtime/test_reloading.py"]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow"]
-    command += ["-k", "not huge"]  # Some allocators wait 10 s before they give up.
     assert " passed" in run([*command, *tests], cwd=ROOT / "tests", CXX="clang++").stdout
 
 
 @pytest.mark.slow
-def test_an_edit_compiles_one_file_whatever_its_options(compiler, write):
+def test_an_edit_compiles_one_file_whatever_its_options(compiler, write, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-O0")  # Quickest to compile.
     source = write("a.cc", one_op("Counted"))
     tfops.build(source)
     assert "with_tensorflow.cc" in compiler.compiled()

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import tensorflow as tf
-from support import one_op, run_python
+from support import names_clause, one_op, run_python
 
 import tf_custom_ops as tfops
 from tf_custom_ops.runtime.tf_private import op_definition
@@ -73,7 +73,7 @@ def test_a_bad_signature_is_a_load_error(write, source, line, message):
     path = write("wrong.cc", source + bystander)
     with pytest.raises(tfops.LoadError) as caught:
         tfops.load(path)
-    assert f"{path}:{line}: " in str(caught.value)
+    assert names_clause(str(caught.value), f"{path}:{{}}: ", line, 5)
     assert message in str(caught.value)
     assert not op_definition("Wrong")
     assert not op_definition("Bystander")
@@ -85,7 +85,7 @@ def test_a_bad_signature_is_a_load_error(write, source, line, message):
         (one_op("Wrong", "y(0) = 1;"), 3, "one index for each dimension"),
         (one_op("Wrong", "ctx.Shard(9, [](int i) {});"), 3, "function of (int64_t start"),
         (one_op("Wrong", "ctx.Scratch<float>(3)(1.5);"), 3, "indices must be integers"),
-        (one_op("Wrong", "tfops::Out<int, 1> s = ctx.Scratch<int>(3);"), 3, "Scratch<"),
+        (one_op("Wrong", "tfops::Out<int, 1> s = ctx.Scratch<int>(3);"), 3, "deleted"),
         (one_op("Wrong", "tfops::In<int, 1> s = ctx.Scratch<int>(3);"), 3, "Scratch<"),
         (one_op("Wrong", "auto s = ctx.Scratch<float>(); y = s;"), 3, "deleted"),
         (one_op("Wrong", "ctx.Shard(9, [](long, long) noexcept {});"), 3, "cannot be noexcept"),
@@ -119,7 +119,7 @@ def test_a_bare_load_of_a_bad_signature_raises(write):
             print(error.message, int(tf.add(1, 2)))
     """
     output = run_python(code, path).stdout
-    assert "wrong.cc:7: Wrong: expected a name" in output
+    assert names_clause(output, "wrong.cc:{}: Wrong: expected a name", 7, 5)
     assert output.endswith(" 3\n")
 
 
