@@ -18,7 +18,7 @@ from ..files import StrPath, digest_file
 from ..inspection.symbols import with_search_hint
 from ..inspection.trial import Registrations, inspect_library
 from ..toolchain.installation import find_tensorflow
-from . import batching, tf_private, xla
+from . import batching, tf_private
 from .clashes import check_registrations, kernels_by_op
 from .library import Library
 from .wrappers import BAD_DOC_ADVICE, wrappers_in
@@ -106,7 +106,8 @@ def _load_new(
         batching.add_rules(tf_private.definitions_in(os.fsencode(path)))
         return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
 
-    from .reloading import reload_library  # A first load has no use for it.
+    from . import xla  # A first load has no use for these.
+    from .reloading import reload_library
 
     replaced_ops = {op for entry in earlier for op in entry.ops}
     replaced_kernels = {op for entry in earlier for op in entry.ops_with_kernels}
