@@ -280,6 +280,19 @@ def test_a_function_that_is_still_running_does_not_keep_the_old_code(edit):
 
 
 @pytest.mark.slow
+def test_nor_does_an_eager_call_that_is_still_running(edit):
+    op = edit("(x(0) < 0 ? sleep(2) + 1 : 1)", cflags=["-include", "unistd.h"])
+    assert op(tf.constant([1.0])) == 1
+    thread = threading.Thread(target=op, args=[tf.constant([-1.0])])
+    thread.start()
+    try:
+        assert edit(2)(tf.constant([1.0])) == 2
+    finally:
+        thread.join()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_hundred_reloads_while_another_thread_calls(edit):
     op = edit(0)
     traced = tf.function(lambda x: op(x))

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import copy
 import shutil
+import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -24,6 +26,8 @@ from .reloader import Reloader
 from .wrappers import BAD_DOC_ADVICE, wrappers_in
 
 Kernels = dict[str, list[Any]]  # KernelDefs, by the registered name of their op.
+
+_MOST_WAIT_SECONDS = 10
 
 _reloader: Reloader | None = None
 
@@ -59,7 +63,7 @@ def reload_library(
     for name, added in by_op.items():
         _outrank(reloader, name, added, earlier.get(name, []))
     batching.add_rules(ops)
-    tf_private.forget_kernels()
+    _forget_kernels(list(by_op))
     tf_private.forget_forward_mode_traces()
 
     wrappers = {
@@ -67,6 +71,33 @@ def reload_library(
     }
     library = Library(path, [names[declared] for declared in found.ops], wrappers)
     return library, {name: list(added.values()) for name, added in by_op.items()}
+
+
+def _forget_kernels(op_names: list[str]) -> None:
+    """An eager call in progress hands its old kernel on to any that starts before it ends.
+
+    So this needs a round in which no calls overlap. It needs two, since a call can also put the
+    old kernel back into the cache.
+    """
+    deadline, clean_rounds = time.monotonic() + _MOST_WAIT_SECONDS, 0
+    while time.monotonic() < deadline:
+        before = tf_private.eager_calls(op_names)
+        tf_private.forget_kernels()
+        seen = running = before | tf_private.eager_calls(op_names)
+        while running and time.monotonic() < deadline:
+            time.sleep(0.001)
+            now = tf_private.eager_calls(op_names)
+            seen, running = seen | now, running & now
+        is_clean = not running and len({thread for thread, _ in seen}) <= 1
+        clean_rounds = clean_rounds + 1 if is_clean else 0
+        if clean_rounds == 2:
+            return
+    warnings.warn(
+        f"Other threads kept calling the reloaded ops for {_MOST_WAIT_SECONDS} s, so eager calls "
+        "may go on running the old code. Let them finish, and call tf.random.set_seed, which "
+        "clears TensorFlow's kernel cache.",
+        stacklevel=9,
+    )
 
 
 def _open(

@@ -6,8 +6,9 @@ import inspect
 import itertools
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
+import traceback
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,17 @@ def forget_kernels() -> None:
     context.FunctionCallOptions.as_attrs = as_attrs
     if existing := context.context_safe():
         existing.clear_kernel_cache()
+
+
+def eager_calls(op_names: Collection[str]) -> set[tuple[int, FrameType]]:
+    """Each thread that is in the generated function of one of these ops, with that frame."""
+    wanted = {_letters(name) + ending for name in op_names for ending in ("", "eagerfallback")}
+    return {
+        (thread, frame)
+        for thread, innermost in sys._current_frames().items()
+        for frame, _ in itertools.islice(traceback.walk_stack(innermost), 2)
+        if "_IS_TENSORFLOW_PLUGIN" in frame.f_globals and _letters(frame.f_code.co_name) in wanted
+    }
 
 
 def registered_gradient(op_name: str) -> Callable[..., Any] | None:
