@@ -23,7 +23,6 @@ from .api import (
     restore_ops,
     save,
 )
-from .checks.report import Report
 from .errors import BuildError, CheckError, Error, LoadError
 from .runtime.library import Library
 
@@ -70,6 +69,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 if TYPE_CHECKING:
     from . import layers, ops
+    from .checks.report import Report
     from .threads.devices import Device, devices, probe_device
     from .threads.priority import PriorityRunner
     from .threads.results import Profile
@@ -78,6 +78,7 @@ if TYPE_CHECKING:
 else:
     # These import TensorFlow, or much else, so they wait until they are asked for.
     _HOMES = {
+        "Report": ".checks.report",
         "BuildOps": ".wheels.command",
         "OpExtension": ".wheels.extension",
         "Device": ".threads.devices",
