@@ -5,9 +5,9 @@ PEERS_VENV ?= .venv-peers
 OLDEST_PYTHON ?= $(PYTHON)
 
 BIN := $(VENV)/bin
-CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
+CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo detector test test-quick oldest lint format bench bench-alone
+.PHONY: demo detector test test-quick oldest lint format bench bench-alone bench-gpu
 
 # Pass your own photograph with: make demo IMAGE=photo.jpg
 demo: $(VENV)/.demo
@@ -42,6 +42,10 @@ bench: $(VENV)/.demo $(PEERS_VENV)/.installed
 # Without the peers, which take about 6 GB.
 bench-alone: $(VENV)/.demo
 	$(BIN)/python benchmarks/run.py
+
+# It needs nvcc, a GPU and torchvision, but no TensorFlow, so it uses no environment of ours.
+bench-gpu:
+	$(PYTHON) benchmarks/gpu_kernels.py
 
 $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml setup.py
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

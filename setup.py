@@ -24,5 +24,8 @@ setup(
     **prebuilding,
     packages=[*find_packages(include=["tf_custom_ops*"]), KERNELS, *kernel_folders],
     package_dir={KERNELS: "kernels"},
-    package_data={"": ["*.cc", "*.h", "*.inc", "py.typed"], "tf_custom_ops.cli": ["templates/*"]},
+    package_data={
+        "": ["*.cc", "*.cu", "*.cuh", "*.h", "*.inc", "py.typed"],
+        "tf_custom_ops.cli": ["templates/*"],
+    },
 )

@@ -22,12 +22,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def load(sources: Sources, **options: Unpack[Options]) -> Library:
-    """Builds C++ sources into an op library, or finds it in the cache, and loads it.
+    """Builds C++ and CUDA sources into an op library, or finds it in the cache, and loads it.
 
     Call it again after an edit, and the new code replaces the old in this process.
 
     Args:
-        sources: A path or a list of paths. A folder stands for the C++ sources under it.
+        sources: A path or a list of paths. A folder stands for the sources under it.
         include_dirs: Folders to search for headers.
         defines: Macros, as `{"NAME": value}`. The value None defines the name alone.
         cflags: More compiler flags, which follow `CXXFLAGS`.
@@ -35,6 +35,10 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
         debug: Whether to check the indices of `TFOPS_OP` views, and to build for gdb.
         fixes: Whether sources for an older TensorFlow get the fixes that they need, in copies.
             By default True.
+        cuda: Whether CUDA files are compiled. By default they are if nvcc is found.
+        cuda_archs: The GPUs to compile for, as in `["8.0", "9.0"]`, or "all". By default
+            `TFOPS_CUDA_ARCHS`, or else those that are present, or else all.
+        nvcc_flags: More flags for nvcc itself, such as `--use_fast_math`.
         jobs: How many files compile at once. By default `TFOPS_JOBS`, or else what the cores
             and memory allow.
         progress: Whether to show a progress bar. By default, in terminals and notebooks.
@@ -51,7 +55,10 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
 
 
 def load_inline(source: str, **options: Unpack[Options]) -> Library:
-    """Like `load`, for the text of one C++ file. It can replace ops of an earlier `load_inline`."""
+    """Like `load`, for the text of one C++ file. It can replace ops of an earlier `load_inline`.
+
+    With `cuda=True` the text is that of a CUDA file.
+    """
     from .recipes import Recipe
 
     if not isinstance(source, str):
@@ -198,8 +205,8 @@ def check(
         inputs: The sample's positional arguments. A few dozen elements are enough.
         reference: A function in NumPy or TensorFlow that should give the same results.
         checks: The names of the checks to run. By default "gradient", "reference", "shapes",
-            "dtypes", "sharding", "memory", "repeatability", "modes", "xla", "vectorization" and
-            "bad input".
+            "dtypes", "sharding", "memory", "repeatability", "modes", "xla", "vectorization",
+            "gpu" and "bad input".
         skip: The names of checks to leave out.
         sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
             too, and report the source line of what they find.

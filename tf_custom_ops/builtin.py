@@ -15,7 +15,7 @@ from .toolchain.compiler import find_compiler
 from .toolchain.installation import CC_LIBRARY, find_tensorflow
 from .toolchain.package import KERNELS, PREBUILT
 
-DEVICES_NAME, BRIDGE_NAME = "device_ops", "xla_bridge"
+DEVICES_NAME, BRIDGE_NAME, GPU_NAME = "device_ops", "xla_bridge", "builtin_gpu_kernels"
 
 _SOURCES = (  # The slowest to compile come first.
     "roi_pool/roi_pool_op.cc",
@@ -27,6 +27,7 @@ _SOURCES = (  # The slowest to compile come first.
 )
 # The kernels promise NaN checks and the same bits on any processor, whatever CXXFLAGS says.
 EXACT_FLAGS = ("-fno-fast-math", "-ffp-contract=off")
+_GPU_SOURCES = ("roi_gpu/ops.cc", "roi_gpu/roi_align.cu", "roi_gpu/roi_pool.cu")
 _DEVICE_SOURCES = ("devices/probe_op.cc", "devices/sharing_ops.cc")
 _XLA_INCLUDES = ("external/highwayhash", "external/farmhash_archive/src")
 
@@ -69,6 +70,15 @@ def builtin_recipe(options: Options) -> Recipe:
     options = _announced(options)
     options["cflags"] = [*as_flags(options.get("cflags"), "cflags"), *EXACT_FLAGS]
     return _OwnRecipe.of([KERNELS / name for name in _SOURCES], options, BUILTIN_NAME)
+
+
+def gpu_recipe(options: Options) -> Recipe:
+    """Never prebuilt and never saved with a model, so that only asking for it loads it."""
+    options = _announced(options)
+    options["cuda"] = True
+    options["cflags"] = [*as_flags(options.get("cflags"), "cflags"), *EXACT_FLAGS]
+    options["nvcc_flags"] = [*as_flags(options.get("nvcc_flags"), "nvcc_flags"), "--fmad=false"]
+    return Recipe.of([KERNELS / name for name in _GPU_SOURCES], options, GPU_NAME)
 
 
 def device_recipe(options: Options) -> Recipe:

@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from . import snapshots
-from .builder.options import Options, Purpose, as_flags, check_names, define_flags, wants_fixes
+from .builder.options import (
+    Options,
+    Purpose,
+    as_flags,
+    check_names,
+    define_flags,
+    switch,
+    wants_fixes,
+)
 from .builder.pipeline import build_files, build_text, files_behind
 from .builder.sources import as_paths, find_sources, folders_among
 from .toolchain.package import RELOADER_EXPORTS, RELOADER_SONAME
@@ -43,11 +51,16 @@ class Recipe:
             "cflags": as_flags(options.get("cflags"), "cflags"),
             "ldflags": as_flags(options.get("ldflags"), "ldflags"),
             "debug": bool(options.get("debug")),
+            "nvcc_flags": as_flags(options.get("nvcc_flags"), "nvcc_flags"),
+            "cuda_archs": _architectures(options),
         }
-        manner = {key: value for key, value in options.items() if key not in [*deciding, "fixes"]}
+        others = [*deciding, "fixes", "cuda"]
+        manner = {key: value for key, value in options.items() if key not in others}
         chosen: dict[str, Any] = {key: value for key, value in deciding.items() if value}
         if not wants_fixes(options):
             chosen["fixes"] = False
+        if (cuda := switch(options, "cuda")) is not None:
+            chosen["cuda"] = cuda
         return cls(files, chosen, name, folders, manner)
 
     def with_flags(self, cflags: Sequence[str]) -> Recipe:
@@ -91,7 +104,10 @@ class Recipe:
             return None
         files = {**dict.fromkeys(map(str, more)), **read}
         sources = [Path(next(iter(read)))] if isinstance(self.sources, str) else self.sources
-        return snapshots.take(files, sources, self.folders, self.options)
+        # Whoever rebuilds it has other GPUs, or no nvcc.
+        here = ["cuda_archs", *["cuda"] * bool(self.options.get("cuda"))]
+        options = {key: value for key, value in self.options.items() if key not in here}
+        return snapshots.take(files, sources, self.folders, options)
 
     def load_built(self, path: Path) -> Library:
         from .runtime import loader
@@ -103,6 +119,14 @@ class Recipe:
         )
         build_reloader = functools.partial(build_files, RELOADER_EXPORTS, own, name="reloader")
         return loader.load_library(path, self.origins(), build_reloader, recipe=self)
+
+
+def _architectures(options: Options) -> list[str]:
+    if not (given := options.get("cuda_archs")):
+        return []
+    from .toolchain import architectures  # Most loads have no use for it.
+
+    return architectures.parse(given, "cuda_archs")
 
 
 _make: Callable[[Recipe, Purpose], Path] = lambda recipe, purpose: recipe.provide(purpose)  # noqa: E731

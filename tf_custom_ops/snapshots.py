@@ -15,7 +15,7 @@ MOST_BYTES = 64 << 20
 
 # In options, it stands for the folder that holds the files.
 _ROOT = "${SOURCES}"
-_PATH_OPTIONS = ("include_dirs", "cflags", "ldflags")
+_PATH_OPTIONS = ("include_dirs", "cflags", "ldflags", "nvcc_flags")
 _BEFORE_A_PATH = re.compile(r"(^(?:-I|-L|-isystem|-iquote|-idirafter|-include|@)|[,=]@?)")
 
 

@@ -24,14 +24,13 @@ std::string ObjectionToBoxes(const Real* rois, int64_t boxes, int64_t images, Re
   static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
   for (int64_t row = 0; row < boxes; ++row) {
     const Real* roi = rois + row * kRoiColumns;
-    // Each test is written so that NaN fails it.
-    if (!(roi[0] >= 0 && roi[0] < static_cast<double>(images) && roi[0] == std::floor(roi[0]))) {
+    if (!IsImageIndex(roi[0], images)) {
       return "rois row " + std::to_string(row) + " has image index " + Exactly(roi[0]) +
              ", which is not a whole number in [0, " + std::to_string(images) + ")";
     }
     for (int i = 0; i < 4; ++i) {
       const Real corner = roi[1 + i];
-      if (std::abs(corner * scale) <= kLargestCorner) continue;
+      if (IsCorner(corner, scale)) continue;
       return "rois row " + std::to_string(row) + " has " + kCorners[i] + " = " + Exactly(corner) +
              (std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
                                     : ", which is not finite");

@@ -17,6 +17,17 @@ constexpr int64_t kLargestPooledSide = 1 << 16;
 
 constexpr int kRoiColumns = 5;  // image, x1, y1, x2, y2
 
+// Each test is written so that NaN fails it.
+template <class Real>
+TFOPS_HOST_DEVICE bool IsImageIndex(Real index, int64_t images) {
+  return index >= 0 && index < static_cast<double>(images) && index == std::floor(index);
+}
+
+template <class Real>
+TFOPS_HOST_DEVICE bool IsCorner(Real corner, Real scale) {
+  return std::abs(corner * scale) <= kLargestCorner;
+}
+
 enum class FarCorner { kInside, kOutside };
 
 // One side of a box, rounded to whole pixels and cut into bins. Real's rounding errors are part of
@@ -24,14 +35,15 @@ enum class FarCorner { kInside, kOutside };
 template <class Real>
 class BoxSide {
  public:
-  BoxSide(Real from, Real to, Real scale, FarCorner far, int64_t bins, int64_t map_size)
+  TFOPS_HOST_DEVICE BoxSide(Real from, Real to, Real scale, FarCorner far, int64_t bins,
+                            int64_t map_size)
       : start_(Round(from * scale)),
         bin_size_(static_cast<Real>(std::max<int64_t>(
                       Round(to * scale) - start_ + (far == FarCorner::kInside), 1)) /
                   static_cast<Real>(bins)),
         map_size_(map_size) {}
 
-  Span operator[](int64_t bin) const {
+  TFOPS_HOST_DEVICE Span operator[](int64_t bin) const {
     // Neither product is negative, so truncating is the floor.
     const Real begin = static_cast<Real>(bin) * bin_size_;
     const Real end = static_cast<Real>(bin + 1) * bin_size_;
@@ -40,8 +52,12 @@ class BoxSide {
   }
 
  private:
-  static int64_t Round(Real value) { return static_cast<int64_t>(std::round(value)); }
-  int64_t Clip(int64_t offset) const { return std::clamp<int64_t>(start_ + offset, 0, map_size_); }
+  TFOPS_HOST_DEVICE static int64_t Round(Real value) {
+    return static_cast<int64_t>(std::round(value));
+  }
+  TFOPS_HOST_DEVICE int64_t Clip(int64_t offset) const {
+    return std::clamp<int64_t>(start_ + offset, 0, map_size_);
+  }
 
   int64_t start_;
   Real bin_size_;

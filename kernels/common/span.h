@@ -1,6 +1,8 @@
 #ifndef TFOPS_COMMON_SPAN_H_
 #define TFOPS_COMMON_SPAN_H_
 
+#include <tfops/internal/attributes.h>
+
 #include <algorithm>
 #include <cstdint>
 
@@ -9,13 +11,15 @@ namespace tfops {
 struct Span {
   int64_t begin, end;
 
-  int64_t size() const { return end - begin; }
-  bool Contains(int64_t index) const { return begin <= index && index < end; }
-  Span Within(Span other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  TFOPS_HOST_DEVICE int64_t size() const { return end - begin; }
+  TFOPS_HOST_DEVICE bool Contains(int64_t index) const { return begin <= index && index < end; }
+  TFOPS_HOST_DEVICE Span Within(Span other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
   bool Meets(Span other) const { return (begin < other.end) & (other.begin < end); }
 };
 
-inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+TFOPS_HOST_DEVICE inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // Part number `index` of `whole`, cut into parts of `length`. The last may be shorter.
 inline Span PartOf(Span whole, int64_t length, int64_t index) {

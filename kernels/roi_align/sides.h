@@ -28,8 +28,8 @@ struct SamplingRule {
 template <class Real>
 class SampledSide {
  public:
-  SampledSide(Real from, Real to, Real scale, int64_t bins, int64_t map_size, SamplingRule rule,
-              Derivative derivative)
+  TFOPS_HOST_DEVICE SampledSide(Real from, Real to, Real scale, int64_t bins, int64_t map_size,
+                                SamplingRule rule, Derivative derivative)
       : scale_(scale), bins_(bins), map_size_(map_size), derivative_(derivative) {
     const Real shift = rule.aligned ? 0.5 : 0;
     start_ = from * scale - shift;
@@ -51,7 +51,7 @@ class SampledSide {
   int64_t Start(int64_t bin) const { return samples_ == 0 ? 0 : Clip(start_ + bin * bin_size_); }
 
   template <class Add>
-  void Weigh(int64_t bin, Span wanted, Add add) const {
+  TFOPS_HOST_DEVICE void Weigh(int64_t bin, Span wanted, Add add) const {
     const double lowest = wanted.begin - 1, highest = wanted.end;
     for (int64_t rank = samples_ > kFewSamples ? CountBelow(bin, lowest) : 0; rank < samples_;
          ++rank) {
@@ -76,15 +76,17 @@ class SampledSide {
  private:
   static constexpr int64_t kFewSamples = 8;
 
-  Real Position(int64_t bin, int64_t sample) const {
+  TFOPS_HOST_DEVICE Real Position(int64_t bin, int64_t sample) const {
     return start_ + bin * bin_size_ + (sample + Real{0.5}) * bin_size_ / samples_;
   }
 
   // The sample that has `rank` others below it.
-  int64_t SampleOf(int64_t rank) const { return bin_size_ < 0 ? samples_ - 1 - rank : rank; }
+  TFOPS_HOST_DEVICE int64_t SampleOf(int64_t rank) const {
+    return bin_size_ < 0 ? samples_ - 1 - rank : rank;
+  }
 
   // By bisection, so that the part of a box that is off the map takes no time.
-  int64_t CountBelow(int64_t bin, double lowest) const {
+  TFOPS_HOST_DEVICE int64_t CountBelow(int64_t bin, double lowest) const {
     if (Position(bin, SampleOf(0)) >= lowest) return 0;
     int64_t low = 1, high = samples_;
     while (low < high) {
@@ -95,12 +97,12 @@ class SampledSide {
   }
 
   // How far a sample moves as the corner moves by one.
-  Real Movement(int64_t bin, int64_t sample) const {
+  TFOPS_HOST_DEVICE Real Movement(int64_t bin, int64_t sample) const {
     const Real along = is_widened_ ? 0 : (bin + (sample + Real{0.5}) / samples_) / bins_;
     return scale_ * (derivative_ == Derivative::kByFarCorner ? along : 1 - along);
   }
 
-  int64_t Clip(Real position) const {
+  TFOPS_HOST_DEVICE int64_t Clip(Real position) const {
     return std::clamp<int64_t>(static_cast<int64_t>(position), 0, map_size_ - 1);
   }
 

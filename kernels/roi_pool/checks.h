@@ -53,11 +53,11 @@ struct Settings {
   ArgmaxFormat argmax_format;
 };
 
+// Reads no box, so they may be on a GPU.
 template <class Real>
-absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& rois,
-                          const Settings<Real>& settings, Geometry<Real>* g,
-                          tf::TensorShape* pooled) {
-  if (ChosenIsa().error) return Invalid(ChosenIsa().error);
+absl::Status CheckShapes(const tf::TensorShape& features, const tf::Tensor& rois,
+                         const Settings<Real>& settings, Geometry<Real>* g,
+                         tf::TensorShape* pooled) {
   if (features.dims() != 4) {
     return Invalid("features must have rank 4, [images, height, width, channels], but has shape ",
                    features.DebugString());
@@ -71,19 +71,42 @@ absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& roi
         rois.dim_size(0),     settings.size.height,  settings.size.width,  rois.flat<Real>().data(),
         settings.scale,       settings.argmax_format};
 
-  // In double, because the sides of an empty tensor can be large enough to overflow.
-  const double positions = 1.0 * g->height * g->width * g->argmax_per_pixel();
-  const int32_t limit = g->short_argmax() ? kNoArgmax16 : std::numeric_limits<int32_t>::max();
-  if (positions > limit) {
-    return Invalid("features has shape ", features.DebugString(), ", but argmax can count only ",
-                   limit, g->argmax_counts_channels() ? " elements" : " pixels", " in an image");
-  }
   if (!tf::TensorShape::BuildTensorShape({g->boxes, g->pooled_height, g->pooled_width, g->channels},
                                          pooled)
            .ok()) {
     return Invalid("the output would have over 2^63 elements");
   }
+  return absl::OkStatus();
+}
+
+template <class Real>
+absl::Status CheckArgmaxFits(const tf::TensorShape& features, const Geometry<Real>& g) {
+  // In double, because the sides of an empty tensor can be large enough to overflow.
+  const double positions = 1.0 * g.height * g.width * g.argmax_per_pixel();
+  const int32_t limit = g.short_argmax() ? kNoArgmax16 : std::numeric_limits<int32_t>::max();
+  if (positions > limit) {
+    return Invalid("features has shape ", features.DebugString(), ", but argmax can count only ",
+                   limit, g.argmax_counts_channels() ? " elements" : " pixels", " in an image");
+  }
+  return absl::OkStatus();
+}
+
+template <class Real>
+absl::Status MakeGeometry(const tf::TensorShape& features, const tf::Tensor& rois,
+                          const Settings<Real>& settings, Geometry<Real>* g,
+                          tf::TensorShape* pooled) {
+  if (ChosenIsa().error) return Invalid(ChosenIsa().error);
+  TF_RETURN_IF_ERROR(CheckShapes(features, rois, settings, g, pooled));
+  TF_RETURN_IF_ERROR(CheckArgmaxFits(features, *g));
   return StatusOf(ObjectionToBoxes(g->rois, g->boxes, g->images, g->scale));
+}
+
+inline absl::Status CheckAllocatable(const tf::TensorShape& shape) {
+  // TensorFlow does not check that the size in bytes fits.
+  if (shape.num_elements() > std::numeric_limits<int64_t>::max() / 16) {
+    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", shape.DebugString()));
+  }
+  return absl::OkStatus();
 }
 
 inline absl::Status CheckPooledShape(const char* name, const tf::Tensor& tensor,

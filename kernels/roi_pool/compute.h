@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <limits>
 #include <vector>
 
 #include "../common/huge_pages.h"
@@ -52,10 +51,7 @@ T* Data(const tf::Tensor& tensor) {
 template <class T>
 absl::Status AllocateOutput(tf::OpKernelContext* context, int index, const tf::TensorShape& shape,
                             T** data) {
-  // TensorFlow does not check that the size in bytes fits.
-  if (shape.num_elements() > std::numeric_limits<int64_t>::max() / 16) {
-    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", shape.DebugString()));
-  }
+  TF_RETURN_IF_ERROR(CheckAllocatable(shape));
   tf::Tensor* tensor;
   TF_RETURN_IF_ERROR(context->allocate_output(index, shape, &tensor));
   AdviseHugePages(tensor->data(), tensor->TotalBytes());

@@ -44,17 +44,19 @@ struct Geometry {
   Real scale;
   ArgmaxFormat argmax_format;
 
-  int64_t Image(int64_t box) const { return static_cast<int64_t>(rois[box * kRoiColumns]); }
-  BoxSide<Real> Rows(int64_t box) const {
+  TFOPS_HOST_DEVICE int64_t Image(int64_t box) const {
+    return static_cast<int64_t>(rois[box * kRoiColumns]);
+  }
+  TFOPS_HOST_DEVICE BoxSide<Real> Rows(int64_t box) const {
     const Real* roi = rois + box * kRoiColumns;
     return {roi[2], roi[4], scale, FarCorner::kInside, pooled_height, height};
   }
-  BoxSide<Real> Columns(int64_t box) const {
+  TFOPS_HOST_DEVICE BoxSide<Real> Columns(int64_t box) const {
     const Real* roi = rois + box * kRoiColumns;
     return {roi[1], roi[3], scale, FarCorner::kInside, pooled_width, width};
   }
 
-  int64_t image_size() const { return height * width * channels; }
+  TFOPS_HOST_DEVICE int64_t image_size() const { return height * width * channels; }
   int64_t strips() const { return boxes * pooled_height; }
   int64_t strip_size() const { return pooled_width * channels; }
 
@@ -66,11 +68,11 @@ struct Geometry {
     return StripAt(number / pooled_height, number % pooled_height);
   }
 
-  bool short_argmax() const { return argmax_format == ArgmaxFormat::kPixel16; }
+  TFOPS_HOST_DEVICE bool short_argmax() const { return argmax_format == ArgmaxFormat::kPixel16; }
   bool argmax_counts_channels() const { return argmax_format == ArgmaxFormat::kElement32; }
   int64_t argmax_per_pixel() const { return argmax_counts_channels() ? channels : 1; }
 
-  int32_t ReadArgmax(const void* argmax, int64_t offset) const {
+  TFOPS_HOST_DEVICE int32_t ReadArgmax(const void* argmax, int64_t offset) const {
     if (!short_argmax()) return static_cast<const int32_t*>(argmax)[offset];
     const int32_t value = static_cast<const uint16_t*>(argmax)[offset];
     return value == kNoArgmax16 ? kNoArgmax : value;

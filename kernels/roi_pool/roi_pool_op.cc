@@ -3,8 +3,8 @@
 // spatial_scale is an input because a float attribute has only 32 bits, and float64 boxes
 // need all 64 to round as other implementations do.
 
-#include "../common/named_kernel.h"
 #include "compute.h"
+#include "kernel.h"
 #include "shapes.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -76,33 +76,6 @@ REGISTER_OP("TfOps>RoiPoolGradGrad")
     .Doc("The gradient of RoiPoolGrad: picks from features the pixels that argmax names.");
 
 template <class T>
-class RoiKernel : public NamedKernel {
- public:
-  explicit RoiKernel(tf::OpKernelConstruction* context) : NamedKernel(context) {
-    tf::DataType argmax_type;
-    OP_REQUIRES_OK(context, size_.Read(context));
-    OP_REQUIRES_OK(context, context->GetAttr("Targmax", &argmax_type));
-    argmax_format_ = argmax_type == tf::DT_UINT16 ? ArgmaxFormat::kPixel16 : ArgmaxFormat::kPixel32;
-  }
-
-  // One kernel object serves concurrent calls, so Run is const.
-  void Compute(tf::OpKernelContext* context) final {
-    const tf::Tensor& scale = context->input(context->num_inputs() - 1);
-    OP_REQUIRES(
-        context, scale.dims() == 0,
-        Invalid("spatial_scale must be a scalar, but has shape ", scale.shape().DebugString()));
-    OP_REQUIRES_OK(context, Run(context, {size_, scale.scalar<Wide<T>>()(), argmax_format_}));
-  }
-
- private:
-  virtual absl::Status Run(tf::OpKernelContext* context,
-                           const Settings<Wide<T>>& settings) const = 0;
-
-  PooledSize size_;
-  ArgmaxFormat argmax_format_;
-};
-
-template <class T>
 class RoiPoolOp : public RoiKernel<T> {
  public:
   explicit RoiPoolOp(tf::OpKernelConstruction* context) : RoiKernel<T>(context) {
@@ -128,13 +101,8 @@ class RoiPoolGradOp : public RoiKernel<T> {
 
  private:
   absl::Status Run(tf::OpKernelContext* context, const Settings<Wide<T>>& settings) const override {
-    const tf::Tensor& sides = context->input(0);
     tf::TensorShape features;
-    if (sides.shape() != tf::TensorShape({4}) ||
-        !tf::TensorShape::BuildTensorShape({Data<int64_t>(sides), 4}, &features).ok()) {
-      return Invalid("features_shape must be a valid shape of rank 4, but is [",
-                     sides.SummarizeValue(8), "]");
-    }
+    TF_RETURN_IF_ERROR(ReadFeaturesShape(context->input(0), &features));
     return ComputeGradient<T>(context, features, context->input(1), context->input(2),
                               context->input(3), settings);
   }

@@ -88,17 +88,21 @@ std::string Spell(const Slot& slot, const Signature& signature) {
   return Spell(slot.wanted, element);
 }
 
-std::string Advice(const std::vector<Slot>& slots, const Signature& signature) {
-  std::vector<std::string> parameters = {"tfops::Context& ctx"};
+std::string Advice(const std::vector<Slot>& slots, const Signature& signature, Device device) {
+  std::vector<std::string> parameters = {device == Device::kCpu ? "tfops::Context& ctx"
+                                                                : "tfops::GpuContext& ctx"};
   for (const Slot& slot : slots) parameters.push_back(Cat(Spell(slot, signature), " ", slot.name));
   return Cat("The signature calls for (", Join(parameters), ")");
 }
 
 std::vector<DType> Match(const Declaration& op, const Signature& signature,
-                         const std::vector<Slot>& slots, const std::vector<Parameter>& given) {
+                         const std::vector<Slot>& slots, const TypedKernel& kernel) {
+  const std::vector<Parameter>& given = kernel.parameters;
+  const Device device = kernel.entry.device;
+  const char* subject = device == Device::kCpu ? "the function" : "the launcher";
   if (given.size() != slots.size()) {
-    RefuseOp(op, Cat("the function has ", given.size() + 1, " parameters, not ", slots.size() + 1,
-                     ". ", Advice(slots, signature)));
+    RefuseOp(op, Cat(subject, " has ", given.size() + 1, " parameters, not ", slots.size() + 1,
+                     ". ", Advice(slots, signature, device)));
   }
   std::vector<DType> types(signature.type_variables.size(), DType::kNone);
   for (size_t i = 0; i < slots.size(); ++i) {
@@ -113,28 +117,46 @@ std::vector<DType> Match(const Declaration& op, const Signature& signature,
     }
     if (Fits(given[i], wanted)) continue;
     const std::string message =
-        Cat("parameter ", i + 2, " of the function is ", Spell(given[i], CxxName(given[i].dtype)),
+        Cat("parameter ", i + 2, " of ", subject, " is ", Spell(given[i], CxxName(given[i].dtype)),
             ", but ", slots[i].name, " needs ", Spell(slots[i], signature), reason, ". ",
-            Advice(slots, signature));
+            Advice(slots, signature, device));
     RefuseClause(op, *slots[i].clause, {message, 0});
   }
   return types;
 }
 
+std::vector<TypedKernel> MatchOn(Device device, const Declaration& op, const Signature& signature,
+                                 const std::vector<Slot>& slots) {
+  const char* clause = device == Device::kCpu ? ".Cpu" : ".Gpu";
+  std::vector<TypedKernel> kernels;
+  for (TypedKernel kernel : op.kernels) {
+    if (kernel.entry.device != device) continue;
+    if (kernel.entry.invoke && !kernel.entry.function) {
+      RefuseOp(op, Cat(clause, " was given a null function"));
+    }
+    kernel.types = Match(op, signature, slots, kernel);
+    for (size_t earlier = 0; earlier < kernels.size(); ++earlier) {
+      if (kernels[earlier].types != kernel.types) continue;
+      RefuseOp(op, Cat("functions ", earlier + 1, " and ", kernels.size() + 1, " of ", clause,
+                       " serve the same dtypes"));
+    }
+    kernels.push_back(kernel);
+  }
+  return kernels;
+}
+
 }  // namespace
 
-std::vector<CpuKernel> MatchKernels(const Declaration& op, const Signature& signature) {
+std::vector<TypedKernel> MatchKernels(const Declaration& op, const Signature& signature) {
   const std::vector<Slot> slots = SlotsOf(signature);
-  if (op.kernels.empty()) RefuseOp(op, Cat("it has no .Cpu(function). ", Advice(slots, signature)));
-  std::vector<CpuKernel> kernels = op.kernels;
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    if (!kernels[i].entry.function) RefuseOp(op, ".Cpu was given a null function");
-    kernels[i].types = Match(op, signature, slots, kernels[i].parameters);
-    for (size_t earlier = 0; earlier < i; ++earlier) {
-      if (kernels[earlier].types != kernels[i].types) continue;
-      RefuseOp(op,
-               Cat("functions ", earlier + 1, " and ", i + 1, " of .Cpu serve the same dtypes"));
-    }
+  if (op.kernels.empty()) {
+    RefuseOp(op, Cat("it has no .Cpu(function). ", Advice(slots, signature, Device::kCpu)));
+  }
+  std::vector<TypedKernel> kernels = MatchOn(Device::kCpu, op, signature, slots);
+  const std::vector<TypedKernel> launchers = MatchOn(Device::kGpu, op, signature, slots);
+  // Those that were left out give the op its dtypes only if nothing else does.
+  if (kernels.empty() || (!launchers.empty() && launchers[0].entry.invoke)) {
+    kernels.insert(kernels.end(), launchers.begin(), launchers.end());
   }
   return kernels;
 }

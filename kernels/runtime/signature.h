@@ -21,7 +21,7 @@ struct Clause {
   int line;
 };
 
-struct CpuKernel {
+struct TypedKernel {
   Kernel entry;
   std::vector<Parameter> parameters;
   std::vector<DType> types;  // Its value for each of the signature's type variables.
@@ -31,7 +31,7 @@ struct Declaration {
   std::string name, file;
   int line;
   std::vector<Clause> clauses;
-  std::vector<CpuKernel> kernels;
+  std::vector<TypedKernel> kernels;
 };
 
 struct DimSpec {
@@ -59,7 +59,7 @@ struct Signature {
   std::vector<Clause> attr_clauses;
   std::vector<Expression> conditions;
   std::vector<std::string> dims, type_variables;
-  std::vector<CpuKernel> kernels;  // From MatchKernels.
+  std::vector<TypedKernel> kernels;  // From MatchKernels.
 
   bool CountsTensors(int attr) const {
     for (const auto* specs : {&inputs, &outputs}) {

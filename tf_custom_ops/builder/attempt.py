@@ -14,7 +14,7 @@ from ..errors import BuildError, LoadError
 from ..files import digest_file
 from ..inspection.problems import Unusable
 from ..inspection.trial import Registrations, Trial, gpu_only_symbol, remember
-from ..toolchain.package import MATMUL, RELOAD_HOOKS, runtime_sources
+from ..toolchain.package import GPU_LAUNCHES, MATMUL, RELOAD_HOOKS, runtime_sources
 from . import retries
 from .inputs import Inputs
 from .link import link
@@ -58,13 +58,14 @@ def attempt(
         shared = support_plan(plan)
         own = _steps([(plan, source) for source in plan.sources] + [(shared, RELOAD_HOOKS)], folder)
         runtime = runtime_sources()
-        support = _steps([(shared, source) for source in [*runtime, MATMUL]], folder, len(own))
+        behind = [*runtime, MATMUL, GPU_LAUNCHES]
+        support = _steps([(shared, source) for source in behind], folder, len(own))
         output = folder / "library.so"
         try:
             # The reloader is made of the runtime too, and other cores may be idle now.
             early = [step for step in support if purpose == "reload" and step.source in runtime]
             done = _compile_all(own + early, cache, tools, jobs, bar)
-            needed = sources_behind(done[step.output] for step in own)
+            needed = sources_behind({step.output: done[step.output] for step in own})
             linked = own + [step for step in support if step.source in needed]
             late = [step for step in linked if step.output not in done]
             done |= _compile_all(late, cache, tools, jobs, bar)

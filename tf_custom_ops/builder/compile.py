@@ -14,43 +14,70 @@ from ..legacy.copies import posing_as
 from .depfile import TARGET, parse_depfile
 from .diagnostics import compile_error
 from .inputs import Reads
+from .nvcc import run_nvcc
 from .plan import Plan, files_named_in
+from .sources import is_cuda
 from .tools import Tools
 
 _HAS_INCLUDE = re.compile(rb'__has_include\s*\(\s*[<"]([^>"\n]+)')
+_NO_COLOUR = "-fdiagnostics-color=never"
 
 logger = logging.getLogger(__name__)
 
 
 def command_for(plan: Plan, source: Path, spare: Path, first: Sequence[str]) -> list[str]:
     """`spare` is a place for a copy of the source, should it need converting."""
+    read, flags = _file_to_read(plan, source, spare)
+    return [*plan.compile_command(read, first), *flags]
+
+
+def _file_to_read(plan: Plan, source: Path, spare: Path) -> tuple[Path, list[str]]:
+    """The source or a copy of it, and the flags that a copy needs."""
     copy = plan.copy or _utf8_copy(source, spare)
-    command = plan.compile_command(copy or source, first)
+    flags = ["-iquote", str(source.parent)] if copy else []
     if plan.copy:
-        command.append("-Wno-unused-result")  # Old code drops a Status on every other line.
+        flags.append("-Wno-unused-result")  # Old code drops a Status on every other line.
     if plan.copy and plan.compiler.is_clang:
-        command.append("-ferror-limit=0")  # Each error that it leaves out costs another round.
-    return [*command, "-iquote", str(source.parent)] if copy else command
+        flags.append("-ferror-limit=0")  # Each error that it leaves out costs another round.
+    return copy or source, flags
+
+
+def _run_cxx(
+    plan: Plan, source: Path, tools: Tools, output: Path, first: Sequence[str]
+) -> tuple[int, str, list[bytes]]:
+    depfile = output.with_suffix(".d")
+    command = command_for(plan, source, output.with_suffix(".cc"), first)
+    command += [_NO_COLOUR, "-pipe", "-MD", "-MT", TARGET, "-MF", str(depfile)]
+    status, _, log = tools.run([*command, "-o", output])
+    return status, log, [depfile.read_bytes()] if depfile.is_file() else []
+
+
+def _run_cuda(plan: Plan, source: Path, tools: Tools, output: Path) -> tuple[int, str, list[bytes]]:
+    read, more = _file_to_read(plan, source, output.with_suffix(".cc"))
+    return run_nvcc(plan, source, read, [*plan.compile_flags(), *more, _NO_COLOUR], tools, output)
 
 
 def run_compiler(
     plan: Plan, source: Path, tools: Tools, output: Path, first: Sequence[str] = ()
 ) -> Reads:
-    depfile = output.with_suffix(".d")
-    command = command_for(plan, source, output.with_suffix(".cc"), first)
-    command += ["-fdiagnostics-color=never", "-pipe", "-MD", "-MT", TARGET, "-MF", str(depfile)]
-    status, _, log = tools.run([*command, "-o", output])
+    if is_cuda(source):
+        status, log, rules = _run_cuda(plan, source, tools, output)
+    else:
+        status, log, rules = _run_cxx(plan, source, tools, output, first)
 
     system = plan.system_dirs(source)
     if status != 0:
         raise compile_error(source, status, log, system)
-    if not (output.is_file() and depfile.is_file()):
+    if not (output.is_file() and rules):
         raise BuildError(f"Compiling {source} wrote no object file; check CXX and the flags", log)
     if log.strip():
         logger.warning("%s", log.rstrip())
 
-    listed = parse_depfile(os.fsdecode(depfile.read_bytes()))
-    files = [str(source), *(path for path in listed[1:] if os.path.isfile(path) or _lost(path))]
+    # A rule starts with the main file. For nvcc that is an empty one, and the source follows.
+    listed = dict.fromkeys(path for rule in rules for path in parse_depfile(os.fsdecode(rule))[1:])
+    for itself in (source, output.with_suffix(".cc")):
+        listed.pop(str(itself), None)
+    files = [str(source), *(path for path in listed if os.path.isfile(path) or _lost(path))]
     if plan.copy:
         files = [path for path in files if not path.startswith(f"{plan.copy.parent}/")]
     own = [path for path in files if not path.startswith(system)]

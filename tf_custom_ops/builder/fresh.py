@@ -25,6 +25,7 @@ def build_fresh(
             break
         except BuildError as error:
             smaller = retries.without_strays(plan, error) if plan.fixes else None
+            smaller = smaller or retries.without_cuda(plan, error)
             if smaller is None:
                 error.args = (f"{error}{note}",)
                 raise

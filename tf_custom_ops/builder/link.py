@@ -32,6 +32,7 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: boo
         *objects,
         f"-L{tools.work_folder}",
         *given,
+        *(plan.cuda.toolkit.link_flags if plan.cuda else []),
         *([*support.LINK_FLAGS, *flags.link_flags(plan.tensorflow)] if is_op else []),
         # Nothing seems to need an empty stand-in, so --as-needed would drop it.
         *(["-Wl,--no-as-needed", _LINK_CC] if _LINK_CC in given else []),

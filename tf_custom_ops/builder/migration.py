@@ -21,7 +21,7 @@ from .pipeline import reporting_os_errors
 from .plan import Plan, make_plan
 from .progress import progress_bar
 from .repairing import Compilation, project_of
-from .sources import Sources, as_paths, find_cxx_files, folders_among, is_compiled
+from .sources import Sources, as_paths, find_cxx_files, folders_among, is_compiled, is_cuda
 from .tools import Tools
 
 
@@ -47,6 +47,7 @@ def migrate(paths: Sources, options: Options) -> Migration:
             file
             for file in files
             if is_compiled(file, is_named=file in given)
+            and not is_cuda(file)
             and (file in given or not strays.is_program(file))
         ]
         asked = make_plan(files[0].stem, sources, options, folders)

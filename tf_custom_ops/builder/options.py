@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, Union
 
 from ..errors import BuildError
 from ..files import StrPath
@@ -17,6 +17,8 @@ from .sources import Sources
 # TensorFlow, and is not linked to it. One to sanitize loads only after the sanitizers' runtime.
 Purpose = Literal["build", "load", "reload", "preload", "sanitize"]
 
+Architectures = Union[str, float, Iterable[Union[str, float]]]
+
 
 class Options(TypedDict, total=False):
     """Described in the docstring of `tfops.load`."""
@@ -27,6 +29,9 @@ class Options(TypedDict, total=False):
     ldflags: str | Iterable[StrPath] | None
     debug: bool | None
     fixes: bool | None
+    cuda: bool | None
+    cuda_archs: Architectures | None
+    nvcc_flags: str | Iterable[StrPath] | None
     jobs: int | None
     progress: bool | None
     compile_commands: StrPath | None
@@ -64,11 +69,15 @@ def define_flags(defines: Mapping[str, object] | None) -> list[str]:
     return flags
 
 
-def wants_fixes(options: Options) -> bool:
-    chosen = options.get("fixes")
+def switch(options: Options, name: Literal["fixes", "cuda"]) -> bool | None:
+    chosen = options.get(name)
     if chosen not in (None, True, False):
-        raise BuildError(f"fixes must be True or False, not {chosen!r}")
-    return chosen is None or bool(chosen)
+        raise BuildError(f"{name} must be True or False, not {chosen!r}")
+    return None if chosen is None else bool(chosen)
+
+
+def wants_fixes(options: Options) -> bool:
+    return switch(options, "fixes") is not False
 
 
 def job_count(jobs: int | None) -> int:

@@ -10,6 +10,7 @@ from ..files import StrPath
 from ..toolchain.package import KERNELS
 from .inputs import Inputs
 from .plan import Plan
+from .sources import with_included
 
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
@@ -29,6 +30,10 @@ def own_files(plan: Plan, parts: list[Inputs], cache: Cache) -> dict[str, str | 
     )
     read = {path: digest for part in parts for path, digest in part.digests.items()}
     files = {str(source): read.get(str(source)) for source in plan.sources}
+    if plan.cuda_left_out:  # Another machine may have nvcc.
+        for path in map(str, with_included(plan.cuda_left_out, plan.include_dirs())):
+            if not path.startswith(outside):
+                files.setdefault(path, None)
     # The package's own libraries are told from another release's by its headers too.
     inside = f"{KERNELS}/" if first.is_relative_to(KERNELS) else ()
     for path, digest in read.items():

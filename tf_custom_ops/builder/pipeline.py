@@ -14,7 +14,7 @@ from ..cache.store import LIBRARIES, SOURCES, Cache
 from ..errors import BuildError
 from ..files import StrPath
 from .inputs import Inputs, fixes_of
-from .options import Options, Purpose, check_names
+from .options import Options, Purpose, check_names, switch
 from .outputs import checked_output, write_output
 from .own_files import own_files
 from .plan import Plan, make_plan, write_compile_commands
@@ -50,7 +50,8 @@ def build_files(
 
 def build_text(text: str, options: Options, purpose: Purpose = "build") -> Path:
     with reporting_os_errors() as cache:
-        source = cache.put(SOURCES, "inline.cc", text.encode(errors="replace"))
+        name = "inline.cu" if switch(options, "cuda") else "inline.cc"
+        source = cache.put(SOURCES, name, text.encode(errors="replace"))
         return _hand_out(_library("inline", [source.path], options, cache, purpose))
 
 
@@ -71,13 +72,21 @@ def _library(
     plan = make_plan(name, files, options, folders)
     if database := options.get("compile_commands"):
         write_compile_commands(plan, as_paths([database], "compile_commands")[0])
+    title = folders[0].name if folders else name
+    if plan.cuda_left_out:
+        logger.warning(
+            "tfops: %s is built for the CPU alone, without %s: %s.",
+            title,
+            ", ".join(path.name for path in plan.cuda_left_out),
+            plan.why_no_cuda,
+        )
     library, parts = _find_or_build(plan, options, cache, purpose)
     _own_files[library.path] = own_files(plan, parts, cache)
     if fixes := fixes_of(parts):
         logger.warning(
             "tfops: %s is built with fixes for old sources: %s. Your files are unchanged; "
             "`tfops migrate` prints the edits.",
-            folders[0].name if folders else name,
+            title,
             ", ".join(fixes),
         )
     return library

@@ -8,7 +8,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ..errors import BuildError
 from ..files import digest_file, digest_values
 from ..toolchain import flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
@@ -16,7 +18,10 @@ from ..toolchain.installation import Installation, find_tensorflow
 from ..toolchain.package import HEADERS
 from .options import Options, as_flags, define_flags, wants_fixes
 from .outputs import write_output
-from .sources import as_paths
+from .sources import as_paths, is_cuda
+
+if TYPE_CHECKING:
+    from .cuda_plan import CudaPlan
 
 _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 _TOOL_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
@@ -42,27 +47,45 @@ class Plan:
     # The functions that each source called and that an earlier try at this build did not find.
     missing: Mapping[Path, list[str]] = field(default_factory=dict)
     copy: Path | None = None  # What the compiler reads in place of the source.
+    cuda: CudaPlan | None = None
+    cuda_left_out: Sequence[Path] = ()
+    why_no_cuda: str = ""
 
     def compile_command(self, source: Path, first: Sequence[str] = ()) -> list[str]:
-        """A header is precompiled. `first` comes before every other flag."""
-        language = "c++-header" if source.suffix == ".h" else "c++"
+        """A header is precompiled. `first` comes before every other flag.
+
+        The command for a CUDA file is clang's, which is what editors understand.
+        """
+        language = "c++-header" if source.suffix == ".h" else "cuda" if is_cuda(source) else "c++"
         # tfops/vectors.h includes the file that this macro names, and has to find it.
         beside = ["-iquote", str(source.parent)] if b"TFOPS_LOOPS" in source.read_bytes() else []
         return [
             *self.compiler.command,
             *first,
-            *self._compile_flags(),
+            *self.compile_flags(),
             *beside,
             *("-x", language, "-c", str(source)),
         ]
 
-    def _compile_flags(self) -> list[str]:
-        ours = [*self.compiler.own_flags, *flags.compile_flags(self.tensorflow), _QUIET]
+    def compile_flags(self) -> list[str]:
+        cuda = self.cuda.toolkit.compile_flags if self.cuda else []
+        ours = [*self.compiler.own_flags, *cuda, *flags.compile_flags(self.tensorflow), _QUIET]
         return [*ours, *self.cflags]
+
+    def nvcc_command(self) -> list[str]:
+        assert self.cuda
+        standard = f"-std=c++{flags.standard_year(self.compile_flags()) % 100}"
+        has_own = any(flag.lstrip("-").startswith("std") for flag in self.cuda.flags)
+        return [self.cuda.toolkit.nvcc, *[standard] * (not has_own), *self.cuda.flags]
+
+    def without_cuda(self, reason: str) -> Plan:
+        kept = [source for source in self.sources if not is_cuda(source)]
+        left_out = [source for source in self.sources if is_cuda(source)]
+        return replace(self, sources=kept, cuda=None, cuda_left_out=left_out, why_no_cuda=reason)
 
     def toolchain_key(self) -> str:
         """Covers all that decides what a given text compiles to."""
-        command = [*self.compiler.command, *self._compile_flags()]
+        command = [*self.compiler.command, *self.compile_flags()]
         return digest_values(
             self.tensorflow.fingerprint,
             self.compiler.fingerprint,
@@ -73,16 +96,20 @@ class Plan:
 
     def object_key(self, source: Path) -> str:
         repairs = self.fixes and [self.missing.get(source)]
-        return digest_values("object", self.toolchain_key(), source, digest_file(source), repairs)
+        nvcc = self.cuda and is_cuda(source) and self.cuda.key
+        return digest_values(
+            "object", self.toolchain_key(), source, digest_file(source), repairs, nvcc
+        )
 
     def library_key(self) -> str:
         objects = [self.object_key(source) for source in self.sources]
         linking = [self.ldflags, flags.link_flags(self.tensorflow)]
-        return digest_values("library", objects, linking, self.folders)
+        fallback = self.cuda and self.cuda.is_optional
+        return digest_values("library", objects, linking, self.folders, fallback)
 
     def links_more(self) -> bool:
         """Whether other code is linked in, which may be the CUDA half of these sources."""
-        return any(_LINKS_CODE.match(flag) for flag in self.ldflags)
+        return bool(self.cuda) or any(_LINKS_CODE.match(flag) for flag in self.ldflags)
 
     def include_dirs(self) -> list[str]:
         options = flags.option_values(self.cflags, "-I", "-iquote", "-isystem", "-idirafter")
@@ -96,6 +123,8 @@ class Plan:
         folders = [headers, os.path.realpath(headers), str(HEADERS)]
         folders += ["/usr/include", "/usr/lib", "/usr/bin", "/bin", "/lib"]
         folders += [str(compiler_prefix / "lib"), str(compiler_prefix / "bin")]
+        if self.cuda:
+            folders += [*self.cuda.toolkit.include_dirs, *self.cuda.toolkit.library_dirs]
         return tuple(f"{folder}/" for folder in folders if not source.is_relative_to(folder))
 
     def library_dirs(self) -> list[str]:
@@ -121,7 +150,7 @@ def make_plan(
     }
     for origin, given in {"CXX": compiler.command[1:], **cflags, **ldflags}.items():
         flags.check_user_flags(given, origin, tensorflow)
-    return Plan(
+    plan = Plan(
         name=name,
         sources=sources,
         tensorflow=tensorflow,
@@ -131,6 +160,18 @@ def make_plan(
         fixes=wants_fixes(options),
         folders=list(folders),
     )
+    return _with_cuda(plan, options) if any(map(is_cuda, sources)) else plan
+
+
+def _with_cuda(plan: Plan, options: Options) -> Plan:
+    from .cuda_plan import plan_cuda  # Most loads have no use for it.
+
+    cuda = plan_cuda(plan.sources, plan.folders, options)
+    if not isinstance(cuda, str):
+        return replace(plan, cuda=cuda)
+    if all(map(is_cuda, plan.sources)):
+        raise BuildError(f"{plan.name} has only CUDA sources, and {cuda}.")
+    return plan.without_cuda(cuda)
 
 
 def files_named_in(given: list[str]) -> list[str]:

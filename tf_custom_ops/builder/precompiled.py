@@ -17,6 +17,7 @@ from .inputs import Reads, run_and_record
 from .plan import Plan
 from .preamble import HEAVY_HEADER, header_text
 from .results import Result, find_result
+from .sources import is_cuda
 from .tools import Tools
 
 # One takes over 400 MB. In a smaller cache it would be evicted, and made again for each edit.
@@ -49,6 +50,8 @@ def _library_headers(plan: Plan, source: Path, read: list[str]) -> list[str]:
 
 def _history_key(plan: Plan, source: Path, cache: Cache) -> str | None:
     """Names the record of the last compile of this source with these flags."""
+    if is_cuda(source):
+        return None
     if any(map(_FORCED_INCLUDE.match, plan.cflags)) or eviction.size_cap() < _LEAST_CACHE_SIZE:
         return None
     # The file of load_inline is named by its content, so its ops tell which text it was before.

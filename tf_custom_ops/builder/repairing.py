@@ -56,7 +56,8 @@ class Compilation:
         missing = self._plan.missing.get(self.source, [])
         may_leave_out = bool(missing) or not self._plan.links_more()
         left_out = may_leave_out and repair.leave_out_gpu(missing)
-        return repair.apply_sure(if_silent=if_silent and not left_out) or left_out
+        up_to = Compiled.WITH_CUDA if self._plan.cuda else Compiled.ALWAYS
+        return repair.apply_sure(up_to, if_silent=if_silent and not left_out) or left_out
 
     def _fix_silent_faults(self, reads: Reads) -> bool:
         if not self.repair:

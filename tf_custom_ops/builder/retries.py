@@ -16,9 +16,10 @@ from ..toolchain.installation import CC_LIBRARY
 from .inputs import Reads
 from .plan import Plan
 from .repairing import project_of
-from .sources import cuda_sources_beside
+from .sources import cuda_sources_beside, is_cuda
 
 _LINK_CC = ["-Wl,--no-as-needed", f"-l:{CC_LIBRARY}"]
+_DECLARED_OP = re.compile(r'\bTFOPS_OP\s*\(\s*"([^"]+)"')
 _SANITIZERS = re.compile(r"__(asan|ubsan|sanitizer)")
 _MISSING_HEADER = re.compile(r"fatal error: '?([^\n']+?)(?:: No such file|' file not found)")
 
@@ -31,6 +32,12 @@ def without_strays(plan: Plan, error: BuildError) -> Plan | None:
             unwanted.update(s for s in strays.set_aside(folder, found) if str(s) in error.log)
     kept = [source for source in plan.sources if source not in unwanted]
     return replace(plan, sources=kept) if unwanted and kept else None
+
+
+def without_cuda(plan: Plan, error: BuildError) -> Plan | None:
+    if not (plan.cuda and plan.cuda.is_optional) or all(map(is_cuda, plan.sources)):
+        return None
+    return plan.without_cuda(re.split(r"\n|\. ", str(error))[0])
 
 
 def linkable(
@@ -51,7 +58,7 @@ def linkable(
         moved = set(filter(second.exports, symbols))
     ldflags = [*plan.ldflags, *(_LINK_CC if moved and _LINK_CC[-1] not in plan.ldflags else [])]
     missing = _missing_by_source(plan, objects, [name for name in symbols if name not in moved])
-    if missing != plan.missing and not _has_gpu_kernels(plan):
+    if missing != plan.missing and (plan.cuda or not _has_gpu_kernels(plan)):
         missing = dict(plan.missing)
     other = replace(plan, ldflags=ldflags, missing=missing)
     return other if other != plan else None
@@ -79,19 +86,26 @@ def gpu_only_ops(plan: Plan, bare_ops: Sequence[str]) -> list[str]:
     """Those of the ops with no kernel that have one for GPUs, in a source or its CUDA files."""
     project = project_of(plan, [*plan.sources, *cuda_sources_beside(plan.sources)])
     names = set().union(*map(ops_with_gpu_kernels, project.files))
+    # A TFOPS_OP with no function at all would not have loaded.
+    names.update(name for code in project.files for name in _DECLARED_OP.findall(code.text))
     return [name for name in bare_ops if name in names]
 
 
 def departures(asked: Plan, built: Plan) -> Reads:
     """How the two differ, and the files that this was decided from."""
     left_out = [source for source in asked.sources if source not in built.sources]
-    labels = [f"{source.name} left out" for source in left_out]
+    labels = [f"{source.name} left out" for source in left_out if source not in built.cuda_left_out]
+    if asked.cuda and not built.cuda:
+        labels.append(f"CUDA files left out ({built.why_no_cuda}; cuda=True says more)")
     labels += [f"linked to {CC_LIBRARY}"] if built.ldflags != asked.ldflags else []
     if not left_out:
         return Reads([], [], [], labels)
-    includes = project_of(asked, left_out).includes.values()
+    # Any header may be what keeps the CUDA half from building.
+    project = project_of(asked, asked.sources if asked.cuda and not built.cuda else left_out)
+    includes = project.includes.values()
+    scripts = [path for folder in asked.folders for path in strays.build_scripts(folder)]
     return Reads(
-        files=[str(path) for folder in asked.folders for path in strays.build_scripts(folder)],
+        files=[*map(str, scripts), *(str(code.path) for code in project.files if asked.cuda)],
         search_dirs=[*asked.include_dirs(), *(str(source.parent) for source in left_out)],
         optional_names=[item.name for items in includes for item in items],
         fixes=labels,

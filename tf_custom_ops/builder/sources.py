@@ -1,8 +1,9 @@
-"""Turning the `sources` argument into a list of C++ files."""
+"""Turning the `sources` argument into a list of C++ and CUDA files."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Union
@@ -12,10 +13,11 @@ from ..files import StrPath
 
 Sources = Union[StrPath, Iterable[StrPath]]
 
-_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++")
-_CUDA_ENDINGS = (".cu", ".cu.cc")
+_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".cu")
+_CUDA_ENDINGS = (".cu", ".cu.cc", ".cu.cpp")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
-_ALL_SUFFIXES = (*_SUFFIXES, ".cu", *_HEADER_SUFFIXES)
+_ALL_SUFFIXES = (*_SUFFIXES, *_HEADER_SUFFIXES)
+_QUOTED_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*"([^"\n]+)"')
 # A mistaken folder, such as the home folder, is refused instead of searched and compiled.
 _MOST_SOURCES = 1000
 _MOST_FOLDERS = 10_000
@@ -66,9 +68,7 @@ def _checked_source(path: Path) -> Path:
     if not os.path.isfile(path):
         problem = "is not a regular file" if os.path.exists(path) else "not found"
         raise BuildError(f"Source {problem}: {path}")
-    if path.name.endswith(_CUDA_ENDINGS):
-        raise BuildError(f"{path} is a CUDA source; only CPU kernels can be built")
-    if path.suffix.lower() not in _SUFFIXES:
+    if not is_compiled(path, is_named=True):
         raise BuildError(f"{path} is not a C++ source: those end in {', '.join(_SUFFIXES)}")
     return path
 
@@ -78,11 +78,12 @@ def _sources_under(top: Path) -> Iterator[Path]:
 
 
 def is_compiled(path: Path, is_named: bool = False) -> bool:
-    return (
-        path.suffix.lower() in _SUFFIXES
-        and not path.name.endswith(_CUDA_ENDINGS)
-        and (is_named or not path.stem.endswith("_test"))
-    )
+    is_test = path.stem.removesuffix(".cu").endswith("_test")
+    return path.suffix.lower() in _SUFFIXES and (is_named or not is_test)
+
+
+def is_cuda(path: Path) -> bool:
+    return path.name.lower().endswith(_CUDA_ENDINGS)
 
 
 def find_cxx_files(paths: list[Path]) -> list[Path]:
@@ -104,6 +105,20 @@ def find_cxx_files(paths: list[Path]) -> list[Path]:
 
 def find_headers(folder: Path) -> list[Path]:
     return [f for f in _files_under(folder) if f.suffix.lower() in _HEADER_SUFFIXES and f.is_file()]
+
+
+def with_included(
+    files: Iterable[Path], include_dirs: Iterable[str] = (), within: Path = Path("/")
+) -> list[Path]:
+    """Adds what they reach by paths such as "../common/util.h", without asking a compiler."""
+    found, folders = list(dict.fromkeys(files)), list(include_dirs)
+    for file in found:
+        for name in map(os.fsdecode, _QUOTED_INCLUDE.findall(file.read_bytes())):
+            places = (Path(os.path.abspath(Path(f, name))) for f in [str(file.parent), *folders])
+            header = next(filter(os.path.isfile, places), None)
+            if header and header not in found and header.is_relative_to(within):
+                found.append(header)
+    return found
 
 
 def _files_under(top: Path) -> Iterator[Path]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ..toolchain.compiler import environment_flags
-from ..toolchain.package import MATMUL, RELOADER_EXPORTS, runtime_sources
+from ..toolchain.package import GPU_LAUNCHES, MATMUL, RELOADER_EXPORTS, runtime_sources
 from .inputs import Inputs
 from .plan import Plan
 
@@ -30,12 +30,13 @@ def support_plan(plan: Plan) -> Plan:
         *("-fvisibility=hidden", "-fexceptions", "-fno-fast-math", "-fno-lto", "-w"),
         *(f'-D{macro}="{symbol}"' for macro, symbol in _HOOKED.items()),
     ]
-    return replace(plan, cflags=cflags, is_support=True, fixes=False)
+    return replace(plan, cflags=cflags, is_support=True, fixes=False, cuda=None)
 
 
-def sources_behind(parts: Iterable[Inputs]) -> list[Path]:
+def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
     """Those that define what is declared in the headers which these objects have read."""
-    read = [path for part in parts for path in part.digests]
+    read = [path for part in objects.values() for path in part.digests]
+    has_launchers = any(b"BeginLaunches" in path.read_bytes() for path in objects)
     behind = {
         ("/tfops/op.h", str(RELOADER_EXPORTS)): runtime_sources(),
         ("/tfops/matmul.h",): [MATMUL],
@@ -45,4 +46,4 @@ def sources_behind(parts: Iterable[Inputs]) -> list[Path]:
         for marks, sources in behind.items()
         if any(path.endswith(marks) for path in read)
         for source in sources
-    ]
+    ] + [GPU_LAUNCHES] * has_launchers

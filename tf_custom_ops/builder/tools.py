@@ -23,20 +23,22 @@ class Tools:
             "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # Spares the compiler most page faults.
             **os.environ,
             "LC_ALL": "C",  # Diagnostics are parsed, so they must be in English.
-            "TMPDIR": str(work_folder),  # Swept up even after a kill.
         }
         self._lock = threading.Lock()
         self._started: list[subprocess.Popen[bytes]] = []
         self._stopped = False
 
-    def run(self, command: Sequence[StrPath]) -> tuple[int, bytes, str]:
+    def run(
+        self, command: Sequence[StrPath], temporary_folder: Path | None = None
+    ) -> tuple[int, bytes, str]:
         """Returns the exit status, the standard output and the diagnostics."""
+        temporary = str(temporary_folder or self.work_folder)  # Swept up even after a kill.
         with self._lock:
             if self._stopped:
                 raise BuildError("The build was interrupted")
             process = subprocess.Popen(
                 command,
-                env=self._environment,
+                env={**self._environment, "TMPDIR": temporary},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

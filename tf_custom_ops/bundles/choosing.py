@@ -9,7 +9,7 @@ from .. import snapshots
 from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, Cache
 from ..errors import BuildError, LoadError
-from ..files import digest_bytes
+from ..files import digest_bytes, digest_file
 from ..inspection.trial import inspect_library
 from ..recipes import Recipe
 from ..toolchain.installation import find_tensorflow
@@ -50,12 +50,18 @@ def choose(bundle: Bundle, entry: Entry, copy: bool = False) -> tuple[Path | Non
 
 def choose_or_rebuild(bundle: Bundle, entry: Entry, copy: bool = False) -> Path:
     path, reasons = choose(bundle, entry, copy)
-    if path:
+    if path and not _is_for_other_gpus(path):
         return path
     try:
         return _rebuild(bundle, entry)
     except (BuildError, LoadError) as error:
+        if path:  # Its CPU kernels work, and loading it warns of the others.
+            return path
         raise nothing_fits(bundle, entry, reasons, error) from error
+
+
+def _is_for_other_gpus(path: Path) -> bool:
+    return bool(inspect_library(path, digest_file(path), find_tensorflow()).gpu_misfit())
 
 
 def nothing_fits(bundle: Bundle, entry: Entry, reasons: list[str], error: Exception) -> LoadError:

@@ -16,8 +16,8 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 16 << 20
 _OPTION_TYPES = {
-    **dict.fromkeys(["include_dirs", "cflags", "ldflags"], list),
-    **dict.fromkeys(["debug", "fixes"], bool),
+    **dict.fromkeys(["include_dirs", "cflags", "ldflags", "nvcc_flags"], list),
+    **dict.fromkeys(["debug", "fixes", "cuda"], bool),
     "defines": dict,
 }
 

@@ -28,7 +28,7 @@ from .report import Report, Result
 from .session import Session
 from .subject import Subject, make_subject
 from .supervisor import Supervisor
-from .tasks import CHECKS, SAMPLE, SANITIZERS, XLA
+from .tasks import CHECKS, GPU, SAMPLE, SANITIZERS, XLA
 from .worker_session import Settings
 
 # pytest then shows the report alone, without this module's frames.
@@ -45,6 +45,8 @@ _ENVIRONMENT = {
     "TF_CPU_ALLOCATOR_USE_BFC": "0",
     "TF_CPP_MIN_LOG_LEVEL": "3",
 }
+# The caller's TensorFlow may hold most of the GPU's memory.
+_GPU_ENVIRONMENT = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
 def check(
@@ -128,6 +130,8 @@ def _run(
             yield Result(name, skipped=["no reference was given"])
         elif name == "gradient" and settings.no_gradient:
             yield Result(name, skipped=[settings.no_gradient])
+        elif name == GPU:
+            yield _on_gpu(replace(supervisor, settings=settings))
         elif name == XLA and supervisor.libraries:
             supervisor.settings = _with_bridge(settings)
             yield supervisor.run(name)
@@ -144,6 +148,17 @@ def _with_bridge(settings: Settings) -> Settings:
         return replace(settings, bridge=str(find_bridge()))
     except BuildError as error:
         return replace(settings, no_bridge=" ".join(str(error).splitlines()[:2]))
+
+
+def _on_gpu(plain: Supervisor) -> Result:
+    """In workers of its own, since the others see no GPU, and their guards would hinder CUDA."""
+    if not tf.config.get_visible_devices("GPU"):
+        return Result(GPU, skipped=["TensorFlow sees no GPU"])
+    setup = Setup(tasks.__name__, [], _GPU_ENVIRONMENT)
+    settings = replace(plain.settings, no_probe="the guards are for the CPU's memory")
+    with borrow_server(setup) as server:
+        runner = Runner(server, setup, settings.memory_limit)
+        return Supervisor(runner, plain.parcel, settings, plain.libraries).run(GPU)
 
 
 def _sanitize(plain: Supervisor) -> Result:

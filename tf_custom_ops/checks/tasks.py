@@ -19,6 +19,7 @@ from . import (
     bad_input,
     compiled,
     dtypes,
+    gpu,
     gradient,
     memory,
     modes,
@@ -33,7 +34,7 @@ from . import (
 from .scripts import Memo
 from .worker_session import THREADS, Settings, WorkerSession
 
-SAMPLE, XLA, SANITIZERS = "sample", "xla", "sanitizers"
+SAMPLE, XLA, GPU, SANITIZERS = "sample", "xla", "gpu", "sanitizers"
 CHECKS: dict[str, Callable[[WorkerSession], None]] = {
     "gradient": gradient.run,
     "reference": reference.run,
@@ -45,6 +46,7 @@ CHECKS: dict[str, Callable[[WorkerSession], None]] = {
     "modes": modes.run,
     XLA: compiled.run,
     "vectorization": vectorization.run,
+    GPU: gpu.run,
     "bad input": bad_input.run,
     SANITIZERS: sanitized.run,
 }

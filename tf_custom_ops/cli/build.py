@@ -6,14 +6,14 @@ import argparse
 import sys
 
 from ..api import build
-from ..builtin import bridge_recipe, builtin_recipe, device_recipe
+from ..builtin import bridge_recipe, builtin_recipe, device_recipe, gpu_recipe
 from ..errors import BuildError, Error
 from .build_options import add_build_options, read_build_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="*", metavar="SOURCE", help="a C++ file, or a folder of them")
+    add("sources", nargs="*", metavar="SOURCE", help="a C++ or CUDA file, or a folder of them")
     add("--builtin", action="store_true", help="build the package's own kernels instead")
     add("-o", "--output", metavar="FILE", help="where to put the library (default: the cache)")
     add_build_options(parser)
@@ -24,7 +24,14 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("tfops build takes either sources or --builtin")
     options = read_build_options(arguments)
     if arguments.builtin:
+        for_gpu = options.copy()
+        options.update({"cuda": None, "cuda_archs": None, "nvcc_flags": None})
+        if arguments.cuda and arguments.output:
+            print(gpu_recipe(for_gpu).build(output=arguments.output))
+            return
         print(builtin_recipe(options).build(output=arguments.output))
+        if arguments.cuda:
+            print(gpu_recipe({**for_gpu, "compile_commands": None}).build())
         if not arguments.output:
             device_recipe({**options, "compile_commands": None}).build()
             try:

@@ -35,6 +35,13 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--debug", action="store_true", help="check the indices of views, and build for gdb")
     add("--no-fixes", action="store_true", help="compile old sources as they are")
+    add(
+        "--cuda",
+        action=argparse.BooleanOptionalAction,
+        help="require nvcc, or leave CUDA files out (default: compile them if nvcc is found)",
+    )
+    add("--cuda-archs", metavar="LIST", help="such as 8.0,9.0 or all (default: the GPUs present)")
+    add("--nvcc-flags", action="append", metavar="FLAGS", help='as in --nvcc-flags="-lineinfo"')
     add("--compile-commands", metavar="PATH", help="write compile_commands.json to this place")
 
 
@@ -42,5 +49,7 @@ def read_build_options(arguments: argparse.Namespace) -> Options:
     options = read_compile_options(arguments)
     options["debug"] = arguments.debug
     options["fixes"] = not arguments.no_fixes
+    options["cuda"], options["cuda_archs"] = arguments.cuda, arguments.cuda_archs
+    options["nvcc_flags"] = split_flags(" ".join(arguments.nvcc_flags or []), "--nvcc-flags")
     options["compile_commands"] = arguments.compile_commands
     return options

@@ -6,9 +6,9 @@ import argparse
 import shlex
 
 from ..errors import Error
-from ..toolchain import flags
+from ..toolchain import cuda, flags
 from ..toolchain.installation import find_tensorflow
-from ..toolchain.package import MATMUL, runtime_sources
+from ..toolchain.package import GPU_LAUNCHES, MATMUL, runtime_sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--c-api", action="store_true", help="for a program that uses TensorFlow's C API, not an op"
     )
+    parser.add_argument("--cuda", action="store_true", help="for a library with CUDA files in it")
     parser.add_argument(
         "--sources", action="store_true", help="instead, the files that a TFOPS_OP is built with"
     )
@@ -25,14 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.sources:
         if arguments.cflags or arguments.ldflags or arguments.c_api:
-            raise Error("tfops flags takes --sources alone")
-        print(shlex.join(map(str, [*runtime_sources(), MATMUL])))
+            raise Error("tfops flags takes --sources alone, or with --cuda")
+        print(shlex.join(map(str, [*runtime_sources(), MATMUL, *[GPU_LAUNCHES] * arguments.cuda])))
         return
     tensorflow = find_tensorflow()
     both = arguments.cflags == arguments.ldflags
     compiling, linking = flags.compile_flags(tensorflow), flags.link_flags(tensorflow)
     if arguments.c_api:
         compiling, linking = flags.c_api_flags(tensorflow)
+    if arguments.cuda:
+        if (toolkit := cuda.find_toolkit()) is None:
+            raise Error(f"--cuda was given, but {cuda.NOT_FOUND}")
+        compiling, linking = toolkit.compile_flags + compiling, toolkit.link_flags + linking
     words = compiling if both or arguments.cflags else []
     words += linking if both or arguments.ldflags else []
     print(shlex.join(words))

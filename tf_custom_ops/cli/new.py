@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import builtins
 import importlib.util
+import json
 import keyword
 import os
 import re
@@ -19,6 +20,10 @@ from ..toolchain.installation import find_tensorflow
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_NAME = 60
+_CUDA_ROWS = """\
+| `{0}.cu` | Their launchers for the GPU, which are built where there is an nvcc |
+| `{0}.h` | The arithmetic that both share |
+"""
 # Python's and TensorFlow's, and those that the generated files use.
 _RESERVED = {
     *map(str.lower, dir(builtins)),
@@ -29,7 +34,7 @@ _RESERVED = {
     "np",
     "lib",
     "setup",
-    "source",
+    "sources",
     "importlib",
     "x",
     "y",
@@ -44,17 +49,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="signature",
         help="signature (the default) uses TFOPS_OP; kernel is a hand-written OpKernel",
     )
+    parser.add_argument("--cuda", action="store_true", help="add GPU kernels, in a CUDA file")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.cuda and arguments.style != "signature":
+        raise Error("--cuda writes a TFOPS_OP, so it does not go with --style kernel")
     folder = Path(arguments.name).absolute()
     op_name, module = _names(folder.name)
     if os.path.lexists(folder):
         raise Error(f"{folder} exists already")
     _check_unused(op_name, module)
 
+    code = ["cuda.cc", "cuda.cu", "cuda.h"] if arguments.cuda else [f"{arguments.style}.cc"]
     templates = {
-        f"{module}.cc": f"{arguments.style}.cc",
+        **{module + Path(template).suffix: template for template in code},
         f"{module}.py": "wrapper.py.in",
         f"test_{module}.py": "test.py.in",
         "setup.py": "setup.py.in",
@@ -63,13 +72,21 @@ def run(arguments: argparse.Namespace) -> None:
         "README.md": "README.md.in",
         ".gitignore": "gitignore.in",
     }
-    names = {"MyOp": op_name, "my_op": module, "my-op": module.replace("_", "-").strip("-")}
+    sources = [name for name in templates if name.endswith((".cc", ".cu"))]
+    names = {
+        "MyOp": op_name,
+        "my_op": module,
+        "my-op": module.replace("_", "-").strip("-"),
+        "MY_FILES": " ".join(sources),
+        "MY_LIST": json.dumps(sources),
+        "MY_ROWS": _CUDA_ROWS.format(module) if arguments.cuda else "",
+    }
     partial = folder.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         partial.mkdir(parents=True)
         for name, template in templates.items():
             text = (_TEMPLATES / template).read_text(encoding="utf-8")
-            filled = re.sub("MyOp|my[_-]op", lambda match: names[match[0]], text)
+            filled = re.sub("|".join(names), lambda match: names[match[0]], text)
             (partial / name).write_text(filled, encoding="utf-8")
         partial.rename(folder)
     except OSError as error:

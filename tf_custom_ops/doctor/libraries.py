@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..inspection.problems import Problem, Unusable
 from ..inspection.trial import gpu_only_problem, name_taken_problem, try_library
-from ..toolchain import cuda
+from ..toolchain.driver import find_gpus
 from ..toolchain.installation import Installation
 from .findings import Finding
 
@@ -44,12 +44,13 @@ def _examine(path: Path, tensorflow: Installation, owners: dict[str, Path]) -> I
     yield from (_finding(path, problem) for problem in problems)
     if not problems:
         listed = [f"{op} ({', '.join(sorted(on)) or 'no kernel'})" for op, on in devices.items()]
-        yield Finding(str(path), "ok", f"loads, and has {', '.join(listed)}.")
+        code = f" Its GPU code is {', '.join(found.gpu_codes)}." if found.gpu_codes else ""
+        yield Finding(str(path), "ok", f"loads, and has {', '.join(listed)}.{code}")
 
     stranded = [name for name in found.ops if devices[name] == {"GPU"}]
     if found.gpu_only:
         yield _finding(path, gpu_only_problem(found.gpu_only, is_left_out=True), is_fatal=False)
-    if stranded and not cuda.has_driver():
+    if stranded and not find_gpus():
         yield _finding(path, gpu_only_problem(stranded, is_left_out=False), is_fatal=False)
 
 

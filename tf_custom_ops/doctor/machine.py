@@ -17,10 +17,10 @@ from ..builder.plan import make_plan
 from ..cache import eviction
 from ..cache.store import Cache
 from ..errors import Error
-from ..toolchain import cuda
 from ..toolchain.compiler import find_compiler
 from ..toolchain.installation import CC_LIBRARY, Installation, find_tensorflow
 from ..toolchain.package import TINY_OP
+from .cuda import examine_cuda
 from .findings import Finding
 
 _OLDEST_TENSORFLOW = (2, 15)
@@ -38,7 +38,7 @@ def examine_machine() -> Iterator[Finding]:
     tensorflow, finding = examine_tensorflow()
     findings = [finding, _compiler(tensorflow)]
     findings += [_headers(tensorflow) if tensorflow else _skipped("headers"), _cache()]
-    findings += [_cuda(tensorflow) if tensorflow else _skipped("CUDA")]
+    findings += examine_cuda(tensorflow) if tensorflow else [_skipped("CUDA")]
     yield from findings
     is_sound = all(finding.status != "problem" for finding in findings)
     yield _tiny_op() if is_sound else _skipped("tiny op")
@@ -110,24 +110,6 @@ def _cache() -> Finding:
     if free < _LEAST_FREE_BYTES:
         return Finding("cache", "problem", f"{folder} has only {free >> 20} MiB free.", fix)
     return Finding("cache", "ok", f"{folder}, with {free / 2**30:.1f} GiB free")
-
-
-def _cuda(tensorflow: Installation) -> Finding:
-    """Never a problem, since CPU kernels need none of it."""
-    wanted, toolkit = cuda.tensorflows_version(tensorflow), cuda.find_toolkit()
-    message = "; ".join(
-        [
-            f"TensorFlow was built with CUDA {wanted}" if wanted else "TensorFlow is for CPUs only",
-            f"{toolkit.nvcc} is {toolkit.version}" if toolkit else "no nvcc",
-            "a driver is installed" if cuda.has_driver() else "no driver",
-        ]
-    )
-    message += ". CPU kernels need none of this."
-    major = wanted and wanted.partition(".")[0]
-    if major and toolkit and major != toolkit.version.partition(".")[0]:
-        fix = f"For GPU kernels that use TensorFlow's CUDA helpers, set CUDA_HOME to CUDA {major}."
-        return Finding("CUDA", "warning", message, fix)
-    return Finding("CUDA", "ok", message)
 
 
 def _tiny_op() -> Finding:

@@ -129,6 +129,9 @@ class Binary:
     def has_section(self, name: str) -> bool:
         return name in self._sections
 
+    def content(self, name: str) -> bytes:
+        return bytes(self._sections[name].data()) if self.has_section(name) else b""
+
     def needed(self) -> list[str]:
         tags = self._sections[".dynamic"].iter_tags() if self.has_section(".dynamic") else []
         return [tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED"]

@@ -27,6 +27,8 @@ class Registrations:
     kernels: list[str]  # Serialized KernelDefs, in hexadecimal.
     gpu_only: list[str] = field(default_factory=list)  # Ops whose kernels the build left out.
     stubbed_cuda_calls: list[str] = field(default_factory=list)
+    gpu_codes: list[str] = field(default_factory=list)  # Such as sm_80 and compute_80.
+    cuda_stamp: str = ""
 
     def problems(self) -> list[Problem]:
         """Those that do not stop it from loading."""
@@ -35,7 +37,25 @@ class Registrations:
             "stubs, which work only if it was compiled with TensorFlow's version of CUDA:"
         )
         calls = self.stubbed_cuda_calls
-        return [Problem("cuda-runtime", message, LINK_CUDA, calls)] if calls else []
+        stubbed = [Problem("cuda-runtime", message, LINK_CUDA, calls)] if calls else []
+        return stubbed + list(filter(None, [self.gpu_misfit()]))
+
+    def gpu_misfit(self) -> Problem | None:
+        """Why its CUDA code cannot run on this machine's GPUs, if there are any."""
+        if not self.gpu_codes:
+            return None
+        from ..toolchain import architectures, cuda, driver  # Most loads have no use for these.
+
+        found, built_with = driver.find_driver(), cuda.Version.after("_", self.cuda_stamp)
+        if not (found and found.gpus):
+            return None
+        if not (reason := architectures.misfit(self.gpu_codes, built_with, found)):
+            return None
+        fix = (
+            "Rebuild it here, or with cuda_archs for these GPUs, using a toolkit no newer than "
+            f"CUDA {found.version}."
+        )
+        return Problem("gpu-architecture", f"{reason}: launches will fail.", fix)
 
     def devices(self) -> dict[str, set[str]]:
         """Those that each op has a kernel for here."""
@@ -141,19 +161,24 @@ class Trial:
             raise _failure("registration", f"has a malformed {prefix}{message}")
         data = path.read_bytes()
         gpu_only = [name for name in report["ops"] if gpu_only_symbol(name).encode() in data]
-        stubbed = _stubbed_cuda_calls(path) if b"__cudaRegisterFatBinary" in data else []
-        return Registrations(**report, gpu_only=gpu_only, stubbed_cuda_calls=stubbed)
+        has_cuda = b".nv_fatbin" in data or b"__cudaRegisterFatBinary" in data
+        return Registrations(**report, gpu_only=gpu_only, **(_cuda_facts(path) if has_cuda else {}))
 
 
-def _stubbed_cuda_calls(path: Path) -> list[str]:
-    """TensorFlow exports stubs under the runtime's names, so a library loads without it."""
+def _cuda_facts(path: Path) -> dict[str, Any]:
+    from ..toolchain.cuda import STAMP_PREFIX
     from .elf import open_binary  # Slow to import.
+    from .fatbin import codes_in
 
     with open_binary(path) as library:
+        # TensorFlow exports stubs under the runtime's names, so a library loads without it.
         is_linked = any(name.startswith("libcudart") for name in library.needed())
-        return (
-            [] if is_linked else [n for n in library.imports() if n.startswith(("__cuda", "cuda"))]
-        )
+        calls = [name for name in library.imports() if name.startswith(("__cuda", "cuda"))]
+        return {
+            "stubbed_cuda_calls": [] if is_linked else calls,
+            "gpu_codes": codes_in(library.content(".nv_fatbin")),
+            "cuda_stamp": next(library.names_starting(STAMP_PREFIX), ""),
+        }
 
 
 def remember(cache: Cache, tensorflow: Installation, digest: str, found: Registrations) -> None:
@@ -184,4 +209,4 @@ def inspect_library(path: Path, digest: str, tensorflow: Installation) -> Regist
 
 
 def _record_key(tensorflow: Installation, digest: str) -> str:
-    return digest_values("trial", tensorflow.fingerprint, digest)
+    return digest_values("trial 2", tensorflow.fingerprint, digest)

@@ -9,6 +9,7 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..builtin import GPU_NAME
 from ..cache.store import Cache
 from ..errors import BuildError, Error
 from ..files import digest_file
@@ -64,6 +65,8 @@ def environment(largest_allocation: int) -> dict[str, str]:
 
 def rebuild(library: OpLibrary) -> OpLibrary:
     assert library.recipe
+    if library.recipe.name == GPU_NAME:  # No worker with sanitizers runs its kernels.
+        return library
     is_users = library.recipe.name != BUILTIN_NAME  # Ours may have been built elsewhere.
     if is_users and digest_file(library.recipe.build()) != library.digest:
         raise Error(

@@ -18,7 +18,7 @@ from ..errors import Error
 
 _START_SECONDS = 300
 _REPLY_SECONDS = 60
-_MOST_IDLE = 3  # For checks with and without sanitizers, and for profiles.
+_MOST_IDLE = 4  # For plain checks, sanitizers, the GPU and profiles.
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from tf_custom_ops.isolation.server_child import main; main(int(sys.argv[1]), sys.argv[2])"

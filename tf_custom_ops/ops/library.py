@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import threading
 
-from ..builtin import builtin_recipe
+from ..builtin import builtin_recipe, gpu_recipe
 from ..compiling import enable_ops
+from ..errors import BuildError
 from ..runtime import gradients, tf_private
 from ..runtime.library import Library
+from ..toolchain.cuda import NOT_FOUND, find_toolkit
 from . import averaging_gradients, convolution_gradients, pooling_gradients
 
 _lock = threading.Lock()
@@ -30,3 +32,19 @@ def load() -> Library:
     if tf_private.is_tracing_for_xla():
         enable_ops(_library.op_names)
     return _library
+
+
+def enable_gpu() -> None:
+    """Lets `roi_pool`, `roi_align` and their gradients run on a GPU, compiling them with nvcc.
+
+    These kernels have never run on a GPU, so they wait to be asked for. There a bad box raises no
+    error: its bins are NaN. Functions that have run already stay where they were placed.
+
+    Raises:
+        BuildError: There is no nvcc, or it cannot compile for this GPU.
+    """
+    if find_toolkit() is None:
+        raise BuildError(f"The built-in GPU kernels cannot be built: {NOT_FOUND}.")
+    load()
+    gpu_recipe({}).load()
+    tf_private.forget_kernels()

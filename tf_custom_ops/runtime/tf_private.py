@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
 import re
 import sys
 import traceback
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ from tensorflow.python.eager import context, core, execute, forwardprop, record
 from tensorflow.python.eager.polymorphic_function import function_type_utils, polymorphic_function
 from tensorflow.python.framework import (
     _pywrap_python_op_gen,
+    config,
     kernels,
     op_def_library,
     op_def_registry,
@@ -102,6 +104,18 @@ def forget_kernels() -> None:
     context.FunctionCallOptions.as_attrs = as_attrs
     if existing := context.context_safe():
         existing.clear_kernel_cache()
+
+
+@contextlib.contextmanager
+def op_determinism() -> Iterator[None]:
+    """TensorFlow has no public way to turn it off again."""
+    was_on = config.is_op_determinism_enabled()
+    config.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if not was_on:
+            config.disable_op_determinism()
 
 
 def eager_calls(op_names: Collection[str]) -> set[tuple[int, FrameType]]:

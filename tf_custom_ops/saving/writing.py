@@ -72,6 +72,8 @@ def _refuse_temporary_names(used: set[str]) -> None:
 
 def _libraries_for(used: set[str]) -> list[libraries.OpLibrary]:
     loaded = [*libraries.loaded_by_others(), *libraries.loaded_by_toolkit()]
+    # Those would switch whoever restores the model to kernels that they did not ask for.
+    loaded = [lib for lib in loaded if not (lib.recipe and lib.recipe.name == builtin.GPU_NAME)]
     needed = {library for name in used for library in libraries.serving(name, loaded)}
     carried = sorted((lib for lib in loaded if lib in needed), key=lambda lib: not lib.defined)
     for first, second in itertools.combinations(carried, 2):

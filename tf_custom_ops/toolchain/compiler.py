@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ..errors import BuildError
 from ..files import digest_values
 
-_DEFAULT_COMPILERS = ("g++", "clang++", "c++")
+DEFAULT_COMPILERS = ("g++", "clang++", "c++")
 _VERSION_TIMEOUT_SECONDS = 60
 # By a mark in the output of --version. BUILD_NOTES.md gives the reasons.
 _OWN_FLAGS = {
@@ -79,11 +79,11 @@ def find_compiler() -> Compiler:
 def _find_command() -> list[str]:
     chosen = os.environ.get("CXX", "").strip()
     if not chosen:
-        for name in _DEFAULT_COMPILERS:
+        for name in DEFAULT_COMPILERS:
             if program := shutil.which(name):
                 return [program]
         raise BuildError(
-            f"No C++ compiler found: none of {', '.join(_DEFAULT_COMPILERS)} is on PATH. "
+            f"No C++ compiler found: none of {', '.join(DEFAULT_COMPILERS)} is on PATH. "
             "Install one (on Debian and Ubuntu: apt install g++), or set CXX."
         )
     # CXX is either one path, spaces and all, or a command such as "ccache g++".

@@ -1,55 +1,143 @@
-"""What there is of CUDA: the toolkit, the driver, and the version in TensorFlow's build."""
+"""Finding the CUDA toolkit, and the CUDA that TensorFlow was built with."""
 
 from __future__ import annotations
 
-import ctypes
 import os
 import re
 import shutil
 import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import BuildError
+from ..files import digest_values
+from .compiler import DEFAULT_COMPILERS
 from .installation import Installation
 
-_VERSION_TIMEOUT_SECONDS = 60
+NOT_FOUND = "nvcc is not in CUDA_HOME, on PATH or in NVIDIA's pip packages"
+RUNTIME = "libcudart_static.a"
+STAMP_PREFIX = "tfops_built_with_cuda_"
+
+_ANSWER_SECONDS = 60
+_PIP_PLACES = ("nvidia/cu[0-9]*/bin/nvcc", "nvidia/cuda_nvcc/bin/nvcc")
 
 
-class Toolkit(NamedTuple):
+class Version(NamedTuple):
+    major: int
+    minor: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+    @classmethod
+    def after(cls, prefix: str, text: str) -> Version | None:
+        found = re.search(rf"{prefix}(\d+)\.(\d+)", text)
+        return cls(int(found[1]), int(found[2])) if found else None
+
+
+@dataclass(frozen=True)
+class Toolkit:
     nvcc: str
-    version: str
+    version: Version
+    architectures: list[int]  # Those that it compiles for, such as 86.
+    include_dirs: list[str]
+    library_dirs: list[str]
+    fingerprint: str
+
+    @property
+    def compile_flags(self) -> list[str]:
+        """For the C++ files beside CUDA files."""
+        return ["-DGOOGLE_CUDA=1", *(f"-isystem{folder}" for folder in self.include_dirs)]
+
+    @property
+    def link_flags(self) -> list[str]:
+        """They must come before TensorFlow, which exports stubs under the runtime's names."""
+        search = [f"-L{folder}" for folder in self.library_dirs]
+        stamp = f"-Wl,--defsym={STAMP_PREFIX}{self.version}=1"
+        return [*search, f"-l:{RUNTIME}", "-ldl", "-lrt", "-lpthread", stamp]
 
 
 def find_toolkit() -> Toolkit | None:
-    home = os.environ.get("CUDA_HOME")
-    nvcc = (home and shutil.which("nvcc", path=f"{home}/bin")) or shutil.which("nvcc")
-    if not nvcc:
+    """Raises BuildError if the first nvcc that it finds does not work."""
+    nvcc = next(filter(None, map(shutil.which, _places())), None)
+    if nvcc is None:
         return None
+    nvcc = os.path.abspath(nvcc)
+    banner = _ask(nvcc, "--version")
+    version = Version.after("release ", banner)
+    if version is None or version < (11, 2):
+        raise BuildError(
+            f"{nvcc} is {version or 'no nvcc'}, and CUDA 11.2 or later is needed. "
+            "Set CUDA_HOME to another toolkit."
+        )
+    codes = re.findall(r"^sm_(\d+)$", _ask(nvcc, "--list-gpu-code"), re.MULTILINE)
+    # It may be a link or a script, so only it knows where the rest is. Telling needs a compiler.
+    host = next(filter(shutil.which, DEFAULT_COMPILERS), "gcc")
+    settings = _ask(nvcc, "--dryrun", "-ccbin", host, "-x", "cu", "-E", os.devnull, check=False)
+    tops = re.findall(r"^#\$ TOP=(.+)", settings, re.MULTILINE) or [f"{Path(nvcc).parent}/.."]
+    named = re.findall(r'"(?:-I|-L|-isystem" ")([^"]+)"', settings)
+    folders = [*named, *(f"{top}/{name}" for top in tops for name in ("include", "lib64", "lib"))]
+    # Naming the compiler's own folder again would break its #include_next.
+    folders = [f for f in dict.fromkeys(map(os.path.realpath, folders)) if f != "/usr/include"]
+    return Toolkit(
+        nvcc,
+        version,
+        sorted(map(int, codes)),
+        [f for f in folders if any(Path(f, x).exists() for x in ("cuda_runtime.h", "thrust"))],
+        [folder for folder in folders if Path(folder, RUNTIME).is_file()],
+        digest_values(nvcc, banner, tops),
+    )
+
+
+def _places() -> Iterator[str]:
+    if home := os.environ.get("CUDA_HOME"):
+        yield os.path.join(home, "bin", "nvcc")
+    yield "nvcc"
+    for folder in filter(os.path.isdir, sys.path):
+        for pattern in _PIP_PLACES:
+            yield from sorted(map(str, Path(folder).glob(pattern)), reverse=True)
+
+
+def _ask(nvcc: str, *arguments: str, check: bool = True) -> str:
     try:
         answer = subprocess.run(
-            [nvcc, "--version"],
+            [nvcc, *arguments],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_VERSION_TIMEOUT_SECONDS,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="surrogateescape",
+            timeout=_ANSWER_SECONDS,
         )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    release = re.search(r"release (\d+\.\d+)", answer.stdout)
-    return Toolkit(nvcc, release[1]) if release else None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BuildError(f"Cannot run {nvcc}: {error}") from None
+    if check and answer.returncode != 0:
+        raise BuildError(f"{nvcc} {arguments[0]} failed. Check CUDA_HOME.\n{answer.stdout}".strip())
+    return answer.stdout
 
 
-def tensorflows_version(tensorflow: Installation) -> str | None:
+def tensorflows_version(tensorflow: Installation) -> Version | None:
     """`tf.sysconfig.get_build_info()` is not to be trusted on this, and needs an import."""
     config = Path(tensorflow.include_dir, "third_party/gpus/cuda/cuda_config.h")
     text = config.read_text(errors="replace") if config.is_file() else ""
-    version = re.search(r'#define TF_CUDA_VERSION "(\d+\.\d+)', text)
-    return version[1] if version else None
+    return Version.after('#define TF_CUDA_VERSION "', text)
 
 
-def has_driver() -> bool:
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return True
+def helper_mismatch(tensorflow: Installation, toolkit: Toolkit) -> tuple[str, str] | None:
+    """Why this nvcc must not compile TensorFlow's CUDA helpers, and what to do about it."""
+    wanted = tensorflows_version(tensorflow)
+    if wanted is None:
+        return (
+            "this TensorFlow was built without CUDA",
+            "Install tensorflow[and-cuda] in its place.",
+        )
+    if wanted.major == toolkit.version.major:
+        return None
+    return (
+        f"TensorFlow {tensorflow.version} was built with CUDA {wanted}, and {toolkit.nvcc} is "
+        f"{toolkit.version}. The two lay out cudaDeviceProp differently, so launch sizes would "
+        "come from the wrong fields",
+        f"Set CUDA_HOME to a CUDA {wanted.major} toolkit.",
+    )

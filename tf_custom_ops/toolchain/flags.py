@@ -92,6 +92,11 @@ def _contradiction(flag: str, origin: str, tensorflow: Installation) -> str | No
     return None
 
 
+def standard_year(flags: Sequence[str]) -> int:
+    """Of the C++ standard that these flags end up choosing."""
+    return next(filter(None, map(_standard_year, reversed(flags))), 2017)
+
+
 def _standard_year(flag: str) -> int | None:
     match = _STANDARD.fullmatch("-std=c++98" if flag == "-ansi" else flag)
     year = _DRAFT_NAMES.get(match[1], match[1]) if match else ""

@@ -14,7 +14,9 @@ HEADERS = KERNELS / "include"
 RELOAD_HOOKS = KERNELS / "reload" / "hooks.cc"
 RELOADER_EXPORTS = KERNELS / "reload" / "exports.cc"
 MATMUL = KERNELS / "matmul" / "matmul.cc"
+GPU_LAUNCHES = KERNELS / "gpu" / "launches.cc"
 TINY_OP = KERNELS / "doctor" / "tiny_op.cc"
+TINY_KERNEL = KERNELS / "doctor" / "tiny_kernel.cu"
 PROBE = KERNELS / "probe" / "probe.cc"
 RELOADER_SONAME = "libtfops_reloader.so.1"  # As in reload/reloader.h.
 

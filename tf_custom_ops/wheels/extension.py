@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,15 +10,13 @@ from typing import TYPE_CHECKING
 from setuptools import Extension
 
 from ..builder.options import Options, check_names
-from ..builder.sources import Sources, as_paths, find_headers, find_sources
+from ..builder.sources import Sources, as_paths, find_headers, find_sources, with_included
 from ..errors import BuildError
 from ..files import StrPath
 from ..recipes import Recipe
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_QUOTED_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*"([^"\n]+)"')
 
 
 class OpExtension(Extension):  # type: ignore[misc]
@@ -67,7 +64,7 @@ class OpExtension(Extension):  # type: ignore[misc]
         # What an earlier build left is no source.
         generated = [project / "build", project / "dist"]
         kept = [h for h in headers if not any(map(h.is_relative_to, generated))]
-        return _with_included([*sources, *kept, *depends], project)
+        return with_included([*sources, *kept, *depends], within=project)
 
 
 class OwnKernels(Extension):  # type: ignore[misc]
@@ -75,14 +72,3 @@ class OwnKernels(Extension):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__("tf_custom_ops.prebuilt", [])
-
-
-def _with_included(files: list[Path], project: Path) -> list[Path]:
-    """Adds what they reach by paths such as "../common/util.h", without asking a compiler."""
-    found = list(dict.fromkeys(files))
-    for file in found:
-        for name in _QUOTED_INCLUDE.findall(file.read_bytes()):
-            header = Path(os.path.abspath(file.parent / os.fsdecode(name)))
-            if header not in found and header.is_relative_to(project) and os.path.isfile(header):
-                found.append(header)
-    return found

@@ -13,14 +13,14 @@ namespace tfops {
 namespace internal {
 
 template <class To, class From>
-TFOPS_INLINE To SameBits(From from) {
+TFOPS_ANYWHERE To SameBits(From from) {
   To to;
   __builtin_memcpy(&to, &from, sizeof to);
   return to;
 }
 
 // Drops the low `dropped` bits, rounding to nearest and ties to even.
-TFOPS_INLINE uint32_t DropBits(uint32_t bits, int dropped) {
+TFOPS_ANYWHERE uint32_t DropBits(uint32_t bits, int dropped) {
   return (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
 }
 
@@ -28,15 +28,21 @@ TFOPS_INLINE uint32_t DropBits(uint32_t bits, int dropped) {
 struct IeeeHalfFormat {
   static constexpr int kFractionBits = 10;
 
-  static TFOPS_INLINE float Widen(uint32_t bits) {
+  static TFOPS_ANYWHERE float Widen(uint32_t bits) {
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(bits)));
+    return value;
+#else
     const uint32_t magnitude = bits & 0x7fff;
     const uint32_t wide = magnitude < 0x400    ? SameBits<uint32_t>(magnitude * 0x1p-24f)
                           : magnitude < 0x7c00 ? (magnitude << 13) + ((127u - 15) << 23)
                                                : magnitude << 13 | 0x7f800000;
     return SameBits<float>(wide | (bits & 0x8000) << 16);
+#endif
   }
 
-  static TFOPS_INLINE uint16_t Narrow(uint32_t bits) {
+  static TFOPS_ANYWHERE uint16_t Narrow(uint32_t bits) {
     const uint32_t magnitude = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
     if (magnitude >= (127u + 16) << 23) return sign | (magnitude > 0x7f800000 ? 0x7e00 : 0x7c00);
     if (magnitude >= (127u - 14) << 23) return sign | DropBits(magnitude - ((127u - 15) << 23), 13);
@@ -48,9 +54,9 @@ struct IeeeHalfFormat {
 struct BrainFloatFormat {
   static constexpr int kFractionBits = 7;
 
-  static TFOPS_INLINE float Widen(uint32_t bits) { return SameBits<float>(bits << 16); }
+  static TFOPS_ANYWHERE float Widen(uint32_t bits) { return SameBits<float>(bits << 16); }
 
-  static TFOPS_INLINE uint16_t Narrow(uint32_t bits) {
+  static TFOPS_ANYWHERE uint16_t Narrow(uint32_t bits) {
     return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : DropBits(bits, 16);
   }
 };
@@ -60,15 +66,15 @@ template <class Format>
 struct __attribute__((may_alias)) ShortFloat {
   ShortFloat() = default;
   template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
-  TFOPS_INLINE ShortFloat(Number value)
+  TFOPS_ANYWHERE ShortFloat(Number value)
       : bits(Format::Narrow(SameBits<uint32_t>(static_cast<float>(value)))) {}
 
-  TFOPS_INLINE operator float() const { return Format::Widen(bits); }
+  TFOPS_ANYWHERE operator float() const { return Format::Widen(bits); }
 
-  TFOPS_INLINE void operator+=(float other) { *this = *this + other; }
-  TFOPS_INLINE void operator-=(float other) { *this = *this - other; }
-  TFOPS_INLINE void operator*=(float other) { *this = *this * other; }
-  TFOPS_INLINE void operator/=(float other) { *this = *this / other; }
+  TFOPS_ANYWHERE void operator+=(float other) { *this = *this + other; }
+  TFOPS_ANYWHERE void operator-=(float other) { *this = *this - other; }
+  TFOPS_ANYWHERE void operator*=(float other) { *this = *this * other; }
+  TFOPS_ANYWHERE void operator/=(float other) { *this = *this / other; }
 
   uint16_t bits;
 };
@@ -99,21 +105,21 @@ struct std::numeric_limits<tfops::internal::ShortFloat<Format>> : std::numeric_l
   static constexpr int max_exponent10 = max_exponent * 3 / 10;
   static constexpr int min_exponent10 = (min_exponent - 1) * 3 / 10;
 
-  static TFOPS_INLINE constexpr T denorm_min() { return WithBits(1); }
-  static TFOPS_INLINE constexpr T min() { return WithBits(kUnit); }
-  static TFOPS_INLINE constexpr T max() { return WithBits(kInfinity - 1); }
-  static TFOPS_INLINE constexpr T lowest() { return WithBits(0x8000 | (kInfinity - 1)); }
-  static TFOPS_INLINE constexpr T epsilon() { return WithBits((max_exponent - digits) * kUnit); }
-  static TFOPS_INLINE constexpr T round_error() { return WithBits((max_exponent - 2) * kUnit); }
-  static TFOPS_INLINE constexpr T infinity() { return WithBits(kInfinity); }
-  static TFOPS_INLINE constexpr T quiet_NaN() { return WithBits(kInfinity | kUnit / 2); }
-  static TFOPS_INLINE constexpr T signaling_NaN() { return WithBits(kInfinity | kUnit / 4); }
+  static TFOPS_ANYWHERE constexpr T denorm_min() { return WithBits(1); }
+  static TFOPS_ANYWHERE constexpr T min() { return WithBits(kUnit); }
+  static TFOPS_ANYWHERE constexpr T max() { return WithBits(kInfinity - 1); }
+  static TFOPS_ANYWHERE constexpr T lowest() { return WithBits(0x8000 | (kInfinity - 1)); }
+  static TFOPS_ANYWHERE constexpr T epsilon() { return WithBits((max_exponent - digits) * kUnit); }
+  static TFOPS_ANYWHERE constexpr T round_error() { return WithBits((max_exponent - 2) * kUnit); }
+  static TFOPS_ANYWHERE constexpr T infinity() { return WithBits(kInfinity); }
+  static TFOPS_ANYWHERE constexpr T quiet_NaN() { return WithBits(kInfinity | kUnit / 2); }
+  static TFOPS_ANYWHERE constexpr T signaling_NaN() { return WithBits(kInfinity | kUnit / 4); }
 
  private:
   static constexpr int kUnit = 1 << Format::kFractionBits;  // Of the exponent.
   static constexpr int kInfinity = 0x8000 - kUnit;
 
-  static TFOPS_INLINE constexpr T WithBits(int bits) {
+  static TFOPS_ANYWHERE constexpr T WithBits(int bits) {
     T value = {};
     value.bits = bits;
     return value;

@@ -19,10 +19,19 @@
 #include "elements.h"
 #include "internal/binding.h"
 #include "internal/context.h"
+#include "internal/gpu_context.h"
 #include "internal/views.h"
 
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
+
+// Unoptimised, clang keeps the address of a function that is passed to anything but a C ellipsis.
+template <class Launcher>
+#if defined(__clang__) && !defined(__OPTIMIZE__)
+constexpr bool kLeavesNoAddress = !std::is_function_v<Launcher>;
+#else
+constexpr bool kLeavesNoAddress = true;
+#endif
 
 // `line` lets an error in a clause point at it.
 class OpBuilder {
@@ -65,9 +74,25 @@ class OpBuilder {
   // Functions, or TFOPS_TYPES. Each takes the context, the inputs, the outputs and the attributes.
   template <class... Kernels>
   OpBuilder& Cpu(Kernels... kernels) {
-    (AddKernels(op_, kernels), ...);
+    (AddKernels<Role::kCpu>(op_, kernels), ...);
     return *this;
   }
+
+  // Likewise, with a GpuContext. A build without CUDA needs only their declarations.
+#if (defined(GOOGLE_CUDA) && GOOGLE_CUDA) || defined(__CUDACC__)
+  template <class... Launchers>
+  OpBuilder& Gpu(Launchers... launchers) {
+    (AddKernels<Role::kGpu>(op_, launchers), ...);
+    return *this;
+  }
+#else
+  template <class... Launchers, class = std::enable_if_t<(kLeavesNoAddress<Launchers> && ...)>>
+  TFOPS_INLINE OpBuilder& Gpu(const Launchers&...) {
+    (AddLeftOut(op_, static_cast<const std::decay_t<Launchers>*>(nullptr)), ...);
+    return *this;
+  }
+  TFOPS_INLINE OpBuilder& Gpu(...) { return *this; }
+#endif
 
   struct Registered {
     Registered(const OpBuilder& builder) { RegisterOp(builder.op_); }

@@ -17,13 +17,14 @@ struct Call {
   const Signature& signature;
   const Layout& layout;
   ShardTimings& timings;
+  Device device;
 };
 
 void* Allocate(Call& call, int output, const tf::TensorShape& shape) {
   tf::Tensor* tensor;
   ThrowIfError(call.context->allocate_output(output, shape, &tensor));
   void* data = tensor->data();
-  AdviseHugePages(data, tensor->TotalBytes());
+  if (call.device == Device::kCpu) AdviseHugePages(data, tensor->TotalBytes());
   return data;
 }
 

@@ -1,4 +1,4 @@
-// The memory that a kernel function asks for: outputs of its own size, and scratch.
+// What a kernel function asks for: outputs of its own size, scratch, and its device.
 
 #include "../../common/huge_pages.h"
 #include "call.h"
@@ -48,12 +48,14 @@ void* AllocateScratch(void* call, const int64_t* dims, int rank, size_t element_
     throw StatusError(absl::ResourceExhaustedError(
         Cat("cannot allocate scratch of shape ", Describe(Dims(dims, dims + rank)))));
   }
-  AdviseHugePages(data, bytes);
+  if (Call::From(call).device == Device::kCpu) AdviseHugePages(data, bytes);
   return data;
 }
 
 void FreeScratch(void* call, void* data) noexcept {
   if (data) Call::From(call).context->get_allocator({})->DeallocateRaw(data);
 }
+
+void* DeviceContextOf(void* call) { return Call::From(call).context->op_device_context(); }
 
 }  // namespace tfops::internal

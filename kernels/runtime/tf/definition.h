@@ -36,7 +36,7 @@ void DefineTypeVariable(const Signature& signature, int variable, tf::OpDef::Att
   attr->set_name(signature.type_variables[variable]);
   attr->set_type("type");
   auto* allowed = attr->mutable_allowed_values()->mutable_list();
-  for (const CpuKernel& kernel : signature.kernels) {
+  for (const TypedKernel& kernel : signature.kernels) {
     const tf::DataType type = ToTensorFlow(kernel.types[variable]);
     if (!std::count(allowed->type().begin(), allowed->type().end(), type)) allowed->add_type(type);
   }

@@ -23,7 +23,7 @@ namespace {
 class DeclaredKernel : public NamedKernel {
  public:
   DeclaredKernel(tf::OpKernelConstruction* context, const Signature& signature,
-                 const CpuKernel& kernel)
+                 const TypedKernel& kernel)
       : NamedKernel(context), signature_(signature), entry_(kernel.entry) {
     try {
       if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
@@ -68,7 +68,7 @@ class DeclaredKernel : public NamedKernel {
 
   void Run(tf::OpKernelContext* context) {
     const std::shared_ptr<const Layout> layout = LayoutFor(context);
-    Call call = {context, tensors(), *layout, timings_};
+    Call call = {context, tensors(), *layout, timings_, entry_.device};
     // TensorFlow's threads do this. So must any other caller, or a block's thread would matter.
     const tf::port::ScopedFlushDenormal flush;
 
@@ -105,7 +105,7 @@ class DeclaredKernel : public NamedKernel {
 
 class DeclaredKernelFactory : public tf::kernel_factory::OpKernelFactory {
  public:
-  DeclaredKernelFactory(const Signature& signature, const CpuKernel& kernel)
+  DeclaredKernelFactory(const Signature& signature, const TypedKernel& kernel)
       : signature_(signature), kernel_(kernel) {}
 
   tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
@@ -114,7 +114,7 @@ class DeclaredKernelFactory : public tf::kernel_factory::OpKernelFactory {
 
  private:
   const Signature& signature_;
-  const CpuKernel& kernel_;
+  const TypedKernel& kernel_;
 };
 
 }  // namespace

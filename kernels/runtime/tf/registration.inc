@@ -24,9 +24,16 @@ void RegisterDefinition(const Signature& signature) {
   if (!(hold && hold(&op))) RegisterNewOp(op);
 }
 
-void RegisterKernel(const Signature& signature, const CpuKernel& kernel) {
+void RegisterKernel(const Signature& signature, const TypedKernel& kernel) {
   tf::KernelDefBuilder definition(signature.name.c_str());
-  definition.Device(tf::DEVICE_CPU);
+  const bool is_gpu = kernel.entry.device == Device::kGpu;
+  definition.Device(is_gpu ? tf::DEVICE_GPU : tf::DEVICE_CPU);
+  for (size_t i = 0; is_gpu && i < signature.inputs.size(); ++i) {
+    // The launcher reads a scalar that it takes by value.
+    if (kernel.parameters[i].kind == Parameter::kValue) {
+      definition.HostMemory(signature.inputs[i].name.c_str());
+    }
+  }
   for (size_t i = 0; i < kernel.types.size(); ++i) {
     definition.TypeConstraint(signature.type_variables[i].c_str(), ToTensorFlow(kernel.types[i]));
   }
@@ -43,7 +50,9 @@ void RegisterOp(Declaration* declared) {
     Signature& signature = *new Signature(ParseClauses(*op));
     signature.kernels = MatchKernels(*op, signature);
     RegisterDefinition(signature);
-    for (const CpuKernel& kernel : signature.kernels) RegisterKernel(signature, kernel);
+    for (const TypedKernel& kernel : signature.kernels) {
+      if (kernel.entry.invoke) RegisterKernel(signature, kernel);
+    }
   } catch (const std::invalid_argument& error) {
     // This runs in a static initializer. A registration that fails is how it can fail the load.
     const absl::Status status = absl::InvalidArgumentError(Cat("TFOPS_OP at ", error.what()));

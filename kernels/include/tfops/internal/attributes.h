@@ -6,4 +6,12 @@
 #define TFOPS_HIDDEN __attribute__((visibility("hidden")))
 #define TFOPS_INLINE inline __attribute__((always_inline))
 
+// Lets a function be called on a GPU too, where nvcc compiles it.
+#ifdef __CUDACC__
+#define TFOPS_HOST_DEVICE __host__ __device__
+#else
+#define TFOPS_HOST_DEVICE
+#endif
+#define TFOPS_ANYWHERE TFOPS_HOST_DEVICE TFOPS_INLINE
+
 #endif  // TFOPS_INTERNAL_ATTRIBUTES_H_

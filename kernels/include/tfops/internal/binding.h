@@ -8,6 +8,7 @@
 
 #include "context.h"
 #include "dtypes.h"
+#include "gpu_context.h"
 #include "interface.h"
 #include "views.h"
 
@@ -94,17 +95,39 @@ struct Caller;
 
 template <class Function, size_t... kPositions, class... Parameters>
 struct Caller<Function, std::index_sequence<kPositions...>, Parameters...> {
-  static void Invoke(void (*function)(), void* call, [[maybe_unused]] const Argument* arguments) {
-    Context context(call);
+  template <class AnyContext>
+  static void Invoke(AnyContext& context, void (*function)(), [[maybe_unused]] void* call,
+                     [[maybe_unused]] const Argument* arguments) {
     reinterpret_cast<Function>(function)(
         context, Binding<std::decay_t<Parameters>>::Make(call, arguments[kPositions])...);
   }
+
+  static void OnCpu(void (*function)(), void* call, const Argument* arguments) {
+    Context context(call);
+    Invoke(context, function, call, arguments);
+  }
+
+  static void OnGpu(void (*function)(), void* call, const Argument* arguments) {
+    GpuContext context(call, BeginLaunches(call));
+    Invoke(context, function, call, arguments);
+#ifdef TFOPS_DEBUG  // Otherwise a fault on the GPU is blamed on some later op.
+    EndLaunches(context.stream(), /*wait=*/true);
+#else
+    EndLaunches(context.stream(), /*wait=*/false);
+#endif
+  }
 };
 
-template <class Result, class First, class... Parameters>
+// A launcher that is left out still has its parameters checked, but its address is never taken.
+enum class Role { kCpu, kGpu, kGpuLeftOut };
+
+template <Role kRole, class Result, class First, class... Parameters>
 void AddKernels(Declaration* op, Result (*function)(First, Parameters...)) {
-  static_assert(std::is_same_v<std::decay_t<First>, Context>,
+  constexpr bool kIsCpu = kRole == Role::kCpu;
+  static_assert(!kIsCpu || std::is_same_v<std::decay_t<First>, Context>,
                 "a kernel function's first parameter is tfops::Context&");
+  static_assert(kIsCpu || std::is_same_v<std::decay_t<First>, GpuContext>,
+                "a launcher's first parameter is tfops::GpuContext&");
   static_assert(std::is_void_v<Result>, "a kernel function returns void, and writes its outputs");
   static_assert(((!std::is_lvalue_reference_v<Parameters> ||
                   std::is_const_v<std::remove_reference_t<Parameters>>) &&
@@ -112,20 +135,23 @@ void AddKernels(Declaration* op, Result (*function)(First, Parameters...)) {
                 "after the context, take parameters by value or by const reference");
   const Parameter parameters[] = {Binding<std::decay_t<Parameters>>::Describe()..., {}};
   using Call = Caller<decltype(function), std::index_sequence_for<Parameters...>, Parameters...>;
-  AddKernel(op, {reinterpret_cast<void (*)()>(function), &Call::Invoke}, parameters,
-            sizeof...(Parameters));
+  Kernel kernel = {kIsCpu ? Device::kCpu : Device::kGpu, reinterpret_cast<void (*)()>(function),
+                   nullptr};
+  if constexpr (kRole == Role::kCpu) kernel.invoke = &Call::OnCpu;
+  if constexpr (kRole == Role::kGpu) kernel.invoke = &Call::OnGpu;
+  AddKernel(op, kernel, parameters, sizeof...(Parameters));
 }
 
-template <class Result, class First, class... Parameters>
+template <Role kRole, class Result, class First, class... Parameters>
 void AddKernels(Declaration*, Result (*)(First, Parameters...) noexcept) {
   static_assert(!std::is_same_v<First, First>,
                 "a failed check is an exception, so a kernel function cannot be noexcept");
 }
 
 // A lambda with no captures.
-template <class Lambda, class = decltype(&Lambda::operator())>
+template <Role kRole, class Lambda, class = decltype(&Lambda::operator())>
 void AddKernels(Declaration* op, Lambda lambda) {
-  AddKernels(op, +lambda);
+  AddKernels<kRole>(op, +lambda);
 }
 
 // What TFOPS_TYPES makes: `instantiate` takes a null T*, and returns the function for T.
@@ -139,9 +165,20 @@ ForTypes<Instantiate, Types...> MakeForTypes(Instantiate instantiate) {
   return {instantiate};
 }
 
-template <class Instantiate, class... Types>
+template <Role kRole, class Instantiate, class... Types>
 void AddKernels(Declaration* op, ForTypes<Instantiate, Types...> kernels) {
-  (AddKernels(op, kernels.instantiate(static_cast<Types*>(nullptr))), ...);
+  (AddKernels<kRole>(op, kernels.instantiate(static_cast<Types*>(nullptr))), ...);
+}
+
+// The same from the type alone, of which the pointer is a null example.
+template <class Function>
+void AddLeftOut(Declaration* op, const Function*) {
+  AddKernels<Role::kGpuLeftOut>(op, decltype(+std::declval<Function>()){});
+}
+
+template <class Instantiate, class... Types>
+void AddLeftOut(Declaration* op, const ForTypes<Instantiate, Types...>*) {
+  (AddKernels<Role::kGpuLeftOut>(op, std::invoke_result_t<Instantiate, Types*>{}), ...);
 }
 
 }  // namespace tfops::internal

@@ -27,12 +27,34 @@ template <class... Parts>
   Fail(items, sizeof...(Parts));
 }
 
+// What kernel functions have on any device.
+class CallContext {
+ public:
+  TFOPS_INLINE explicit CallContext(void* call) : call_(call) {}
+
+  // Unless `holds`, ends the op with an InvalidArgumentError made of the text and numbers given.
+  template <class First, class... Rest>
+  TFOPS_INLINE void Require(bool holds, const First& first, const Rest&... rest) const {
+    if (__builtin_expect(!holds, false)) internal::FailWith(first, rest...);
+  }
+
+  template <class T, class... Dims>
+  TFOPS_INLINE tfops::Scratch<T, sizeof...(Dims)> Scratch(Dims... dims) const {
+    static_assert((std::is_integral_v<Dims> && ...), "sizes must be integers");
+    const int64_t sizes[] = {static_cast<int64_t>(dims)..., 0};
+    return {call_, sizes};
+  }
+
+ protected:
+  void* call_;
+};
+
 }  // namespace internal
 
 // What a kernel function can ask of TensorFlow. Every method may be called from any block.
-class Context {
+class Context : public internal::CallContext {
  public:
-  TFOPS_INLINE explicit Context(void* call) : call_(call) {}
+  TFOPS_INLINE explicit Context(void* call) : CallContext(call) {}
 
   // Runs function(start, limit) over blocks that cover [0, total), through tensorflow::Shard on
   // this call's threads. It times the blocks to learn what a unit costs.
@@ -50,22 +72,6 @@ class Context {
 
   // How many blocks of a Shard can run at once. It may decide how work is cut up, but no result.
   TFOPS_INLINE int Threads() const { return internal::CountThreads(call_); }
-
-  // Unless `holds`, ends the op with an InvalidArgumentError made of the text and numbers given.
-  template <class First, class... Rest>
-  TFOPS_INLINE void Require(bool holds, const First& first, const Rest&... rest) const {
-    if (__builtin_expect(!holds, false)) internal::FailWith(first, rest...);
-  }
-
-  template <class T, class... Dims>
-  TFOPS_INLINE tfops::Scratch<T, sizeof...(Dims)> Scratch(Dims... dims) const {
-    static_assert((std::is_integral_v<Dims> && ...), "sizes must be integers");
-    const int64_t sizes[] = {static_cast<int64_t>(dims)..., 0};
-    return {call_, sizes};
-  }
-
- private:
-  void* call_;
 };
 
 }  // namespace tfops

@@ -60,8 +60,12 @@ struct Argument {
   int output;               // The number of an output.
 };
 
+enum class Device { kCpu, kGpu };
+
 struct Kernel {
+  Device device;
   void (*function)();
+  // Null for a launcher that a build without CUDA leaves out.
   void (*invoke)(void (*function)(), void* call, const Argument* arguments);
 };
 
@@ -82,6 +86,13 @@ Argument AllocateOutput(void* call, int output, const int64_t* sizes, int size_c
 // `access` is how the index was written: "()", "[]" or ".dim()".
 [[noreturn]] void FailBounds(const char* name, const int64_t* dims, int rank, const char* access,
                              const int64_t* index, int index_count);
+void* DeviceContextOf(void* call);  // A tensorflow::DeviceContext, or null.
+
+// These are in kernels/gpu, which is linked only beside the CUDA runtime.
+void* BeginLaunches(void* call);  // Returns the stream.
+void EndLaunches(void* stream, bool wait);
+void CheckCuda(int error);
+bool WantsDeterminism();
 
 // A TFOPS_OP is collected clause by clause, then checked and registered as a whole.
 enum class ClauseKind { kInput, kOutput, kAttr, kRequire, kDoc };

@@ -5,6 +5,9 @@
 
 #include <cstdint>
 #include <type_traits>
+#ifdef __CUDACC__
+#include <cstdio>
+#endif
 
 #include "attributes.h"
 #include "interface.h"
@@ -21,7 +24,7 @@ class View {
   static_assert(Rank >= 0 && Rank <= internal::kMostDims, "a view has 0 to 8 dimensions");
 
  public:
-  TFOPS_INLINE View(const char* name, T* data, const int64_t* dims) : name_(name), data_(data) {
+  TFOPS_ANYWHERE View(const char* name, T* data, const int64_t* dims) : name_(name), data_(data) {
     for (int axis = 0; axis < Rank; ++axis) dims_[axis] = dims[axis];
   }
 
@@ -30,25 +33,28 @@ class View {
   template <class U>
   View(Scratch<U, Rank>&&) = delete;  // The memory would be freed at once. Keep it in an `auto`.
 
-  TFOPS_INLINE operator View<const T, Rank>() const { return {name_, data_, dims_}; }
+  template <class U, class = std::enable_if_t<std::is_same_v<U, T>>>
+  TFOPS_ANYWHERE operator View<const U, Rank>() const {
+    return {name_, data_, dims_};
+  }
 
   // The last axis is also -1.
-  TFOPS_INLINE int64_t dim(int axis) const {
+  TFOPS_ANYWHERE int64_t dim(int axis) const {
 #ifdef TFOPS_DEBUG
     const int64_t index = axis;
-    if (axis < -Rank || axis >= Rank) internal::FailBounds(name_, dims_, Rank, ".dim()", &index, 1);
+    if (axis < -Rank || axis >= Rank) FailBounds(".dim()", &index, 1);
 #endif
     return dims_[axis < 0 ? axis + Rank : axis];
   }
 
-  TFOPS_INLINE int64_t size() const {
+  TFOPS_ANYWHERE int64_t size() const {
     int64_t product = 1;
     for (int axis = 0; axis < Rank; ++axis) product *= dims_[axis];
     return product;
   }
 
   template <class... Indices>
-  TFOPS_INLINE T& operator()(Indices... indices) const {
+  TFOPS_ANYWHERE T& operator()(Indices... indices) const {
     static_assert(sizeof...(Indices) == Rank, "give one index for each dimension");
     static_assert((std::is_integral_v<Indices> && ...), "indices must be integers");
     [[maybe_unused]] int axis = 0;
@@ -56,7 +62,7 @@ class View {
     const int64_t index[] = {static_cast<int64_t>(indices)..., 0};
     for (int i = 0; i < Rank; ++i) {
       if (index[i] < 0 || index[i] >= dims_[i]) {
-        internal::FailBounds(name_, dims_, Rank, "()", index, Rank);
+        FailBounds("()", index, Rank);
       }
     }
 #endif
@@ -66,22 +72,32 @@ class View {
   }
 
   // Indexes the elements as if they were one row.
-  TFOPS_INLINE T& operator[](int64_t offset) const {
+  TFOPS_ANYWHERE T& operator[](int64_t offset) const {
 #ifdef TFOPS_DEBUG
-    if (offset < 0 || offset >= size()) internal::FailBounds(name_, dims_, Rank, "[]", &offset, 1);
+    if (offset < 0 || offset >= size()) FailBounds("[]", &offset, 1);
 #endif
     return data_[offset];
   }
 
-  TFOPS_INLINE T* data() const { return data_; }
-  TFOPS_INLINE T* begin() const { return data_; }
-  TFOPS_INLINE T* end() const { return data_ + size(); }
+  TFOPS_ANYWHERE T* data() const { return data_; }
+  TFOPS_ANYWHERE T* begin() const { return data_; }
+  TFOPS_ANYWHERE T* end() const { return data_ + size(); }
 
-  TFOPS_INLINE void fill(T value) const {
+  TFOPS_ANYWHERE void fill(T value) const {
     for (T& element : *this) element = value;
   }
 
  private:
+  TFOPS_ANYWHERE void FailBounds(const char* access, const int64_t* index, int count) const {
+#ifdef __CUDA_ARCH__  // There are no exceptions here, and the name is in the host's memory.
+    printf("tfops: an index is out of bounds in %s of a view of rank %d:\n", access, Rank);
+    for (int i = 0; i < count; ++i) printf("  %lld\n", static_cast<long long>(index[i]));
+    __trap();
+#else
+    internal::FailBounds(name_, dims_, Rank, access, index, count);
+#endif
+  }
+
   const char* name_;
   T* data_;
   int64_t dims_[Rank > 0 ? Rank : 1] = {};

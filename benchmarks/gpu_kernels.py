@@ -1,0 +1,97 @@
+"""Checks the ROI ops' CUDA kernels under compute-sanitizer, and times them beside torchvision's.
+
+It needs nvcc and a GPU, but neither TensorFlow nor this package. The timing needs torchvision.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from concurrent import futures
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+KERNELS = HERE.parent / "kernels"
+COMMON = ["-std=c++17", f"-I{KERNELS / 'include'}"]
+HOST = ["-fPIC", "-ffp-contract=off"]
+NVCC = ["--expt-relaxed-constexpr", "--fmad=false", "-lineinfo", f"-Xcompiler={','.join(HOST)}"]
+SANITIZER_TOOLS = ("memcheck", "initcheck")
+DEADLINE_SECONDS = 1200
+
+
+def find_tool(name: str) -> str | None:
+    folders = [f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin", os.environ.get("PATH", "")]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def build(folder: Path, compiler: Sequence[str], has_gpu_code: bool) -> tuple[Path, Path]:
+    """Returns the checking program, and the library for the race."""
+    names = ["on_host.cc", *["roi_align.cu", "roi_pool.cu"] * has_gpu_code]
+    sources = [HERE / "gpu/check.cc", HERE / "gpu/exports.cc"]
+    sources += [KERNELS / "roi_gpu" / name for name in names]
+
+    def compile_one(source: Path) -> Path:
+        language = "cu" if has_gpu_code and source.stem != "on_host" else "c++"
+        output = folder / f"{source.stem}.o"
+        subprocess.run([*compiler, "-x", language, "-c", str(source), "-o", output], check=True)
+        return output
+
+    with futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        check, exports, *kernels = pool.map(compile_one, sources)
+    program, library = folder / "check", folder / "kernels.so"
+    subprocess.run([*compiler, check, *kernels, "-o", program], check=True)
+    subprocess.run([*compiler, "-shared", exports, *kernels, "-o", library], check=True)
+    return program, library
+
+
+def passes(title: str, command: Sequence[str | Path]) -> bool:
+    print(f"\n{title}", flush=True)
+    return subprocess.run(command, timeout=DEADLINE_SECONDS).returncode == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arch", default="native", help="for nvcc, such as sm_90")
+    parser.add_argument(
+        "--host",
+        action="store_true",
+        help="rehearse with no GPU and no nvcc: the same threads run on the CPU, one by one",
+    )
+    arguments = parser.parse_args()
+    if arguments.host:
+        compiler = ["c++", *COMMON, "-O2", *HOST]
+    elif nvcc := find_tool("nvcc"):
+        runtime = Path(nvcc).resolve().parent.parent / "lib"  # Where pip's toolkit has it.
+        compiler = [nvcc, *COMMON, "-O2", *NVCC, f"-arch={arguments.arch}", f"-L{runtime}"]
+    else:
+        sys.exit("nvcc is neither in CUDA_HOME nor on PATH")
+
+    not_run = []
+    with tempfile.TemporaryDirectory() as folder:
+        program, library = build(Path(folder), compiler, has_gpu_code=not arguments.host)
+        if not passes("Against the CPU's arithmetic", [program]):
+            sys.exit("The check failed")
+        if not arguments.host and (sanitizer := find_tool("compute-sanitizer")):
+            for tool in SANITIZER_TOOLS:
+                if not passes(tool, [sanitizer, "--tool", tool, "--error-exitcode", "1", program]):
+                    sys.exit(f"compute-sanitizer's {tool} found a fault")
+        elif not arguments.host:
+            not_run.append("compute-sanitizer, which is neither in CUDA_HOME nor on PATH")
+        if importlib.util.find_spec("torchvision"):
+            from gpu_race import race
+
+            race(library, "cpu" if arguments.host else "cuda")
+        else:
+            not_run.append("the timing, which needs torchvision")
+    if not_run:
+        sys.exit(f"Not run: {'; '.join(not_run)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+// RoIAlign's weights, as tables. A tap is a pixel along one side of a bin, with the sum of its
+// samples' weights. The weights come from the CPU kernels' own SampledSide.
+
+#ifndef TFOPS_ROI_GPU_TAPS_H_
+#define TFOPS_ROI_GPU_TAPS_H_
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "placement.h"
+
+namespace tfops::roi_gpu {
+
+template <class Real>
+struct alignas(2 * sizeof(Real)) Tap {
+  int32_t pixel;
+  Real weight;
+};
+
+template <class Real>
+struct TapList {
+  const Tap<Real>*first, *last;
+
+  TFOPS_ANYWHERE const Tap<Real>* begin() const { return first; }
+  TFOPS_ANYWHERE const Tap<Real>* end() const { return last; }
+
+  // Null if the pixel has no tap.
+  TFOPS_ANYWHERE const Tap<Real>* Find(int64_t pixel) const {
+    if (first == last || pixel > last[-1].pixel) return nullptr;
+    const Tap<Real>* tap = first;
+    while (tap->pixel < pixel) ++tap;
+    return tap->pixel == pixel ? tap : nullptr;
+  }
+};
+
+template <class Real>
+struct Taps {
+  Taps(const Queue& queue, const Geometry<Real>& g, SamplingRule rule)
+      : placement(queue, g),
+        row_room(RoomFor(g.height, g.pooled_height, rule)),
+        column_room(RoomFor(g.width, g.pooled_width, rule)),
+        taps(queue.Scratch<Tap<Real>>(g.boxes * (int64_t{row_room} + column_room))) {}
+
+  // A sample has two taps. And a side passes each pixel once, but for three at each bin's border,
+  // and for a stretch that rounding lets neighbours share in a box far larger than the map.
+  static int32_t RoomFor(int64_t map_size, int64_t bins, SamplingRule rule) {
+    const int64_t by_pixels = 2 * map_size + 3 * bins;
+    return rule.ratio > 0 ? std::min(2 * rule.ratio * bins, by_pixels) : by_pixels;
+  }
+
+  TFOPS_ANYWHERE Tap<Real>* OfSide(int64_t box, int64_t axis) const {
+    return taps + box * (int64_t{row_room} + column_room) + axis * row_room;
+  }
+  TFOPS_ANYWHERE TapList<Real> OfRow(int64_t box, int32_t row) const {
+    const Range range = placement.Row(box, row);
+    return {OfSide(box, 0) + range.begin, OfSide(box, 0) + range.end};
+  }
+  TFOPS_ANYWHERE TapList<Real> OfColumn(int64_t box, int32_t column) const {
+    const Range range = placement.Column(box, column);
+    return {OfSide(box, 1) + range.begin, OfSide(box, 1) + range.end};
+  }
+
+  // Calls visit(pixel, weight), with the pixel counted from the first image's first.
+  template <class Visit>
+  TFOPS_ANYWHERE void ForEachOf(BinPlace bin, const Geometry<Real>& g, Visit visit) const {
+    const TapList<Real> rows = OfRow(bin.box, bin.row), columns = OfColumn(bin.box, bin.column);
+    const int64_t top = placement.images[bin.box] * g.height;
+    for (const Tap<Real> row : rows) {
+      const int64_t left = (top + row.pixel) * g.width;
+      for (const Tap<Real> column : columns) visit(left + column.pixel, row.weight * column.weight);
+    }
+  }
+
+  Placement placement;
+  int32_t row_room, column_room;  // For the taps of one side.
+  Tap<Real>* taps;
+};
+
+template <class Real>
+struct FillTaps {
+  Geometry<Real> g;
+  Sampling sampling;
+  Taps<Real> table;
+
+  TFOPS_ANYWHERE void operator()(int64_t box, int64_t axis) const {
+    const Placement& placement = table.placement;
+    const int64_t image = ImageOrBad(g, box);
+    if (axis == 0) placement.images[box] = image;
+
+    // A bad box stands in as a point on no map, which has no taps.
+    const bool is_bad = image == kBadBox;
+    const Real* roi = g.rois + box * kRoiColumns;
+    const Span map = {0, is_bad ? 0 : axis == 0 ? g.height : g.width};
+    const int32_t bins = axis == 0 ? placement.rows : placement.columns;
+    const int32_t room = axis == 0 ? table.row_room : table.column_room;
+    const roi_align::SampledSide<Real> side(
+        is_bad ? 0 : roi[2 - axis], is_bad ? 0 : roi[4 - axis], g.scale, bins, map.end,
+        sampling.rule, axis == 0 ? sampling.derivatives[0] : sampling.derivatives[1]);
+
+    Tap<Real>* taps = table.OfSide(box, axis);
+    Range reach = {INT32_MAX, 0};
+    for (int32_t bin = 0, count = 0; bin < bins; ++bin) {
+      const int32_t first = count;
+      side.Weigh(bin, map, [&](int32_t pixel, Real weight) {
+        // Samples come in rising order and touch two pixels each, so a repeat is among the last
+        // two.
+        if (count > first && taps[count - 1].pixel == pixel) {
+          taps[count - 1].weight += weight;
+        } else if (count > first + 1 && taps[count - 2].pixel == pixel) {
+          taps[count - 2].weight += weight;
+        } else if (count < room) {
+          taps[count++] = {pixel, weight};
+          reach = {std::min(reach.begin, pixel), std::max(reach.end, pixel + 1)};
+        } else {  // Should RoomFor ever be wrong, the result shows it and the memory is safe.
+          taps[count - 1].weight = NAN;
+        }
+      });
+      placement.BinsOf(2 * box + axis)[bin] = {first, count};
+    }
+    placement.reaches[2 * box + axis] = reach;
+  }
+};
+
+template <class Device, class Real>
+Taps<Real> MakeTaps(const Queue& queue, const Geometry<Real>& g, Sampling sampling) {
+  const Taps<Real> table(queue, g, sampling.rule);
+  Device::Run(queue, {g.boxes, 2}, FillTaps<Real>{g, sampling, table});
+  return table;
+}
+
+}  // namespace tfops::roi_gpu
+
+#endif  // TFOPS_ROI_GPU_TAPS_H_

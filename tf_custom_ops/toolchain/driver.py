@@ -1,0 +1,62 @@
+"""NVIDIA's driver and the GPUs. A child asks, since a process that has cannot fork workers."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from .cuda import Version
+
+_ANSWER_SECONDS = 60
+
+
+class Gpu(NamedTuple):
+    name: str
+    architecture: int  # 86 for compute capability 8.6.
+
+    def __str__(self) -> str:
+        return f"{self.name} (sm_{self.architecture})"
+
+
+@dataclass(frozen=True)
+class Driver:
+    version: Version  # The newest CUDA that it knows.
+    gpus: list[Gpu]
+    failure: str = ""  # Why it does not work.
+
+
+def find_driver() -> Driver | None:
+    return _ask(os.environ.get("LD_LIBRARY_PATH"))
+
+
+def find_gpus() -> list[Gpu]:
+    driver = find_driver()
+    return driver.gpus if driver else []
+
+
+@functools.cache
+def _ask(library_path: str | None) -> Driver | None:
+    """The path is a part of the question."""
+    # Every GPU counts, so that workers which each see one agree on one library.
+    environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
+    try:
+        child = subprocess.run(
+            [sys.executable, "-I", "-S", Path(__file__).with_name("ask_driver.py")],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=_ANSWER_SECONDS,
+        )
+    except subprocess.SubprocessError:
+        return Driver(Version(0, 0), [], "it crashes or hangs when it is asked")
+    if (answer := json.loads(child.stdout.splitlines()[-1])) is None:
+        return None
+    gpus = [Gpu(*gpu) for gpu in answer["gpus"]]
+    return Driver(Version(*answer["version"]), gpus, answer["failure"])
