@@ -116,7 +116,7 @@ def batched():
 
 @pytest.fixture(scope="session")
 def impossible_checks():
-    """["xla"] where TensorFlow's own headers are incomplete, and on no other failure."""
+    """The gpu check. Also xla where TensorFlow's headers are incomplete, but on no other error."""
     from tf_custom_ops.compiling import find_bridge
 
     try:
@@ -124,13 +124,13 @@ def impossible_checks():
     except tfops.BuildError as error:
         if "include llvm/" not in str(error):
             raise
-        return ["xla"]
-    return []
+        return ["xla", "gpu"]
+    return ["gpu"]
 
 
 @pytest.fixture(scope="session")
 def bridge(impossible_checks):
-    if impossible_checks:
+    if "xla" in impossible_checks:
         pytest.skip("this TensorFlow's wheel lacks headers that XLA needs")
 
 

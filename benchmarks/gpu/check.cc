@@ -16,8 +16,6 @@
 namespace tfops::roi_gpu {
 namespace {
 
-constexpr int kSeeds = 60;
-
 using Results = std::map<std::string, std::vector<double>>;
 
 template <class T>
@@ -25,18 +23,15 @@ struct Problem {
   using Real = Wide<T>;
 
   explicit Problem(int seed) : random(seed) {
-    const auto format =
-        seed % 2 ? roi_pool::ArgmaxFormat::kPixel16 : roi_pool::ArgmaxFormat::kPixel32;
-    g = {Pick({1, 3}),
-         Pick({1, 7, 18}),
-         Pick({1, 9, 20}),
-         Pick({1, 3, 8, 24, 136}),
-         Pick({1, 12, 70}),
-         Pick({1, 2, 7}),
-         Pick({1, 3, 5}),
-         nullptr,
-         Pick<Real>({1, 0.25, 0.7}),
-         format};
+    g.images = Pick({1, 3});
+    g.height = Pick({1, 7, 18});
+    g.width = Pick({1, 9, 20});
+    g.channels = Pick({1, 3, 8, 24, 136});
+    g.boxes = Pick({1, 12, 70});
+    g.pooled_height = Pick({1, 2, 7});
+    g.pooled_width = Pick({1, 3, 5});
+    g.scale = Pick<Real>({1, 0.25, 0.7});
+    g.argmax_format = Pick({roi_pool::ArgmaxFormat::kPixel16, roi_pool::ArgmaxFormat::kPixel32});
     if (seed % 20 == 17) g.boxes = 0;
     if (seed % 20 == 18) g.height = g.width = 0;
     if (seed % 20 == 19) g.images = g.height = g.width = 0;
@@ -71,7 +66,7 @@ struct Problem {
   bool Chance(double share) { return Uniform(0, 1) < share; }
 
   std::mt19937 random;
-  Geometry<Real> g;
+  Geometry<Real> g = {};
   Sampling sampling;
   std::vector<Real> rois;
   std::vector<T> features, grad;
@@ -117,9 +112,9 @@ Results Solve(const Problem<T>& problem, bool deterministic) {
 }
 
 template <class T>
-int CountMistakes(const char* type, int64_t& compared) {
+int CountMistakes(const char* type, int seeds, int64_t& compared) {
   int mistakes = 0;
-  for (int seed = 0; seed < kSeeds; ++seed) {
+  for (int seed = 0; seed < seeds; ++seed) {
     const Problem<T> problem(seed);
     const Results expected = Solve<Host>(problem, true);
     for (const bool deterministic : {true, false}) {
@@ -147,13 +142,14 @@ int CountMistakes(const char* type, int64_t& compared) {
 }  // namespace
 }  // namespace tfops::roi_gpu
 
-int main() try {
+int main(int count, char** arguments) try {
+  const int seeds = count > 1 ? std::stoi(arguments[1]) : 60;
   using tfops::roi_gpu::CountMistakes;
   int64_t compared = 0;
-  int mistakes = CountMistakes<float>("float32", compared);
-  mistakes += CountMistakes<double>("float64", compared);
-  mistakes += CountMistakes<tfops::Float16>("float16", compared);
-  mistakes += CountMistakes<tfops::BFloat16>("bfloat16", compared);
+  int mistakes = CountMistakes<float>("float32", seeds, compared);
+  mistakes += CountMistakes<double>("float64", seeds, compared);
+  mistakes += CountMistakes<tfops::Float16>("float16", seeds, compared);
+  mistakes += CountMistakes<tfops::BFloat16>("bfloat16", seeds, compared);
   std::printf("%d mistakes in %lld elements\n", mistakes, static_cast<long long>(compared));
   return mistakes > 0;
 } catch (const std::exception& error) {

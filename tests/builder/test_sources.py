@@ -59,8 +59,8 @@ def test_depfiles_give_back_any_file_name(cxx, tmp_path):
 
 
 def test_a_folder_stands_for_its_op_sources(write, tmp_path):
-    wanted = [write(name, "") for name in ("a.cc", "b.CPP", "kernels/c.cxx")]
-    for name in ("a.h", "a_test.cc", "a.cu.cc", "._a.cc", ".git/a.cc", "b/CMakeFiles/id.cpp"):
+    wanted = [write(name, "") for name in ("a.cc", "a.cu", "a.cu.cc", "b.CPP", "kernels/c.cxx")]
+    for name in ("a.h", "a_test.cc", "a_test.cu.cc", "._a.cc", ".git/a.cc", "b/CMakeFiles/id.cpp"):
         write(name, "")
     write("env/pyvenv.cfg", "")
     write("env/lib/a.cc", "")
@@ -83,7 +83,7 @@ def test_too_many_sources_are_refused(write, tmp_path):
         ("empty", {}, "No C.. sources .* in the folder"),
         ("pipe.cc", {}, "not a regular file"),
         ("a.h", {}, "not a C.. source"),
-        ("a.cu", {}, "CUDA source"),
+        ("a.cu", {"cuda": False}, "only CUDA sources"),
         ("a\nb.cc", {}, "line break"),
         (5, {}, "must be a path or a list"),
         ("a.cc", {"output": "a.cc"}, "is one of the sources"),

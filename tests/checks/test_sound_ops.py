@@ -30,7 +30,7 @@ def test_tensorflows_own_ops_pass(arguments):
     report = tfops.check(*arguments)
     assert report.findings == []
     skipped = {r.name for r in report if r.status == "skipped"}
-    assert skipped <= {"reference", "sharding", "xla"}
+    assert skipped <= {"reference", "sharding", "xla", "gpu"}
 
 
 def test_max_pooling_passes_though_all_is_a_tie():

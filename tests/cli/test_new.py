@@ -8,20 +8,30 @@ from support import PIP, needs, one_op, run, run_python
 
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
+from tf_custom_ops.toolchain.cuda import find_toolkit
 
 
 @pytest.mark.slow
 @needs("make")
-@pytest.mark.parametrize("style", [[], ["--style", "kernel"]])
+@pytest.mark.parametrize(
+    "style",
+    [pytest.param([], marks=pytest.mark.exhaustive), ["--cuda"], ["--style", "kernel"]],
+    ids=str,
+)
 def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossible_checks):
     project = tmp_path / "my projects" / "soft-clip"
     assert main(["new", str(project), *style]) == 0
     source = (project / "soft_clip.cc").read_text()
-    assert ("tf::Shard" in source, "TFOPS_OP" in source) == (bool(style), not style)
+    assert ("tf::Shard" in source, "TFOPS_OP" in source) == (
+        "kernel" in style,
+        "kernel" not in style,
+    )
     make = ["make", "test", "all", "wheel", f"PYTHON={sys.executable}"]
     output = run(make, cwd=project, PYTEST_ADDOPTS="-rP").stdout
     assert "6 passed" in output
-    assert f"Checks of soft_clip, with seed 0: {11 - len(impossible_checks)} passed" in output
+    assert f"Checks of soft_clip, with seed 0: {12 - len(impossible_checks)} passed" in output
+    has_gpu_kernels = "--cuda" in style and bool(find_toolkit())
+    assert (b".nv_fatbin" in (project / "build/soft_clip.so").read_bytes()) == has_gpu_kernels
 
     example = re.search(
         r"```python\n(.*?)  # (.*?)\n", (project / "README.md").read_text(), re.DOTALL
@@ -30,6 +40,8 @@ def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossib
     run_python(bare, cwd=project)
     run([*PIP, "install", "--no-deps", "--target", tmp_path / "site", *project.glob("dist/*.whl")])
     shutil.rmtree(project)
+    (installed,) = (tmp_path / "site").rglob("*.so")
+    assert (b".nv_fatbin" in installed.read_bytes()) == has_gpu_kernels
     assert run_python(example[1], cwd=tmp_path / "site", **no_compiler).stdout.strip() == example[2]
 
 

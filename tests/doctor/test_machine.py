@@ -6,6 +6,7 @@ import tensorflow as tf
 from support import ROOT, run
 
 from tf_custom_ops.cli import main
+from tf_custom_ops.toolchain.cuda import find_toolkit
 
 
 @pytest.fixture
@@ -22,7 +23,8 @@ def examine(capsys):
 @pytest.mark.slow
 def test_a_sound_machine_runs_an_op(examine):
     found = examine(0)
-    assert list(found) == ["TensorFlow", "compiler", "headers", "cache", "CUDA", "tiny op"]
+    cuda = ["CUDA", "GPU driver", *["GPU code"] * bool(find_toolkit())]
+    assert list(found) == ["TensorFlow", "compiler", "headers", "cache", *cuda, "tiny op"]
     assert tf.__version__ in found["TensorFlow"]["message"]
     assert found["tiny op"]["status"] == "ok"
 
@@ -46,7 +48,7 @@ def test_each_problem_comes_with_its_fix(examine, monkeypatch, variable, value, 
     assert problem["fix"]
 
 
-def test_another_cuda_than_tensorflows_is_only_a_warning(examine, write, tmp_path, monkeypatch):
+def test_an_nvcc_that_is_of_no_use_is_only_a_warning(examine, write, tmp_path, monkeypatch):
     write("bin/nvcc", "#!/bin/sh\necho 'Cuda compilation tools, release 9.2, V9.2.148'").chmod(
         0o755
     )
@@ -54,7 +56,7 @@ def test_another_cuda_than_tensorflows_is_only_a_warning(examine, write, tmp_pat
     monkeypatch.setenv("CXX", "no-such-c++")  # Spares this test the tiny op.
     cuda = examine(1)["CUDA"]
     assert "nvcc is 9.2" in cuda["message"]
-    assert cuda["status"] == ("warning" if tf.test.is_built_with_cuda() else "ok")
+    assert cuda["status"] == "warning"
 
 
 def test_a_python_without_tensorflow(tmp_path):
