@@ -5,9 +5,10 @@ PEERS_VENV ?= .venv-peers
 OLDEST_PYTHON ?= $(PYTHON)
 
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo detector test test-quick oldest lint format bench bench-alone bench-gpu
+.PHONY: demo detector test test-quick test-all oldest lint format bench bench-alone bench-gpu
 
 # Pass your own photograph with: make demo IMAGE=photo.jpg
 demo: $(VENV)/.demo
@@ -17,10 +18,13 @@ detector: $(VENV)/.demo
 	$(BIN)/python examples/train_detector.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(PYTEST) -m "not exhaustive"
 
 test-quick: $(VENV)/.dev
-	$(BIN)/python -m pytest -m "not slow"
+	$(PYTEST) -m "not slow and not exhaustive"
+
+test-all: $(VENV)/.dev
+	$(PYTEST)
 
 # With this environment, the tests also ship ops from this TensorFlow to the oldest.
 oldest: .venv-oldest/.installed
@@ -29,12 +33,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 format: $(VENV)/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	$(BIN)/clang-format -i $(CXX_FILES)
+	@$(BIN)/clang-format -i $(CXX_FILES)
 
 bench: $(VENV)/.demo $(PEERS_VENV)/.installed
 	$(BIN)/python benchmarks/run.py --peers $(PEERS_VENV)/bin/python

@@ -17,13 +17,11 @@ def run_gpu_kernels_on_the_cpu(path):
 
     They get the host's memory and no stream. Returns the functions of the ops that it defines.
     """
-    from tf_custom_ops.builder.pipeline import build_files
+    from tf_custom_ops.recipes import build_reloader
     from tf_custom_ops.runtime import tf_private
     from tf_custom_ops.runtime.reloader import Reloader
-    from tf_custom_ops.toolchain.package import RELOADER_EXPORTS, RELOADER_SONAME
 
-    options = {"ldflags": [f"-Wl,-soname,{RELOADER_SONAME}"]}
-    reloader = Reloader(build_files(RELOADER_EXPORTS, options, name="reloader"))
+    reloader = Reloader(build_reloader({}))
     ops, kernels = reloader.open(path)
     for index, op in enumerate(ops):
         reloader.register_op(index, op.name)

@@ -112,13 +112,14 @@ class Recipe:
     def load_built(self, path: Path) -> Library:
         from .runtime import loader
 
-        own = Options(
-            ldflags=[f"-Wl,-soname,{RELOADER_SONAME}"],
-            jobs=self.manner.get("jobs"),
-            progress=self.manner.get("progress"),
-        )
-        build_reloader = functools.partial(build_files, RELOADER_EXPORTS, own, name="reloader")
-        return loader.load_library(path, self.origins(), build_reloader, recipe=self)
+        shown = Options(jobs=self.manner.get("jobs"), progress=self.manner.get("progress"))
+        reloader = functools.partial(build_reloader, shown)
+        return loader.load_library(path, self.origins(), reloader, recipe=self)
+
+
+def build_reloader(options: Options) -> Path:
+    own = Options(ldflags=[f"-Wl,-soname,{RELOADER_SONAME}"])
+    return build_files(RELOADER_EXPORTS, options | own, name="reloader")
 
 
 def _architectures(options: Options) -> list[str]:

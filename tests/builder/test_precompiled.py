@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from support import COMPILERS, returning, value_of
+from support import COMPILERS, needs, returning, value_of
 
 import tf_custom_ops as tfops
 from tf_custom_ops.builder import pipeline
@@ -54,7 +54,9 @@ def precompiled(cache):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cxx", COMPILERS)
+@pytest.mark.parametrize(
+    "cxx", [COMPILERS[0], pytest.param("clang++", marks=[needs("clang++"), pytest.mark.exhaustive])]
+)
 def test_edits_of_a_real_kernel_use_it_and_a_first_build_does_not(
     cxx, empty_cache, write, monkeypatch
 ):

@@ -47,6 +47,7 @@ def test_the_source_line_is_named(source, k, line, words):
 
 
 @pytest.mark.parametrize("compiler_name", COMPILERS[1:])
+@pytest.mark.exhaustive
 def test_clang_serves_too(source, write, monkeypatch, compiler_name):
     monkeypatch.setenv("CXX", compiler_name)
     path = write("op.cc", SOURCE)

@@ -62,6 +62,7 @@ def test_the_gradient_of_roi_pools_gradient_passes_too():
     assert (report.findings, report["sanitizers"].status) == ([], "passed")
 
 
+@pytest.mark.exhaustive
 def test_the_ops_for_faster_rcnn_pass_with_sanitizers(impossible_checks):
     code = """
         import sys, numpy as np, tf_custom_ops as tfops

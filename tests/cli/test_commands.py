@@ -72,7 +72,10 @@ def test_building_never_imports_tensorflow(write, tmp_path):
     [
         pytest.param("make", "Makefile", ["make"], marks=needs("make")),
         pytest.param(
-            "cmake", "CMakeLists.txt", ["cmake .", "cmake --build ."], marks=needs("cmake")
+            "cmake",
+            "CMakeLists.txt",
+            ["cmake .", "cmake --build ."],
+            marks=[needs("cmake"), pytest.mark.exhaustive],
         ),
     ],
 )
@@ -89,6 +92,7 @@ def test_the_build_files_in_the_manual_work(write, tmp_path, language, file, com
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_declared_op_builds_by_hand_with_the_runtimes_sources(write, tmp_path, capsys):
     for option in ("--cflags", "--sources", "--ldflags"):
         assert main(["flags", option]) == 0

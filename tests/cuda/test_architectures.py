@@ -83,6 +83,7 @@ def test_the_driver_is_asked_about_every_gpu(driver):
     assert find_driver() == Driver(Version(12, 4), [Gpu("Card 0", 86), Gpu("Card 1", 90)])
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_a_library_holds_the_chosen_code(write, driver, monkeypatch):
     source = write("k.cu", KERNEL)
@@ -101,6 +102,7 @@ def test_a_library_holds_the_chosen_code(write, driver, monkeypatch):
         assert set(codes_in(section[:length])) <= {"sm_75", "sm_80", "compute_80"}
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_other_gpus_get_a_warning_a_diagnosis_and_from_a_wheel_a_rebuild(
     write, tmp_path, driver, capsys
@@ -125,6 +127,7 @@ def examine():
     return findings
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_the_doctor_on_a_machine_that_fits(driver):
     driver(99000, 80)
@@ -136,6 +139,7 @@ def test_the_doctor_on_a_machine_that_fits(driver):
     assert ("gpu_kernel_helper.h" in found["CUDA"].message) == is_other
 
 
+@pytest.mark.slow
 @needs_nvcc
 @pytest.mark.parametrize(
     ("machine", "status", "chosen", "row", "words"),

@@ -28,6 +28,7 @@ def mismatch():
     return cuda.helper_mismatch(find_tensorflow(), cuda.find_toolkit())
 
 
+@pytest.mark.slow
 @needs_nvcc
 @pytest.mark.parametrize("name", ["k.cu", "k.cu.cc"])
 def test_it_is_compiled_and_linked_to_its_own_runtime(write, name, caplog):
@@ -39,6 +40,7 @@ def test_it_is_compiled_and_linked_to_its_own_runtime(write, name, caplog):
         assert not any("cuda" in needed for needed in binary.needed())
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_the_cache_follows_headers_of_either_pass_and_flags(write, compiler):
     text = '#ifdef __CUDA_ARCH__\n#include "device.h"\n#else\n#include "host.h"\n#endif\n'
@@ -61,6 +63,7 @@ def test_the_cache_follows_headers_of_either_pass_and_flags(write, compiler):
         compiled()
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_no_path_or_define_reaches_a_shell(write, tmp_path, monkeypatch, empty_cache):
     odd = "a $(touch ran) `touch ran` \"q\" 'r', ; \\ é"
@@ -74,6 +77,7 @@ def test_no_path_or_define_reaches_a_shell(write, tmp_path, monkeypatch, empty_c
     assert list(tmp_path.rglob("ran")) == []
 
 
+@pytest.mark.slow
 @needs_nvcc
 @needs("clang++")
 def test_clang_is_a_host_compiler_too_and_the_source_may_be_utf16(write, monkeypatch):
@@ -82,6 +86,7 @@ def test_clang_is_a_host_compiler_too_and_the_source_may_be_utf16(write, monkeyp
     assert value_of(tfops.build(sources, **QUICK)) == 7
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_an_error_starts_at_the_users_line(write):
     text = "#include <tfops/op.h>\n\n__global__ void K(tfops::Out<float, 2> y) { y(1) = 0; }"
@@ -119,6 +124,7 @@ def test_bad_requests_are_named(write, no_nvcc, names, options, message):
         tfops.build([write(name, "") for name in names], **options)
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_a_folder_falls_back_to_the_cpu_until_its_cuda_is_mended(write, tmp_path, caplog):
     write("old/a.cc", HOST)
@@ -135,6 +141,7 @@ def test_a_folder_falls_back_to_the_cpu_until_its_cuda_is_mended(write, tmp_path
     assert value_of(tfops.build(tmp_path / "old", **QUICK)) == 3
 
 
+@pytest.mark.slow
 @needs_nvcc
 @pytest.mark.parametrize("header", ["gpu_kernel_helper.h", "cuda_kernel_helper.h"])
 def test_tensorflows_helpers_are_refused_with_another_cuda(write, header):
@@ -194,6 +201,7 @@ def test_a_build_without_nvcc_still_carries_the_cuda_half(write, no_nvcc):
     assert snapshot.options == {"nvcc_flags": ["-lineinfo"]}
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_the_commands_take_cuda(write, tmp_path, capsys):
     sources = [str(write("a.cc", HOST)), str(write("k.cu", half(9)))]

@@ -19,12 +19,18 @@ TFOPS_OP("Lanes").Output("y: int32[]").Cpu(Run);
 """
 
 
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vectors")
+    texts = [*code_blocks("docs/vectors.md", "cpp")[:2], ONE_FILE]
+    for name, text in zip(["clip_loops.inc", "clip.cc", "lanes.cc"], texts):
+        (folder / name).write_text(text)
+    return tfops.build(folder)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("isa", [*instruction_sets(), "mmx"])
-def test_each_instruction_set_runs_its_own_copy(write, isa):
-    loops, op = code_blocks("docs/vectors.md", "cpp")[:2]
-    write("clip_loops.inc", loops)
-    library = tfops.build([write("clip.cc", op), write("lanes.cc", ONE_FILE)])
+def test_each_instruction_set_runs_its_own_copy(library, isa):
     code = """
         import sys, numpy as np, tensorflow as tf
         lib = tf.load_op_library(sys.argv[1])

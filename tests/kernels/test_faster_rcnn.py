@@ -18,7 +18,13 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faster rcnn")
-    run([ROOT / "scripts/compile_roi_pooling.sh"], cwd=folder, PYTHON=sys.executable)
+    run(
+        [ROOT / "scripts/compile_roi_pooling.sh"],
+        cwd=folder,
+        PYTHON=sys.executable,
+        CXXFLAGS="-O0",
+        LDFLAGS=" ".join(QUICK_LINKER),
+    )
     assert [file.name for file in folder.iterdir()] == ["roi_pooling.so"]
     return folder / "roi_pooling.so"
 

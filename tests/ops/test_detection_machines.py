@@ -39,6 +39,7 @@ def test_same_bits_with_each_instruction_set_and_thread_count(isa, threads):
 
 
 @needs("clang++")
+@pytest.mark.exhaustive
 def test_same_bits_with_clang_even_under_fast_math():
     assert digests(CXX="clang++", CXXFLAGS="-ffast-math") == digests(TF_NUM_INTRAOP_THREADS=1)
 

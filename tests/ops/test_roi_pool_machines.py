@@ -25,6 +25,7 @@ def test_same_bits_with_each_instruction_set_and_thread_count(isa, threads):
 
 
 @needs("clang++")
+@pytest.mark.exhaustive
 def test_same_bits_with_clang_even_under_fast_math():
     check_values(CXX="clang++", CXXFLAGS="-ffast-math", TF_NUM_INTRAOP_THREADS=5)
 

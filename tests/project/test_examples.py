@@ -68,6 +68,7 @@ def program_of(page):
                 "threads",
                 "detection",
                 "xla",
+                "cuda",
             )
         ),
     ],

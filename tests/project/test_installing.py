@@ -56,6 +56,7 @@ def test_a_wheel_and_a_git_url_install_every_file(sites):
         ] == []
 
 
+@pytest.mark.exhaustive
 def test_two_workers_with_one_empty_cache_get_the_weights_of_one_process(sites, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}

@@ -293,7 +293,8 @@ def test_nor_does_an_eager_call_that_is_still_running(edit):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_hundred_reloads_while_another_thread_calls(edit):
+@pytest.mark.parametrize("count", [20, pytest.param(100, marks=pytest.mark.exhaustive)])
+def test_many_reloads_while_another_thread_calls(edit, count):
     op = edit(0)
     traced = tf.function(lambda x: op(x))
     x, seen, finished = tf.constant([1.0]), [], threading.Event()
@@ -308,10 +309,10 @@ def test_a_hundred_reloads_while_another_thread_calls(edit):
     thread = threading.Thread(target=call)
     thread.start()
     try:
-        for version in range(1, 101):
+        for version in range(1, count + 1):
             assert (edit(version)(x), traced(x)) == (version, version)
     finally:
         finished.set()
         thread.join()
-    assert set(seen) <= set(range(101))
-    assert len(set(seen)) > 50
+    assert set(seen) <= set(range(count + 1))
+    assert len(set(seen)) > count / 2

@@ -30,11 +30,12 @@ def run(session: WorkerSession) -> None:
         return session.skip("a child process finds no GPU")
     with tf.device("CPU:0"):
         calls = [(part, call) for part, call in session.each_call() if session.is_custom(call.op)]
+        _ = session.varies  # It is remembered, and a race on the GPU must not count as variation.
     if not calls:
         return session.skip("the sample runs no custom op")
     for part, call in calls:
-        if not (call.has_only_arrays and has_kernel(call, "GPU")):
-            session.skip(f"{call.name}, which has no GPU kernel for the sample")
+        if not (call.has_only_arrays and has_kernel(call, "CPU") and has_kernel(call, "GPU")):
+            session.skip(f"{call.name}, which does not take the sample's tensors on both devices")
         elif session.begin(*part):
             compare_devices(session, call, "GPU:0")
 

@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +19,7 @@ from ..errors import Error
 from ..toolchain.compiler import find_compiler
 from ..toolchain.installation import CC_LIBRARY, Installation, find_tensorflow
 from ..toolchain.package import TINY_OP
+from ..toolchain.programs import ask
 from .cuda import examine_cuda
 from .findings import Finding
 
@@ -121,14 +121,8 @@ def _tiny_op() -> Finding:
         return Finding(name, "problem", f"It does not build: {error}", fix)
     command = [sys.executable, "-c", _RUN_TINY_OP, str(library)]
     try:
-        child = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_RUN_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
+        child = ask(command, _RUN_SECONDS)
+    except TimeoutError:
         return Finding(name, "problem", f"It did not finish in {_RUN_SECONDS} s.", _REINSTALL)
     if child.returncode != 0 or child.stdout.splitlines()[-1:] != ["[2.0, 5.0]"]:
         output = (child.stderr[-1000:] + child.stdout).strip()

@@ -76,7 +76,7 @@ _VERDICTS = {
     "launcher": (
         "cuda-launcher",
         "lacks its own CUDA code. Its GPU kernels call launchers that were never linked in:",
-        "Compile its .cu files with nvcc and link the objects in. For the CPU kernels alone, "
+        "Give its .cu files to `tfops build` too, or link their objects in. For the CPU alone, "
         "put the GPU code under #if GOOGLE_CUDA and leave that undefined. `tfops build` does so "
         "by itself, unless a CPU kernel refers to the launcher too.",
     ),

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+from ..toolchain.programs import ask
 
 SEARCH_ADVICE = "Link with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
 
@@ -57,11 +58,9 @@ def with_search_hint(dlerror: str) -> str:
 def linkage_of(path: Path, environment: Mapping[str, str], dlerror: str = "") -> Linkage:
     """dlopen stops at the first thing that is missing; `ldd -r` lists them all."""
     try:
-        ldd = subprocess.run(
-            ["ldd", "-r", path], env=environment, capture_output=True, timeout=_LDD_TIMEOUT_SECONDS
-        )
-        output = os.fsdecode(ldd.stdout + ldd.stderr)
-    except (OSError, subprocess.TimeoutExpired):
+        ldd = ask(["ldd", "-r", path], _LDD_TIMEOUT_SECONDS, environment)
+        output = ldd.stdout + ldd.stderr
+    except OSError:
         output = ""
     not_found = re.findall(r"(\S+): cannot open shared object file", dlerror)
     not_found += re.findall(r"(\S+) => not found", output)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform
 import re
-import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from ..recipes import BUILTIN_NAME
 from ..toolchain.compiler import Compiler, find_compiler
 from ..toolchain.installation import find_tensorflow
 from ..toolchain.package import HEADERS
+from ..toolchain.programs import ask
 from .libraries import OpLibrary
 
 _TOOL_SECONDS = 60
@@ -116,25 +116,18 @@ def _source_line(report: str, libraries: list[OpLibrary]) -> str | None:
 def _lines_at(module: str, offset: str) -> list[str]:
     """Inlined functions first."""
     try:
-        output = _run(["addr2line", "--inlines", "--exe", module, offset])
-    except (OSError, subprocess.SubprocessError):
+        output = ask(["addr2line", "--inlines", "--exe", module, offset], _TOOL_SECONDS).stdout
+    except OSError:
         return []
     return re.findall(r"^([^?\n].*:[1-9]\d*)(?: \(discriminator \d+\))?$", output, re.MULTILINE)
 
 
 def _compiler_file(compiler: Compiler, names: list[str]) -> str:
     for name in names:
-        path = Path(_run([*compiler.command, f"-print-file-name={name}"]).strip())
+        path = Path(ask([*compiler.command, f"-print-file-name={name}"]).stdout.strip())
         if path.is_absolute() and path.is_file():
             return str(path.resolve())
     raise BuildError(
         f"{compiler.command[0]} has no {names[0]}, which sanitize=True needs. On Debian and Ubuntu "
         "it comes with g++, and for clang++ with libclang-rt-dev."
     )
-
-
-def _run(command: list[str]) -> str:
-    result = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TOOL_SECONDS
-    )
-    return os.fsdecode(result.stdout)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import subprocess
 from dataclasses import dataclass
 
 from ..errors import BuildError
 from ..files import digest_values
+from .programs import ask
 
 DEFAULT_COMPILERS = ("g++", "clang++", "c++")
-_VERSION_TIMEOUT_SECONDS = 60
 # By a mark in the output of --version. BUILD_NOTES.md gives the reasons.
 _OWN_FLAGS = {
     "clang version": ["-Qunused-arguments"],
@@ -51,15 +50,8 @@ def find_compiler() -> Compiler:
     command = _find_command()
     try:
         # Asked every time: behind ccache or a script, no file shows that the compiler changed.
-        version = subprocess.run(
-            [*command, "--version"],
-            env={**os.environ, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_VERSION_TIMEOUT_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        version = ask([*command, "--version"], environment={**os.environ, "LC_ALL": "C"})
+    except OSError as error:
         raise BuildError(f"Cannot run the C++ compiler {shlex.join(command)}: {error}") from None
     if version.returncode != 0:
         raise BuildError(

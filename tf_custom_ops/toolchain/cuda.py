@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,12 +15,12 @@ from ..errors import BuildError
 from ..files import digest_values
 from .compiler import DEFAULT_COMPILERS
 from .installation import Installation
+from .programs import ask
 
 NOT_FOUND = "nvcc is not in CUDA_HOME, on PATH or in NVIDIA's pip packages"
 RUNTIME = "libcudart_static.a"
 STAMP_PREFIX = "tfops_built_with_cuda_"
 
-_ANSWER_SECONDS = 60
 _PIP_PLACES = ("nvidia/cu[0-9]*/bin/nvcc", "nvidia/cuda_nvcc/bin/nvcc")
 
 
@@ -103,19 +102,12 @@ def _places() -> Iterator[str]:
 
 def _ask(nvcc: str, *arguments: str, check: bool = True) -> str:
     try:
-        answer = subprocess.run(
-            [nvcc, *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="surrogateescape",
-            timeout=_ANSWER_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        answer = ask([nvcc, *arguments])
+    except OSError as error:
         raise BuildError(f"Cannot run {nvcc}: {error}") from None
     if check and answer.returncode != 0:
-        raise BuildError(f"{nvcc} {arguments[0]} failed. Check CUDA_HOME.\n{answer.stdout}".strip())
-    return answer.stdout
+        raise BuildError(f"{nvcc} {arguments[0]} failed. Check CUDA_HOME.\n{answer.stderr}".strip())
+    return answer.stdout + answer.stderr
 
 
 def tensorflows_version(tensorflow: Installation) -> Version | None:

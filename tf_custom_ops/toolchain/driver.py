@@ -5,15 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import os
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from .cuda import Version
-
-_ANSWER_SECONDS = 60
+from .programs import ask
 
 
 class Gpu(NamedTuple):
@@ -45,18 +43,13 @@ def _ask(library_path: str | None) -> Driver | None:
     """The path is a part of the question."""
     # Every GPU counts, so that workers which each see one agree on one library.
     environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
+    program = Path(__file__).with_name("ask_driver.py")
     try:
-        child = subprocess.run(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("ask_driver.py")],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=_ANSWER_SECONDS,
-        )
-    except subprocess.SubprocessError:
+        child = ask([sys.executable, "-I", "-S", program], environment=environment)
+        answer = json.loads(child.stdout.strip().rpartition("\n")[2])
+    except (OSError, ValueError):
         return Driver(Version(0, 0), [], "it crashes or hangs when it is asked")
-    if (answer := json.loads(child.stdout.splitlines()[-1])) is None:
+    if answer is None:
         return None
     gpus = [Gpu(*gpu) for gpu in answer["gpus"]]
     return Driver(Version(*answer["version"]), gpus, answer["failure"])

@@ -7,7 +7,6 @@ import importlib.util
 import json
 import os
 import re
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from ..cache.store import Cache
 from ..errors import Error
 from ..files import digest_bytes, digest_values
 from . import ask_sysconfig
+from .programs import ask
 
 FRAMEWORK_LIBRARY = "libtensorflow_framework.so.2"
 CC_LIBRARY = "libtensorflow_cc.so.2"
@@ -83,15 +83,10 @@ def find_tensorflow() -> Installation:
 
 def _ask_child() -> Any:
     try:
-        child = subprocess.run(
-            [sys.executable, "-c", Path(ask_sysconfig.__file__).read_text()],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_IMPORT_TIMEOUT_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
+        command = [sys.executable, "-c", Path(ask_sysconfig.__file__).read_text()]
+        search_path = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        child = ask(command, _IMPORT_TIMEOUT_SECONDS, {**os.environ, **search_path})
+    except TimeoutError:
         raise Error(f"`import tensorflow` took over {_IMPORT_TIMEOUT_SECONDS} s") from None
     if child.returncode != 0:
         raise Error(f"`import tensorflow` failed:\n{child.stderr[-2000:]}")
