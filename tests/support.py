@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+from forking import run_forked
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -113,6 +114,12 @@ TFOPS_OP("{name}")
     {clauses}
     .Cpu(Run);
 """
+
+
+def run_tests(*arguments, **environment):
+    """Some of this suite again, under settings that are fixed when a process starts."""
+    code = "import sys, pytest; sys.exit(pytest.main(['-pno:cacheprovider', *sys.argv[1:]]))"
+    assert " passed" in run_forked(code, *arguments, cwd=ROOT / "tests", **environment).stdout
 
 
 def code_blocks(page, language):

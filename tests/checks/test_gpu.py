@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from checking import X, result
-from support import FIXTURES, run_python
+from forking import run_forked
+from support import FIXTURES
 
 import tf_custom_ops as tfops
 from tf_custom_ops.checks.calls import Call
@@ -48,7 +49,7 @@ def test_each_fault_is_found():
         print(json.dumps(found))
     """
     found = json.loads(
-        run_python(code, tfops.build(FIXTURES / "astray_op.cc", cflags="-O0")).stdout
+        run_forked(code, tfops.build(FIXTURES / "astray_op.cc", cflags="-O0")).stdout
     )
     assert found["none"] == found["honest"] == "passed"
     assert found["value"].startswith(

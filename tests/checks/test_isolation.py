@@ -11,6 +11,7 @@ import psutil
 import pytest
 import tensorflow as tf
 from checking import X, failure, failures, normal, result, with_gradient
+from forking import run_forked
 from support import IS_CLANG, needs, one_op, run_python, wait_until
 
 import tf_custom_ops as tfops
@@ -33,7 +34,7 @@ pytestmark = pytest.mark.slow
 def test_an_op_that_dies_on_its_sample_fails_and_nothing_passes(faulty, k, words):
     with pytest.raises(tfops.CheckError, match=f"Dies {words}") as raised:
         tfops.check(faulty.dies, X, k=k, timeout=1)
-    assert [result.status for result in raised.value.report] == ["failed"] + ["skipped"] * 11
+    assert [result.status for result in raised.value.report] == ["failed"] + ["skipped"] * 12
 
 
 def test_memory_is_capped(faulty):
@@ -65,7 +66,7 @@ def test_python_that_hangs_is_not_blamed_on_an_op(faulty):
 def test_the_script_reproduces_the_crash(faulty, op, x, check, ending):
     finding = failure(getattr(faulty, op), x, checks=check)
     assert len(finding.script.splitlines()) < 15 and len(finding.script) < 1000
-    rerun = run_python(finding.script, check=False)
+    rerun = run_forked(finding.script, check=False)
     assert rerun.returncode == ending, rerun.stderr
     assert ending < 0 or finding.message.splitlines()[-1] in rerun.stderr
 
@@ -92,7 +93,7 @@ TFOPS_OP("Triple").Input("x: float[n]").Output("y: float[n]").Cpu(Run);""",
         "report = tfops.check(branchy, np.float32([1, 2]), reference=lambda x: 3 * x)",
     ]
     html = run_python(code, *cells).stdout
-    assert "8 passed, 3 skipped" in html and "<table>" in html
+    assert "8 passed, 4 skipped" in html and "<table>" in html
 
 
 def scaling(name, factor, has_attr=False):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from checking import X, normal
+from forking import run_forked
 from roi_reference import roi_pool as reference_roi_pool
-from support import run_python
 
 import tf_custom_ops as tfops
 from tf_custom_ops.toolchain.package import KERNELS
@@ -78,4 +78,4 @@ def test_the_ops_for_faster_rcnn_pass_with_sanitizers(impossible_checks):
         print(*(result.name for result in report if result.status != "passed"))
     """
     sources = [KERNELS / "roi_pool" / name for name in ("faster_rcnn_op.cc", "arithmetic.cc")]
-    assert run_python(code, *sources).stdout.split() == ["reference", *impossible_checks]
+    assert run_forked(code, *sources).stdout.split() == ["reference", *impossible_checks]

@@ -4,11 +4,13 @@ import shutil
 import sys
 
 import pytest
-from support import PIP, needs, one_op, run, run_python
+from forking import run_forked
+from support import PIP, needs, one_op, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
 from tf_custom_ops.toolchain.cuda import find_toolkit
+from tf_custom_ops.toolchain.driver import find_gpus
 
 
 @pytest.mark.slow
@@ -29,20 +31,21 @@ def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossib
     make = ["make", "test", "all", "wheel", f"PYTHON={sys.executable}"]
     output = run(make, cwd=project, PYTEST_ADDOPTS="-rP").stdout
     assert "6 passed" in output
-    assert f"Checks of soft_clip, with seed 0: {12 - len(impossible_checks)} passed" in output
     has_gpu_kernels = "--cuda" in style and bool(find_toolkit())
+    passed = 12 - len(impossible_checks) + (has_gpu_kernels and bool(find_gpus()))
+    assert f"Checks of soft_clip, with seed 0: {passed} passed" in output
     assert (b".nv_fatbin" in (project / "build/soft_clip.so").read_bytes()) == has_gpu_kernels
 
     example = re.search(
         r"```python\n(.*?)  # (.*?)\n", (project / "README.md").read_text(), re.DOTALL
     )
     bare = "import tensorflow as tf; tf.load_op_library('build/soft_clip.so').soft_clip([1.0])"
-    run_python(bare, cwd=project)
+    run_forked(bare, cwd=project)
     run([*PIP, "install", "--no-deps", "--target", tmp_path / "site", *project.glob("dist/*.whl")])
     shutil.rmtree(project)
     (installed,) = (tmp_path / "site").rglob("*.so")
     assert (b".nv_fatbin" in installed.read_bytes()) == has_gpu_kernels
-    assert run_python(example[1], cwd=tmp_path / "site", **no_compiler).stdout.strip() == example[2]
+    assert run_forked(example[1], cwd=tmp_path / "site", **no_compiler).stdout.strip() == example[2]
 
 
 @pytest.mark.parametrize("name", ["ROIWarp", "warp_2d", "warp2DGrid", "a_b_warp", "warp_v2_"])

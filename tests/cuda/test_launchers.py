@@ -2,8 +2,9 @@
 
 import pytest
 import tensorflow as tf
+from forking import run_forked
 from gpu_support import needs_gpu, needs_no_gpu, needs_nvcc
-from support import COMPILERS, FIXTURES, ROOT, one_op, run, run_python
+from support import COMPILERS, FIXTURES, ROOT, one_op, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.runtime.tf_private import registered_kernels
@@ -54,7 +55,7 @@ def test_a_launcher_gets_its_arguments_and_its_failures_become_errors():
         for way in range(4):
             show(lib.launching, [1.0], way)
     """
-    lines = run_python(code, tfops.build(SOURCE), cwd=ROOT / "tests").stdout.splitlines()
+    lines = run_forked(code, tfops.build(SOURCE), cwd=ROOT / "tests").stdout.splitlines()
     starts = [
         "InvalidArgumentError Rehearsed: the last sum is 70.5, and determinism 0",
         "InvalidArgumentError Rehearsed: the last sum is 7, and determinism 1",

@@ -5,9 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+from forking import run_forked
 from gpu_support import needs_gpu, needs_nvcc
 from roi_reference import assert_same_bits
-from support import ROOT, needs, run, run_python
+from support import ROOT, needs, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.builtin import EXACT_FLAGS
@@ -29,7 +30,7 @@ def found(request, tmp_path_factory):
         library = [tfops.build(sources, defines=defines, cflags=[*EXACT_FLAGS, "-O0"])]
     tfops.ops.load()
     hidden = {"CUDA_VISIBLE_DEVICES": -1} if library else {}
-    run([sys.executable, ROOT / "tests/gpu_cases.py", output, *library], **hidden)
+    run_forked(ROOT / "tests/gpu_cases.py", output, *library, **hidden)
     return pickle.loads(output.read_bytes())
 
 
@@ -115,7 +116,7 @@ def test_they_register_only_when_asked_and_stay_out_of_saved_models(tmp_path):
         print(model.run().numpy().item(), *(entry["name"] for entry in manifest["libraries"]))
     """
     tfops.ops.load()
-    result = run_python(code, tmp_path / "model", TFOPS_CUDA_ARCHS="8.0")
+    result = run_forked(code, tmp_path / "model", TFOPS_CUDA_ARCHS="8.0")
     assert result.stdout.splitlines() == [
         "[]",
         "24 RoiAlign RoiAlignBoxGrad RoiAlignGrad RoiPool RoiPoolGrad RoiPoolGradGrad",

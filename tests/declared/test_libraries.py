@@ -7,7 +7,8 @@ import sys
 import pytest
 import tensorflow as tf
 from elftools.elf.elffile import ELFFile
-from support import COMPILERS, FIXTURES, ROOT, needs, one_op, run, run_python
+from forking import run_forked
+from support import COMPILERS, FIXTURES, ROOT, needs, one_op, run, run_tests
 
 import tf_custom_ops as tfops
 from tf_custom_ops.toolchain import flags
@@ -92,7 +93,7 @@ def test_two_versions_of_the_headers_share_a_bare_process(write, tmp_path):
                 print(op([[1.0, 3.0]], 2).numpy().item(), verb)
         print("tf_custom_ops" in sys.modules)
     """
-    output = run_python(code, tfops.build(EXAMPLE), tmp_path / "other.so").stdout
+    output = run_forked(code, tfops.build(EXAMPLE), tmp_path / "other.so").stdout
     assert output.splitlines() == ["2.0 fails", "-2.0 is untrue", "False"]
 
 
@@ -112,10 +113,10 @@ def test_the_headers_raise_no_warning(cxx, defines, write):
 
 @pytest.mark.slow
 @needs("clang++")
+@pytest.mark.exhaustive
 def test_clang_passes_the_same_tests():
     tests = ["declared/test_values.py", "declared/test_shapes.py", "runtime/test_reloading.py"]
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow"]
-    assert " passed" in run([*command, *tests], cwd=ROOT / "tests", CXX="clang++").stdout
+    run_tests("-m", "not slow", *tests, CXX="clang++")
 
 
 @pytest.mark.slow

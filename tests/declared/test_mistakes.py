@@ -4,7 +4,8 @@ import re
 
 import pytest
 import tensorflow as tf
-from support import names_clause, one_op, run_python
+from forking import run_forked
+from support import names_clause, one_op
 
 import tf_custom_ops as tfops
 from tf_custom_ops.runtime.tf_private import op_definition
@@ -118,7 +119,7 @@ def test_a_bare_load_of_a_bad_signature_raises(write):
         except tf.errors.InvalidArgumentError as error:
             print(error.message, int(tf.add(1, 2)))
     """
-    output = run_python(code, path).stdout
+    output = run_forked(code, path).stdout
     assert names_clause(output, "wrong.cc:{}: Wrong: expected a name", 7, 5)
     assert output.endswith(" 3\n")
 

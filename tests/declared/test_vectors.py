@@ -1,8 +1,9 @@
 """tfops/vectors.h, used as its page of the manual says."""
 
 import pytest
+from forking import run_forked
 from roi_reference import instruction_sets
-from support import code_blocks, run_python
+from support import code_blocks
 
 import tf_custom_ops as tfops
 
@@ -40,7 +41,7 @@ def test_each_instruction_set_runs_its_own_copy(library, isa):
                 assert np.all(lib.clip(x, 0.5) == tf.clip_by_value(x, -0.5, 0.5))
         print(int(lib.lanes()))
     """
-    result = run_python(code, library, check=isa != "mmx", TFOPS_ISA=isa)
+    result = run_forked(code, library, check=isa != "mmx", TFOPS_ISA=isa)
     if isa == "mmx":
         assert 'Clip: TFOPS_ISA is "mmx"' in result.stderr
     else:

@@ -6,7 +6,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import FIXTURES, run_python
+from forking import run_forked
+from support import FIXTURES
 
 import tf_custom_ops as tfops
 
@@ -127,7 +128,7 @@ def test_files_reload_in_a_new_process(tmp_path):
         models = [keras.saving.load_model(f"{name}.keras") for name in ("mixed_float16", "float32")]
         np.save("y.npy", [model(list(np.load("inputs.npz").values())) for model in models])
     """
-    assert "Warning" not in run_python(code, cwd=tmp_path).stderr
+    assert "Warning" not in run_forked(code, cwd=tmp_path).stderr
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)
 
 

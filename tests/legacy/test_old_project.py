@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 import tensorflow as tf
-from support import FIXTURES, QUICK_LINKER, TFOPS, needs, run, run_python
+from forking import run_forked
+from support import FIXTURES, QUICK_LINKER, TFOPS, needs, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.runtime.tf_private import registered_kernels
@@ -74,7 +75,7 @@ def test_the_migration_builds_with_the_plain_recipe(tmp_path):
         import sys, tensorflow as tf
         print(b"|".join(tf.load_op_library(sys.argv[1]).old_report().numpy()[:-1]).decode())
     """
-    assert run_python(code, library).stdout.strip() == "|".join(REPORT)
+    assert run_forked(code, library).stdout.strip() == "|".join(REPORT)
     header = (project / "old_ops/kernels/statuses.h").read_text()
     for kept in ("and Status::OK() here", "mine::Status::OK().error_message()", "/* still */"):
         assert kept in header

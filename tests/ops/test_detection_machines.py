@@ -4,8 +4,9 @@ import functools
 
 import psutil
 import pytest
+from forking import run_forked
 from roi_reference import instruction_sets
-from support import ROOT, needs, run_python
+from support import ROOT, needs
 
 import tf_custom_ops as tfops
 
@@ -28,7 +29,7 @@ def digests(**environment):
                 y = case.run([np.float32(case.sources["level0"])], rois)
             print(zlib.crc32(tape.gradient(y, rois, y).numpy()))
     """
-    return run_python(code, cwd=ROOT / "tests", **environment).stdout.splitlines()
+    return run_forked(code, cwd=ROOT / "tests", **environment).stdout.splitlines()
 
 
 @pytest.mark.parametrize(("isa", "threads"), list(zip(instruction_sets(), [16, 3, 2])))
@@ -45,6 +46,7 @@ def test_same_bits_with_clang_even_under_fast_math():
 
 
 @pytest.mark.skipif(psutil.virtual_memory().available < 14 << 30, reason="needs 14 GiB")
+@pytest.mark.exhaustive
 def test_offsets_beyond_32_bits():
     code = """
         import tensorflow as tf, tf_custom_ops as tfops
@@ -63,4 +65,4 @@ def test_offsets_beyond_32_bits():
         print(ops.deform_conv2d(x, offset, filters, strides=1024).numpy().ravel().tolist())
     """
     tfops.ops.load()
-    assert run_python(code).stdout == "{1000.0} {1.0}\n" * 2 + "[1000.0, 1000.0]\n"
+    assert run_forked(code).stdout == "{1000.0} {1.0}\n" * 2 + "[1000.0, 1000.0]\n"

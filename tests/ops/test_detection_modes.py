@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from detection_cases import OPS, make_case
+from forking import run_forked
 from roi_reference import assert_same_bits
-from support import run_python
 
 import tf_custom_ops as tfops
 
@@ -180,5 +180,5 @@ def test_a_saved_model_runs_without_this_package(tmp_path):
         tf.load_op_library(sys.argv[1])
         print(*map(float, tf.saved_model.load(sys.argv[2]).run()))
     """
-    printed = run_python(code, tfops.ops.load().path, tmp_path).stdout.split()
+    printed = run_forked(code, tfops.ops.load().path, tmp_path).stdout.split()
     assert list(map(float, printed)) == pytest.approx([c.answers()[0].sum() for c in cases])

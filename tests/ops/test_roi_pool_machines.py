@@ -1,12 +1,10 @@
 """Settings that are fixed when a process starts: instruction set, threads and compiler."""
 
-import sys
-from pathlib import Path
-
 import psutil
 import pytest
+from forking import run_forked
 from roi_reference import instruction_sets
-from support import ROOT, needs, run, run_python
+from support import needs, run_tests
 
 import tf_custom_ops as tfops
 
@@ -14,9 +12,7 @@ pytestmark = pytest.mark.slow
 
 
 def check_values(**environment):
-    tests = Path(__file__).with_name("test_roi_pool_values.py")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests]
-    assert " passed" in run(command, cwd=ROOT, **environment).stdout
+    run_tests("ops/test_roi_pool_values.py", **environment)
 
 
 @pytest.mark.parametrize(("isa", "threads"), list(zip(instruction_sets(), [3, 1, 16])))
@@ -32,11 +28,12 @@ def test_same_bits_with_clang_even_under_fast_math():
 
 def test_an_instruction_set_that_is_not_there_is_an_error():
     code = "import tf_custom_ops as t; t.ops.roi_pool([[[[1.0]]]], [[0, 0, 0, 0, 0]], 1)"
-    stderr = run_python(code, check=False, TFOPS_ISA="mmx").stderr
+    stderr = run_forked(code, check=False, TFOPS_ISA="mmx").stderr
     assert 'TFOPS_ISA is "mmx", but this processor offers baseline' in stderr
 
 
 @pytest.mark.skipif(psutil.virtual_memory().available < 14 << 30, reason="needs 14 GiB")
+@pytest.mark.exhaustive
 def test_offsets_beyond_32_bits():
     code = """
         import tensorflow as tf, tf_custom_ops as tfops
@@ -51,4 +48,4 @@ def test_offsets_beyond_32_bits():
         print(set(y.numpy().ravel().tolist()), last_pixels.numpy().astype(int).sum(axis=1))
     """
     tfops.ops.load()
-    assert run_python(code).stdout == "{1023.0} [   0 2049]\n"
+    assert run_forked(code).stdout == "{1023.0} [   0 2049]\n"

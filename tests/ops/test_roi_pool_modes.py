@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import roi_reference as reference
 import tensorflow as tf
+from forking import run_forked
 from roi_reference import assert_same_bits, random_case
-from support import run_python
 
 import tf_custom_ops as tfops
 
@@ -110,7 +110,7 @@ def test_a_saved_model_runs_without_this_package(saved_model, tmp_path):
         tf.load_op_library(sys.argv[1])
         np.save("y.npy", tf.saved_model.load(sys.argv[2]).pool(np.load("x.npy")))
     """
-    run_python(code, tfops.ops.load().path, saved_model, cwd=tmp_path)
+    run_forked(code, tfops.ops.load().path, saved_model, cwd=tmp_path)
     assert_same_bits(np.load(tmp_path / "y.npy"), POOLED)
 
 

@@ -3,12 +3,13 @@ import sys
 
 import numpy as np
 import pytest
+from forking import run_forked
 from PIL import Image
 from support import ROOT, run
 
 pytestmark = pytest.mark.slow
 
-DEMO = [sys.executable, ROOT / "examples" / "demo.py"]
+DEMO = ROOT / "examples" / "demo.py"
 
 
 @pytest.mark.parametrize("own_photograph", [False, True])
@@ -17,7 +18,7 @@ def test_the_demo_checks_times_and_draws(tmp_path, own_photograph):
     if own_photograph:
         arguments = [tmp_path / "small and grey.png"]
         Image.fromarray(np.full((9, 31), 128, np.uint8)).save(arguments[0])
-    output = run([*DEMO, *arguments], cwd=tmp_path).stdout
+    output = run_forked(DEMO, *arguments, cwd=tmp_path).stdout
     assert "Gradient check passed" in output
     assert re.search(r"forward +\d+\.\d+ ms", output)
     with Image.open(tmp_path / "out" / "roi_pool_demo.png") as picture:
@@ -25,15 +26,14 @@ def test_the_demo_checks_times_and_draws(tmp_path, own_photograph):
 
 
 def test_the_demo_names_a_file_that_is_no_photograph(write):
-    result = run([*DEMO, write("notes.jpg", "text")], check=False)
+    result = run([sys.executable, DEMO, write("notes.jpg", "text")], check=False)
     assert result.returncode == 1
     assert "Cannot read the photograph" in result.stderr
 
 
 def test_the_detector_learns_and_draws(tmp_path):
     pytest.importorskip("keras", "3")
-    command = [sys.executable, ROOT / "examples" / "train_detector.py", "--epochs", 6]
-    output = run(command, cwd=tmp_path).stdout
+    output = run_forked(ROOT / "examples/train_detector.py", "--epochs", 6, cwd=tmp_path).stdout
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
     assert len(losses) == 6 and losses[-1] < 0.6 * losses[0]
     found, shapes = map(int, re.search(r"Found (\d+) of (\d+)", output).groups())
@@ -73,7 +73,7 @@ def program_of(page):
         ),
     ],
 )
-def test_a_page_prints_what_it_says(page, tmp_path, write, request):
+def test_a_page_prints_what_it_says(page, tmp_path, request):
     code = program_of(page)
     if "enable_xla" in code:
         request.getfixturevalue("bridge")
@@ -81,7 +81,4 @@ def test_a_page_prints_what_it_says(page, tmp_path, write, request):
         pytest.importorskip("keras", "3")
     expected = re.findall(r"^ *print\(.*\)  # (.*)$", code, re.MULTILINE)
     assert expected
-    # From a file, so that AutoGraph can read it.
-    assert (
-        run([sys.executable, write("page.py", code)], cwd=tmp_path).stdout.splitlines() == expected
-    )
+    assert run_forked(code, cwd=tmp_path).stdout.splitlines() == expected

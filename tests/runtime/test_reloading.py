@@ -5,7 +5,8 @@ import threading
 
 import pytest
 import tensorflow as tf
-from support import FIXTURES, one_op, run_python
+from forking import run_forked
+from support import FIXTURES, one_op
 
 import tf_custom_ops as tfops
 
@@ -251,7 +252,7 @@ def test_a_model_saved_after_a_reload_is_ordinary(edit, tmp_path):
         tf.load_op_library(sys.argv[1])
         print(tf.saved_model.load(sys.argv[2]).call([2.0]).numpy())
     """
-    assert run_python(code, edit.library.path, tmp_path / "model").stdout == "[6.]\n"
+    assert run_forked(code, edit.library.path, tmp_path / "model").stdout == "[6.]\n"
 
 
 def test_a_function_that_is_still_running_does_not_keep_the_old_code(edit):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import shipped
 import tensorflow as tf
-from support import ROOT, run_python
+from forking import run_forked
+from support import ROOT
 
 
 @pytest.mark.slow
@@ -19,7 +20,7 @@ def test_mirrored_replicas_get_the_weights_of_one():
     """
     expected = shipped.train(tf.distribute.get_strategy())
     assert max(abs(np.subtract(expected, 1))) > 0.05
-    found = json.loads(run_python(code, cwd=ROOT / "tests").stdout)
+    found = json.loads(run_forked(code, cwd=ROOT / "tests").stdout)
     np.testing.assert_allclose(found, expected, 1e-5)
 
 

@@ -9,8 +9,9 @@ import textwrap
 import pytest
 import shipped
 import tensorflow as tf
+from forking import run_forked
 from shipped import BUNDLE, RESTORE, edit_manifest, pretend_built_for
-from support import ROOT, code_blocks, run, run_python
+from support import ROOT, code_blocks, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.bundles.manifest import Bundle
@@ -41,7 +42,7 @@ def test_with_no_compiler_it_runs_and_has_gradients(folder, no_compiler):
     print(tfops.ops.roi_pool(shipped.FEATURES, [[0, 0, 0, 1, 1]], 1).numpy().item())
     """
     before = (folder / BUNDLE / "manifest.json").read_text()
-    assert run_python(again, folder, cwd=TESTS, **no_compiler).stdout == "125.0 750.0\n5.0\n"
+    assert run_forked(again, folder, cwd=TESTS, **no_compiler).stdout == "125.0 750.0\n5.0\n"
     # Saved again from there, it has lost nothing.
     after = (folder / BUNDLE / "manifest.json").read_text()
     assert json.loads(after) == json.loads(before)
@@ -53,11 +54,11 @@ def test_for_another_tensorflow_it_is_rebuilt_or_says_why_not(folder, no_compile
     then_its_sources = f"""{RESTORE}
     print(float(shipped.power()(2.0)), *shipped.value_and_slope(model))
     """
-    result = run_python(then_its_sources, folder, cwd=TESTS)
+    result = run_forked(then_its_sources, folder, cwd=TESTS)
     assert result.stdout == "125.0 750.0\n8.0 125.0 750.0\n"
     assert "building power" in result.stderr
 
-    error = run_python(RESTORE, folder, cwd=TESTS, check=False, **no_compiler).stderr
+    error = run_forked(RESTORE, folder, cwd=TESTS, check=False, **no_compiler).stderr
     assert f"was built for TensorFlow 2.99.0, and this is {tf.__version__}" in error
     assert "Nor could it be rebuilt: No C++ compiler" in error
 
@@ -71,9 +72,9 @@ def test_tensorflow_alone_loads_it_as_the_manual_says(tmp_path, no_compiler, req
     (bare,) = (c for c in code_blocks("docs/shipping.md", "python") if "load_op_library" in c)
     code = f"""import sys; sys.modules["tf_custom_ops"] = None\n{bare}
 print(model.run(tf.reshape(tf.range(16.0), [1, 4, 4, 1])).numpy())"""
-    assert run_python(code, cwd=tmp_path, **no_compiler).stdout == "[125.]\n"
+    assert run_forked(code, cwd=tmp_path, **no_compiler).stdout == "[125.]\n"
     if jit_compile:
-        result = run_python(RESTORE, tmp_path / "model", cwd=TESTS, **no_compiler)
+        result = run_forked(RESTORE, tmp_path / "model", cwd=TESTS, **no_compiler)
         assert result.stdout == "125.0 750.0\n"
 
 

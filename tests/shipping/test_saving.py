@@ -7,8 +7,9 @@ import signal
 import pytest
 import shipped
 import tensorflow as tf
+from forking import run_forked
 from shipped import BUNDLE, FEATURES, RESULT
-from support import FIXTURES, ROOT, one_op, run_python
+from support import FIXTURES, ROOT, one_op
 
 import tf_custom_ops as tfops
 from tf_custom_ops.bundles.manifest import Bundle
@@ -80,7 +81,7 @@ def test_a_reload_saves_its_new_code_but_not_under_a_temporary_name(tmp_path):
     assert [file.read_text().endswith(edited) for file in tmp_path.rglob("*.cc")] == [True]
     assert [entry.name for entry in Bundle.read(tmp_path / BUNDLE).entries] == ["inline"]
     code = "import sys, tf_custom_ops as tfops; print(float(tfops.restore(sys.argv[1]).run()))"
-    assert run_python(code, tmp_path).stdout == "2.0\n"
+    assert run_forked(code, tmp_path).stdout == "2.0\n"
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
@@ -119,7 +120,7 @@ def test_a_kill_between_two_renames_leaves_the_earlier_model(tmp_path):
         with folders.replacing(pathlib.Path(sys.argv[1])) as partial:
             (partial / "saved_model.pb").write_text("the next model")
     """
-    assert run_python(code, tmp_path / "model", check=False).returncode == -signal.SIGKILL
+    assert run_forked(code, tmp_path / "model", check=False).returncode == -signal.SIGKILL
     assert result_in(tmp_path / "model") == RESULT
     tfops.save(shipped.model(weight=1.0), tmp_path / "model")
     assert (result_in(tmp_path / "model"), os.listdir(tmp_path)) == (1000, ["model"])
@@ -182,5 +183,5 @@ def test_a_subclassed_keras_model_needs_its_inputs_spelt_out(tmp_path):
 @pytest.mark.slow
 def test_a_model_of_format_1_still_opens():
     """It is what tfops.save wrote, less its binaries and the built-in ops' sources."""
-    result = run_python(shipped.RESTORE, FIXTURES / "saved_format_1", cwd=ROOT / "tests")
+    result = run_forked(shipped.RESTORE, FIXTURES / "saved_format_1", cwd=ROOT / "tests")
     assert result.stdout == "125.0 750.0\n"

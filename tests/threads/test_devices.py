@@ -7,8 +7,9 @@ import pytest
 import roi_reference as reference
 import tensorflow as tf
 from checking import normal
+from forking import run_forked
 from roi_reference import assert_same_bits
-from support import TFOPS, run, run_python
+from support import TFOPS, run
 from tensorflow.python.client import device_lib
 from tensorflow.python.eager import context
 from tensorflow.python.grappler import tf_optimizer
@@ -158,4 +159,4 @@ def test_each_logical_device_and_graph_mode():
             print(*(device.name[-5:] for device in tfops.devices() if device.type == "CPU"))
             tf.compat.v1.disable_eager_execution()
     """
-    assert run_python(code).stdout == "CPU:0 CPU:1\n" * 2
+    assert run_forked(code).stdout == "CPU:0 CPU:1\n" * 2

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from checking import X, normal
-from support import one_op, run_python
+from forking import run_forked
+from support import one_op
 
 import tf_custom_ops as tfops
 from tf_custom_ops import builtin, compiling
@@ -210,5 +211,5 @@ def test_shard_has_every_thread_and_does_not_hang(bridged, threads):
             crowd(x, 8, False)
         print({tuple(crowd(x, 1, True)[0].numpy().tolist()) for _ in range(3)})
     """
-    result = run_python(code, bridged.path, threads, timeout=200)
+    result = run_forked(code, bridged.path, threads, timeout=200)
     assert result.stdout == f"{{({threads}, {threads})}}\n"

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from checking import normal
 from detection_cases import OPS, make_case
-from support import run_python
+from forking import run_forked
 
 import tf_custom_ops as tfops
 
@@ -123,4 +123,4 @@ def test_keras_fits_with_no_call_of_enable_xla(bridge):
         assert abs(compiled).max() > 1e-3
         np.testing.assert_allclose(compiled, weights(False), atol=1e-6)
     """
-    run_python(code)
+    run_forked(code)
