@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "../common/host_memory.h"
 #include "../common/huge_pages.h"
 #include "../common/usable_threads.h"
 #include "arithmetic.h"
@@ -52,6 +53,7 @@ template <class T>
 absl::Status AllocateOutput(tf::OpKernelContext* context, int index, const tf::TensorShape& shape,
                             T** data) {
   TF_RETURN_IF_ERROR(CheckAllocatable(shape));
+  TF_RETURN_IF_ERROR(CheckFitsHostMemory(*context, index, shape));
   tf::Tensor* tensor;
   TF_RETURN_IF_ERROR(context->allocate_output(index, shape, &tensor));
   AdviseHugePages(tensor->data(), tensor->TotalBytes());

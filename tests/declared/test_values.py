@@ -149,6 +149,8 @@ def test_a_value_check_names_the_first_bad_element_at_any_split(declared):
         ("odd", tf.errors.InternalError, "a value of type Odd"),
         ("require", Invalid, "0.1 1e+300 true 18446744073709551615 require"),
         ("overflowing scratch", tf.errors.ResourceExhaustedError, "[4294967296, 4294967296]"),
+        ("huge scratch", tf.errors.ResourceExhaustedError, "scratch of shape [1125899906842624]"),
+        ("huge output", tf.errors.ResourceExhaustedError, "larger than this machine's memory"),
         ("negative scratch", Invalid, "scratch cannot have the size -1"),
         ("negative total", Invalid, "a total of -1"),
         ("negative cost", Invalid, "a cost of -1"),
@@ -162,18 +164,6 @@ def test_a_value_check_names_the_first_bad_element_at_any_split(declared):
 def test_a_failure_is_a_python_error(declared, how, on_worker, error, message):
     with pytest.raises(error, match=re.escape(message)):
         declared.declared_misbehave(how, on_worker)
-
-
-@pytest.mark.slow
-def test_a_huge_allocation_is_a_python_error(declared):
-    messages = {"huge scratch": "scratch of shape [1125899906842624]", "huge output": "OOM"}
-
-    def fail(how, on_worker):
-        with pytest.raises(tf.errors.ResourceExhaustedError, match=re.escape(messages[how])):
-            declared.declared_misbehave(how, on_worker)
-
-    with ThreadPoolExecutor(4) as pool:  # oneDNN's allocator waits 20 s before it gives up.
-        list(pool.map(fail, [*messages] * 2, [False, False, True, True]))
 
 
 def test_one_kernel_serves_calls_of_many_shapes_at_once(bin_mean):

@@ -130,9 +130,9 @@ def test_the_gradient_op_checks_its_inputs(changes, text):
         call_gradient(**changes)
 
 
-@pytest.mark.parametrize("images", [2**44, 2**56])
-def test_an_impossible_allocation_is_an_error(images):
-    with pytest.raises(tf.errors.ResourceExhaustedError):
+@pytest.mark.parametrize(("images", "message"), [(2**44, "machine's memory"), (2**56, "allocate")])
+def test_an_impossible_allocation_is_an_error(images, message):
+    with pytest.raises(tf.errors.ResourceExhaustedError, match=message):
         call_gradient(features_shape=[images, 8, 8, 1])
 
 

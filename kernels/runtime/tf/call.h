@@ -1,6 +1,7 @@
 #ifndef TFOPS_RUNTIME_TF_CALL_H_
 #define TFOPS_RUNTIME_TF_CALL_H_
 
+#include "../../common/host_memory.h"
 #include "../../common/huge_pages.h"
 #include "../shard_timing.h"
 #include "layout.h"
@@ -21,6 +22,7 @@ struct Call {
 };
 
 void* Allocate(Call& call, int output, const tf::TensorShape& shape) {
+  if (call.device == Device::kCpu) ThrowIfError(CheckFitsHostMemory(*call.context, output, shape));
   tf::Tensor* tensor;
   ThrowIfError(call.context->allocate_output(output, shape, &tensor));
   void* data = tensor->data();

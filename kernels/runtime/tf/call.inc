@@ -1,5 +1,6 @@
 // What a kernel function asks for: outputs of its own size, scratch, and its device.
 
+#include "../../common/host_memory.h"
 #include "../../common/huge_pages.h"
 #include "call.h"
 
@@ -41,14 +42,16 @@ void* AllocateScratch(void* call, const int64_t* dims, int rank, size_t element_
     overflows |= __builtin_mul_overflow(bytes, dims[axis], &bytes);
   if (bytes == 0 && !overflows) return nullptr;
 
+  const bool on_host = Call::From(call).device == Device::kCpu;
+  const bool is_hopeless = overflows || (on_host && ExceedsHostMemory(bytes));
   tf::Allocator* allocator = Call::From(call).context->get_allocator({});
   void* data =
-      overflows ? nullptr : allocator->AllocateRaw(tf::Allocator::kAllocatorAlignment, bytes);
+      is_hopeless ? nullptr : allocator->AllocateRaw(tf::Allocator::kAllocatorAlignment, bytes);
   if (!data) {
     throw StatusError(absl::ResourceExhaustedError(
         Cat("cannot allocate scratch of shape ", Describe(Dims(dims, dims + rank)))));
   }
-  if (Call::From(call).device == Device::kCpu) AdviseHugePages(data, bytes);
+  if (on_host) AdviseHugePages(data, bytes);
   return data;
 }
 
