@@ -72,6 +72,8 @@ def test_a_library_of_unknown_sources_goes_along_with_a_warning(tmp_path, build_
 def test_a_reload_saves_its_new_code_but_not_under_a_temporary_name(tmp_path):
     tfops.load_inline(one_op("SavedReloaded"))
     edited = one_op("SavedReloaded", "y() = 2;")
+    tfops.load_inline(edited)
+    tfops.load_inline(one_op("SavedReloaded"))  # So the edit is loaded twice, as after an undo.
     tfops.save(calling(tfops.load_inline(edited).saved_reloaded), tmp_path)
     with pytest.warns(UserWarning, match="restart Python before saving"):
         changed = one_op("SavedReloaded", "y() = k;", '.Attr("k: int = 3")', ", int k")
