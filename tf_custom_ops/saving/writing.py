@@ -75,9 +75,9 @@ def _libraries_for(used: set[str]) -> list[libraries.OpLibrary]:
     # Those would switch whoever restores the model to kernels that they did not ask for.
     loaded = [lib for lib in loaded if not (lib.recipe and lib.recipe.name == builtin.GPU_NAME)]
     needed = {library for name in used for library in libraries.serving(name, loaded)}
-    # A library whose edit was undone has been loaded twice. The later place is the one that counts.
-    once = [lib for place, lib in enumerate(loaded, 1) if lib not in loaded[place:]]
-    carried = sorted((lib for lib in once if lib in needed), key=lambda lib: not lib.defined)
+    # A library whose edit was undone is listed twice.
+    last_place = {library: place for place, library in enumerate(loaded)}
+    carried = sorted(needed, key=lambda lib: (not lib.defined, last_place[lib]))
     for first, second in itertools.combinations(carried, 2):
         if first.defined & second.defined:
             raise Error(
