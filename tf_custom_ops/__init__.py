@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from . import forks
 from .api import (
     build,
     check,
@@ -88,6 +89,7 @@ else:
         "probe_device": ".threads.devices",
     }
 
+    @forks.postponed()
     def __getattr__(name: str) -> Any:
         if name in ("layers", "ops"):
             return importlib.import_module(f".{name}", __name__)

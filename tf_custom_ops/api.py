@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import forks
 from .errors import BuildError
 
 if TYPE_CHECKING:
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+@forks.postponed()
 def load(sources: Sources, **options: Unpack[Options]) -> Library:
     """Builds C++ and CUDA sources into an op library, or finds it in the cache, and loads it.
 
-    Call it again after an edit, and the new code replaces the old in this process.
+    Call it again after an edit, and the new code replaces the old in this process. With other
+    options, or other sources that use the same op names, both libraries run side by side.
 
     Args:
         sources: A path or a list of paths. A folder stands for the sources under it.
@@ -46,7 +49,7 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
 
     Raises:
         BuildError: The sources do not compile or link.
-        LoadError: The library cannot be loaded, for instance because an op's name is taken.
+        LoadError: The library cannot be loaded, for instance because TensorFlow has an op's name.
     """
     from .builder.sources import as_paths
     from .recipes import Recipe
@@ -54,6 +57,7 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
     return Recipe.of(as_paths(sources, "sources"), options).load()
 
 
+@forks.postponed()
 def load_inline(source: str, **options: Unpack[Options]) -> Library:
     """Like `load`, for the text of one C++ file. It can replace ops of an earlier `load_inline`.
 
@@ -66,6 +70,7 @@ def load_inline(source: str, **options: Unpack[Options]) -> Library:
     return Recipe.of(source, options).load()
 
 
+@forks.postponed()
 def build(sources: Sources, output: StrPath | None = None, **options: Unpack[Options]) -> Path:
     """Like `load`, but only builds, and does not import TensorFlow into this process.
 
@@ -74,21 +79,25 @@ def build(sources: Sources, output: StrPath | None = None, **options: Unpack[Opt
     """
     from .builder.pipeline import build_files
 
-    return build_files(sources, options, output)
+    return build_files(sources, options, output).path
 
 
+@forks.postponed()
 def load_library(path: StrPath) -> Library:
     """Checks a prebuilt op library, then loads it. Needs no compiler.
 
     Raises:
-        LoadError: The library is damaged, was built for another TensorFlow, or would clash with
-            a registered op or kernel. It has then not been loaded.
+        LoadError: The library is damaged, was built for another TensorFlow, or would break a
+            registered op or kernel. It has then not been loaded.
     """
+    from .built import Built
+    from .recipes import build_reloader
     from .runtime import loader
 
-    return loader.load_library(path)
+    return loader.load(Built.from_file(path), build_reloader)
 
 
+@forks.postponed()
 def gradient(op: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
     """Registers the decorated function as an op's gradient, replacing one registered this way.
 
@@ -102,6 +111,7 @@ def gradient(op: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
 
     op_name = gradients.resolve_op_name(op)
 
+    @forks.postponed()
     def decorator(function: _Function) -> _Function:
         gradients.register(op_name, function)
         return function
@@ -109,6 +119,7 @@ def gradient(op: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
     return decorator
 
 
+@forks.postponed()
 def enable_xla(op_or_library: Any) -> None:
     """Lets ops run under `jit_compile=True` on the CPU, with the ops that their gradients use.
 
@@ -136,26 +147,30 @@ def save(
     options: Any = None,
     *,
     input_signature: Any = None,
+    sources: bool = True,
 ) -> None:
     """Writes an ordinary SavedModel that also carries the op libraries it uses, and their sources.
 
-    An earlier model in `folder` is replaced at once, when the new one is whole.
+    An earlier model in `folder` is replaced when the new one is whole. Other files there stay.
 
     Args:
         model: What `tf.saved_model.save` takes, or a Keras model that has been called.
-        folder: A local folder that is new, empty, or holds a SavedModel.
+        folder: Any folder that `tf.saved_model.save` takes.
         signatures: As for `tf.saved_model.save`, like the next.
         options: A `tf.saved_model.SaveOptions`.
         input_signature: For a Keras model, a `tf.TensorSpec` for each argument of its call.
+        sources: With False the libraries go without their sources, and so cannot be rebuilt for
+            another TensorFlow.
 
     Raises:
-        Error: The folder cannot be written, or an op has a temporary name from a reload.
+        Error: The folder cannot be written, or the inputs of a Keras model are unknown.
     """
     from .saving import writing
 
-    writing.save(model, folder, signatures, options, input_signature)
+    writing.save(model, folder, signatures, options, input_signature, sources)
 
 
+@forks.postponed()
 def restore(folder: StrPath, tags: Any = None, options: Any = None) -> Any:
     """Loads the ops of a folder from `save`, and then its model, as `tf.saved_model.load` does.
 
@@ -169,6 +184,7 @@ def restore(folder: StrPath, tags: Any = None, options: Any = None) -> Any:
     return reading.restore(folder, tags, options)
 
 
+@forks.postponed()
 def restore_ops(folder: StrPath) -> dict[str, Library]:
     """The first half of `restore`. Returns the libraries, each by the stem of its first source."""
     from .saving import reading
@@ -176,6 +192,7 @@ def restore_ops(folder: StrPath) -> dict[str, Library]:
     return reading.restore_ops(folder)
 
 
+@forks.postponed()
 def load_extension(folder: StrPath) -> Library:
     """Loads what `BuildOps` wrote for an `OpExtension`. The module that it generates calls this."""
     from .wheels.installed import load

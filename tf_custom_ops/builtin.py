@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from . import snapshots
 from .builder.options import Options, Purpose, as_flags
+from .builder.pipeline import identities_of
+from .built import Built, Origin
 from .bundles import choosing
 from .bundles.manifest import Bundle
 from .errors import BuildError, LoadError
@@ -31,39 +34,39 @@ _GPU_SOURCES = ("roi_gpu/ops.cc", "roi_gpu/roi_align.cu", "roi_gpu/roi_pool.cu")
 _DEVICE_SOURCES = ("devices/probe_op.cc", "devices/sharing_ops.cc")
 _XLA_INCLUDES = ("external/highwayhash", "external/farmhash_archive/src")
 
-_offered: dict[str | None, Path] = {}
-
-
-def offer(name: str, library: Path) -> None:
-    """Of a saved model's copy of one of these libraries, which fits this TensorFlow."""
-    _offered.setdefault(name, library)
-
 
 class _OwnRecipe(Recipe):
-    def provide(self, purpose: Purpose) -> Path:
+    def build(
+        self, purpose: Purpose = "build", output: Any = None, depends: Sequence[Path] = ()
+    ) -> Built:
+        return replace(super().build(purpose, output, depends), is_own=True)
+
+    def provide(self, purpose: Purpose) -> Built:
         prebuilt, reasons = self._prebuilt()
-        offered = _offered.get(self.name)
-        for path in filter(None, (prebuilt, offered)):
-            if (snapshot := snapshots.recorded(path)) and snapshot.equals_folder(KERNELS):
-                return path
+        if prebuilt and is_installed_code(prebuilt):
+            origin = Origin(identities_of(self.sources, self.folders), "prebuilt")
+            return replace(prebuilt, recipe=self, origin=origin)
         try:
             find_compiler()
         except BuildError as error:
-            if offered:  # It is another release's, which is all that its model needs.
-                return offered
             raise BuildError("\n".join([str(error), *reasons])) from None
         return self.build(purpose)
 
-    def _prebuilt(self) -> tuple[Path | None, list[str]]:
+    def _prebuilt(self) -> tuple[Built | None, list[str]]:
         """With the reasons for those that were turned down."""
         if not PREBUILT.is_dir():
             return None, []
         try:
-            bundle = Bundle.read(choosing.installed_folder(PREBUILT))
+            bundle = Bundle.read(PREBUILT)
         except LoadError as error:
             return None, [str(error)]
         entry = next((entry for entry in bundle.entries if entry.name == self.name), None)
         return choosing.choose(bundle, entry) if entry else (None, [])
+
+
+def is_installed_code(built: Built) -> bool:
+    """Whether one of the package's libraries was built from this release's sources."""
+    return bool(built.snapshot and built.snapshot.equals_folder(KERNELS))
 
 
 def builtin_recipe(options: Options) -> Recipe:
@@ -77,8 +80,10 @@ def gpu_recipe(options: Options) -> Recipe:
     options = _announced(options)
     options["cuda"] = True
     options["cflags"] = [*as_flags(options.get("cflags"), "cflags"), *EXACT_FLAGS]
-    options["nvcc_flags"] = [*as_flags(options.get("nvcc_flags"), "nvcc_flags"), "--fmad=false"]
-    return Recipe.of([KERNELS / name for name in _GPU_SOURCES], options, GPU_NAME)
+    # The CPU kernels fuse no multiplication with an addition, and flush subnormal numbers.
+    like_the_cpu = ["--fmad=false", "--ftz=true"]
+    options["nvcc_flags"] = [*as_flags(options.get("nvcc_flags"), "nvcc_flags"), *like_the_cpu]
+    return _OwnRecipe.of([KERNELS / name for name in _GPU_SOURCES], options, GPU_NAME)
 
 
 def device_recipe(options: Options) -> Recipe:

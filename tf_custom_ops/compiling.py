@@ -6,12 +6,12 @@ import functools
 import inspect
 import re
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
+from .built import Built
 from .builtin import bridge_recipe
 from .errors import BuildError, Error
-from .runtime import gradients, interfaces, loader, tf_private, xla
+from .runtime import gradients, interfaces, registry, tf_private, xla
 from .toolchain.installation import find_tensorflow
 
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./-]+)(?:' file not found|: No such file)")
@@ -22,18 +22,24 @@ def enable(op_or_library: Any) -> None:
     _refuse_unless_one_works(asked)  # Before the wait for the bridge, where that is possible.
     xla.start(find_bridge())
     _refuse_unless_one_works(asked)
-    xla.enable([*asked, *beside])
+    # A restored model may run the same code under other names.
+    twins = [twin for name in [*asked, *beside] for twin in registry.twins_of(name)]
+    xla.enable([*asked, *beside, *twins])
 
 
 def enable_ops(op_names: Collection[str]) -> None:
     if not xla.are_enabled(op_names):
-        if not xla.has_started():
-            xla.start(find_bridge())
+        xla.start(find_bridge())
         xla.enable(op_names)
 
 
+def find_bridge() -> Built:
+    """The one that this process has started, or else the installed package's."""
+    return xla.started_bridge() or _installed_bridge()
+
+
 @functools.cache
-def find_bridge() -> Path:
+def _installed_bridge() -> Built:
     try:
         return bridge_recipe({}).find("load")
     except BuildError as error:
@@ -61,20 +67,19 @@ def _refuse_unless_one_works(op_names: list[str]) -> None:
 def _ops_of(given: Any) -> tuple[list[str], list[str]]:
     """Those asked for, and the others of their library."""
     if isinstance(given, str) or tf_private.op_name_of(given):
-        name = gradients.resolve_op_name(given)
-        libraries = [entry.library.op_names for entry in loader.loaded()]
-        beside = [other for names in libraries if name in names for other in names]
+        versions = registry.versions_of(given) if isinstance(given, str) else []
+        names = versions or [gradients.resolve_op_name(given)]
+        owners = filter(None, map(registry.owner_of, names))
+        beside = [other for entry in owners for other in sorted(entry.code.defined)]
         if not beside and tf_private.is_from_op_library(given):
             beside = _ops_among(inspect.unwrap(given).__globals__)
-        return [name], beside
+        return names, beside
     if getattr(inspect.getmodule(given), "__package__", None) == f"{__package__}.ops":
         from .ops import load
 
         given = load()
     if names := _ops_among(getattr(given, "__dict__", {})):
-        # The library may be from before a reload.
-        current = [interfaces.current_name(interfaces.declared_name(name)) for name in names]
-        return names, current
+        return names, []
     raise Error(
         f"{given!r} is neither an op nor a library. Write tfops.enable_xla(lib.my_op) or "
         "tfops.enable_xla(lib)."
@@ -82,4 +87,4 @@ def _ops_of(given: Any) -> tuple[list[str], list[str]]:
 
 
 def _ops_among(namespace: dict[str, Any]) -> list[str]:
-    return sorted(set(filter(None, map(tf_private.op_name_of, namespace.values()))))
+    return sorted(set(filter(None, map(tf_private.op_called_by, namespace.values()))))

@@ -15,7 +15,7 @@ from ..files import digest_file
 from ..inspection.problems import Unusable
 from ..inspection.trial import Registrations, Trial, gpu_only_symbol, remember
 from ..toolchain.package import GPU_LAUNCHES, MATMUL, RELOAD_HOOKS, runtime_sources
-from . import retries
+from . import marks, retries
 from .inputs import Inputs
 from .link import link
 from .objects import make_object
@@ -70,11 +70,17 @@ def attempt(
             late = [step for step in linked if step.output not in done]
             done |= _compile_all(late, cache, tools, jobs, bar)
             objects = [step.output for step in linked]
-            parts = [*(done[path] for path in objects), link(plan, objects, tools, output)]
+            symbols = {
+                *marks.instruction_marks(plan, cache, tools),
+                *marks.instruction_marks(shared, cache, tools),
+                *marks.op_name_marks(plan, [done[step.output] for step in own[:-1]]),
+            }
+            parts = [done[path] for path in objects]
+            parts.append(link(_defining(plan, symbols), objects, tools, output))
 
             found = _try_out(plan, own[:-1], output, trial, purpose)
-            if found and (marked := _marking_gpu_only_ops(plan, found)):
-                link(marked, objects, tools, output)
+            if found and (gpu_only := _gpu_only_marks(plan, found)):
+                link(_defining(plan, {*symbols, *gpu_only}), objects, tools, output)
                 found = _try_out(plan, own[:-1], output, trial, purpose)
         finally:
             tools.stop()
@@ -156,9 +162,13 @@ def _try_out(
         raise
 
 
-def _marking_gpu_only_ops(plan: Plan, found: Registrations) -> Plan | None:
+def _gpu_only_marks(plan: Plan, found: Registrations) -> list[str]:
     """The marks let whoever loads the library say why those ops cannot run."""
     bare = [name for name, devices in found.devices().items() if not devices]
     names = retries.gpu_only_ops(plan, bare) if bare else []
-    marks = [f"-Wl,--defsym={gpu_only_symbol(name)}=1" for name in names]
-    return replace(plan, ldflags=[*plan.ldflags, *marks]) if marks else None
+    return [gpu_only_symbol(name) for name in names]
+
+
+def _defining(plan: Plan, symbols: set[str]) -> Plan:
+    definitions = [f"-Wl,--defsym={symbol}=1" for symbol in sorted(symbols)]
+    return replace(plan, ldflags=[*plan.ldflags, *definitions])

@@ -10,9 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import BuildError
-from ..legacy.copies import posing_as
+from ..legacy.copies import posed_as, posing_as
+from ..toolchain import flags as toolchain_flags
+from ..toolchain.package import KERNELS
 from .depfile import TARGET, parse_depfile
 from .diagnostics import compile_error
+from .embedded import embedded_files, may_embed
 from .inputs import Reads
 from .nvcc import run_nvcc
 from .plan import Plan, files_named_in
@@ -20,6 +23,10 @@ from .sources import is_cuda
 from .tools import Tools
 
 _HAS_INCLUDE = re.compile(rb'__has_include\s*\(\s*[<"]([^>"\n]+)')
+# These make a tool read files that it does not report.
+_READS_UNREPORTED = re.compile(
+    r"-f(profile-use|profile-instr-use|auto-profile|branch-probabilities|modules)|--?(specs|config)\b"
+)
 _NO_COLOUR = "-fdiagnostics-color=never"
 
 logger = logging.getLogger(__name__)
@@ -32,14 +39,24 @@ def command_for(plan: Plan, source: Path, spare: Path, first: Sequence[str]) -> 
 
 
 def _file_to_read(plan: Plan, source: Path, spare: Path) -> tuple[Path, list[str]]:
-    """The source or a copy of it, and the flags that a copy needs."""
+    """The source or a copy of it, and the flags that this file needs."""
     copy = plan.copy or _utf8_copy(source, spare)
-    flags = ["-iquote", str(source.parent)] if copy else []
+    flags = [*_hiding_folders(plan, source), *(["-iquote", str(source.parent)] if copy else [])]
     if plan.copy:
         flags.append("-Wno-unused-result")  # Old code drops a Status on every other line.
     if plan.copy and plan.compiler.is_clang:
         flags.append("-ferror-limit=0")  # Each error that it leaves out costs another round.
     return copy or source, flags
+
+
+def _hiding_folders(plan: Plan, source: Path) -> list[str]:
+    """Keeps this machine's folders out of `__FILE__`, and so out of a library that is shipped."""
+    headers = plan.tensorflow.include_dir
+    folders = {headers, os.path.realpath(headers), str(KERNELS), str(source.parent)}
+    folders.update(filter(os.path.isabs, plan.include_dirs()), map(str, plan.folders))
+    # The last flag that matches wins.
+    in_order = sorted(sorted(folders), key=len)
+    return [f"-fmacro-prefix-map={os.path.join(folder, '')}=" for folder in in_order]
 
 
 def _run_cxx(
@@ -79,13 +96,37 @@ def run_compiler(
         listed.pop(str(itself), None)
     files = [str(source), *(path for path in listed if os.path.isfile(path) or _lost(path))]
     if plan.copy:
-        files = [path for path in files if not path.startswith(f"{plan.copy.parent}/")]
+        files = [_original_of(path, plan.copy.parent) for path in files]
     own = [path for path in files if not path.startswith(system)]
+    embedded = _embedded(plan, source, own, tools, output)
+    search_dirs = {*plan.include_dirs(), *(os.path.dirname(path) or "." for path in own)}
     return Reads(
-        files=files + files_named_in(plan.cflags),
-        search_dirs=sorted({*plan.include_dirs(), *(os.path.dirname(path) or "." for path in own)}),
+        files=[*dict.fromkeys([*files, *(embedded or []), *files_named_in(plan.user_cflags)])],
+        search_dirs=sorted({*search_dirs, *(["."] if embedded else [])}),
         optional_names=sorted({name for path in own for name in _optional_headers(path)}),
+        embedded=embedded or [],
+        is_complete=embedded is not None
+        and not any(map(_READS_UNREPORTED.match, plan.user_cflags)),
     )
+
+
+def _original_of(path: str, copies: Path) -> str:
+    """A fixed copy names its original in its first line."""
+    return posed_as(Path(path)) if path.startswith(f"{copies}/") else path
+
+
+def _embedded(
+    plan: Plan, source: Path, own: list[str], tools: Tools, output: Path
+) -> list[str] | None:
+    """None means that the assembler may have read files which cannot be named."""
+    if source.suffix == ".h" or not may_embed(own, plan.user_cflags):
+        return []
+    if is_cuda(source):
+        return None
+    words = [word for flag in plan.user_cflags for word in flag.removeprefix("-Wa,").split(",")]
+    folders = [value for _, value in toolchain_flags.option_values(words, "-I")]
+    command = command_for(plan, source, output.with_suffix(".cc"), ())
+    return embedded_files(command, plan.compiler.is_clang, folders, tools)
 
 
 def _lost(path: str) -> bool:

@@ -26,6 +26,9 @@ class Reads:
     search_dirs: list[str]  # Where a new file could hide one of `files`.
     optional_names: list[str]  # Names that it looked for and may not have found.
     fixes: list[str] = field(default_factory=list)  # The kinds that the files got on the way.
+    consulted: list[str] = field(default_factory=list)  # Files that count, but are no sources.
+    embedded: list[str] = field(default_factory=list)  # Those of `files` that the assembler read.
+    is_complete: bool = True  # False if it may have read more, so that it must never be reused.
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,18 @@ class Inputs:
     optional_names: list[str]
     lookalikes: list[str]
     fixes: list[str] = field(default_factory=list)
+    consulted: list[str] = field(default_factory=list)
+    embedded: list[str] = field(default_factory=list)
+    is_complete: bool = True
+
+    def sources(self) -> list[str]:
+        """The files that went into the result."""
+        consulted = set(self.consulted)
+        return [path for path in self.digests if path not in consulted]
 
     def unchanged(self) -> bool:
+        if not self.is_complete:
+            return False
         try:
             return all(
                 _signature(os.stat(path)) == self.signatures.get(path)
@@ -62,6 +75,8 @@ def merge(parts: list[Inputs]) -> Inputs | None:
         optional_names=optional_names,
         lookalikes=_lookalikes([*digests, *optional_names], search_dirs),
         fixes=fixes_of(parts),
+        consulted=sorted(set(digests).difference(*(part.sources() for part in parts))),
+        embedded=sorted({path for part in parts for path in part.embedded}),
     )
     return merged if all(part.unchanged() for part in parts) else None
 
@@ -80,10 +95,11 @@ def run_and_record(step: Callable[[], Reads], known: Iterable[str] = ()) -> Inpu
         started = time.time_ns()
         time.sleep(_CLOCK_TICK_SECONDS)
         reads = step()
-        after = _snapshot(reads.files)
+        files = [*reads.files, *reads.consulted]
+        after = _snapshot(files)
         changed = [
             path
-            for path in reads.files
+            for path in files
             if path not in after
             or (after[path] != before[path] if path in before else after[path].ctime >= started)
         ]
@@ -98,6 +114,9 @@ def run_and_record(step: Callable[[], Reads], known: Iterable[str] = ()) -> Inpu
                 optional_names=reads.optional_names,
                 lookalikes=_lookalikes([*after, *reads.optional_names], reads.search_dirs),
                 fixes=reads.fixes,
+                consulted=sorted(set(reads.consulted) - set(reads.files)),
+                embedded=reads.embedded,
+                is_complete=reads.is_complete,
             )
         before = after
     raise BuildError(f"{changed[0]} changed or vanished during each of {_ATTEMPTS} builds in a row")

@@ -18,6 +18,9 @@ from .plan import Plan, files_named_in
 from .tools import Tools
 
 _FORBIDS_UNDEFINED = re.compile(r"--no-undefined\b(?!-)|-z[, ]?defs")
+# After -ffast-math or -mpc32, a compiler links these in. They change the arithmetic of the whole
+# process that loads the library.
+_STARTUP_FILES = ("crtfastmath.o", "crtprec32.o", "crtprec64.o", "crtprec80.o")
 _LINK_CC = f"-l:{CC_LIBRARY}"
 
 logger = logging.getLogger(__name__)
@@ -27,6 +30,7 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: boo
     given = [*plan.cflags, *plan.ldflags]  # -fsanitize, -flto and -pthread belong to both steps.
     command: list[StrPath] = [
         *plan.compiler.command,
+        _without_startup_files(tools),
         *plan.compiler.own_flags,
         *("-shared", "-o", str(output)),
         *objects,
@@ -51,9 +55,19 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: boo
         traced = {re.sub(r"(?<=\.a)\(.*\)$", "", line) for line in trace.splitlines()}
         covered = (f"{tools.work_folder}/", f"{plan.tensorflow.library_dir}/")
         files = [path for path in traced if os.path.isfile(path) and not path.startswith(covered)]
-        return Reads(sorted(files) + files_named_in(given), plan.library_dirs(), [])
+        named = files_named_in([*plan.compiler.arguments, *given])
+        return Reads(sorted(files) + named, plan.library_dirs(), [])
 
     return run_and_record(run_linker)
+
+
+def _without_startup_files(tools: Tools) -> str:
+    """Returns a flag by which the compiler finds empty linker scripts in their place."""
+    folder = tools.work_folder / "startup"
+    folder.mkdir(exist_ok=True)
+    for name in _STARTUP_FILES:
+        (folder / name).write_text("/* Empty on purpose. */\n")
+    return f"-B{folder}/"
 
 
 def _make_stand_in(plan: Plan, soname: str, tools: Tools) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Literal, TypedDict, Union
+from typing import Any, Literal, TypedDict, Union
 
 from ..errors import BuildError
 from ..files import StrPath
-from ..toolchain import machine
+from ..toolchain import machine, response_files
 from ..toolchain.compiler import split_flags
-from .sources import Sources
+from .sources import Sources, as_paths
 
 # What happens to a library once it is built. One to preload is no op library: it comes before
 # TensorFlow, and is not linked to it. One to sanitize loads only after the sanitizers' runtime.
@@ -37,6 +37,36 @@ class Options(TypedDict, total=False):
     compile_commands: StrPath | None
 
 
+def deciding_options(options: Options) -> dict[str, Any]:
+    """Those that decide what is built, as plain values, and without those left at the default."""
+    check_names(options)
+    include_dirs = as_paths(options.get("include_dirs") or [], "include_dirs")
+    defines = [flag[2:].partition("=") for flag in define_flags(options.get("defines"))]
+    given = {
+        "include_dirs": [str(folder) for folder in include_dirs],
+        "defines": {macro: value if equals else None for macro, equals, value in defines},
+        "cflags": as_flags(options.get("cflags"), "cflags"),
+        "ldflags": as_flags(options.get("ldflags"), "ldflags"),
+        "debug": bool(options.get("debug")),
+        "nvcc_flags": as_flags(options.get("nvcc_flags"), "nvcc_flags"),
+        "cuda_archs": _architectures(options),
+    }
+    chosen: dict[str, Any] = {name: value for name, value in given.items() if value}
+    if not wants_fixes(options):
+        chosen["fixes"] = False
+    if (cuda := switch(options, "cuda")) is not None:
+        chosen["cuda"] = cuda
+    return chosen
+
+
+def _architectures(options: Options) -> list[str]:
+    if not (given := options.get("cuda_archs")):
+        return []
+    from ..toolchain import architectures  # Most loads have no use for it.
+
+    return architectures.parse(given, "cuda_archs")
+
+
 def check_names(options: Options) -> None:
     known = Options.__annotations__
     for name in options:
@@ -52,7 +82,7 @@ def as_flags(flags: str | Iterable[StrPath] | None, what: str) -> list[str]:
             raise BuildError(f"{what} has a NUL character: {flags!r}")
     except TypeError:
         raise BuildError(f"{what} must be a list of strings, not {flags!r}") from None
-    return texts
+    return response_files.expand(texts)
 
 
 def define_flags(defines: Mapping[str, object] | None) -> list[str]:

@@ -5,25 +5,25 @@ from __future__ import annotations
 import contextlib
 import errno
 import logging
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from ..built import Built, Origin
 from ..cache import eviction
 from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, SOURCES, Cache
 from ..errors import BuildError
-from ..files import StrPath
+from ..files import DIGEST_LENGTH, StrPath, digest_values
+from ..toolchain import machine
 from .inputs import Inputs, fixes_of
-from .options import Options, Purpose, check_names, switch
+from .options import Options, Purpose, deciding_options, switch
 from .outputs import checked_output, write_output
-from .own_files import own_files
+from .own_files import snapshot_of
 from .plan import Plan, make_plan, write_compile_commands
 from .results import find_result
 from .sources import Sources, as_paths, find_sources, folders_among
-
-# A path that was handed out stays valid for as long as this process lives.
-_handed_out: dict[Path, Pin] = {}
-_own_files: dict[Path, dict[str, str | None]] = {}
 
 logger = logging.getLogger(__name__)
 
@@ -35,44 +35,49 @@ def build_files(
     name: str | None = None,
     purpose: Purpose = "build",
     folders: Sequence[Path] = (),
-) -> Path:
+    depends: Sequence[Path] = (),
+    saved_environment: Mapping[str, list[str]] | None = None,
+) -> Built:
     """`folders` are those that `sources` were found in, if that has been done already."""
     with reporting_os_errors() as cache:
         given = as_paths(sources, "sources")
         files, folders = find_sources(given), [*folders, *folders_among(given)]
         destination = None if output is None else checked_output(output, files)
-        library = _library(name or files[0].stem, files, options, cache, purpose, folders)
+        plan = make_plan(name or files[0].stem, files, options, folders, saved_environment)
+        built = _build(plan, options, cache, purpose, identities_of(files, folders), depends)
         if destination is None:
-            return _hand_out(library)
-        write_output(destination, library.path.read_bytes(), mode=0o777)
-        return destination
+            return built
+        write_output(destination, built.path.read_bytes(), mode=0o777)
+        return replace(built, path=destination)
 
 
-def build_text(text: str, options: Options, purpose: Purpose = "build") -> Path:
+def build_text(text: str, options: Options, purpose: Purpose = "build") -> Built:
     with reporting_os_errors() as cache:
         name = "inline.cu" if switch(options, "cuda") else "inline.cc"
         source = cache.put(SOURCES, name, text.encode(errors="replace"))
-        return _hand_out(_library("inline", [source.path], options, cache, purpose))
+        plan = make_plan("inline", [source.path], options)
+        return _build(plan, options, cache, purpose, identities_of(text, []))
 
 
-def files_behind(library: Path) -> dict[str, str | None] | None:
-    """What `own_files` said when this process last asked for the library, if it did."""
-    return _own_files.get(library)
+def identities_of(sources: Sequence[Path] | str, folders: Sequence[Path]) -> frozenset[str]:
+    """What stays the same when the sources are edited. A folder stands for the files in it."""
+    if isinstance(sources, str):
+        return frozenset(["load_inline"])
+    named = [file for file in sources if not any(map(file.is_relative_to, folders))]
+    return frozenset(map(os.path.realpath, [*folders, *named]))
 
 
-def _library(
-    name: str,
-    files: list[Path],
+def _build(
+    plan: Plan,
     options: Options,
     cache: Cache,
     purpose: Purpose,
-    folders: Sequence[Path] = (),
-) -> Pin:
-    check_names(options)
-    plan = make_plan(name, files, options, folders)
+    identities: frozenset[str],
+    depends: Sequence[Path] = (),
+) -> Built:
     if database := options.get("compile_commands"):
         write_compile_commands(plan, as_paths([database], "compile_commands")[0])
-    title = folders[0].name if folders else name
+    title = plan.folders[0].name if plan.folders else plan.name
     if plan.cuda_left_out:
         logger.warning(
             "tfops: %s is built for the CPU alone, without %s: %s.",
@@ -81,7 +86,6 @@ def _library(
             plan.why_no_cuda,
         )
     library, parts = _find_or_build(plan, options, cache, purpose)
-    _own_files[library.path] = own_files(plan, parts, cache)
     if fixes := fixes_of(parts):
         logger.warning(
             "tfops: %s is built with fixes for old sources: %s. Your files are unchanged; "
@@ -89,7 +93,18 @@ def _library(
             title,
             ", ".join(fixes),
         )
-    return library
+    digest, snapshot = library.path.stem[-DIGEST_LENGTH:], snapshot_of(plan, parts, cache)
+    is_complete = all(part.is_complete for part in parts)
+    flags = [sorted(deciding_options(options).items()), sorted(plan.portable_options.items())]
+    return Built(
+        path=library.keep(),
+        digest=digest,
+        name=plan.name,
+        code=snapshot.code() if snapshot and is_complete else digest,
+        snapshot=snapshot_of(plan, parts, cache, depends) if depends else snapshot,
+        origin=Origin(identities, digest_values(flags)),
+        processor=machine.processor_digest() if plan.is_native() else "",
+    )
 
 
 def _find_or_build(
@@ -109,11 +124,6 @@ def _find_or_build(
             return build_fresh(plan, key, cache, options, purpose)
         finally:
             eviction.trim(cache, cap)
-
-
-def _hand_out(library: Pin) -> Path:
-    _handed_out[library.path] = library
-    return library.path
 
 
 @contextlib.contextmanager

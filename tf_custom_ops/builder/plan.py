@@ -8,17 +8,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..errors import BuildError
 from ..files import digest_file, digest_values
-from ..toolchain import flags, machine
+from ..toolchain import environment, flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow
 from ..toolchain.package import HEADERS
-from .options import Options, as_flags, define_flags, wants_fixes
+from .options import Options, deciding_options, define_flags, wants_fixes
 from .outputs import write_output
-from .sources import as_paths, is_cuda
+from .sources import is_cuda
 
 if TYPE_CHECKING:
     from .cuda_plan import CudaPlan
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 _TOOL_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
 _LINKS_CODE = re.compile(
-    r"(?!-l(m|z|dl|rt|pthread|gomp|:?(lib)?tensorflow.*)$)(@|-l|.*\.(o|a|so[.\d]*)$)"
+    r"(?!-l(m|z|dl|rt|pthread|gomp|:?(lib)?tensorflow.*)$)(-l|.*\.(o|a|so[.\d]*)$)"
 )
 # TensorFlow deprecates most of what an inherited source says, down to `int64` and `Status`.
 _QUIET = "-Wno-deprecated-declarations"
@@ -50,6 +50,17 @@ class Plan:
     cuda: CudaPlan | None = None
     cuda_left_out: Sequence[Path] = ()
     why_no_cuda: str = ""
+    given_sources: Sequence[Path] = ()  # With those that the build leaves out.
+    # What a build on another machine has to be given, with the flags of this one's environment.
+    portable_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def user_cflags(self) -> list[str]:
+        """Every flag that the user gave the compiler, in `CXX` or otherwise."""
+        return [*self.compiler.arguments, *self.cflags]
+
+    def is_native(self) -> bool:
+        return any(flag.endswith("=native") for flag in self.user_cflags)
 
     def compile_command(self, source: Path, first: Sequence[str] = ()) -> list[str]:
         """A header is precompiled. `first` comes before every other flag.
@@ -91,7 +102,7 @@ class Plan:
             self.compiler.fingerprint,
             command,
             [os.environ.get(name) for name in _INCLUDE_VARIABLES + _TOOL_VARIABLES],
-            any(flag.endswith("=native") for flag in command) and machine.processor_features(),
+            self.is_native() and machine.processor_features(),
         )
 
     def object_key(self, source: Path) -> str:
@@ -112,10 +123,9 @@ class Plan:
         return bool(self.cuda) or any(_LINKS_CODE.match(flag) for flag in self.ldflags)
 
     def include_dirs(self) -> list[str]:
-        options = flags.option_values(self.cflags, "-I", "-iquote", "-isystem", "-idirafter")
-        variables = [os.environ[name] for name in _INCLUDE_VARIABLES if os.environ.get(name)]
-        listed = [folder or "." for value in variables for folder in value.split(os.pathsep)]
-        return [folder for _, folder in options] + listed
+        given = [*self.user_cflags, *environment.include_path_flags()]
+        options = flags.option_values(given, "-I", "-iquote", "-isystem", "-idirafter")
+        return [folder for _, folder in options]
 
     def system_dirs(self, source: Path) -> tuple[str, ...]:
         headers = self.tensorflow.include_dir
@@ -128,26 +138,39 @@ class Plan:
         return tuple(f"{folder}/" for folder in folders if not source.is_relative_to(folder))
 
     def library_dirs(self) -> list[str]:
-        return [folder for _, folder in flags.option_values(self.ldflags, "-L")]
+        given = [*self.user_cflags, *self.ldflags]
+        listed = [*filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep))]
+        return [folder for _, folder in flags.option_values(given, "-L")] + listed
 
 
 def make_plan(
-    name: str, sources: list[Path], options: Options, folders: Sequence[Path] = ()
+    name: str,
+    sources: list[Path],
+    options: Options,
+    folders: Sequence[Path] = (),
+    saved_environment: Mapping[str, list[str]] | None = None,
 ) -> Plan:
+    """A rebuild gives `saved_environment`: the flags of the first build's environment.
+
+    It then takes nothing from this machine's but where the tools are.
+    """
     tensorflow, compiler = find_tensorflow(), find_compiler()
-    include_dirs = as_paths(options.get("include_dirs") or [], "include_dirs")
+    chosen = deciding_options(options)
+    cxxflags, ldflags_variable = environment_flags("CXXFLAGS"), environment_flags("LDFLAGS")
+    if saved_environment is not None:
+        launcher = compiler.command[: len(compiler.command) - len(compiler.arguments)]
+        compiler = replace(compiler, command=[*launcher, *_tool_locations(compiler.arguments)])
+        cxxflags = [*_tool_locations(cxxflags), *saved_environment["cflags"]]
+        ldflags_variable = [*_tool_locations(ldflags_variable), *saved_environment["ldflags"]]
     # Later flags win, so a call's own come after the environment's.
     cflags = {
-        "include_dirs": [f"-I{folder}" for folder in include_dirs],
-        "CXXFLAGS": environment_flags("CXXFLAGS"),
-        "debug": _DEBUG_FLAGS if options.get("debug") else [],
-        "defines": define_flags(options.get("defines")),
-        "cflags": as_flags(options.get("cflags"), "cflags"),
+        "include_dirs": [f"-I{folder}" for folder in chosen.get("include_dirs", [])],
+        "CXXFLAGS": cxxflags,
+        "debug": _DEBUG_FLAGS if chosen.get("debug") else [],
+        "defines": define_flags(chosen.get("defines")),
+        "cflags": chosen.get("cflags", []),
     }
-    ldflags = {
-        "LDFLAGS": environment_flags("LDFLAGS"),
-        "ldflags": as_flags(options.get("ldflags"), "ldflags"),
-    }
+    ldflags = {"LDFLAGS": ldflags_variable, "ldflags": chosen.get("ldflags", [])}
     for origin, given in {"CXX": compiler.command[1:], **cflags, **ldflags}.items():
         flags.check_user_flags(given, origin, tensorflow)
     plan = Plan(
@@ -159,8 +182,32 @@ def make_plan(
         ldflags=[flag for given in ldflags.values() for flag in given],
         fixes=wants_fixes(options),
         folders=list(folders),
+        given_sources=sources,
+        portable_options={
+            **_for_another_machine(chosen, any(map(is_cuda, sources))),
+            "environment_cflags": [*compiler.arguments, *cxxflags],
+            "environment_ldflags": ldflags_variable,
+        },
     )
     return _with_cuda(plan, options) if any(map(is_cuda, sources)) else plan
+
+
+def _tool_locations(given: list[str]) -> list[str]:
+    return environment.separate_tool_locations(given)[0]
+
+
+def _for_another_machine(chosen: Mapping[str, Any], has_cuda: bool) -> dict[str, Any]:
+    # Whoever rebuilds the library has other GPUs, or no nvcc.
+    here = ["cuda_archs", *["cuda"] * bool(chosen.get("cuda"))]
+    options = {name: value for name, value in chosen.items() if name not in here}
+    options["cflags"] = [*chosen.get("cflags", []), *environment.include_path_flags()]
+    if has_cuda:
+        options["nvcc_flags"] = [
+            *environment.deciding_nvcc_flags("NVCC_PREPEND_FLAGS"),
+            *chosen.get("nvcc_flags", []),
+            *environment.deciding_nvcc_flags("NVCC_APPEND_FLAGS"),
+        ]
+    return options
 
 
 def _with_cuda(plan: Plan, options: Options) -> Plan:
@@ -175,9 +222,12 @@ def _with_cuda(plan: Plan, options: Options) -> Plan:
 
 
 def files_named_in(given: list[str]) -> list[str]:
-    """Response files, version scripts and the like, which no depfile or link trace lists."""
+    """Version scripts, plugins and the like, which no depfile or link trace lists."""
     words = [
-        word for flag in given if not flag.startswith("-D") for word in re.split(r"^@|[,=]@?", flag)
+        word
+        for flag in given
+        if not flag.startswith("-D")
+        for word in re.split(r"(?:^|,)-T|[,=]", flag)
     ]
     return [word for word in words if os.path.isfile(word)]
 

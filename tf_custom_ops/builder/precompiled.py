@@ -22,7 +22,7 @@ from .tools import Tools
 
 # One takes over 400 MB. In a smaller cache it would be evicted, and made again for each edit.
 _LEAST_CACHE_SIZE = 1 << 30
-_FORCED_INCLUDE = re.compile(r"--?(include|imacros)|@")
+_FORCED_INCLUDE = re.compile(r"--?(include|imacros)")
 _OP_NAME = re.compile(rb'\b(?:REGISTER_OP|Name)\s*\(\s*"([^"]+)"')
 _BLAMES_THE_HEADER = re.compile(r"\b(PCH|precompiled|internal compiler error)\b|PLEASE submit")
 
@@ -52,7 +52,7 @@ def _history_key(plan: Plan, source: Path, cache: Cache) -> str | None:
     """Names the record of the last compile of this source with these flags."""
     if is_cuda(source):
         return None
-    if any(map(_FORCED_INCLUDE.match, plan.cflags)) or eviction.size_cap() < _LEAST_CACHE_SIZE:
+    if any(map(_FORCED_INCLUDE.match, plan.user_cflags)) or eviction.size_cap() < _LEAST_CACHE_SIZE:
         return None
     # The file of load_inline is named by its content, so its ops tell which text it was before.
     inline = source.parent == cache.root / SOURCES

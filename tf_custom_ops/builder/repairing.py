@@ -99,8 +99,9 @@ class Compilation:
         includes = [item for code in files for item in repair.project.includes[code]]
         read = [*(code.path for code in files), *filter(None, (i.replaced_file for i in includes))]
         rules = sorted(Path(legacy.__file__).parent.glob("*.py"))
-        return Reads(
-            files=list(dict.fromkeys([*reads.files, *map(str, read + rules)])),
+        return replace(
+            reads,
+            consulted=[*reads.consulted, *map(str, read + rules)],
             search_dirs=sorted({*reads.search_dirs, *(str(code.path.parent) for code in files)}),
             optional_names=sorted({*reads.optional_names, *(item.name for item in includes)}),
             fixes=repair.labels,

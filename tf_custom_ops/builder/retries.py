@@ -105,7 +105,8 @@ def departures(asked: Plan, built: Plan) -> Reads:
     includes = project.includes.values()
     scripts = [path for folder in asked.folders for path in strays.build_scripts(folder)]
     return Reads(
-        files=[*map(str, scripts), *(str(code.path) for code in project.files if asked.cuda)],
+        files=[],
+        consulted=[*map(str, scripts), *(str(code.path) for code in project.files if asked.cuda)],
         search_dirs=[*asked.include_dirs(), *(str(source.parent) for source in left_out)],
         optional_names=[item.name for items in includes for item in items],
         fixes=labels,

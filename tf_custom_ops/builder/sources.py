@@ -17,7 +17,10 @@ _SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".cu")
 _CUDA_ENDINGS = (".cu", ".cu.cc", ".cu.cpp")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
 _ALL_SUFFIXES = (*_SUFFIXES, *_HEADER_SUFFIXES)
-_QUOTED_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*"([^"\n]+)"')
+# A macro can name the file too, as TFOPS_LOOPS does.
+_INCLUDE = re.compile(
+    rb'#[ \t]*(?:include[ \t]*[<"]|define[ \t]+\w+[ \t]+"(?=[^"\n]+\.(?:h|inc)))([^>"\n]+)'
+)
 # A mistaken folder, such as the home folder, is refused instead of searched and compiled.
 _MOST_SOURCES = 1000
 _MOST_FOLDERS = 10_000
@@ -103,17 +106,13 @@ def find_cxx_files(paths: list[Path]) -> list[Path]:
     return list(found.values())
 
 
-def find_headers(folder: Path) -> list[Path]:
-    return [f for f in _files_under(folder) if f.suffix.lower() in _HEADER_SUFFIXES and f.is_file()]
-
-
 def with_included(
     files: Iterable[Path], include_dirs: Iterable[str] = (), within: Path = Path("/")
 ) -> list[Path]:
     """Adds what they reach by paths such as "../common/util.h", without asking a compiler."""
     found, folders = list(dict.fromkeys(files)), list(include_dirs)
     for file in found:
-        for name in map(os.fsdecode, _QUOTED_INCLUDE.findall(file.read_bytes())):
+        for name in map(os.fsdecode, _INCLUDE.findall(file.read_bytes())):
             places = (Path(os.path.abspath(Path(f, name))) for f in [str(file.parent), *folders])
             header = next(filter(os.path.isfile, places), None)
             if header and header not in found and header.is_relative_to(within):

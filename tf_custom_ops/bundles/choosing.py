@@ -1,30 +1,24 @@
-"""From a bundle's entry to a file that loads: the build that fits, or else a new one."""
+"""From a bundle's entry to a library that loads: the build that fits, or else a new one."""
 
 from __future__ import annotations
 
 import contextlib
+import platform
 from pathlib import Path
 
-from .. import snapshots
-from ..cache.pins import Pin
-from ..cache.store import LIBRARIES, Cache
+from ..built import Built
 from ..errors import BuildError, LoadError
-from ..files import digest_bytes, digest_file
+from ..files import digest_bytes
 from ..inspection.trial import inspect_library
-from ..recipes import Recipe
+from ..runtime import renaming
+from ..snapshots import Snapshot
+from ..toolchain import machine
 from ..toolchain.installation import find_tensorflow
-from .manifest import MANIFEST, Bundle, Entry
-from .targets import misfit
-
-_copies: dict[Path, Pin] = {}
+from .manifest import Bundle, Entry, Target
+from .rebuilding import rebuild
 
 
-def installed_folder(folder: Path) -> Path:
-    """Some installers make each file a link into a store of their own."""
-    return (folder / MANIFEST).resolve().parent
-
-
-def choose(bundle: Bundle, entry: Entry, copy: bool = False) -> tuple[Path | None, list[str]]:
+def choose(bundle: Bundle, entry: Entry, copy: bool = False) -> tuple[Built | None, list[str]]:
     """The first build that fits, and the reason for each one that was turned down.
 
     With `copy`, it is a copy in the cache, which stays as it is whatever becomes of the bundle.
@@ -32,36 +26,68 @@ def choose(bundle: Bundle, entry: Entry, copy: bool = False) -> tuple[Path | Non
     reasons = []
     for build in entry.builds:
         path = bundle.path(build.file)
-        if reason := misfit(build.target):
+        if reason := _misfit(build.target):
             reasons.append(f"{path.name} {reason}")
             continue
         try:
             data = bundle.content(path, build.sha256)
-            path = _copy_of(path, entry.name, data) if copy else path
-            inspect_library(path, digest_bytes(data), find_tensorflow())
+            if copy or entry.prefix:
+                data = renaming.original(data) if entry.prefix else data
+                path = renaming.lasting_file(entry.name, data)
+            inspect_library(path, digest := digest_bytes(data), find_tensorflow())
         except LoadError as error:
             reasons.append(str(error))
             continue
-        if snapshot := snapshot_if_whole(bundle, entry):
-            snapshots.record(path, snapshot)
-        return path, reasons
+        return _described(bundle, entry, path, digest, build.target), reasons
     return None, reasons
 
 
-def choose_or_rebuild(bundle: Bundle, entry: Entry, copy: bool = False) -> Path:
-    path, reasons = choose(bundle, entry, copy)
-    if path and not _is_for_other_gpus(path):
-        return path
+def _described(bundle: Bundle, entry: Entry, path: Path, digest: str, target: Target) -> Built:
+    return Built(
+        path=path,
+        digest=digest,
+        name=entry.name,
+        code=entry.code or digest,
+        snapshot=snapshot_if_whole(bundle, entry),
+        is_own=entry.is_own,
+        processor=target.processor,
+    )
+
+
+def _misfit(target: Target) -> str | None:
+    """Completes "The library ..."."""
+    tensorflow = find_tensorflow()
+    if target.machine != platform.machine():
+        return f"was built for {target.machine}, and this machine is {platform.machine()}"
+    if target.tensorflow != tensorflow.version:
+        return f"was built for TensorFlow {target.tensorflow}, and this is {tensorflow.version}"
+    if target.stamp != tensorflow.stamp:
+        return f"was built for another build of TensorFlow {tensorflow.version}"
+    if target.processor and target.processor != machine.processor_digest():
+        return "was built with -march=native, for another kind of processor"
+    return None
+
+
+def choose_or_rebuild(
+    bundle: Bundle, entry: Entry, loaded: list[Built], copy: bool = False
+) -> Built:
+    """One of `loaded` is preferred if it has the same code, in whichever build."""
+    if same := next((built for built in loaded if built.code == entry.code), None):
+        return same
+    built, reasons = choose(bundle, entry, copy)
+    if built and not built.registers.gpu_misfit():
+        return built
     try:
-        return _rebuild(bundle, entry)
+        return rebuild(bundle, entry)
     except (BuildError, LoadError) as error:
-        if path:  # Its CPU kernels work, and loading it warns of the others.
-            return path
+        if built:  # Its CPU kernels work, and loading it warns of the others.
+            return built
+        # An entry without an identity says no more of its code than its sources do.
+        wanted = None if entry.code else snapshot_if_whole(bundle, entry)
+        for other in loaded:
+            if wanted and other.snapshot and wanted.resembles(other.snapshot, ()):
+                return other
         raise nothing_fits(bundle, entry, reasons, error) from error
-
-
-def _is_for_other_gpus(path: Path) -> bool:
-    return bool(inspect_library(path, digest_file(path), find_tensorflow()).gpu_misfit())
 
 
 def nothing_fits(bundle: Bundle, entry: Entry, reasons: list[str], error: Exception) -> LoadError:
@@ -72,35 +98,7 @@ def nothing_fits(bundle: Bundle, entry: Entry, reasons: list[str], error: Except
     )
 
 
-def snapshot_if_whole(bundle: Bundle, entry: Entry) -> snapshots.Snapshot | None:
+def snapshot_if_whole(bundle: Bundle, entry: Entry) -> Snapshot | None:
     with contextlib.suppress(LoadError):
         return bundle.snapshot(entry.sources) if entry.sources else None
     return None
-
-
-def _rebuild(bundle: Bundle, entry: Entry) -> Path:
-    if entry.sources is None:
-        raise LoadError("it came without sources. Load a build of it for this TensorFlow first.")
-    snapshot, root = bundle.snapshot(entry.sources), bundle.path(entry.sources.folder)
-    path = Recipe(
-        [root / name for name in snapshot.sources],
-        snapshots.options_under(root, snapshot.options),
-        _file_stem(entry.name),
-        [root / name for name in snapshot.folders],
-        {"progress": True},  # Nobody asked for this build, so say why the call is slow.
-    ).build("load")
-    snapshots.record(path, snapshot)
-    return path
-
-
-def _copy_of(path: Path, name: str, data: bytes) -> Path:
-    try:
-        pin = Cache.from_environment().put(LIBRARIES, f"{_file_stem(name)}.so", data)
-    except OSError:  # A read-only image, say.
-        return path
-    _copies[pin.path] = pin
-    return pin.path
-
-
-def _file_stem(name: str) -> str:
-    return "".join(c if c.isascii() and c.isalnum() else "_" for c in name[:60]) or "library"

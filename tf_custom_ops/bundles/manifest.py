@@ -10,13 +10,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NoReturn
 
 from ..errors import LoadError
-from ..snapshots import Snapshot
+from ..snapshots import FLAG_OPTIONS, Snapshot
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 16 << 20
 _OPTION_TYPES = {
-    **dict.fromkeys(["include_dirs", "cflags", "ldflags", "nvcc_flags"], list),
+    **dict.fromkeys(["include_dirs", *FLAG_OPTIONS], list),
     **dict.fromkeys(["debug", "fixes", "cuda"], bool),
     "defines": dict,
 }
@@ -46,6 +46,7 @@ class Sources:
     compiled: list[str]
     folders: list[str]
     options: dict[str, Any]
+    linked: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Entry:
     ops: list[str]  # Those that it defines and that are needed.
     builds: list[Build]
     sources: Sources | None
+    code: str | None  # Its identity in every build, if that is known.
+    prefix: str  # What the model's graph, and the builds, have before its ops' declared names.
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Bundle:
     folder: Path
     entries: list[Entry]
     xla_ops: list[str] = field(default_factory=list)
+    format: int = FORMAT  # As it was stored.
 
     @classmethod
     def read(cls, folder: Path) -> Bundle:
@@ -71,13 +75,14 @@ class Bundle:
                 limit = f"is over the limit of {_MOST_MANIFEST_BYTES >> 20} MiB"
                 raise LoadError(f"{path} {limit if path.is_file() else 'is missing'}")
             data = _expect(json.loads(path.read_bytes()), dict)
-            if _expect(data["format"], int) != FORMAT:
+            if _expect(data["format"], int) not in range(1, FORMAT + 1):
                 raise LoadError(
-                    f"{path} has format {data['format']}, and this tf_custom_ops reads format "
-                    f"{FORMAT}. Upgrade tf_custom_ops."
+                    f"{path} has format {data['format']}, and this tf_custom_ops reads "
+                    f"formats 1 to {FORMAT}. Upgrade tf_custom_ops."
                 )
-            entries = [*map(_entry, _expect(data["libraries"], list))]
-            bundle = cls(folder, entries, _texts(data["xla_ops"]))
+            listed = _expect(data["libraries"], list)
+            entries = [*map(_entry, map(_from_format_1, listed) if data["format"] == 1 else listed)]
+            bundle = cls(folder, entries, _texts(data["xla_ops"]), data["format"])
         except OSError as error:
             raise LoadError(f"Cannot read {path}: {error.strerror}") from None
         except KeyError as error:
@@ -97,10 +102,7 @@ class Bundle:
         relative = PurePosixPath(*parts)
         if relative.is_absolute() or ".." in relative.parts or "\0" in str(relative):
             self._refuse(relative)
-        path = self.folder / relative
-        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.folder)):
-            self._refuse(relative)
-        return path
+        return self.folder / relative
 
     def content(self, path: Path, sha256: str) -> bytes:
         try:
@@ -118,7 +120,7 @@ class Bundle:
             name: self.content(self.path(sources.folder, name), sha256)
             for name, sha256 in sources.files.items()
         }
-        return Snapshot(files, sources.compiled, sources.folders, sources.options)
+        return Snapshot(files, sources.compiled, sources.folders, sources.options, sources.linked)
 
     def _check_paths(self, entry: Entry) -> None:
         for build in entry.builds:
@@ -137,6 +139,12 @@ def sha256_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def _from_format_1(entry: Any) -> dict[str, Any]:
+    sources = _expect(entry, dict)["sources"]
+    sources = None if sources is None else {**_expect(sources, dict), "linked": {}}
+    return {**entry, "sources": sources, "code": None, "prefix": ""}
+
+
 def _entry(data: Any) -> Entry:
     sources = _expect(data, dict)["sources"]
     return Entry(
@@ -145,6 +153,8 @@ def _entry(data: Any) -> Entry:
         _texts(data["ops"]),
         [*map(_build, _expect(data["builds"], list))],
         None if sources is None else _sources(_expect(sources, dict)),
+        None if data["code"] is None else _text(data["code"]),
+        _text(data["prefix"]),
     )
 
 
@@ -166,6 +176,7 @@ def _sources(data: dict[str, Any]) -> Sources:
         _texts(data["compiled"]),
         _texts(data["folders"]),
         data["options"],
+        {_text(name): _text(digest) for name, digest in _expect(data["linked"], dict).items()},
     )
 
 

@@ -3,29 +3,72 @@
 from __future__ import annotations
 
 import itertools
+import platform
 import re
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..built import Built
+from ..errors import BuildError
 from ..snapshots import Snapshot
+from ..toolchain.compiler import find_compiler
+from ..toolchain.installation import find_tensorflow
+from ..toolchain.programs import ask
 from .manifest import Build, Bundle, Entry, Sources, Target, sha256_of
 
 
 @dataclass
-class Cargo:
+class Packed:
+    """A library on its way into a bundle. `Entry` describes the fields."""
+
     name: str
     builds: dict[Target, bytes]
     snapshot: Snapshot | None
+    code: str | None
+    is_own: bool
     ops: list[str] = field(default_factory=list)
-    is_own: bool = False
+    prefix: str = ""
+
+    @classmethod
+    def of(cls, name: str, built: Built, with_sources: bool) -> Packed:
+        tensorflow, data = find_tensorflow(), built.content()
+        target = Target(tensorflow.version, tensorflow.stamp, platform.machine(), built.processor)
+        return cls(
+            name,
+            {target: _without_debug_information(data) if built.recipe else data},
+            built.snapshot if with_sources else None,
+            None if built.code == built.digest else built.code,
+            built.is_own,
+        )
 
 
-def write_bundle(folder: Path, cargo: Sequence[Cargo], xla_ops: Sequence[str] = ()) -> Bundle:
+def _without_debug_information(library: bytes) -> bytes:
+    """It has the absolute path of every source."""
+    if b".debug_info\0" not in library and b".debug_line\0" not in library:
+        return library
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "library.so")
+        path.write_bytes(library)
+        try:
+            program = ask([*find_compiler().command, "-print-prog-name=objcopy"]).stdout.strip()
+            result = ask([program, "--strip-debug", path])
+            if result.returncode != 0:
+                raise OSError(result.stderr.strip())
+        except OSError as error:
+            raise BuildError(
+                f"Cannot remove a library's debug information with objcopy: {error}. Install "
+                "binutils, or build without debug=True and -g."
+            ) from None
+        return path.read_bytes()
+
+
+def write_bundle(folder: Path, libraries: Sequence[Packed], xla_ops: Sequence[str] = ()) -> Bundle:
     """`folder` is new, and the caller publishes it."""
     folder.mkdir(parents=True)
     entries: list[Entry] = []
-    for position, item in enumerate(cargo, 1):
+    for position, item in enumerate(libraries, 1):
         numbered = (f"{item.name}_{number}" for number in itertools.count(2))
         taken = {entry.name for entry in entries}
         name = next(name for name in itertools.chain([item.name], numbered) if name not in taken)
@@ -39,7 +82,7 @@ def write_bundle(folder: Path, cargo: Sequence[Cargo], xla_ops: Sequence[str] = 
         sources = (
             _write_sources(folder, f"sources/{stem}", item.snapshot) if item.snapshot else None
         )
-        entries.append(Entry(name, item.is_own, item.ops, builds, sources))
+        entries.append(Entry(name, item.is_own, item.ops, builds, sources, item.code, item.prefix))
     bundle = Bundle(folder, entries, list(xla_ops))
     bundle.write_manifest()
     return bundle
@@ -49,7 +92,9 @@ def _write_sources(folder: Path, place: str, snapshot: Snapshot) -> Sources:
     for name, data in snapshot.files.items():
         _write(folder / place / name, data)
     digests = {name: sha256_of(data) for name, data in snapshot.files.items()}
-    return Sources(place, digests, snapshot.sources, snapshot.folders, snapshot.options)
+    return Sources(
+        place, digests, snapshot.sources, snapshot.folders, snapshot.options, snapshot.linked
+    )
 
 
 def _write(path: Path, data: bytes) -> None:

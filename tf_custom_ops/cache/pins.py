@@ -1,7 +1,6 @@
 """Pins: shared `flock`s that keep eviction away from a file or folder in use.
 
-The kernel drops a pin when its process ends, however it ends. `filelock` has only exclusive
-locks on files of their own, hence `fcntl`.
+The kernel drops a pin when its process ends, however it ends.
 """
 
 from __future__ import annotations
@@ -30,6 +29,14 @@ class Pin:
         if not os.path.samestat(os.fstat(descriptor), os.stat(path)):
             self.release()
             raise FileNotFoundError(path)
+
+    def keep(self) -> Path:
+        """Holds the file for as long as this process lives, and returns its path."""
+        _kept[self.path] = self
+        return self.path
+
+
+_kept: dict[Path, Pin] = {}
 
 
 @contextlib.contextmanager

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import logging
 import os
 import re
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +26,7 @@ RECORDS, WORK, LOCKS = "records", "work", "locks"
 
 _QUIET_LOCK_WAIT_SECONDS = 2
 _LOCK_WAIT_SECONDS = 600
+_LOCK_POLL_SECONDS = 0.05
 
 logger = logging.getLogger(__name__)
 
@@ -111,24 +114,31 @@ class Cache:
 
         The lock only saves work: results are published by rename, so going on without it is safe.
         """
-        import filelock  # Slow to import, and a cached load has no use for it.
-
         (self.root / LOCKS).mkdir(parents=True, exist_ok=True)
         # Lock files cannot be deleted safely, so keys share a bounded set of them. Each kind has
         # its own set, or a build could wait for a lock that it holds.
-        lock = filelock.FileLock(self.root / LOCKS / f"{kind}-{key[:3]}.lock")
-        try:
+        with open(self.root / LOCKS / f"{kind}-{key[:3]}.lock", "ab") as file:
             try:
-                lock.acquire(timeout=_QUIET_LOCK_WAIT_SECONDS)
-            except filelock.Timeout:
-                logger.warning("tfops: waiting for another process to finish this build")
-                lock.acquire(timeout=_LOCK_WAIT_SECONDS)
-        except (filelock.Timeout, NotImplementedError):
-            logger.warning("tfops: cannot get the build lock; building without it")
-        try:
+                if not _acquire(file.fileno(), _QUIET_LOCK_WAIT_SECONDS):
+                    logger.warning("tfops: waiting for another process to finish this build")
+                    if not _acquire(file.fileno(), _LOCK_WAIT_SECONDS):
+                        raise TimeoutError
+            except OSError:  # That is also what a file system without locks gives.
+                logger.warning("tfops: cannot get the build lock; building without it")
             yield
-        finally:
-            lock.release()
+
+
+def _acquire(descriptor: int, seconds: float) -> bool:
+    """This is not `filelock`, whose fork hook would stop the build that a fork is waiting for."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(_LOCK_POLL_SECONDS)
 
 
 def _mark_used(path: Path) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 import tensorflow as tf
 
+from ..built import Built
 from ..isolation.unpacking import NotSent
 from ..runtime import xla
 from .arrays import describe_error, to_array, to_tensor
@@ -26,7 +26,7 @@ def run(session: WorkerSession) -> None:
         return session.skip("the sample runs no custom op")
     if session.settings.no_bridge:
         return session.skip(session.settings.no_bridge)
-    xla.start(Path(session.settings.bridge))
+    xla.start(Built.from_file(session.settings.bridge))
     for call in calls:
         if (reason := xla.objection(call.op)) and not xla.has_own_kernel(call.op):
             return session.skip(f"{call.name} cannot run under XLA: {reason}")

@@ -34,7 +34,7 @@ def finding_for(
     complaint: Complaint | None,
     script: str | None,
 ) -> Finding:
-    culprit = " or ".join(dict.fromkeys(memo.op for memo in death.memo or [])) or "The function"
+    culprit = " or ".join(dict.fromkeys(memo.name for memo in death.memo or [])) or "The function"
     cause = step.cause
     if complaint:
         place = f" at {complaint.line}" if complaint.line else ""

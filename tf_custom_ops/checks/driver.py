@@ -145,7 +145,7 @@ def _run(
 def _with_bridge(settings: Settings) -> Settings:
     """It is built here, beyond a worker's limits."""
     try:
-        return replace(settings, bridge=str(find_bridge()))
+        return replace(settings, bridge=str(find_bridge().path))
     except BuildError as error:
         return replace(settings, no_bridge=" ".join(str(error).splitlines()[:2]))
 
@@ -162,11 +162,11 @@ def _on_gpu(plain: Supervisor) -> Result:
 
 
 def _sanitize(plain: Supervisor) -> Result:
-    prebuilt = [library.path.name for library in plain.libraries if not library.recipe]
+    prebuilt = [lib.built.path.name for lib in plain.libraries if not lib.built.recipe]
     left_out = [f"{name}, whose sources are unknown: use tfops.load" for name in prebuilt]
     if len(prebuilt) == len(plain.libraries):
         return Result(SANITIZERS, skipped=left_out or ["the sample runs no custom op"])
-    rebuilt = {old: sanitizers.rebuild(old) for old in plain.libraries if old.recipe}
+    rebuilt = {old: sanitizers.rebuild(old) for old in plain.libraries if old.built.recipe}
     parcel = replace(
         plain.parcel, libraries=[rebuilt.get(old, old) for old in plain.parcel.libraries]
     )

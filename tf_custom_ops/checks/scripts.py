@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..isolation.libraries import OpLibrary, serving
 from ..recipes import BUILTIN_NAME
+from ..runtime.interfaces import declared_name
+from ..runtime.registry import OpLibrary, serving
 from .arrays import Array, dtype_of, is_float, to_tensor
 from .calls import Call
 
@@ -25,7 +26,7 @@ _LONGEST_INLINE_SOURCE = 20_000
 class Memo:
     """A call, in a form that a process without the op can read."""
 
-    op: str
+    op: str  # Its registered name.
     inputs: dict[str, Any] | None  # None if a script cannot make them.
     attrs: dict[str, Any]
 
@@ -33,8 +34,12 @@ class Memo:
     def of(cls, call: Call) -> Memo:
         kinds = " ".join(attr.type for attr in call.definition.attr)
         if "func" in kinds or "tensor" in kinds or not call.has_only_arrays:
-            return cls(call.name, None, {})
-        return cls(call.name, call.grouped(call.inputs), call.own_attrs())
+            return cls(call.op, None, {})
+        return cls(call.op, call.grouped(call.inputs), call.own_attrs())
+
+    @property
+    def name(self) -> str:
+        return declared_name(self.op)
 
     def arguments(self) -> dict[str, Any]:
         inputs = tf.nest.map_structure(to_tensor, self.inputs)
@@ -75,15 +80,15 @@ def _lines_for(memo: Memo, libraries: list[OpLibrary], ending: str) -> list[str]
         arguments.append(f"{_parameter(name)}=t[{span}]")
         position += len(arrays)
     arguments += [f"{_parameter(name)}={value!r}" for name, value in memo.attrs.items()]
-    function = f"{home}.{memo.op.replace('>', '_')}"
+    function = f"{home}.{memo.name.replace('>', '_')}"
     return [*lines, "]", f"call = lambda *t: {function}({', '.join(arguments)})", ending]
 
 
 def _loading(library: OpLibrary) -> str:
     """From the sources if they are known, so that the script also shows when the fault is fixed."""
-    recipe = library.recipe
+    recipe = library.built.recipe
     if recipe is None or len(recipe.sources) > _LONGEST_INLINE_SOURCE:
-        return f"tf.load_op_library({str(library.path)!r})"
+        return f"tf.load_op_library({str(library.built.path)!r})"
     if recipe.name == BUILTIN_NAME:
         return "tfops.ops.load()"
     options = "".join(f", {name}={value!r}" for name, value in recipe.options.items())

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..isolation import sanitizers
-from ..isolation.libraries import OpLibrary
 from ..isolation.runner import Death, Runner
 from ..isolation.unpacking import Parcel
+from ..runtime.registry import OpLibrary
 from . import tasks
 from .crashes import finding_for
 from .report import Result

@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..isolation import worker
-from ..isolation.libraries import OpLibrary
 from ..isolation.unpacking import Parcel, op_function, require, unpack
+from ..runtime.registry import OpLibrary
 from . import (
     bad_input,
     compiled,

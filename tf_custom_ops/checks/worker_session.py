@@ -10,10 +10,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..isolation import libraries, worker
+from ..isolation import worker
 from ..isolation.probe import Probe
 from ..isolation.unpacking import NotSent
-from ..runtime import interfaces, tf_private
+from ..runtime import registry, tf_private
 from .arrays import Array, epsilon, is_inexact, is_plain, random_weights, to_array, to_tensor
 from .calls import Call
 from .compare import Difference, rounding_noise, wrong_answer
@@ -66,7 +66,7 @@ class WorkerSession(Session):
         self._watched: set[str] = set()
         self._in_gradient = self._is_blaming = False
         self._coarsest = 0.0
-        self._served = {name for entry in libraries.loaded_by_toolkit() for name in entry.served}
+        self._served = {name for entry in registry.loaded_by_toolkit() for name in entry.served}
         self._announced: set[str] = set()
         self._weights: dict[int, Array] = {}
         tf_private.intercept_ops(self._wants, self._around)
@@ -244,9 +244,9 @@ class WorkerSession(Session):
     def _announce_libraries(self, op_name: str) -> None:
         if op_name not in self._announced and self.is_custom(op_name):
             self._announced.add(op_name)
-            loaded = libraries.loaded_by_toolkit()
-            if not libraries.serving(interfaces.declared_name(op_name), loaded):
-                loaded = [*libraries.loaded_by_others(), *loaded]
+            loaded = registry.loaded_by_toolkit()
+            if not registry.serving(op_name, loaded):
+                loaded = [*registry.loaded_by_others(), *loaded]
             self._send("libraries", loaded)
 
 

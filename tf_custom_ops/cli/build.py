@@ -27,11 +27,11 @@ def run(arguments: argparse.Namespace) -> None:
         for_gpu = options.copy()
         options.update({"cuda": None, "cuda_archs": None, "nvcc_flags": None})
         if arguments.cuda and arguments.output:
-            print(gpu_recipe(for_gpu).build(output=arguments.output))
+            print(gpu_recipe(for_gpu).build(output=arguments.output).path)
             return
-        print(builtin_recipe(options).build(output=arguments.output))
+        print(builtin_recipe(options).build(output=arguments.output).path)
         if arguments.cuda:
-            print(gpu_recipe({**for_gpu, "compile_commands": None}).build())
+            print(gpu_recipe({**for_gpu, "compile_commands": None}).build().path)
         if not arguments.output:
             device_recipe({**options, "compile_commands": None}).build()
             try:

@@ -84,7 +84,7 @@ def _architectures(tensorflow: Installation, toolkit: cuda.Toolkit) -> Finding:
     """The proof is a kernel that is built as a user's would be."""
     name = "GPU code"
     try:
-        library = build_files(TINY_KERNEL, {"cuda": True}, purpose="load")
+        library = build_files(TINY_KERNEL, {"cuda": True}, purpose="load").path
         found = inspect_library(library, digest_file(library), tensorflow)
     except Error as error:
         fix = "Check CUDA_HOME and TFOPS_CUDA_ARCHS, and that CXX is a compiler that nvcc supports."

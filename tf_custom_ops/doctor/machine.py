@@ -115,7 +115,7 @@ def _cache() -> Finding:
 def _tiny_op() -> Finding:
     name = "tiny op"
     try:
-        library = build_files(TINY_OP, Options(), purpose="load")
+        library = build_files(TINY_OP, Options(), purpose="load").path
     except Error as error:
         fix = "Use a compiler with C++17, such as g++ 9 or later, and check CXXFLAGS and LDFLAGS."
         return Finding(name, "problem", f"It does not build: {error}", fix)

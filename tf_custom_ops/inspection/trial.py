@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import signal
@@ -13,10 +14,14 @@ from typing import Any
 from ..cache.store import Cache
 from ..errors import LoadError
 from ..files import digest_values
-from ..toolchain.installation import Installation
+from ..toolchain import instructions
+from ..toolchain.installation import Installation, find_tensorflow
 from .problems import LINK_CUDA, Problem, Unusable
 from .symbols import with_search_hint
 from .trial_server import Server
+
+# A library that defines this symbol has a kernel that looks at the name of its op.
+READS_OP_NAME = "tfops_reads_op_name"
 
 _TIMEOUT_SECONDS = 120
 
@@ -29,6 +34,10 @@ class Registrations:
     stubbed_cuda_calls: list[str] = field(default_factory=list)
     gpu_codes: list[str] = field(default_factory=list)  # Such as sm_80 and compute_80.
     cuda_stamp: str = ""
+    definitions: list[str] = field(default_factory=list)  # The serialized OpDef of each of `ops`.
+    instructions: list[str] = field(default_factory=list)  # As /proc/cpuinfo names them.
+    has_dependencies: bool = False  # Whether it needs shared libraries that TensorFlow does not.
+    reads_op_name: bool = False
 
     def problems(self) -> list[Problem]:
         """Those that do not stop it from loading."""
@@ -144,8 +153,15 @@ class Trial:
                 "REGISTER_KERNEL_BUILDER and TFOPS_OP in its own sources",
             )
 
-    def run(self, path: Path) -> Registrations:
-        report = self._ask(path=str(path))
+    def run(self, path: Path, beside: Path | None = None) -> Registrations:
+        """`beside` is a library to load first."""
+        data = path.read_bytes()
+        needed = instructions.marked_in(data)
+        try:
+            report = self._ask(path=str(path), **({"beside": str(beside)} if beside else {}))
+        except Unusable:
+            _require_instructions(needed)  # Their lack would explain the crash.
+            raise
         if "dlerror" in report:
             from .diagnosis import explain_refusal  # Slow to import.
 
@@ -159,10 +175,22 @@ class Trial:
             message = report["malformed"]
             prefix = "" if message.startswith("TFOPS_OP") else "REGISTER_OP: "
             raise _failure("registration", f"has a malformed {prefix}{message}")
-        data = path.read_bytes()
         gpu_only = [name for name in report["ops"] if gpu_only_symbol(name).encode() in data]
         has_cuda = b".nv_fatbin" in data or b"__cudaRegisterFatBinary" in data
-        return Registrations(**report, gpu_only=gpu_only, **(_cuda_facts(path) if has_cuda else {}))
+        return Registrations(
+            **report,
+            gpu_only=gpu_only,
+            instructions=needed,
+            reads_op_name=READS_OP_NAME.encode() in data,
+            **(_cuda_facts(path) if has_cuda else {}),
+        )
+
+
+def _require_instructions(needed: Sequence[str]) -> None:
+    if lacking := instructions.lacking(needed):
+        message = f"was compiled for instructions that this processor lacks: {', '.join(lacking)}."
+        fix = "Build it without the -march or -m flag that chose them."
+        raise _failure("architecture", message, fix)
 
 
 def _cuda_facts(path: Path) -> dict[str, Any]:
@@ -185,28 +213,49 @@ def remember(cache: Cache, tensorflow: Installation, digest: str, found: Registr
     cache.write_record(_record_key(tensorflow, digest), asdict(found))
 
 
-def try_library(path: Path, tensorflow: Installation) -> Registrations:
+def try_library(path: Path, tensorflow: Installation, beside: Path | None = None) -> Registrations:
     """Raises Unusable if the library is unsound."""
     from .elf import check_file  # Slow to import, and a library seen before has no use for it.
 
     check_file(path, tensorflow)
     with Trial(tensorflow) as trial:
-        return trial.run(path)
+        found = trial.run(path, beside)
+    _require_instructions(found.instructions)
+    return found
 
 
 def inspect_library(path: Path, digest: str, tensorflow: Installation) -> Registrations:
     """What the library with this content registers. Raises LoadError if it is unsound."""
-    cache = Cache.from_environment()
-    if record := cache.read_record(_record_key(tensorflow, digest)):
-        return Registrations(**record)
-
     try:
-        found = try_library(path, tensorflow)
+        return remembered_trial(path, digest, tensorflow)
     except Unusable as failure:
         raise LoadError(f"{path} {failure}") from None
+
+
+def remembered_trial(
+    path: Path, digest: str, tensorflow: Installation, beside: Path | None = None
+) -> Registrations:
+    """Like `try_library`, but a library that has passed once is not tried again."""
+    cache = Cache.from_environment()
+    if record := cache.read_record(_record_key(tensorflow, digest)):
+        _require_instructions(record["instructions"])  # Several machines may share the cache.
+        return Registrations(**record)
+    found = try_library(path, tensorflow, beside)
     remember(cache, tensorflow, digest, found)
     return found
 
 
+@functools.cache
+def tensorflows_ops() -> frozenset[str]:
+    """The ops that TensorFlow registers by itself. Not all of them are in `tf.raw_ops`."""
+    cache, tensorflow = Cache.from_environment(), find_tensorflow()
+    key = digest_values("ops", tensorflow.fingerprint)
+    if (names := cache.read_record(key)) is None:
+        with Trial(tensorflow) as trial:
+            names = trial.built_in_ops()
+        cache.write_record(key, names)
+    return frozenset(names)
+
+
 def _record_key(tensorflow: Installation, digest: str) -> str:
-    return digest_values("trial 2", tensorflow.fingerprint, digest)
+    return digest_values("trial 3", tensorflow.fingerprint, digest)

@@ -54,8 +54,14 @@ def _list_items(pointer: ctypes.c_void_p) -> list[bytes]:
     return list(leading_strings(ctypes.string_at(buffer.data, buffer.length)))
 
 
-def _op_names(api: ctypes.CDLL) -> set[str]:
-    return {next(leading_strings(op)).decode() for op in _list_items(_call(api, "TF_GetAllOpList"))}
+def _ops(api: ctypes.CDLL) -> dict[str, bytes]:
+    listed = _list_items(_call(api, "TF_GetAllOpList"))
+    return {next(leading_strings(op)).decode(): op for op in listed}
+
+
+def _mapped_files() -> set[bytes]:
+    with open("/proc/self/maps", "rb") as maps:
+        return {line[line.index(b"/") :] for line in maps if b"/" in line}
 
 
 def _kernels(api: ctypes.CDLL) -> Counter[bytes]:
@@ -72,6 +78,7 @@ def _try_library(
 ) -> dict[str, Any]:
     # TF_LoadLibrary drops an op whose name is taken and says nothing. It does report errors in
     # registrations that were waiting before the call, so make the library's wait.
+    mapped_before = _mapped_files()
     registry = _call(framework, "_ZN10tensorflow10OpRegistry6GlobalEv")
     _call(framework, "_ZN10tensorflow10OpRegistry18DeferRegistrationsEv", registry)
     try:
@@ -85,8 +92,11 @@ def _try_library(
         if not message.startswith("Op with name "):
             return {"malformed": message}
         return {"built_in" if name in ops_before else "repeated": name}
+    added = sorted(item for item in _ops(api).items() if item[0] not in ops_before)
     return {
-        "ops": sorted(_op_names(api) - ops_before),
+        "ops": [name for name, _ in added],
+        "definitions": [definition.hex() for _, definition in added],
+        "has_dependencies": len(_mapped_files() - mapped_before) > 1,
         "kernels": [kernel.hex() for kernel in (_kernels(api) - kernels_before).elements()],
     }
 
@@ -146,14 +156,18 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C at a prompt is meant for the parent.
     os.chdir("/")
     framework, api = ctypes.CDLL(sys.argv[1]), ctypes.CDLL(sys.argv[2])
-    before = _op_names(api), _kernels(api)
+    before = set(_ops(api)), _kernels(api)
 
     def make_report() -> dict[str, Any]:
         if "path" not in request:
             return {"ops": sorted(before[0])}
         if "reloader" in request:
             return _rehearse_reload(request)
-        return _try_library(framework, api, os.fsencode(request["path"]), *before)
+        known = before
+        if "beside" in request:
+            ctypes.CDLL(request["beside"])
+            known = set(_ops(api)), _kernels(api)
+        return _try_library(framework, api, os.fsencode(request["path"]), *known)
 
     while select.select([0], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
         request = json.loads(line)

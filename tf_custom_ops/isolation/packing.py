@@ -18,10 +18,10 @@ from typing import Any
 import cloudpickle
 
 from ..errors import Error
-from ..runtime import gradients, interfaces, tf_private
+from ..runtime import gradients, tf_private
+from ..runtime.registry import loaded_by_others, loaded_by_toolkit, serving
 from ..runtime.wrappers import wrappers_in
 from . import unpacking
-from .libraries import loaded_by_others, loaded_by_toolkit, serving
 from .unpacking import Parcel
 
 _lock = threading.Lock()
@@ -30,10 +30,9 @@ _lock = threading.Lock()
 def pack(value: object) -> Parcel:
     parcel = Parcel(libraries=[*loaded_by_others(), *loaded_by_toolkit()])
     waiting = {
-        interfaces.declared_name(name): function
+        name: function
         for name, function in gradients.added_to_tensorflow().items()
-        if interfaces.current_name(interfaces.declared_name(name)) == name
-        and not name.startswith("CustomGradient")  # They belong to graphs of this process.
+        if not name.startswith("CustomGradient")  # They belong to graphs of this process.
     }
     parcel.gradients = {name: None for name, function in waiting.items() if function is None}
     waiting = {name: function for name, function in waiting.items() if function is not None}
@@ -80,7 +79,7 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType) and tf_private.is_from_op_library(value):
             return unpacking.op_module, (wrappers_in(value),)
-        if name := tf_private.op_name_of(value):
+        if name := tf_private.op_called_by(value):
             if tf_private.is_from_op_library(value):
                 return self._reduce_op(name, tf_private.is_raw_op(value))
             if tf_private.is_raw_op(value):
@@ -96,16 +95,12 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
     def _reduce_op(self, name: str, is_raw: bool) -> Any:
-        declared = interfaces.declared_name(name)
-        if interfaces.current_name(declared) != name:
-            reason = f"An edit has changed the interface of {declared}: use the latest library"
-        elif not serving(declared, self._parcel.libraries):
-            reason = (
-                f"Cannot find the file that {declared} was loaded from. If it has been replaced or "
-                "deleted, restart Python"
-            )
-        else:
-            return unpacking.op_function, (declared, is_raw)
+        if serving(name, self._parcel.libraries):
+            return unpacking.op_function, (name, is_raw)
+        reason = (
+            f"Cannot find the file that {name} was loaded from. If it has been replaced or "
+            "deleted, restart Python"
+        )
         return unpacking.unavailable, (reason,)  # It may be only a neighbour of the op in use.
 
     def _keep_source(self, filename: str) -> None:

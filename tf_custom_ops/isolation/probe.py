@@ -44,7 +44,7 @@ class Overlap(ctypes.Structure):
 
 def build_probe() -> Path:
     cflags = ["-fvisibility=hidden", "-fno-sanitize=all", "-fno-lto", "-pthread", "-w"]
-    return build_files(PROBE, Options(cflags=cflags, ldflags=["-ldl"]), purpose="preload")
+    return build_files(PROBE, Options(cflags=cflags, ldflags=["-ldl"]), purpose="preload").path
 
 
 class Probe:

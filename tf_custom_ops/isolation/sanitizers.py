@@ -11,14 +11,13 @@ from pathlib import Path
 from ..builtin import GPU_NAME
 from ..cache.store import Cache
 from ..errors import BuildError, Error
-from ..files import digest_file
-from ..inspection.trial import inspect_library, remember
-from ..recipes import BUILTIN_NAME
+from ..files import StrPath
+from ..inspection.trial import remember
+from ..runtime.registry import OpLibrary
 from ..toolchain.compiler import Compiler, find_compiler
 from ..toolchain.installation import find_tensorflow
 from ..toolchain.package import HEADERS
 from ..toolchain.programs import ask
-from .libraries import OpLibrary
 
 _TOOL_SECONDS = 60
 _FLAGS = [
@@ -64,13 +63,13 @@ def environment(largest_allocation: int) -> dict[str, str]:
 
 
 def rebuild(library: OpLibrary) -> OpLibrary:
-    assert library.recipe
-    if library.recipe.name == GPU_NAME:  # No worker with sanitizers runs its kernels.
+    built, recipe = library.built, library.built.recipe
+    if recipe.name == GPU_NAME:  # No worker with sanitizers runs its kernels.
         return library
-    is_users = library.recipe.name != BUILTIN_NAME  # Ours may have been built elsewhere.
-    if is_users and digest_file(library.recipe.build()) != library.digest:
+    # The package's own libraries may have been built elsewhere.
+    if not built.is_own and not recipe.build().has_same_code(built):
         raise Error(
-            f"The sources or flags of {library.path.name} have changed since it was loaded, so "
+            f"The sources or flags of {built.path.name} have changed since it was loaded, so "
             "the sanitizers would run other code. Call tfops.load again."
         )
     flags = list(_FLAGS)
@@ -79,12 +78,10 @@ def rebuild(library: OpLibrary) -> OpLibrary:
         flags += ["-shared-libsan", "-fno-sanitize=function", "-Xlinker", f"-rpath={folder}"]
     else:  # Checks as calls, not inline: unrolled vector loops compile in half the time.
         flags.append("--param=asan-instrumentation-with-call-threshold=0")
-    path = library.recipe.with_flags(flags).build("sanitize")
+    sanitized = recipe.with_flags(flags).build("sanitize")
     # No trial can load it, but it registers what the plain build does.
-    tensorflow, digest = find_tensorflow(), digest_file(path)
-    found = inspect_library(library.path, library.digest, tensorflow)
-    remember(Cache.from_environment(), tensorflow, digest, found)
-    return replace(library, path=path, digest=digest)
+    remember(Cache.from_environment(), find_tensorflow(), sanitized.digest, built.registers)
+    return replace(library, built=replace(built, path=sanitized.path, digest=sanitized.digest))
 
 
 def read_complaint(log: str, libraries: list[OpLibrary]) -> Complaint | None:
@@ -101,16 +98,21 @@ def read_complaint(log: str, libraries: list[OpLibrary]) -> Complaint | None:
 
 def _source_line(report: str, libraries: list[OpLibrary]) -> str | None:
     """The innermost frame that is the user's, since a view or a container is seldom at fault."""
-    ours = {os.path.realpath(library.path) for library in libraries}
+    # A renamed copy has the same lines, and its file's name has another digest.
+    ours = {_without_digest(library.built.path) for library in libraries}
     others = (find_tensorflow().include_dir, str(HEADERS), "/usr/include", "/usr/lib")
     prefixes = tuple(f"{os.path.realpath(folder)}/" for folder in others)
     for position, (number, module, offset) in enumerate(_FRAME.findall(report)):
         if int(number) != position:  # A second stack begins.
             break
-        for line in _lines_at(module, offset) if os.path.realpath(module) in ours else []:
+        for line in _lines_at(module, offset) if _without_digest(module) in ours else []:
             if not os.path.realpath(line).startswith(prefixes) and "/include/c++/" not in line:
                 return os.path.normpath(line)
     return None
+
+
+def _without_digest(library: StrPath) -> str:
+    return os.path.realpath(library).rpartition("-")[0] or os.path.realpath(library)
 
 
 def _lines_at(module: str, offset: str) -> list[str]:

@@ -8,7 +8,6 @@ import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -16,11 +15,13 @@ import tensorflow as tf
 
 from .. import recipes
 from ..builder.options import Purpose
+from ..built import Built
 from ..errors import Error
 from ..files import digest_file
-from ..runtime import interfaces, loader, tf_private
+from ..runtime import loader, tf_private
+from ..runtime.library import Library
+from ..runtime.registry import OpLibrary, serving
 from . import worker
-from .libraries import OpLibrary, serving
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Parcel:
 
 
 _parcel = Parcel([])
-_opened: set[OpLibrary] = set()
+_opened: dict[OpLibrary, Library] = {}
 
 
 def unpack(parcel: Parcel) -> Any:
@@ -60,10 +61,9 @@ def op_function(op_name: str, is_raw: bool) -> Callable[..., Any]:
     require(op_name)
     found: Callable[..., Any] = next(
         function
-        for entry in reversed(loader.loaded())
-        for function in vars(entry.library).values()
-        if tf_private.op_name_of(function) == interfaces.current_name(op_name)
-        and tf_private.is_raw_op(function) == is_raw
+        for library in serving(op_name, _parcel.libraries)
+        for function in vars(_opened[library]).values()
+        if tf_private.op_name_of(function) == op_name and tf_private.is_raw_op(function) == is_raw
     )
     return found
 
@@ -102,16 +102,13 @@ class NotSent(Error):
 
 
 def _open(library: OpLibrary) -> None:
-    if not os.path.isfile(library.path) or digest_file(library.path) != library.digest:
+    built = library.built
+    if not os.path.isfile(built.path) or digest_file(built.path) != built.digest:
         raise NotSent(
-            f"{library.path} has changed since this process loaded it, so a child would run "
+            f"{built.path} has changed since this process loaded it, so a child would run "
             "other code. Restart Python."
         )
-    if library.recipe:
-        library.recipe.load_built(library.path)
-    else:
-        loader.load_library(library.path)
-    _opened.add(library)
+    _opened[library] = loader.load_as(library, recipes.build_reloader)
     # It may be here for one op, and have brought old versions of others.
     for name in sorted(library.served):
         current = serving(name, _parcel.libraries)
@@ -120,18 +117,23 @@ def _open(library: OpLibrary) -> None:
                 _open(newer)
 
 
-def _make(recipe: recipes.Recipe, purpose: Purpose) -> Path:
+def _make(recipe: recipes.Recipe, purpose: Purpose) -> Built:
     for library in reversed(_parcel.libraries):
-        if library.recipe == recipe:
-            return library.path
+        if library.built.recipe == recipe:
+            if library not in _opened:
+                _open(library)
+            return library.built
     with worker.link().building():
-        return recipe.provide(purpose)
+        built = recipe.provide(purpose)
+    for name in built.registers.ops:  # Or it would take a name, and a gradient, that is another's.
+        require(name)
+    return built
 
 
 def _gradient(name: str, look_up: Callable[[], Any]) -> Any:
-    if interfaces.declared_name(name) not in _parcel.gradients:
+    if name not in _parcel.gradients:
         return look_up()
-    sent = _parcel.gradients[interfaces.declared_name(name)]
+    sent = _parcel.gradients[name]
     if isinstance(sent, str):
         return unavailable(sent)
     return None if sent is None else _restore(sent)

@@ -40,6 +40,12 @@ def posing_as(original: Path, body: bytes) -> bytes:
     return b'#line 1 "%s"\n%s' % (quoted, body)
 
 
+def posed_as(copy: Path) -> str:
+    """The path that `posing_as` wrote into a copy."""
+    quoted = copy.read_bytes().partition(b"\n")[0].removeprefix(b'#line 1 "').removesuffix(b'"')
+    return os.fsdecode(re.sub(rb"\\(.)", rb"\1", quoted))
+
+
 def _with_line_marks(code: Code, edits: list[Edit]) -> list[Edit]:
     marked = [
         edit._replace(text=f"{edit.text}#line {code.line_of(edit.end)}\n")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import threading
 
+from .. import forks
 from ..builtin import builtin_recipe, gpu_recipe
 from ..compiling import enable_ops
 from ..errors import BuildError
-from ..runtime import gradients, tf_private
+from ..runtime import gradients, interfaces, tf_private
 from ..runtime.library import Library
 from ..toolchain.cuda import NOT_FOUND, find_toolkit
 from . import averaging_gradients, convolution_gradients, pooling_gradients
@@ -21,19 +22,34 @@ def load() -> Library:
 
     Calling an op does this too. Call it yourself before loading a SavedModel that uses one.
     """
+    library = _library or _load_once()
+    if tf_private.is_tracing_for_xla():
+        with forks.postponed():
+            enable_ops(library.op_names)
+    return library
+
+
+@forks.postponed()
+def _load_once() -> Library:
     global _library
     with _lock:
         if _library is None:
             library = builtin_recipe({}).load()
-            for module in (pooling_gradients, averaging_gradients, convolution_gradients):
-                for name, function in module.for_library(library).items():
-                    gradients.register(name, function)
+            add_gradients(library)
             _library = library
-    if tf_private.is_tracing_for_xla():
-        enable_ops(_library.op_names)
-    return _library
+        return _library
 
 
+def add_gradients(library: Library) -> None:
+    """`library` may be a saved model's copy, whose ops have other registered names."""
+    registered = {interfaces.declared_name(name): name for name in library.op_names}
+    for module in (pooling_gradients, averaging_gradients, convolution_gradients):
+        for name, function in module.for_library(library).items():
+            if name in registered and not tf_private.has_gradient(registered[name]):
+                gradients.register(registered[name], function)
+
+
+@forks.postponed()
 def enable_gpu() -> None:
     """Lets `roi_pool`, `roi_align` and their gradients run on a GPU, compiling them with nvcc.
 

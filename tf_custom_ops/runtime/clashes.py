@@ -14,37 +14,34 @@ import tensorflow as tf
 from ..errors import LoadError
 from ..inspection.trial import Registrations, gpu_only_problem
 from . import tf_private
+from .interfaces import declared_name
+from .registry import OpLibrary
 
 
 def check_registrations(
-    path: Path,
-    found: Registrations,
-    kernels: Mapping[str, list[Any]],
-    owners: Mapping[str, str],
-    replaced_ops: Collection[str] = (),
-    replaced_kernels: Collection[str] = (),
+    code: OpLibrary, replaced_kernels: Collection[str], pinned_ops: Collection[str]
 ) -> None:
-    """Raises LoadError where TensorFlow would silently drop or break an op.
+    """Raises LoadError where TensorFlow would silently break an op, or change a model's.
 
-    The last two arguments name the ops whose definitions and kernels a reload takes over.
+    `replaced_kernels` names the ops whose kernels a reload takes over, and `pinned_ops` those that
+    restored models and wheels run.
     """
-    ops = found.ops
+    path, found = code.built.path, code.built.registers
+    ops, kernels = found.ops, kernels_by_op(found)
     if not ops and not kernels:
         raise LoadError(f"{path} registers no op and no kernel. Is its definition compiled in?")
-    for name in ops:
-        if tf_private.op_definition(name) and name not in replaced_ops:
-            raise LoadError(
-                f"{path} defines the op {name}, which is already registered by "
-                f"{owners.get(name, 'another library')}. Rename the op, or restart Python. An "
-                "edit replaces an op only if tfops.load gave both versions from a source in "
-                "common, or tfops.load_inline gave both."
-            )
 
-    for name, added in kernels.items():
+    for declared, added in kernels.items():
+        name = code.names[declared]
         # A new op has no working kernel to break, and the first look-up takes 20 ms.
-        unopposed = name in ops or name in replaced_kernels
+        unopposed = declared in ops or name in replaced_kernels
         registered = [] if unopposed else tf_private.registered_kernels(name)
         for kernel, existing in itertools.product(added, registered):
+            if name in pinned_ops and _overlap(kernel, existing):
+                raise LoadError(
+                    f"{path} has a {describe_kernel(kernel)}, which would change a restored model "
+                    "or a wheel that runs that op. Use another process for it."
+                )
             if _compete(kernel, existing):
                 raise LoadError(
                     f"{path} has a {describe_kernel(kernel)}, and one is already registered, so "
@@ -60,10 +57,14 @@ def check_registrations(
         _warn(f"{path} {problem}")
 
 
-def kernels_by_op(found: Registrations) -> dict[str, list[Any]]:
+def kernels_by_op(
+    found: Registrations, names: Mapping[str, str] | None = None
+) -> dict[str, list[Any]]:
+    """With `names`, each op has its registered name in place of its declared one."""
     kernels = defaultdict(list)
     for serialized in found.kernels:
         kernel = tf_private.parse_kernel(bytes.fromhex(serialized))
+        kernel.op = names[kernel.op] if names else kernel.op
         kernels[kernel.op].append(kernel)
     return dict(kernels)
 
@@ -102,7 +103,11 @@ def _check_devices(path: Path, found: Registrations, kernels: Mapping[str, list[
 
 def _compete(first: Any, second: Any) -> bool:
     """Whether one call could match both kernels, which TensorFlow treats as an error."""
-    if any(getattr(first, f) != getattr(second, f) for f in ("device_type", "label", "priority")):
+    return bool(first.priority == second.priority) and _overlap(first, second)
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    if (first.device_type, first.label) != (second.device_type, second.label):
         return False
     ours, theirs = _allowed_values(first), _allowed_values(second)
     return all(ours[name] & theirs[name] for name in ours.keys() & theirs.keys())
@@ -121,7 +126,7 @@ def describe_kernel(kernel: Any) -> str:
     allowed = [f"{name}={'|'.join(sorted(v))}" for name, v in _allowed_values(kernel).items()]
     allowed += [f"label={kernel.label}"] if kernel.label else []
     suffix = f" with {', '.join(allowed)}" if allowed else ""
-    return f"{kernel.device_type} kernel for the op {kernel.op}{suffix}"
+    return f"{kernel.device_type} kernel for the op {declared_name(kernel.op)}{suffix}"
 
 
 def _warn(message: str) -> None:

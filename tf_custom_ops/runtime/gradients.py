@@ -5,22 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from ..errors import Error
-from . import interfaces, tf_private
+from . import interfaces, registry, routing, tf_private, traces
 
 _lock = threading.Lock()
 # TensorFlow accepts one registration an op, so it gets a dispatcher that looks in here.
 _gradients: dict[str, Callable[..., Any]] = {}
+_marks: dict[str, str] = {}  # What each of those leaves in a graph that it is traced into.
 _watchers: dict[str, Callable[[set[str]], None]] = {}
+# Whether an op had a gradient already when a second version of it was loaded.
+_had_gradient: dict[str, bool] = {}
 
 
 def resolve_op_name(op: object) -> str:
-    name = interfaces.current_name(op) if isinstance(op, str) else tf_private.op_name_of(op)
+    """The registered name behind an op's function or its declared name."""
+    name = _only_version(op) if isinstance(op, str) else tf_private.op_called_by(op)
     if name is None:
         raise Error(
             f"{op!r} is not an op. Write @tfops.gradient(lib.my_op) or @tfops.gradient('MyOp')."
@@ -33,13 +37,22 @@ def resolve_op_name(op: object) -> str:
     return name
 
 
+def _only_version(declared: str) -> str:
+    *others, latest = registry.versions_of(declared) or [declared]
+    if others and set(others) - set(registry.twins_of(latest)):
+        raise Error(
+            f"This process has {len(others) + 1} different ops named {declared}. Give the function "
+            "of the one that you mean, as in @tfops.gradient(lib.my_op)."
+        )
+    return latest
+
+
 def register(op_name: str, function: Callable[..., Any]) -> None:
     if not callable(function):
         raise Error(f"The gradient of {op_name} must be a function, not {function!r}")
     with _lock:
-        if op_name in _gradients:
-            tf_private.forget_forward_mode_traces()
-        else:
+        old_mark = _marks.get(op_name)
+        if not old_mark:
             try:
                 tf.RegisterGradient(op_name)(functools.partial(_dispatch, op_name))
             except KeyError:
@@ -47,19 +60,50 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
                     f"{op_name} already has a gradient from tf.RegisterGradient or "
                     "tf.no_gradient, which cannot be replaced"
                 ) from None
-        _gradients[op_name] = function
+        _gradients[op_name], _marks[op_name] = function, traces.new_mark()
+        if old_mark:
+            traces.note_new_gradient(op_name, old_mark)
+
+
+def note_second_version(declared_names: Iterable[str]) -> None:
+    """From now on these names alone do not say which op is meant."""
+    for name in declared_names:
+        if name not in _had_gradient:
+            _had_gradient[name] = tf_private.has_gradient(name)
+    _intercept_lookups()
+
+
+@functools.cache
+def _intercept_lookups() -> None:
+    tf_private.intercept_gradients(_look_up)
+
+
+def _look_up(op_name: str, usual_way: Callable[[], Any]) -> Any:
+    try:
+        function = usual_way()
+    except LookupError:
+        twin = next(filter(tf_private.has_gradient, registry.twins_of(op_name)), None)
+        if twin is None:
+            raise
+        return tf_private.registered_gradient(twin)
+    if _had_gradient.get(op_name) is False and op_name not in _gradients:
+        others = set(registry.versions_of(op_name)) - {op_name, *registry.twins_of(op_name)}
+        if others:
+            raise Error(
+                f"tf.RegisterGradient({op_name!r}) was called while this process had several ops "
+                "of that name, so it may be another one's gradient. Use @tfops.gradient(lib.my_op)."
+            )
+    return _watched(op_name, function)
 
 
 def watch(op_name: str, watcher: Callable[[set[str]], None]) -> None:
     """Each time that the op's gradient is traced, `watcher` gets the names of the ops in it."""
     with _lock:
-        if not _watchers:
-            tf_private.intercept_gradients(_watched)
+        _intercept_lookups()
         _watchers[op_name] = watcher
 
 
-def _watched(op_name: str, look_up: Callable[[], Any]) -> Any:
-    function = look_up()
+def _watched(op_name: str, function: Any) -> Any:
     if function is None or op_name not in _watchers or tf.executing_eagerly():
         return function
 
@@ -74,7 +118,7 @@ def _watched(op_name: str, look_up: Callable[[], Any]) -> Any:
 
 
 def inherit(op_name: str, earlier_name: str) -> None:
-    """Gives an op that a reload renamed the gradient that it had, if it has none of its own."""
+    """Gives an op that an edit renamed the gradient that it had, if it has none of its own."""
     with contextlib.suppress(LookupError, Error):  # It had none, or it has one from TensorFlow.
         function = _gradients.get(earlier_name) or tf_private.registered_gradient(earlier_name)
         if op_name not in _gradients:
@@ -86,19 +130,27 @@ def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
     with _lock:
         ours = {name: functools.partial(_apply, name, f) for name, f in _gradients.items()}
         outside = tf_private.gradients_from_outside()
-    return {**outside, **ours}
+    known = {**outside, **ours}
+    return {**{twin: known[n] for n in known for twin in registry.twins_of(n)}, **known}
 
 
 def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
-    return _apply(op_name, _gradients[op_name], op, *output_gradients)
+    traces.leave_mark(_marks[op_name])
+    with routing.differentiating(op_name):
+        return _apply(op_name, _gradients[op_name], op, *output_gradients)
 
 
 def _apply(
     op_name: str, function: Callable[..., Any], op: Any, *output_gradients: Any
 ) -> list[Any]:
-    if not tf_private.op_definition(op_name):  # A reload's name, in the child process of a check.
+    if not tf_private.op_definition(op_name):  # A twin's name, in the child process of a check.
         op_name = op.type
-    result = function(op, *output_gradients)
+    # After tf.gather a gradient is a tf.IndexedSlices, on which arithmetic does not work.
+    dense = [
+        tf.convert_to_tensor(given) if isinstance(given, tf.IndexedSlices) else given
+        for given in output_gradients
+    ]
+    result = function(op, *dense)
     if isinstance(result, Mapping):
         return _in_input_order(op_name, op, result)
     gradients = _as_list(result)

@@ -1,7 +1,7 @@
-"""The name that each version of a reloaded op is registered under.
+"""The names and interfaces of ops.
 
-TensorFlow's definition of an op cannot change, since graphs rely on it. So a version with another
-interface gets a temporary name, and one with an interface seen before gets that one's name.
+TensorFlow knows an op by its name alone, and keeps the first definition for ever. So when other
+code has taken an op's declared name, the op is registered under a prefix: `Version01234567>Scale`.
 """
 
 from __future__ import annotations
@@ -9,35 +9,41 @@ from __future__ import annotations
 import copy
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import tensorflow as tf
 
+from ..files import digest_values
+from ..inspection.trial import tensorflows_ops
 from . import tf_private
 
-_current_names: dict[str, str] = {}
-
-# As it appears in Python names: reloaded1_bin_mean and Reloaded1_BinMean.
-TEMPORARY_PREFIX = re.compile(r"^[Rr]eloaded\d+_")
-
-
-def current_name(declared_name: str) -> str:
-    return _current_names.get(declared_name, declared_name)
+_PREFIX = re.compile(r"^Version\d{8}>")
 
 
 def declared_name(name: str) -> str:
-    return re.sub(r"^Reloaded\d+>", "", name)
+    return _PREFIX.sub("", name)
+
+
+def prefix_of(name: str) -> str:
+    return name.removesuffix(declared_name(name))
+
+
+def prefixes_for(code: str) -> Iterator[str]:
+    """They follow from the code, so that a graph which leaks one never runs other code with it."""
+    for attempt in itertools.count():
+        yield f"Version{int(digest_values(code, attempt), 16) % 10**8:08}>"
+
+
+def are_free(prefix: str, declared_names: Collection[str]) -> bool:
+    return not any(tf_private.op_definition(prefix + name) for name in declared_names)
 
 
 def is_custom(name: str) -> bool:
     """False for TensorFlow's own ops, and for a function that a graph calls by its name."""
-    is_tensorflows = name.startswith("_") or hasattr(tf.raw_ops, name)
-    return not is_tensorflows and tf_private.op_definition(name) is not None
-
-
-def set_current_name(declared_name: str, name: str) -> None:
-    _current_names[declared_name] = name
+    if name.startswith("_") or hasattr(tf.raw_ops, name) or not tf_private.op_definition(name):
+        return False
+    return ">" in name or name not in tensorflows_ops()
 
 
 def tensor_count(argument: Any, get_attr: Callable[[str], Any]) -> int:
@@ -47,14 +53,9 @@ def tensor_count(argument: Any, get_attr: Callable[[str], Any]) -> int:
     return len(get_attr(argument.type_list_attr)) if argument.type_list_attr else 1
 
 
-def name_for(definition: Any) -> str:
-    temporary = (f"Reloaded{number}>{definition.name}" for number in itertools.count(1))
-    return next(
-        name
-        for name in itertools.chain([definition.name], temporary)
-        if (registered := tf_private.op_definition(name)) is None
-        or _interface(registered) == _interface(definition)
-    )
+def have_same_interface(first: Any, second: Any) -> bool:
+    """Whether two OpDefs have the same inputs, outputs and attributes."""
+    return bool(_interface(first) == _interface(second))
 
 
 def _interface(definition: Any) -> Any:

@@ -1,183 +1,370 @@
-"""Loading a library into this process, once it is known to be harmless."""
+"""Loading a library into this process, beside other versions of its ops or in place of one."""
 
 from __future__ import annotations
 
-import ctypes
+import copy
 import os
 import threading
-import warnings
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-import tensorflow as tf
-
+from ..built import Built, Origin
 from ..errors import LoadError
-from ..files import StrPath, digest_file
-from ..inspection.symbols import with_search_hint
-from ..inspection.trial import Registrations, inspect_library
+from ..files import digest_bytes
+from ..inspection.problems import Unusable
+from ..inspection.trial import remembered_trial
 from ..toolchain.installation import find_tensorflow
-from . import batching, tf_private
+from . import (
+    batching,
+    gradients,
+    interfaces,
+    opening,
+    registry,
+    renaming,
+    routing,
+    tf_private,
+    traces,
+)
 from .clashes import check_registrations, kernels_by_op
 from .library import Library
-from .wrappers import BAD_DOC_ADVICE, wrappers_in
+from .registry import Loaded, OpLibrary
+from .wrappers import wrappers_in
+
+BuildReloader = Callable[[], Path]
+
+_lock = threading.RLock()
 
 
-@dataclass
-class Loaded:
-    library: Library
-    digest: str
-    origins: set[str]  # The sources that it came from, if they are known.
-    ops: list[str]  # By the names in its source, like the next.
-    ops_with_kernels: list[str]
-    kernels: dict[str, list[Any]]  # By registered name.
-    is_replaced: bool = False  # By a reload, in any part.
-    recipe: Any = None  # How it was built, if that is known. Only the caller reads it.
-    is_restored: bool = False  # From a saved model, so a build of any sources may replace it.
-
-    def describe(self) -> str:
-        return f"{self.library.path}" + (f" (from {min(self.origins)})" if self.origins else "")
-
-
-_lock = threading.Lock()
-_loaded: list[Loaded] = []
-
-
-def has_loaded(origins: Collection[str]) -> bool:
-    return any(entry.origins.intersection(origins) for entry in _loaded)
-
-
-def replaced_count() -> int:
-    """It grows with each reload. It takes no lock, which a load holds for long."""
-    return sum(entry.is_replaced for entry in _loaded)
-
-
-def loaded() -> list[Loaded]:
-    """In the order of loading."""
+def load(built: Built, build_reloader: BuildReloader) -> Library:
+    """Loads a library, which replaces an earlier one only if it is an edit of the same sources."""
     with _lock:
-        return list(_loaded)
+        dependencies = opening.dependencies_of(built)
+        earlier = _earlier_edits(built)
+        if entry := _same_code(built, earlier):
+            _adopt(entry, built, earlier)
+        elif earlier:
+            used = (entry.code.prefix for entry in reversed(earlier))
+            prefix = next((p for p in used if _can_take_over(built, p, earlier)), None)
+            code = _named(built, _free_prefix([built]) if prefix is None else prefix)
+            entry = _load_edit(code, earlier, dependencies, build_reloader)
+        else:
+            code = _named(built, _free_prefix([built], _is_open_elsewhere(built)))
+            entry = _load_new(code, dependencies, build_reloader)
+            _adopt(entry, built, [])
+        return _library_of(entry, follows_edits=True)
 
 
-def load_library(
-    location: StrPath,
-    origins: Collection[str] = (),
-    build_reloader: Callable[[], Path] | None = None,
-    recipe: Any = None,
-) -> Library:
-    """With `build_reloader`, it may replace what a library from one of `origins` registered."""
-    path = Path(location).absolute()
-    if not os.path.isfile(path):
-        problem = "is not a regular file" if os.path.exists(path) else "not found"
-        raise LoadError(f"Library {problem}: {path}")
+def load_as(code: OpLibrary, build_reloader: BuildReloader) -> Library:
+    """Loads a library into a child process, under the names that it has in the parent."""
     with _lock:
-        try:
-            digest = digest_file(path)
-        except OSError as error:
-            raise LoadError(f"Cannot read {path}: {error.strerror}") from error
-        entry = next((e for e in _loaded if e.digest == digest and not e.is_replaced), None)
-        is_new = entry is None
+        current = [entry for entry in registry.entries() if not entry.is_replaced]
+        earlier = [e for e in _earlier_edits(code.built) if e.code.prefix == code.prefix]
+        entry = next((entry for entry in current if entry.code == code), None)
         if entry is None:
-            entry = _load_new(path, digest, origins, build_reloader)
-            _loaded.append(entry)
-        entry.origins.update(origins)
-        entry.recipe = recipe or entry.recipe
-    if is_new:
-        _warn_of_temporary_names(entry)
-    return entry.library
+            # The parent's family numbers mean nothing here.
+            code = OpLibrary(code.built, code.prefix, code.names)
+            if earlier:
+                entry = _load_edit(code, earlier, {}, build_reloader)
+            else:
+                entry = _load_new(code, {}, build_reloader, is_tried=True)
+                _adopt(entry, code.built, [])
+        return _library_of(entry, follows_edits=True)
 
 
-def _load_new(
-    path: Path, digest: str, origins: Collection[str], build_reloader: Callable[[], Path] | None
+def load_pinned(
+    group: Sequence[Built], build_reloader: BuildReloader, keep_names_free: bool = False
+) -> list[tuple[OpLibrary, Library]]:
+    """Loads libraries that serve the same ops, for a model or a wheel. No edit will change them.
+
+    With `keep_names_free`, they get a prefix even if no other code has their ops' names yet.
+    """
+    with _lock:
+        dependencies = [opening.dependencies_of(built) for built in group]
+        entries = _find_loaded(group)
+        if entries is None:
+            prefix = _free_prefix(group, all(map(_is_open_elsewhere, group)), keep_names_free)
+            defined = {name for built in group for name in built.registers.ops}
+            entries = []
+            for built, needed in zip(group, dependencies):
+                # A kernel for one of TensorFlow's ops serves every version.
+                same = None if defined else _same_code(built, [])
+                code = _named(built, prefix, defined)
+                entries.append(same or _load_new(code, needed, build_reloader))
+        return [_pin(entry) for entry in entries]
+
+
+def _find_loaded(group: Sequence[Built]) -> list[Loaded] | None:
+    """Entries with the same code, if no other library's CPU kernels serve their ops."""
+
+    def find(built: Built, members: list[Loaded]) -> Iterable[Loaded]:
+        for entry in members:
+            # One model's copy of the package's libraries is not taken at its word for another's.
+            is_trusted = entry.origins or not built.is_own
+            other = entry.code.built
+            if other.digest == built.digest or (is_trusted and other.code == built.code):
+                return [entry]
+        return []
+
+    current = [entry for entry in registry.entries() if not entry.is_replaced]
+    for prefix in sorted({entry.code.prefix for entry in current}):
+        members = [entry for entry in current if entry.code.prefix == prefix]
+        entries = [entry for built in group for entry in find(built, members)]
+        defined = {name for entry in entries for name in entry.code.defined}
+        others = [e for e in current if e not in entries and not e.code.built.is_own]
+        if len(entries) == len(group) and not any(defined & e.code.served for e in others):
+            return entries
+    return None
+
+
+def _pin(entry: Loaded) -> tuple[OpLibrary, Library]:
+    entry.is_pinned = True
+    return entry.code, _library_of(entry, follows_edits=False)
+
+
+def has_loaded(sources: frozenset[str]) -> bool:
+    origins = (origin for entry in registry.entries() for origin in entry.origins)
+    return any(origin.sources & sources for origin in origins)
+
+
+def _earlier_edits(built: Built) -> list[Loaded]:
+    """Every loaded version of these sources, with these flags, and with an op in common."""
+    if not (origin := built.origin):
+        return []
+    ours = [entry for entry in registry.entries() if any(map(origin.continues, entry.origins))]
+    touched = built.registers.devices().keys()
+    families = {entry.code.family for entry in ours if touched & entry.code.names.keys()}
+    return [entry for entry in registry.entries() if entry.code.family in families]
+
+
+def _same_code(built: Built, earlier: list[Loaded]) -> Loaded | None:
+    """An entry that can serve as this library, without tying it to another's future edits."""
+
+    def can_share(entry: Loaded) -> bool:
+        if entry in earlier or not built.origin:
+            return True
+        is_unclaimed = all(map(built.origin.has_same_sources, entry.origins))
+        # A model's copy of one of the package's libraries serves that model alone.
+        is_models_copy = built.is_own and not entry.origins
+        return is_unclaimed and not earlier and not is_models_copy
+
+    def is_same(entry: Loaded) -> bool:
+        other = entry.code.built
+        # Two builds here differ for a reason, such as their GPUs. A model's may be another's work.
+        is_models = not entry.origins and built.code == other.code
+        return other.digest == built.digest or (is_models and other.registers == built.registers)
+
+    current = (e for e in reversed(registry.entries()) if not e.is_replaced)
+    return next((entry for entry in current if is_same(entry) and can_share(entry)), None)
+
+
+def _adopt(entry: Loaded, built: Built, earlier: list[Loaded]) -> None:
+    """Makes `entry` the latest version of the sources that `built` came from."""
+    if not (origin := built.origin):
+        return
+    if not entry.origins:  # From now on it is known how to build it again.
+        running = entry.code.built
+        known = replace(
+            built, path=running.path, digest=running.digest, processor=running.processor
+        )
+        entry.code = replace(entry.code, built=known)
+    entry.origins += [origin] * (origin not in entry.origins)
+    if earlier and earlier[-1] is not entry:
+        _supersede(earlier, entry, origin)
+
+
+def _supersede(earlier: list[Loaded], entry: Loaded, origin: Origin) -> None:
+    from . import xla  # A first load has no use for it.
+
+    family = earlier[-1].code.family
+    for other in [*earlier, entry]:
+        other.code = replace(other.code, family=family)
+        # Other flags may have given the same code so far. From here on they go their own way.
+        other.origins = [known for known in other.origins if known.flags == origin.flags]
+    for declared, name in entry.code.names.items():
+        before = [e.code.names[declared] for e in earlier if declared in e.code.names]
+        if before and before[-1] != name:
+            gradients.inherit(name, before[-1])
+    registry.put_last(entry)
+    routing.route_family(family)
+    served = {name for other in earlier for name in other.code.served}
+    traces.note_edit(served, served & entry.code.served if entry not in earlier else ())
+    xla.follow_reload(served, entry.code.defined)
+
+
+def _load_edit(
+    code: OpLibrary,
+    earlier: list[Loaded],
+    dependencies: dict[str, str],
+    build_reloader: BuildReloader,
 ) -> Loaded:
-    found = inspect_library(path, digest, find_tensorflow())
-    kernels = kernels_by_op(found)
-    with_kernels = list(kernels)
-    touched = {*found.ops, *kernels}
-    earlier = [
-        entry
-        for entry in _loaded
-        if (entry.is_restored or entry.origins.intersection(origins))
-        and touched.intersection(entry.ops + entry.ops_with_kernels)
-    ]
-    owners = {op: entry.describe() for entry in _loaded for op in entry.ops}
-    if not (earlier and build_reloader):
-        library = _load_plainly(path, found, kernels, owners)
-        batching.add_rules(tf_private.definitions_in(os.fsencode(path)))
-        return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
+    from . import reloading  # A first load has no use for it.
 
-    from . import xla  # A first load has no use for these.
-    from .reloading import reload_library
-
-    replaced_ops = {op for entry in earlier for op in entry.ops}
-    replaced_kernels = {op for entry in earlier for op in entry.ops_with_kernels}
-    check_registrations(path, found, kernels, owners, replaced_ops, replaced_kernels)
-    # Each version covered the kernels of the one before, so the last for each name wins.
-    uncovered = {name: listed for entry in earlier for name, listed in entry.kernels.items()}
-    library, kernels = reload_library(path, found, uncovered, _is_open(path), build_reloader)
-    for entry in earlier:
-        entry.is_replaced = True
-        entry.origins.update(origins if entry.is_restored else ())
-    xla.follow_reload([name for entry in earlier for name in entry.library.op_names], library)
-    return Loaded(library, digest, set(), found.ops, with_kernels, kernels)
+    built = code.built
+    replaced = [entry for entry in earlier if entry.code.served & code.served]
+    if pinned := [entry for entry in replaced if entry.is_pinned]:
+        raise LoadError(
+            f"{built.path} needs a restart of Python. A restored model or a wheel runs its earlier "
+            f"kernels for {min(pinned[0].code.served & code.served)}, which it does not define."
+        )
+    _check(code, replaced)
+    # Each reload overrode the previous kernels, so keep only the newest list for each op.
+    overridden = {name: listed for entry in replaced for name, listed in entry.kernels.items()}
+    entry = _open_with_reloader(code, overridden, dependencies, build_reloader)
+    for other in replaced:
+        other.is_replaced = True
+    _adopt(entry, built, earlier)
+    every_name = {name for other in [*earlier, entry] for name in other.code.served}
+    if replaced and not reloading.forget_kernels(every_name):
+        # Calls on other threads keep the old kernels alive. Under new names there are none.
+        if code.served - code.defined:
+            raise LoadError(
+                f"Other threads keep calling {min(code.served)}, so they may go on running its old "
+                "kernels. Restart Python."
+            )
+        fresh = _named(built, _free_prefix([built], keep_names_free=True))
+        return _load_edit(fresh, [*earlier, entry], dependencies, build_reloader)
+    return entry
 
 
-def _load_plainly(
-    path: Path, found: Registrations, kernels: dict[str, list[Any]], owners: dict[str, str]
-) -> Library:
-    same_path = [entry for entry in _loaded if entry.library.path == path]
-    if not _is_open(path):
-        check_registrations(path, found, kernels, owners)
-    elif same_path and all(entry.is_replaced for entry in same_path):
-        raise LoadError(f"A reload has replaced {path}. To go back to it, call tfops.load.")
-    elif same_path or not _is_mapped(path):
+def _can_take_over(built: Built, prefix: str, earlier: list[Loaded]) -> bool:
+    """Whether graphs that use these names may run the edit in place of what they ran."""
+    for serialized in built.registers.definitions:
+        definition = tf_private.parse_op(bytes.fromhex(serialized))
+        if registered := tf_private.op_definition(prefix + definition.name):
+            owner = registry.owner_of(registered.name)
+            is_replaceable = owner and owner in earlier and not owner.is_pinned
+            if not (is_replaceable and interfaces.have_same_interface(registered, definition)):
+                return False
+    return True
+
+
+def _free_prefix(
+    group: Sequence[Built], is_open: bool = False, keep_names_free: bool = False
+) -> str:
+    ops = [name for built in group for name in built.registers.ops]
+    if is_open or not ops or (interfaces.are_free("", ops) and not keep_names_free):
+        return ""
+    return next(p for p in interfaces.prefixes_for(group[0].code) if interfaces.are_free(p, ops))
+
+
+def _is_open_elsewhere(built: Built) -> bool:
+    """Whether `tf.load_op_library` has loaded this very file, and will hand back its ops."""
+    path = built.path
+    if not opening.is_open(path):
+        return False
+    same_path = [entry.code.built for entry in registry.entries() if entry.file == path]
+    if any(other.digest != built.digest for other in same_path) or not opening.is_mapped(path):
         raise LoadError(
             f"{path} has changed since this process loaded it, and the old code would keep "
             "running. Restart Python, or load the sources with tfops.load, which can reload."
         )
-    # Otherwise tf.load_op_library has loaded this very file, and will hand back its ops.
+    return not same_path
 
-    try:
-        # Bytes reach dlopen unchanged, whatever the path's encoding.
-        wrappers = wrappers_in(tf.load_op_library(os.fsencode(path)))
-    except (SyntaxError, ValueError) as error:
-        raise LoadError(
-            f"TensorFlow registered the ops of {path}, but the Python that it generated for them "
-            f"is invalid: {error}. {BAD_DOC_ADVICE}, then restart Python."
-        ) from error
-    except tf.errors.OpError as error:
-        reason = with_search_hint(str(error))
-        raise LoadError(f"TensorFlow could not load {path}: {reason}") from error
-    if missing := set(found.ops) - set(map(tf_private.op_name_of, wrappers.values())):
+
+def _named(built: Built, prefix: str, also_defined: Collection[str] = ()) -> OpLibrary:
+    renamed = {*built.registers.ops, *also_defined}
+    names = {name: prefix * (name in renamed) + name for name in built.registers.devices()}
+    if prefix and built.registers.reads_op_name:
+        reason = "has a kernel that looks at type_string(), which would give another name"
+        raise _cannot_rename(built, reason)
+    return OpLibrary(built, prefix, names)
+
+
+def _cannot_rename(built: Built, reason: object) -> LoadError:
+    taken = next((name for name in built.registers.ops if tf_private.op_definition(name)), None)
+    owner = registry.owner_of(taken or "")
+    return LoadError(
+        f"{built.path} defines the op {taken}, which is already registered by "
+        f"{owner.describe() if owner else 'another library'}. It cannot run beside that version, "
+        f"so rename the op or use another process. Under a second name, it {reason}"
+    )
+
+
+def _check(code: OpLibrary, replaced: Iterable[Loaded] = ()) -> None:
+    with_kernels = {name for entry in replaced for name in entry.kernels}
+    pinned = {name for e in registry.entries() if e.is_pinned for name in e.code.defined}
+    check_registrations(code, with_kernels, pinned)
+
+
+def _load_new(
+    code: OpLibrary,
+    dependencies: dict[str, str],
+    build_reloader: BuildReloader,
+    is_tried: bool = False,
+) -> Loaded:
+    built, path = code.built, code.built.path
+    if code.prefix or not _is_open_elsewhere(built):
+        _check(code)
+    if code.prefix:
+        data = built.content()
+        if not renaming.can_rename(data):
+            if b"tfops_hold_kernel" not in data:
+                raise _cannot_rename(built, "would need the hook that `tfops build` links in")
+            # Libraries in manifest format 1 cannot rename themselves.
+            return _open_with_reloader(code, {}, dependencies, build_reloader)
+        data = renaming.renamed(data, code.prefix, code.names)
+        path = renaming.lasting_file(built.name, data)
+        try:
+            if not is_tried:
+                remembered_trial(path, digest_bytes(data), find_tensorflow(), beside=built.path)
+        except Unusable as failure:
+            raise _cannot_rename(built, failure) from None
+
+    module = opening.load_op_library(path)
+    definitions = tf_private.definitions_in(os.fsencode(path))
+    if missing := code.defined - set(map(tf_private.op_name_of, wrappers_in(module).values())):
         raise LoadError(
             f"TensorFlow made no Python function for {', '.join(sorted(missing))} in {path}. "
             "Is the name a Python keyword, or was the library loaded before, under another path?"
         )
-    return Library(path, found.ops, wrappers)
+    kernels = kernels_by_op(built.registers, code.names)
+    return _add(Loaded(code, path, definitions, kernels, dependencies, modules={True: module}))
 
 
-def _warn_of_temporary_names(entry: Loaded) -> None:
-    for declared, name in zip(entry.ops, entry.library.op_names):
-        if name != declared:
-            warnings.warn(
-                f"The inputs, outputs, dtypes or attributes of {declared} have changed, so in this "
-                f"process it is registered as {name}. Its Python name is the same. A model saved "
-                "with it would not load anywhere else: restart Python before saving. Functions "
-                "traced before the change keep their version, as a Keras model does until you "
-                "compile it again.",
-                stacklevel=6,
-            )
+def _open_with_reloader(
+    code: OpLibrary,
+    overridden: dict[str, list[Any]],
+    dependencies: dict[str, str],
+    build_reloader: BuildReloader,
+) -> Loaded:
+    from . import reloading  # A first load has no use for it.
+
+    definitions, kernels = reloading.register(code, overridden, build_reloader)
+    return _add(Loaded(code, code.built.path, definitions, kernels, dependencies))
 
 
-def _is_open(path: Path) -> bool:
-    """Whether dlopen would hand back something already loaded, by this name or this inode."""
-    try:
-        ctypes.CDLL(str(path), mode=os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return True
+def _add(entry: Loaded) -> Loaded:
+    batching.add_rules(entry.definitions)
+    registry.put_last(entry)
+    if entry.code.prefix:
+        gradients.note_second_version(entry.code.built.registers.ops)
+    return entry
 
 
-def _is_mapped(path: Path) -> bool:
-    """A replaced file is listed with "(deleted)" after its name."""
-    return b" %s\n" % os.fsencode(path.resolve()) in Path("/proc/self/maps").read_bytes()
+def _library_of(entry: Loaded, follows_edits: bool) -> Library:
+    if follows_edits not in entry.libraries:
+        if follows_edits not in entry.modules:
+            module = tf_private.generate_wrappers(entry.definitions, f"follows_{follows_edits}")
+            entry.modules[follows_edits] = module
+        module = entry.modules[follows_edits]
+        python_names = _python_names(entry, module)
+        wrappers = {python_names[key]: value for key, value in wrappers_in(module).items()}
+        names = [entry.code.names[name] for name in entry.code.built.registers.ops]
+        entry.libraries[follows_edits] = Library(entry.code.built.path, names, wrappers)
+        routing.route_family(entry.code.family)
+    return entry.libraries[follows_edits]
+
+
+def _python_names(entry: Loaded, module: ModuleType) -> dict[str, str]:
+    """For each name in a generated module, the one that it would have without the prefix."""
+    plain = module
+    if entry.code.prefix:
+        definitions = copy.deepcopy(entry.definitions)
+        for definition in definitions:
+            definition.name = interfaces.declared_name(definition.name)
+        plain = tf_private.generate_wrappers(definitions, "names")
+    # Both modules come from one template, and so define their names in the same order.
+    return dict(zip(vars(module), vars(plain)))

@@ -8,22 +8,22 @@ from __future__ import annotations
 import copy
 import shutil
 import time
-import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..built import Built
 from ..cache.store import Cache
 from ..errors import LoadError
 from ..inspection.problems import Unusable
-from ..inspection.trial import Registrations, Trial
+from ..inspection.trial import Trial
 from ..toolchain.installation import find_tensorflow
-from . import batching, gradients, interfaces, tf_private
+from . import opening, tf_private
 from .clashes import describe_kernel
-from .library import Library
+from .registry import OpLibrary
 from .reloader import Reloader
-from .wrappers import BAD_DOC_ADVICE, wrappers_in
+from .wrappers import BAD_DOC_ADVICE
 
 Kernels = dict[str, list[Any]]  # KernelDefs, by the registered name of their op.
 
@@ -32,55 +32,40 @@ _MOST_WAIT_SECONDS = 10
 _reloader: Reloader | None = None
 
 
-def reload_library(
-    path: Path,
-    found: Registrations,
-    earlier: Mapping[str, list[Any]],
-    is_open: bool,
-    build_reloader: Callable[[], Path],
-) -> tuple[Library, Kernels]:
-    """Returns the library and its kernels. If it raises, nothing has been replaced."""
+def register(
+    code: OpLibrary, earlier: Mapping[str, list[Any]], build_reloader: Callable[[], Path]
+) -> tuple[list[Any], Kernels]:
+    """Returns the library's OpDefs and its kernels. If it raises, nothing has been replaced."""
     global _reloader
     reloader = _reloader = _reloader or Reloader(build_reloader())
-    ops, kernels = _open(reloader, path, found, is_open)
-
-    names = {op.name: interfaces.name_for(op) for op in ops}
+    ops, kernels = _open(reloader, code.built)
     for op in ops:
-        op.name = names[op.name]
+        op.name = code.names.get(op.name, op.name)
     try:
-        module = tf_private.generate_wrappers(ops)
+        tf_private.generate_wrappers(ops, "follows_True")
     except (SyntaxError, ValueError) as error:
-        raise LoadError(f"Cannot reload {path}: {error}. {BAD_DOC_ADVICE}.") from error
+        raise LoadError(f"Cannot reload {code.built.path}: {error}. {BAD_DOC_ADVICE}.") from error
 
-    for index, (declared, name) in enumerate(names.items()):
-        reloader.register_op(index, name)
-        gradients.inherit(name, interfaces.current_name(declared))
-        interfaces.set_current_name(declared, name)
-    by_op: dict[str, dict[int, Any]] = defaultdict(dict, {name: {} for name in names.values()})
+    for index, op in enumerate(ops):
+        reloader.register_op(index, op.name)
+    by_op: dict[str, dict[int, Any]] = defaultdict(dict, {op.name: {} for op in ops})
     for index, kernel in enumerate(kernels):
-        kernel.op = interfaces.current_name(kernel.op)
+        kernel.op = code.names[kernel.op]
         by_op[kernel.op][index] = kernel
     for name, added in by_op.items():
         _outrank(reloader, name, added, earlier.get(name, []))
-    batching.add_rules(ops)
-    _forget_kernels(list(by_op))
-    tf_private.forget_forward_mode_traces()
-
-    wrappers = {
-        interfaces.TEMPORARY_PREFIX.sub("", key): f for key, f in wrappers_in(module).items()
-    }
-    library = Library(path, [names[declared] for declared in found.ops], wrappers)
-    return library, {name: list(added.values()) for name, added in by_op.items()}
+    return ops, {name: list(added.values()) for name, added in by_op.items()}
 
 
-def _forget_kernels(op_names: list[str]) -> None:
-    """An eager call in progress hands its old kernel on to any that starts before it ends.
+def forget_kernels(op_names: Collection[str]) -> bool:
+    """Makes later calls use the new kernels, and returns whether that has succeeded.
 
-    So this needs a round in which no calls overlap. It needs two, since a call can also put the
-    old kernel back into the cache.
+    An eager call in progress hands its old kernel on to any that starts before it ends. So this
+    needs a round in which no calls overlap. It needs two, since a call can also put the old kernel
+    back into the cache.
     """
     deadline, clean_rounds = time.monotonic() + _MOST_WAIT_SECONDS, 0
-    while time.monotonic() < deadline:
+    while clean_rounds < 2 and time.monotonic() < deadline:
         before = tf_private.eager_calls(op_names)
         tf_private.forget_kernels()
         seen = running = before | tf_private.eager_calls(op_names)
@@ -90,25 +75,18 @@ def _forget_kernels(op_names: list[str]) -> None:
             seen, running = seen | now, running & now
         is_clean = not running and len({thread for thread, _ in seen}) <= 1
         clean_rounds = clean_rounds + 1 if is_clean else 0
-        if clean_rounds == 2:
-            return
-    warnings.warn(
-        f"Other threads kept calling the reloaded ops for {_MOST_WAIT_SECONDS} s, so eager calls "
-        "may go on running the old code. Let them finish, and call tf.random.set_seed, which "
-        "clears TensorFlow's kernel cache.",
-        stacklevel=9,
-    )
+    return clean_rounds == 2
 
 
-def _open(
-    reloader: Reloader, path: Path, found: Registrations, is_open: bool
-) -> tuple[list[Any], list[Any]]:
+def _open(reloader: Reloader, built: Built) -> tuple[list[Any], list[Any]]:
+    path = built.path
     try:
         with Cache.from_environment().work_folder() as folder, Trial(find_tensorflow()) as trial:
             duplicate = Path(shutil.copy(path, folder))
-            trial.rehearse_reload(path, duplicate, reloader.path, found)
-            # After an edit is undone, dlopen would hand back the old library and run nothing.
-            return reloader.open(duplicate if is_open else path)
+            trial.rehearse_reload(path, duplicate, reloader.path, built.registers)
+            with opening.keeping_float_settings():
+                # After an edit is undone, dlopen would hand back the old library and run nothing.
+                return reloader.open(duplicate if opening.is_open(path) else path)
     except Unusable as failure:
         raise LoadError(
             f"{path} needs a restart of Python. Beside an earlier version of itself, it {failure}"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import inspect
 import itertools
 import re
@@ -13,26 +15,56 @@ from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
-from tensorflow.core.framework import kernel_def_pb2, op_def_pb2
-from tensorflow.core.protobuf import config_pb2, saved_model_pb2
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.client import pywrap_tf_session
-from tensorflow.python.eager import context, core, execute, forwardprop, record
-from tensorflow.python.eager.polymorphic_function import function_type_utils, polymorphic_function
-from tensorflow.python.framework import (
-    _pywrap_python_op_gen,
-    config,
-    kernels,
-    op_def_library,
-    op_def_registry,
-    ops,
-)
-from tensorflow.python.ops import control_flow_util
-from tensorflow.python.ops.parallel_for import pfor
+import tensorflow as tf
 
+from ..errors import Error
 from ..files import digest_bytes
 
-_call_attrs = context.FunctionCallOptions.as_attrs
+
+class _Missing:
+    """Stands for a module that this TensorFlow lacks, so that only its users fail."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        raise Error(
+            f"This feature needs {self._name}, which TensorFlow {tf.__version__} does not have. "
+            "Upgrade tf_custom_ops, or use an earlier TensorFlow."
+        )
+
+
+def _module(name: str) -> Any:
+    try:
+        return importlib.import_module(f"tensorflow.{name}")
+    except ImportError:
+        return _Missing(f"tensorflow.{name}")
+
+
+kernel_def_pb2 = _module("core.framework.kernel_def_pb2")
+op_def_pb2 = _module("core.framework.op_def_pb2")
+function_cache = _module("core.function.polymorphism.function_cache")
+pywrap_tfe = _module("python.pywrap_tfe")
+pywrap_tf_session = _module("python.client.pywrap_tf_session")
+context = _module("python.eager.context")
+core = _module("python.eager.core")
+execute = _module("python.eager.execute")
+forwardprop = _module("python.eager.forwardprop")
+record = _module("python.eager.record")
+concrete_function = _module("python.eager.polymorphic_function.concrete_function")
+function_type_utils = _module("python.eager.polymorphic_function.function_type_utils")
+polymorphic_function = _module("python.eager.polymorphic_function.polymorphic_function")
+_pywrap_python_op_gen = _module("python.framework._pywrap_python_op_gen")
+config = _module("python.framework.config")
+kernels = _module("python.framework.kernels")
+op_def_library = _module("python.framework.op_def_library")
+op_def_registry = _module("python.framework.op_def_registry")
+ops = _module("python.framework.ops")
+control_flow_util = _module("python.ops.control_flow_util")
+pfor = _module("python.ops.parallel_for.pfor")
+fingerprinting_utils = _module("python.saved_model.fingerprinting_utils")
+loader_impl = _module("python.saved_model.loader_impl")
+
 _reloads = itertools.count(1)
 
 
@@ -71,16 +103,33 @@ def parse_op(serialized: bytes) -> Any:
     return op_def_pb2.OpDef.FromString(serialized)
 
 
-def parse_graphs(saved_model: bytes) -> list[Any]:
-    metas = saved_model_pb2.SavedModel.FromString(saved_model).meta_graphs
-    return [meta.graph_def for meta in metas]
+def read_saved_model(folder: str) -> Any:
+    """The SavedModel message as it is on disk, whatever `intercept_saved_models` has set up."""
+    return inspect.unwrap(loader_impl.parse_saved_model)(folder)
 
 
-def generate_wrappers(definitions: list[Any]) -> ModuleType:
-    """The module that `tf.load_op_library` would return for these OpDefs."""
+def write_fingerprint(folder: str) -> None:
+    fingerprinting_utils.write_fingerprint(folder)
+
+
+def intercept_saved_models(change: Callable[[Any, Any], None]) -> None:
+    """From now on, `change(folder, SavedModel)` edits each model that TensorFlow reads."""
+    original = loader_impl.parse_saved_model
+
+    @functools.wraps(original)
+    def parse(folder: Any) -> Any:
+        saved_model = original(folder)
+        change(folder, saved_model)
+        return saved_model
+
+    loader_impl.parse_saved_model = parse
+
+
+def generate_wrappers(definitions: list[Any], label: str) -> ModuleType:
+    """A module like the one that `tf.load_op_library` would return, and one for each label."""
     listed = op_def_pb2.OpList(op=definitions).SerializeToString()
     source = _pywrap_python_op_gen.GetPythonWrappers(listed)
-    name = f"tfops_wrappers_{digest_bytes(source)}"
+    name = f"tfops_wrappers_{label}_{digest_bytes(source)}"
     if name not in sys.modules:
         module = ModuleType(name)
         exec(source, vars(module))
@@ -89,14 +138,116 @@ def generate_wrappers(definitions: list[Any]) -> ModuleType:
     return sys.modules[name]
 
 
+class _Routed:
+    """Stands for a module in generated code, and changes the op that some functions are given."""
+
+    def __init__(self, module: Any, route: Callable[[str], str], **positions: int) -> None:
+        self._module, self._route = module, route
+        for name, position in positions.items():
+            setattr(self, name, functools.partial(self._call, name, position))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+    def _call(self, function: str, position: int, /, *arguments: Any, **keywords: Any) -> Any:
+        given = arguments[position]
+        op = self._route(given) if isinstance(given, str) else self._route(given.decode()).encode()
+        routed = (*arguments[:position], op, *arguments[position + 1 :])
+        return getattr(self._module, function)(*routed, **keywords)
+
+
+def route_ops(generated: ModuleType, route: Callable[[str], str]) -> None:
+    """From now on, each generated function of the module runs the op `route(its op's name)`."""
+    vars(generated).update(
+        _tfops_route=route,
+        pywrap_tfe=_Routed(pywrap_tfe, route, TFE_Py_FastPathExecute=1),
+        _execute=_Routed(execute, route, execute=0, record_gradient=0),
+        _op_def_library=_Routed(op_def_library, route, _apply_op_helper=0),
+    )
+
+
+def op_called_by(wrapper: Any) -> str | None:
+    """Like `op_name_of`, after `route_ops` has had its say."""
+    if name := op_name_of(wrapper):
+        return str(inspect.unwrap(wrapper).__globals__.get("_tfops_route", str)(name))
+    return None
+
+
+def trace_time(concrete: Any = None) -> int:
+    """Now, or when a function was traced, on a counter that TensorFlow puts in its name."""
+    if concrete is None:
+        return int(ops.uid())
+    number = concrete.name.rpartition(b"_")[2]
+    return int(number) if number.isdigit() else 0
+
+
+def nodes_of(graph: Any) -> list[tuple[str, str]]:
+    """The op and the name of each node in a graph and in the functions that it calls."""
+    called = [node for f in graph._functions.values() for node in f.cached_definition.node_def]
+    own = [(op.type, op.name) for op in graph.get_operations()]
+    return own + [(node.op, node.name) for node in called]
+
+
+def uses_xla(concrete: Any) -> bool:
+    called = [function.cached_definition for function in concrete.graph._functions.values()]
+    return any(map(must_compile, [concrete.function_def, *called]))
+
+
+def must_compile(function_def: Any) -> bool:
+    return "_XlaMustCompile" in function_def.attr and function_def.attr["_XlaMustCompile"].b
+
+
+def intercept_traces(
+    is_current: Callable[[Any], bool],
+    before_call: Callable[[Any], None],
+    has_current_gradients: Callable[[Any, Any], bool],
+) -> None:
+    """From now on, traces and backward functions are made again unless these approve them."""
+    cache, concrete = function_cache.FunctionCache, concrete_function.ConcreteFunction
+    delayed = concrete_function._DelayedRewriteGradientFunctions
+    look_up, call, differentiate = cache.lookup, concrete._call_flat, delayed.forward_backward
+
+    def lookup(self: Any, function_type: Any, context: Any = None) -> Any:
+        found = look_up(self, function_type, context)
+        while isinstance(found, concrete) and not is_current(found):
+            with contextlib.suppress(KeyError):  # Another thread may have been quicker.
+                self.delete(found.function_type, context)
+            found = look_up(self, function_type, context)
+        return found
+
+    def call_flat(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        before_call(self)
+        cached = [self._first_order_tape_functions, self._higher_order_tape_functions]
+        if not has_current_gradients(self, self.graph):
+            for functions in cached:
+                functions.clear()
+        return call(self, *arguments, **keywords)
+
+    def forward_backward(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not has_current_gradients(self, self._func_graph):
+            self._cached_function_pairs.clear()
+        return differentiate(self, *arguments, **keywords)
+
+    cache.lookup, concrete._call_flat, delayed.forward_backward = (
+        lookup,
+        call_flat,
+        forward_backward,
+    )
+
+
 def forget_kernels() -> None:
     """Makes eager calls and traced functions look their kernels up again."""
     # A call in progress keeps its function's kernels alive, and later calls with the same options
     # would share them. So each time gets other options, by a count of devices that do not exist.
-    mark = config_pb2.ConfigProto(device_count={"tfops_reload": next(_reloads)}).SerializeToString()
+    mark = tf.compat.v1.ConfigProto(
+        device_count={"tfops_reload": next(_reloads)}
+    ).SerializeToString()
 
+    usual_attrs = inspect.unwrap(context.FunctionCallOptions.as_attrs)
+
+    @functools.wraps(usual_attrs)
     def as_attrs(options: Any) -> dict[str, Any]:
-        attrs: dict[str, Any] = _call_attrs(options)
+        attrs: dict[str, Any] = usual_attrs(options)
         if context.executing_eagerly() and isinstance(attrs["config_proto"], bytes):
             attrs["config_proto"] += mark  # A graph must not keep it.
         return attrs
@@ -133,6 +284,10 @@ def registered_gradient(op_name: str) -> Callable[..., Any] | None:
     """Raises LookupError if there is none. None means `tf.no_gradient`."""
     function: Callable[..., Any] | None = ops._gradient_registry.lookup(op_name)
     return function
+
+
+def has_gradient(op_name: str) -> bool:
+    return op_name in ops._gradient_registry.list()
 
 
 def gradients_from_outside() -> dict[str, Callable[..., Any] | None]:
@@ -180,7 +335,8 @@ def set_batching_rule(op_name: str, takes_batch: Callable[..., list[bool] | None
         batched = pfor._create_op(op_name, inputs, dtypes, attrs=attrs)
         return [pfor.wrap(output, True) for output in batched.outputs]
 
-    pfor._pfor_converter_registry.setdefault(op_name, convert)
+    if not isinstance(pfor, _Missing):  # Without a rule, the op runs in a loop.
+        pfor._pfor_converter_registry.setdefault(op_name, convert)
 
 
 def is_from_op_library(value: object) -> bool:
@@ -240,7 +396,8 @@ def needs_gradient(op: Any, input_index: int) -> bool:
 
 def forget_forward_mode_traces() -> None:
     """Forward mode traces each op's gradient once, and would go on using a replaced one."""
-    forwardprop._jvp_function_cache.clear()
+    if not isinstance(forwardprop, _Missing):
+        forwardprop._jvp_function_cache.clear()
 
 
 def run_op(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], outputs: int) -> list[Any]:

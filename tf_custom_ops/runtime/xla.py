@@ -5,13 +5,12 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Iterable
-from pathlib import Path
 
 import tensorflow as tf
 
+from ..built import Built
 from ..errors import LoadError
 from . import gradients, interfaces, signatures, tf_private
-from .library import Library
 
 _XLA_DEVICE = "XLA_CPU_JIT"
 _RESOURCE = tf.resource.as_datatype_enum
@@ -22,22 +21,25 @@ _NO_SHAPE_FUNCTION = (
 
 _lock = threading.RLock()
 _bridge: ctypes.CDLL | None = None
+_bridge_built: Built | None = None
 _enabled: set[str] = set()
 _with_own_kernel: set[str] = set()
 
 
-def start(bridge: Path) -> None:
-    global _bridge
+def start(bridge: Built) -> None:
+    global _bridge, _bridge_built
     with _lock:
+        if _bridge:
+            return
         try:
-            _bridge = _bridge or ctypes.CDLL(str(bridge))
+            _bridge, _bridge_built = ctypes.CDLL(str(bridge.path)), bridge
         except OSError as error:
             raise LoadError(f"Cannot load the bridge to XLA: {error}") from None
         _bridge.tfops_xla_has_shape_function.restype = ctypes.c_bool
 
 
-def has_started() -> bool:
-    return _bridge is not None
+def started_bridge() -> Built | None:
+    return _bridge_built
 
 
 def are_enabled(op_names: Iterable[str]) -> bool:
@@ -94,12 +96,12 @@ def enable(op_names: Iterable[str]) -> None:
             gradients.watch(name, _enable_custom_ops)
 
 
-def follow_reload(earlier_names: Iterable[str], library: Library) -> None:
+def follow_reload(earlier_names: Iterable[str], new_names: Iterable[str]) -> None:
     with _lock:
         if _bridge:
             _bridge.tfops_xla_forget_kernels()
         if _enabled.intersection(earlier_names):
-            enable(library.op_names)
+            enable(new_names)
 
 
 def _enable_custom_ops(op_names: set[str]) -> None:

@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
-import warnings
-from pathlib import Path
+import fcntl
+import json
+import os
 from typing import Any
 
 import tensorflow as tf
 
 from .. import builtin, ops
-from ..bundles import choosing
-from ..bundles.manifest import Bundle, Entry
-from ..bundles.present import same_library
-from ..compiling import enable_ops
-from ..errors import BuildError, LoadError
-from ..files import DIGEST_LENGTH, StrPath
-from ..isolation import libraries
-from ..recipes import BUILTIN_NAME
-from ..runtime import loader, tf_private
+from ..bundles.manifest import MANIFEST, Bundle
+from ..errors import LoadError
+from ..files import StrPath
+from ..runtime import tf_private
 from ..runtime.library import Library
-from . import folders
+from . import folders, graphs, publishing
+from .carried import load_carried
+
+# For each manifest, the names that its models' ops have in this process, where those differ.
+_registered_names: dict[bytes, dict[str, str]] = {}
 
 
 def restore(given: StrPath, tags: Any, options: Any) -> Any:
-    folder = _model_folder(given)
-    restore_ops(folder)
-    try:
-        model = tf.saved_model.load(str(folder), tags, options)
-    except (OSError, tf.errors.OpError) as error:
-        raise LoadError(f"Cannot load the model in {folder}: {error}") from error
+    folder = folders.as_folder(given, LoadError)
+    with folders.locked(folder, fcntl.LOCK_SH):  # A save to the same folder waits.
+        whole = _model_in(folder)
+        _load_ops(whole)
+        try:
+            model = tf.saved_model.load(whole, tags, options)
+        except Exception as error:
+            _refuse_damaged_variables(whole)
+            if isinstance(error, (OSError, tf.errors.OpError)) or "not registered" in str(error):
+                raise LoadError(f"Cannot load the model in {folder}: {error}") from error
+            raise
     if not callable(model) and callable(getattr(model, "serve", None)):
         # Keras's name for the forward pass. Each restored object has a class of its own.
         type(model).__call__ = lambda self, *args, **kwargs: self.serve(*args, **kwargs)
@@ -36,74 +41,83 @@ def restore(given: StrPath, tags: Any, options: Any) -> Any:
 
 
 def restore_ops(given: StrPath) -> dict[str, Library]:
-    folder = _model_folder(given)
-    if not (folder / folders.BUNDLE).resolve().is_relative_to(folder):
-        raise LoadError(f"{folder / folders.BUNDLE} is a link that leads outside the model")
-    bundle = Bundle.read(folder / folders.BUNDLE)
-    # Nothing can be unloaded, so nothing is loaded from a damaged folder.
-    for build in (build for entry in bundle.entries for build in entry.builds):
-        bundle.content(bundle.path(build.file), build.sha256)
+    folder = folders.as_folder(given, LoadError)
+    with folders.locked(folder, fcntl.LOCK_SH):
+        return _load_ops(_model_in(folder))
 
-    loaded = {}
-    for entry in bundle.entries:
-        if library := (_load_own if entry.is_own else _load_users)(bundle, entry):
-            loaded[entry.name] = library
+
+def _model_in(folder: str) -> str:
     try:
-        enable_ops([*filter(tf_private.op_definition, bundle.xla_ops)])
-    except BuildError as error:
-        warnings.warn(f"The model's compiled functions will fail. {error}", stacklevel=4)
-    return loaded
-
-
-def _model_folder(given: StrPath) -> Path:
-    folder = folders.whole_model_for(folders.local_folder(given, LoadError))
-    if not (folder / folders.GRAPH).is_file():
-        problem = f"it has no {folders.GRAPH}" if folder.exists() else "it does not exist"
-        raise LoadError(f"{folder} is no SavedModel: {problem}")
-    if not (folder / folders.BUNDLE).exists():
-        raise LoadError(
-            f"{folder} has no {folders.BUNDLE}, so tfops.save did not write it, or it was not "
-            "copied whole. Load its ops yourself, and then call tf.saved_model.load."
+        whole = publishing.whole_model_in(folder)
+        if tf.saved_model.contains_saved_model(whole):
+            return whole
+        problem = (
+            f"it has no {folders.GRAPH}" if tf.io.gfile.exists(folder) else "it does not exist"
         )
-    return folder
+    except tf.errors.OpError as error:
+        raise LoadError(f"Cannot read {folder}: {error.message}") from None
+    raise LoadError(f"{folder} is no SavedModel: {problem}")
 
 
-def _load_own(bundle: Bundle, entry: Entry) -> Library | None:
-    """The installed package's sources are the ones to rebuild: they know later TensorFlows."""
-    if entry.name not in builtin.RECIPES:
-        raise LoadError(f"The model needs {entry.name}, of a later tf_custom_ops. Upgrade it.")
-    path, reasons = choosing.choose(bundle, entry, copy=True)
-    if path:
-        builtin.offer(entry.name, path)
-    if entry.name == builtin.BRIDGE_NAME:
-        return None
+def _load_ops(folder: str) -> dict[str, Library]:
+    place = os.path.join(folder, folders.BUNDLE)
     try:
-        return ops.load() if entry.name == BUILTIN_NAME else builtin.RECIPES[entry.name]({}).load()
-    except BuildError as error:
-        raise choosing.nothing_fits(bundle, entry, reasons, error) from error
+        saved_model = tf_private.read_saved_model(folder)
+        is_marked = graphs.carries_libraries(saved_model)
+        if tf.io.gfile.exists(place):
+            with folders.on_this_machine(place) as local:
+                bundle = Bundle.read(local)
+                # Otherwise tf.saved_model.save has written another model over the bundle's.
+                if is_marked or bundle.format == 1:
+                    libraries, names = load_carried(bundle)
+                    _rename_when_read((local / MANIFEST).read_bytes(), names)
+                    return libraries
+    except (OSError, tf.errors.OpError) as error:
+        raise LoadError(f"Cannot load the model in {folder}: {error}") from error
+    if is_marked:
+        raise LoadError(
+            f"{folder} has no {folders.BUNDLE}, which held the model's ops. Copy the whole folder."
+        )
+    used = graphs.ops_in(saved_model)
+    if any(name.startswith("TfOps>") and "DeviceProbe" not in name for name in used):
+        ops.load()
+    if any(name.startswith("TfOps>") and "DeviceProbe" in name for name in used):
+        builtin.device_recipe({}).load()
+    return {}
 
 
-def _load_users(bundle: Bundle, entry: Entry) -> Library:
-    if library := same_library(bundle, entry) or _defining_library(entry):
-        return library
-    library = loader.load_library(choosing.choose_or_rebuild(bundle, entry, copy=True))
-    next(loaded for loaded in loader.loaded() if loaded.library is library).is_restored = True
-    return library
+def _rename_when_read(manifest: bytes, names: dict[str, str]) -> None:
+    """This also serves a `tf.saved_model.load` that follows `restore_ops`."""
+    if changed := {saved: name for saved, name in names.items() if saved != name}:
+        if not _registered_names:
+            tf_private.intercept_saved_models(_use_registered_names)
+        _registered_names[manifest] = changed
 
 
-def _defining_library(entry: Entry) -> Library | None:
-    """One that has taken the names of these ops, which no other can then have."""
-    if not entry.ops or not all(map(tf_private.op_definition, entry.ops)):
-        return None
-    loaded = [*libraries.loaded_by_others(), *libraries.loaded_by_toolkit()]
-    for library in libraries.serving(entry.ops[0], loaded):
-        if library.digest not in [build.sha256[:DIGEST_LENGTH] for build in entry.builds]:
-            warnings.warn(
-                f"This process has {', '.join(entry.ops)} already, from {library.path}. The model "
-                "will run that code, which may differ from the code that it was saved with. "
-                "To be sure, restore it in a new process.",
-                stacklevel=6,
-            )
-        known = (found.library for found in loader.loaded() if found.digest == library.digest)
-        return next(known, None) or loader.load_library(library.path)
-    return None
+def _use_registered_names(folder: StrPath, saved_model: Any) -> None:
+    path = os.path.join(os.fsdecode(folder), folders.BUNDLE, MANIFEST)
+    manifest = folders.read(path) if tf.io.gfile.exists(path) else b""
+    names = _registered_names.get(manifest)
+    if names and (graphs.carries_libraries(saved_model) or json.loads(manifest)["format"] == 1):
+        graphs.rename_ops(saved_model, names)
+
+
+def _refuse_damaged_variables(folder: str) -> None:
+    """TensorFlow's own error for a truncated file names neither the file nor the cause."""
+    prefix = os.path.join(folder, "variables", "variables")
+    try:
+        if tf.io.gfile.exists(f"{prefix}.index"):
+            reader = tf.train.load_checkpoint(prefix)
+            for name in reader.get_variable_to_shape_map():
+                reader.get_tensor(name)
+    except (
+        tf.errors.DataLossError,
+        tf.errors.NotFoundError,
+        tf.errors.OutOfRangeError,
+        IndexError,
+        RuntimeError,
+    ) as error:
+        raise LoadError(
+            f"Cannot load the model in {folder}: the files in its variables folder are truncated, "
+            f"damaged or missing ({error}). Copy the model again."
+        ) from error

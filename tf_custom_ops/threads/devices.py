@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from .. import forks
 from ..builtin import device_recipe
 from ..runtime.library import Library
 
@@ -53,6 +54,7 @@ class Device(NamedTuple):
 
 
 @functools.cache
+@forks.postponed()
 def device_ops() -> Library:
     return device_recipe({}).load()
 

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .. import ops
+from ..api import restore_ops
 from ..errors import Error
 from ..runtime import tf_private
-from .devices import device_ops
 
 _DEFAULT_SIGNATURE = "serving_default"
 
@@ -34,13 +31,8 @@ def load_if_path(model: Any) -> Any:
     folder = os.fspath(model)
     if not tf.saved_model.contains_saved_model(folder):
         raise Error(f"{folder} is not the folder of a SavedModel. Load other formats yourself.")
-    graph = Path(folder, tf.saved_model.SAVED_MODEL_FILENAME_PB)
-    content = graph.read_bytes() if graph.is_file() else b""
-    if re.search(rb"TfOps>(?!\w*DeviceProbe)", content):
-        ops.load()
-    if b"DeviceProbe" in content:
-        device_ops()
     with tf.device("/CPU:0"):
+        restore_ops(folder)
         return tf.saved_model.load(folder)
 
 

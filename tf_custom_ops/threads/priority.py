@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..errors import Error
-from ..runtime import loader, tf_private
+from ..runtime import registry, tf_private
 from .handler_pool import join_pool, refuse_after_fork
 from .models import as_function, load_if_path, trace_and_bind
 from .program import Program
@@ -108,7 +108,7 @@ class PriorityRunner:
 
     def _program(self, traced: Any, shared: dict[int, tf.Tensor]) -> Program:
         # A session keeps its kernels, so a reloaded op needs a new one.
-        key = (loader.replaced_count(), id(traced), *map(id, shared.values()))
+        key = (registry.replaced_count(), id(traced), *map(id, shared.values()))
         if program := self._find(key):
             return program
         with self._building:  # Not the other lock, which calls that are ready need.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 from dataclasses import dataclass
 
 from ..errors import BuildError
-from ..files import digest_values
+from ..files import digest_file, digest_values
+from . import response_files
 from .programs import ask
 
 DEFAULT_COMPILERS = ("g++", "clang++", "c++")
@@ -17,6 +19,8 @@ _OWN_FLAGS = {
     "clang version": ["-Qunused-arguments"],
     "Free Software Foundation": ["-fno-gnu-unique", "--param=ggc-min-heapsize=600000"],
 }
+_COMPILER_NAME = re.compile(r"\+\+|gcc|clang|icpx")
+_MOST_SCRIPT_BYTES = 64 << 10
 # The cache touches the header's date whenever it is used.
 _CLANG_PRECOMPILE_FLAGS = ["-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates"]
 
@@ -28,6 +32,14 @@ class Compiler:
     is_clang: bool
     version: str  # The first line of its --version.
     fingerprint: str
+
+    @property
+    def arguments(self) -> list[str]:
+        """The flags in `CXX`. Words before the compiler's name are a launcher's, such as ccache."""
+        names = [os.path.basename(word) for word in self.command]
+        start = next((i for i, name in enumerate(names) if _COMPILER_NAME.search(name)), 0)
+        flags = (i for i, word in enumerate(self.command) if i > start and word.startswith("-"))
+        return self.command[next(flags, len(self.command)) :]
 
     @property
     def precompile_flags(self) -> list[str]:
@@ -43,7 +55,7 @@ def split_flags(text: str, origin: str) -> list[str]:
 
 
 def environment_flags(variable: str) -> list[str]:
-    return split_flags(os.environ.get(variable, ""), variable)
+    return response_files.expand(split_flags(os.environ.get(variable, ""), variable))
 
 
 def find_compiler() -> Compiler:
@@ -58,14 +70,23 @@ def find_compiler() -> Compiler:
             f"{shlex.join(command)} is no working C++ compiler: --version ended with status "
             f"{version.returncode}\n{version.stderr}".strip()
         )
-    program = os.stat(command[0])
     return Compiler(
         command=command,
         own_flags=next((f for mark, f in _OWN_FLAGS.items() if mark in version.stdout), []),
         is_clang="clang version" in version.stdout,
         version=version.stdout.partition("\n")[0],
-        fingerprint=digest_values(command, version.stdout, program.st_size, int(program.st_mtime)),
+        fingerprint=digest_values(command, version.stdout, *map(_identity_of_program, command)),
     )
+
+
+def _identity_of_program(word: str) -> object:
+    """A wrapper script can add flags, so its text counts. A compiler is too large to hash."""
+    path = shutil.which(word) or word
+    if not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    is_script = status.st_size <= _MOST_SCRIPT_BYTES
+    return digest_file(path) if is_script else [status.st_size, int(status.st_mtime)]
 
 
 def _find_command() -> list[str]:

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..files import digest_values
+
 # g++ peaks just under 1 GiB on a file that includes op_kernel.h, and higher with Eigen code.
 _BYTES_PER_COMPILE = 3 << 29
 
@@ -50,6 +52,10 @@ def processor_features() -> str:
     """What `-march=native` depends on."""
     match = re.search(r"^(flags|Features)\s*:.*", _read(Path("/proc/cpuinfo")), re.MULTILINE)
     return match[0] if match else ""
+
+
+def processor_digest() -> str:
+    return digest_values(processor_features())
 
 
 def _control_groups(controller: str) -> Iterator[Path]:

@@ -12,8 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import builtin, snapshots
-from ..bundles.packing import Cargo
-from ..bundles.targets import this_target
+from ..bundles.packing import Packed
 from ..errors import BuildError, Error
 from ..recipes import Recipe
 
@@ -27,46 +26,45 @@ spec.loader.exec_module(sys.modules[spec.name])
 importlib.import_module("tf_custom_ops.wheels.building").serve(sys.argv[2])
 """
 
-Task = Callable[[], list[Cargo]]
+Task = Callable[[], list[Packed]]
 
 logger = logging.getLogger(__name__)
 
 
-def build_extension(name: str, recipe: Recipe, files: Sequence[Path]) -> list[Cargo]:
-    library = recipe.build("load")
-    snapshot = recipe.snapshot(library, files)
-    if snapshot is None:
+def build_extension(
+    name: str, recipe: Recipe, depends: Sequence[Path] = (), with_sources: bool = True
+) -> list[Packed]:
+    built = recipe.build("load", depends=depends)
+    if with_sources and built.snapshot is None:
         raise BuildError(
             f"The sources of {name} changed during the build, or are over the limit of "
             f"{snapshots.MOST_BYTES >> 20} MiB"
         )
-    return [Cargo(name, {this_target(snapshot): library.read_bytes()}, snapshot)]
+    return [Packed.of(name, built, with_sources)]
 
 
-def build_own_kernels() -> list[Cargo]:
-    cargo = []
+def build_own_kernels() -> list[Packed]:
+    packed = []
     for name, make_recipe in builtin.RECIPES.items():
         try:
-            cargo += build_extension(name, make_recipe({"progress": False}), [])
+            packed += build_extension(name, make_recipe({"progress": False}))
         except BuildError as error:
             if name != builtin.BRIDGE_NAME:
                 raise
             logger.warning("tfops: the wheel will have no bridge to XLA: %s", error)
-    for item in cargo:
-        item.is_own = True
-    return cargo
+    return packed
 
 
-def for_each_python(task: Task, pythons: Sequence[str]) -> list[Cargo]:
+def for_each_python(task: Task, pythons: Sequence[str]) -> list[Packed]:
     """With none, for this process's own TensorFlow."""
-    merged: dict[str, Cargo] = {}
+    merged: dict[str, Packed] = {}
     for built in (_in_child(task, python) for python in pythons) if pythons else [task()]:
         for item in built:
             merged.setdefault(item.name, item).builds.update(item.builds)
     return list(merged.values())
 
 
-def _in_child(task: Task, python: str) -> list[Cargo]:
+def _in_child(task: Task, python: str) -> list[Packed]:
     # pip's isolated build would show its own TensorFlow to the child too.
     hidden = ("PYTHONPATH", "PYTHONNOUSERSITE")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}
@@ -89,13 +87,13 @@ def _in_child(task: Task, python: str) -> list[Cargo]:
                 f"The build with {python} failed. It needs TensorFlow and tf_custom_ops.\n"
                 f"{child.stderr[-4000:]}"
             )
-        cargo: list[Cargo] = pickle.loads(exchange.read_bytes())
-        return cargo
+        packed: list[Packed] = pickle.loads(exchange.read_bytes())
+        return packed
 
 
 def serve(exchange: str) -> None:
     try:
-        cargo = pickle.loads(Path(exchange).read_bytes())()
+        packed = pickle.loads(Path(exchange).read_bytes())()
     except Error as error:
         sys.exit(str(error))
-    Path(exchange).write_bytes(pickle.dumps(cargo, _PICKLE_PROTOCOL))
+    Path(exchange).write_bytes(pickle.dumps(packed, _PICKLE_PROTOCOL))

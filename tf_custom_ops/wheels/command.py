@@ -84,15 +84,21 @@ class BuildOps(build_ext):  # type: ignore[misc]
             load = f"lib = _tfops.load({sources!a}, **{recipe.options!a})\n"
         else:
             name, load = extension.name.rpartition(".")[2], _INSTALLED
-            task = functools.partial(building.build_extension, name, recipe, extension.files())
+            task = functools.partial(
+                building.build_extension,
+                name,
+                recipe,
+                extension.named_files(),
+                extension.with_sources,
+            )
             self._write_bundle(module, task)
         write_atomically(module, (_HEADER + load + _FOOTER).encode())
 
     def _write_bundle(self, module: Path, task: building.Task) -> None:
         pythons = [*filter(None, os.environ.get("TFOPS_PYTHONS", "").split(os.pathsep))]
-        cargo = building.for_each_python(task, pythons)
+        packed = building.for_each_python(task, pythons)
         shutil.rmtree(module.with_suffix(".tfops"), ignore_errors=True)
-        write_bundle(module.with_suffix(".tfops"), cargo)
+        write_bundle(module.with_suffix(".tfops"), packed)
 
     def _module(self, extension: Any, in_place: bool) -> Path:
         package, _, name = self.get_ext_fullname(extension.name).rpartition(".")

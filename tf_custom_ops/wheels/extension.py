@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from setuptools import Extension
 
 from ..builder.options import Options, check_names
-from ..builder.sources import Sources, as_paths, find_headers, find_sources, with_included
+from ..builder.sources import Sources, as_paths, find_sources, with_included
 from ..errors import BuildError
 from ..files import StrPath
 from ..recipes import Recipe
+from ..toolchain.flags import option_values
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -24,24 +25,30 @@ class OpExtension(Extension):  # type: ignore[misc]
 
     Args:
         name: The module's, such as "my_package._ops".
-        sources: As for `tfops.load`, relative to `setup.py`.
-        depends: More files to ship. The headers beside the sources and in the project's own
-            `include_dirs` are shipped anyway.
+        files: The sources, as for `tfops.load`, relative to `setup.py`.
+        sources: With False, the wheel has the library alone. In a call without `files`, this names
+            the sources, as it does for any `Extension`.
+        depends: More files to ship. The headers that the build reads are shipped anyway.
         options: As for `tfops.load`.
     """
 
     def __init__(
         self,
         name: str,
-        sources: Sources,
+        files: Sources | None = None,
         *,
+        sources: Sources | bool = True,
         depends: Iterable[StrPath] = (),
         **options: Unpack[Options],
     ) -> None:
         if not (isinstance(name, str) and all(part.isidentifier() for part in name.split("."))):
             raise BuildError(f"{name!r} cannot name a module. Write one like 'my_package._ops'.")
         check_names(options)
-        self.given, self.options = as_paths(sources, "sources"), options
+        if files is None and not isinstance(sources, bool):
+            files, sources = sources, True
+        if files is None or not isinstance(sources, bool):
+            raise BuildError("Give OpExtension its sources once, as in OpExtension(name, ['src'])")
+        self.given, self.with_sources, self.options = as_paths(files, "sources"), sources, options
         super().__init__(
             name,
             [*map(os.path.relpath, self.given)],
@@ -51,20 +58,20 @@ class OpExtension(Extension):  # type: ignore[misc]
     def recipe(self) -> Recipe:
         return Recipe.of(self.given, self.options)
 
-    def files(self) -> list[Path]:
-        """All that a build from the source distribution, or for another TensorFlow, may need."""
-        project, sources = Path.cwd(), find_sources(self.given)
-        included = as_paths(self.options.get("include_dirs") or [], "include_dirs")
-        folders = [*self.given, *(source.parent for source in sources), *included]
-        own = {Path(os.path.abspath(folder)) for folder in folders if folder.is_dir()}
-        headers = [h for f in sorted(own) if f.is_relative_to(project) for h in find_headers(f)]
+    def named_files(self) -> list[Path]:
         depends = as_paths(self.depends, "depends")
         for missing in (path for path in depends if not path.is_file()):
             raise BuildError(f"depends has {missing}, which is no file")
-        # What an earlier build left is no source.
-        generated = [project / "build", project / "dist"]
-        kept = [h for h in headers if not any(map(h.is_relative_to, generated))]
-        return with_included([*sources, *kept, *depends], within=project)
+        return depends
+
+    def files(self) -> list[Path]:
+        """What a source distribution needs: the sources, `depends`, and what those include."""
+        recipe = self.recipe()
+        given = recipe.options.get("cflags", [])
+        folders = [value for _, value in option_values(given, "-I", "-iquote", "-isystem")]
+        forced = [Path(value).absolute() for _, value in option_values(given, "-include")]
+        files = [*find_sources(self.given), *filter(Path.is_file, forced), *self.named_files()]
+        return with_included(files, [*recipe.options.get("include_dirs", []), *folders], Path.cwd())
 
 
 class OwnKernels(Extension):  # type: ignore[misc]

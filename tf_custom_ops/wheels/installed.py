@@ -6,18 +6,17 @@ from pathlib import Path
 
 from ..bundles import choosing
 from ..bundles.manifest import Bundle
-from ..bundles.present import same_library
 from ..errors import LoadError
-from ..runtime import loader
+from ..recipes import build_reloader
+from ..runtime import loader, registry
 from ..runtime.library import Library
 
 
 def load(folder: Path) -> Library:
-    bundle = Bundle.read(choosing.installed_folder(folder))
+    bundle = Bundle.read(folder)
     if len(bundle.entries) != 1:
         raise LoadError(f"{folder} is damaged: it should list one library. Install it again.")
-    (entry,) = bundle.entries
-    # A restored model may have brought it.
-    return same_library(bundle, entry) or loader.load_library(
-        choosing.choose_or_rebuild(bundle, entry)
-    )
+    loaded = [code.built for code in registry.loaded_by_toolkit()]  # A model may have brought it.
+    built = choosing.choose_or_rebuild(bundle, bundle.entries[0], loaded)
+    ((_, library),) = loader.load_pinned([built], build_reloader)
+    return library

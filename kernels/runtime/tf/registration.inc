@@ -16,6 +16,7 @@ namespace {
 void RegisterDefinition(const Signature& signature) {
   tf::OpRegistrationData op;
   Define(signature, &op.op_def);
+  if (reload::AddPrefix) reload::AddPrefix(&op.op_def);
   op.rev_type_input = 0;
   op.shape_inference_fn = [&signature](tf::shape_inference::InferenceContext* context) {
     return InferShapes(signature, context);

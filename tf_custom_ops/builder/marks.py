@@ -1,0 +1,54 @@
+"""Facts about a library that are linked into it as symbols, for whoever loads it later."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..cache.store import Cache
+from ..files import digest_values
+from ..inspection.trial import READS_OP_NAME
+from ..toolchain import instructions
+from .diagnostics import tool_error
+from .inputs import Inputs
+from .plan import Plan
+from .tools import Tools
+
+_OP_NAME = rb"(?:\btype_string(?:_view)?|\b(?:def|node_def)\(\)\s*\.\s*op)\s*\(\s*\)"
+_COMPARED = re.compile(
+    rb"%s\s*(?:[=!]=|\.(?:compare|r?find|\w+_with))|(?:[=!]=|With\(|Contains\()[\w\s.>()-]*%s"
+    % (_OP_NAME, _OP_NAME)
+)
+_MESSAGE = re.compile(rb"errors::|Error\s*\(|LOG\w*\s*\(|TraceMe|<<")
+
+
+def instruction_marks(plan: Plan, cache: Cache, tools: Tools) -> list[str]:
+    """The compiler is asked, since a wrapper script or `-march` can choose instructions too."""
+    key = digest_values("instructions", plan.toolchain_key())
+    if (features := cache.read_record(key)) is None:
+        chosen = [flag for flag in plan.cflags if flag.startswith(("-m", "--target="))]
+        command = [*plan.compiler.command, *chosen, "-dM", "-E", "-x", "c++", os.devnull]
+        status, macros, log = tools.run(command)
+        if status != 0:
+            raise tool_error("Asking the compiler for its instruction sets", status, log)
+        features = instructions.features_among(re.findall(r"#define (\w+)", os.fsdecode(macros)))
+        cache.write_record(key, features)
+    return [instructions.MARK + name for name in features]
+
+
+def op_name_marks(plan: Plan, objects: Iterable[Inputs]) -> list[str]:
+    """A kernel that branches on its op's name would take another branch under a prefix."""
+    not_own = plan.system_dirs(plan.sources[0])
+    files = {path for part in objects for path in part.sources() if not path.startswith(not_own)}
+    return [READS_OP_NAME] if any(_reads_op_name(Path(path).read_bytes()) for path in files) else []
+
+
+def _reads_op_name(text: bytes) -> bool:
+    for use in re.finditer(_OP_NAME, text):
+        start = max(text.rfind(mark, 0, use.start()) for mark in (b";", b"{", b"}")) + 1
+        statement = text[start : text.find(b";", use.end())]
+        if _COMPARED.search(statement) or not _MESSAGE.search(statement):
+            return True
+    return False

@@ -1,0 +1,97 @@
+"""Opening a library's file, without letting it harm the process or run stale code."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+import tensorflow as tf
+
+from ..built import Built
+from ..errors import LoadError
+from ..files import digest_file
+from ..inspection.symbols import with_search_hint
+from ..toolchain.installation import find_tensorflow
+from ..toolchain.programs import ask
+from . import registry
+from .wrappers import BAD_DOC_ADVICE
+
+_FENV_BYTES = 64  # More than fenv_t takes on x86-64 or Arm.
+
+
+def load_op_library(path: Path) -> ModuleType:
+    try:
+        with keeping_float_settings():
+            # Bytes reach dlopen unchanged, whatever the path's encoding.
+            module: ModuleType = tf.load_op_library(os.fsencode(path))
+    except (SyntaxError, ValueError) as error:
+        raise LoadError(
+            f"TensorFlow registered the ops of {path}, but the Python that it generated for them "
+            f"is invalid: {error}. {BAD_DOC_ADVICE}, then restart Python."
+        ) from error
+    except tf.errors.OpError as error:
+        reason = with_search_hint(str(error))
+        raise LoadError(f"TensorFlow could not load {path}: {reason}") from error
+    return module
+
+
+@contextlib.contextmanager
+def keeping_float_settings() -> Iterator[None]:
+    """A library that was linked with -ffast-math turns on flush-to-zero as it is opened."""
+    libm, settings = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(_FENV_BYTES)
+    libm.fegetenv(settings)
+    try:
+        yield
+    finally:
+        libm.fesetenv(settings)
+
+
+def is_open(path: Path) -> bool:
+    """Whether dlopen would hand back something already loaded, by this name or this inode."""
+    try:
+        ctypes.CDLL(str(path), mode=os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
+def is_mapped(path: Path, ending: bytes = b"") -> bool:
+    """A replaced file is listed with " (deleted)" after its name."""
+    line_end = b" %s%s\n" % (os.fsencode(path.resolve()), ending)
+    return line_end in Path("/proc/self/maps").read_bytes()
+
+
+def dependencies_of(built: Built) -> dict[str, str]:
+    """The digests of the shared libraries that it needs, by the names that it needs them by.
+
+    Raises:
+        LoadError: This process has other code under one of those names, which it would run.
+    """
+    if not built.registers.has_dependencies:
+        return {}
+    digests = {}
+    for name, path in _resolved(built.path).items():
+        digests[name] = digest_file(path)
+        known = {e.dependencies[name] for e in registry.entries() if name in e.dependencies}
+        if known - {digests[name]} or (not known and is_mapped(path, b" (deleted)")):
+            raise LoadError(
+                f"{built.name} links to {path}, but this process has already loaded other code as "
+                f"{name}, and would go on running that. Restart Python, or link it statically."
+            )
+    return digests
+
+
+def _resolved(library: Path) -> dict[str, Path]:
+    """Leaves out the system's libraries and TensorFlow's, which an update may replace safely."""
+    try:
+        listed = ask(["ldd", library]).stdout
+    except OSError:
+        return {}
+    others = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", f"{find_tensorflow().library_dir}/")
+    lines = re.findall(r"^\t(?:(.+?) => )?(.*/.*) \(0x", listed, re.MULTILINE)
+    return {name or path: Path(path) for name, path in lines if not path.startswith(others)}
