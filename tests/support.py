@@ -116,6 +116,20 @@ TFOPS_OP("{name}")
 """
 
 
+def scaling(name, factor, attribute="", prelude=""):
+    """The source of a TFOPS_OP that multiplies a vector by a C++ expression."""
+    parameter, clause = (
+        (f", int {attribute}", f'.Attr("{attribute}: int")') if attribute else ("", "")
+    )
+    return f"""#include <tfops/op.h>
+{prelude}
+void Run(tfops::Context&, tfops::In<float, 1> x, tfops::Out<float, 1> y{parameter}) {{
+  for (int64_t i = 0; i < y.size(); ++i) y(i) = x(i) * ({factor});
+}}
+TFOPS_OP("{name}").Input("x: float[n]").Output("y: float[n]"){clause}.Cpu(Run);
+"""
+
+
 def run_tests(*arguments, **environment):
     """Some of this suite again, under settings that are fixed when a process starts."""
     code = "import sys, pytest; sys.exit(pytest.main(['-pno:cacheprovider', *sys.argv[1:]]))"

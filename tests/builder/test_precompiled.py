@@ -144,7 +144,7 @@ def test_a_small_cache_gets_none(light, empty_cache, monkeypatch):
 def test_inline_texts_are_edits_only_of_the_same_op(light, empty_cache, tmp_path):
     def build(op, value):
         text = returning(value, f'{INCLUDE}// REGISTER_OP("{op}")')
-        return value_of(pipeline.build_text(text, {"include_dirs": [tmp_path / "include"]}))
+        return value_of(pipeline.build_text(text, {"include_dirs": [tmp_path / "include"]}).path)
 
     assert ([build("A", 1), build("B", 2)], precompiled(empty_cache)) == ([1, 2], [])
     assert (build("A", 3), len(precompiled(empty_cache))) == (3, 1)

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 
 import pytest
-from support import needs, returning, run, value_of
+from support import COMPILERS, needs, returning, run, value_of
 
 import tf_custom_ops as tfops
 from tf_custom_ops.builder import inputs, plan
@@ -91,6 +91,65 @@ def test_flags_from_every_origin_apply_and_are_in_the_key(compiler, write, monke
     assert value_of(tfops.build(source, cflags=[f"@{response}"])) == 4
     response.write_text("-UN -DN=5")
     assert value_of(tfops.build(source, cflags=[f"@{response}"])) == 5
+
+
+@pytest.mark.parametrize("origin", ["cflags", "CXXFLAGS", "CXX", "-Wp"])
+def test_response_files_count_at_any_depth(compiler, write, tmp_path, monkeypatch, origin):
+    source = write("a.cc", returning("N + M", "#include <m.h>"))
+    write("late/m.h", "#define M 10")
+    inner = tmp_path / "inner flags.txt"
+    outer = write("outer.txt", f'\ufeff"@{inner}"\r\n')
+    options = {"cflags": [f"@{outer}"], "-Wp": [f"-Wp,@{outer}"]}.get(origin)
+    if not options:
+        monkeypatch.setenv(origin, f"{compiler.path} @{outer}" if origin == "CXX" else f"@{outer}")
+    for number in (1, 2):
+        inner.write_text(f"'-DN=({number} * 1)' -I{tmp_path}/early -I{tmp_path}/late")
+        assert value_of(tfops.build(source, cflags=options)) == 10 + number
+    write("early/m.h", "#define M 20")
+    assert value_of(tfops.build(source, cflags=options)) == 22
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("-D_GLIBCXX_DEBUG", "contradicts TensorFlow"),
+        ("@flags.txt", "includes itself"),
+        ("@gone.txt", "Response file not found: gone.txt"),
+        ('-DN="1', "unclosed quote"),
+    ],
+)
+def test_a_bad_response_file_is_refused(write, monkeypatch, text, message):
+    monkeypatch.chdir(write("flags.txt", text).parent)
+    with pytest.raises(tfops.BuildError, match=message):
+        tfops.build(write("a.cc", returning(1)), cflags="@flags.txt")
+
+
+@pytest.mark.parametrize("cxx", COMPILERS)
+@pytest.mark.parametrize(
+    "directive",
+    [r'".incbin \"" NAME "\""', r'".macro m f\n.incbin \"\\f\"\n.endm\nm " NAME'],
+    ids=["named", "from an assembler macro"],
+)
+def test_a_file_that_the_assembler_embeds_counts(write, monkeypatch, cxx, directive):
+    monkeypatch.setenv("CXX", cxx)
+    prelude = f"""#define NAME "table.bin"
+        asm(".section .rodata\\n.hidden table\\ntable:\\n" {directive} "\\n.text");
+        extern "C" __attribute__((visibility("hidden"))) const char table[];"""
+    source = write("a.cc", returning("table[0] - '0'", prelude))
+    monkeypatch.chdir(source.parent)
+    for number in (1, 2):
+        write("table.bin", str(number))
+        assert value_of(tfops.build(source)) == number
+
+
+def test_an_edit_to_a_wrapper_script_counts(write, monkeypatch):
+    source = write("a.cc", returning("N"))
+    for number in (1, 2):
+        script = write("wrapper", f'#!/bin/sh\nexec c++ -DN={number} "$@"\n')
+        script.chmod(0o755)
+        os.utime(script, (0, 0))
+        monkeypatch.setenv("CXX", str(script))
+        assert value_of(tfops.build(source)) == number
 
 
 def test_relative_include_flags_follow_the_working_folder(compiler, write, monkeypatch):

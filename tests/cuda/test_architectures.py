@@ -108,9 +108,9 @@ def test_other_gpus_get_a_warning_a_diagnosis_and_from_a_wheel_a_rebuild(
     write, tmp_path, driver, capsys
 ):
     sources = [write("a.cc", one_op("ForOtherGpus")), write("k.cu", KERNEL)]
-    cargo = build_extension("a", Recipe.of(sources, {"cuda_archs": 8.6}), [])
-    bundle = write_bundle(tmp_path / "bundle", cargo)
-    shipped = choosing.choose_or_rebuild(bundle, bundle.entries[0])
+    packed = build_extension("a", Recipe.of(sources, {"cuda_archs": 8.6}), [])
+    bundle = write_bundle(tmp_path / "bundle", packed)
+    shipped = choosing.choose_or_rebuild(bundle, bundle.entries[0], []).path
     driver(99000, 75)
     assert main(["doctor", "--json", str(shipped)]) == 1
     (finding,) = json.loads(capsys.readouterr().out)["findings"]
@@ -118,7 +118,7 @@ def test_other_gpus_get_a_warning_a_diagnosis_and_from_a_wheel_a_rebuild(
     assert "sm_86, compute_86, none of which runs on Card 0 (sm_75)" in finding["message"]
     with pytest.warns(UserWarning, match="launches will fail"):
         assert tfops.load_library(shipped).for_other_gpus() == 1
-    assert codes_of(choosing.choose_or_rebuild(bundle, bundle.entries[0]))[0] == "sm_75"
+    assert codes_of(choosing.choose_or_rebuild(bundle, bundle.entries[0], []).path)[0] == "sm_75"
 
 
 def examine():

@@ -193,7 +193,7 @@ def test_a_build_without_nvcc_still_carries_the_cuda_half(write, no_nvcc):
     write("k.cuh", "")
     sources = [write("a.cc", HOST), write("k.cu", '#include "k.cuh"')]
     recipe = Recipe.of(sources, {"cuda_archs": [8.6], "nvcc_flags": "-lineinfo"})
-    snapshot = recipe.snapshot(recipe.build())
+    snapshot = recipe.build().snapshot
     assert (sorted(snapshot.files), snapshot.sources) == (
         ["a.cc", "k.cu", "k.cuh"],
         ["a.cc", "k.cu"],

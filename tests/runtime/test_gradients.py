@@ -34,6 +34,26 @@ def test_registering_again_replaces_the_gradient(sample_ops):
     assert as_numbers(gradients(sample_ops)) == [1, None, 2]
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
+def test_a_gather_after_the_op_gives_the_gradient_a_dense_tensor(bin_mean, wrap):
+    tfops.gradient(bin_mean)(lambda op, dy: tf.repeat(dy / 2, 2, axis=1))
+
+    def slopes(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.gather(bin_mean(x, width=2), [0, 0])
+        return tape.gradient(y, x)
+
+    assert wrap(slopes)(tf.ones([2, 2])).numpy().tolist() == [[1, 1], [0, 0]]
+
+
+def test_a_traced_function_follows_a_replaced_gradient(sample_ops):
+    traced = tf.function(lambda: gradients(sample_ops)[2])
+    for factor in (2.0, 3.0):
+        tfops.gradient("WeightedSum")(lambda op, dy, factor=factor: {"weight": factor * dy})
+        assert traced() == factor
+
+
 def test_forward_mode_follows_a_replaced_gradient(sample_ops):
     weight = tf.constant(1.0)
     for factor in (2.0, 3.0):

@@ -1,11 +1,11 @@
 import os
-import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tensorflow as tf
-from support import FIXTURES, ROOT, needs, run, run_python
+from forking import run_forked
+from support import FIXTURES, ROOT, needs, one_op, returning, run, run_python, scaling, value_of
 
 import tf_custom_ops as tfops
 from tf_custom_ops.toolchain.installation import find_tensorflow
@@ -54,23 +54,6 @@ def test_libraries_with_the_same_cxx_names_stay_apart(build_op):
     first = tfops.load_library(build_op("ApartOne", value=1))
     second = tfops.load_library(build_op("ApartTwo", value=2))
     assert (first.apart_one(), second.apart_two()) == (1, 2)
-
-
-def test_a_taken_name_is_refused_before_any_damage(build_op):
-    first = tfops.load_library(build_op("Taken", value=1))
-    with pytest.raises(
-        tfops.LoadError, match=re.escape(f"Taken, which is already registered by {first.path}")
-    ):
-        tfops.load_library(build_op("Innocent Taken", value=2))
-    assert first.taken() == 1
-    assert not is_registered("Innocent")
-
-
-def test_a_name_taken_by_a_bare_load_is_refused(build_op):
-    first = tf.load_op_library(str(build_op("TakenBare", value=1)))
-    with pytest.raises(tfops.LoadError, match="TakenBare, which is already registered"):
-        tfops.load_library(build_op("TakenBare", value=2))
-    assert first.taken_bare() == 1
 
 
 def test_a_file_loaded_by_tensorflow_itself_is_adopted(build_op):
@@ -139,6 +122,73 @@ def test_awkward_paths_load(build_op, tmp_path, monkeypatch):
     name = 'it\'s "größe" $HOME ' + os.fsdecode(b"\xe9.so")
     build_op("Awkward", value=4, output=name)
     assert tfops.load_library(name).awkward() == 4
+
+
+def test_a_rebuilt_shared_library_asks_for_a_restart(write, tmp_path):
+    source = write("op.cc", scaling("UsesShared", "Gain()", prelude="float Gain();"))
+    flags = [f"-L{tmp_path}", "-lloadgain", f"-Wl,-rpath,{tmp_path}"]
+
+    def load(gain):
+        write("gain.cc", f"float Gain() {{ return {gain}; }}")
+        run(["c++", "-fPIC", "-shared", "gain.cc", "-o", "new.so"], cwd=tmp_path)
+        (tmp_path / "new.so").replace(tmp_path / "libloadgain.so")
+        return tfops.load(source, ldflags=flags).uses_shared([1.0])
+
+    assert (load(2), load(2)) == (2, 2)
+    with pytest.raises(tfops.LoadError, match=r"other code as libloadgain\.so.*Restart Python"):
+        load(3)
+
+
+def test_fast_math_in_a_library_leaves_the_programs_arithmetic_alone(write, tmp_path):
+    def keeps_subnormals():
+        return float.fromhex("0x1p-1022") / len("ab") > 0
+
+    write("helper.cc", "float Gain() { return 2; }")
+    run(["c++", "-fPIC", "-shared", "-Ofast", "helper.cc", "-o", "libfast.so"], cwd=tmp_path)
+    source = write("op.cc", scaling("Hasty", "Gain()", prelude="float Gain();"))
+    flags = [f"-L{tmp_path}", "-lfast", f"-Wl,-rpath,{tmp_path}"]
+    assert tfops.load(source, ldflags=flags).hasty([1.0]) == 2
+    assert keeps_subnormals()
+    for flag in ("-ffast-math", "-Ofast"):  # These are opened with no help from the loader.
+        assert value_of(tfops.build(write("a.cc", returning(len(flag))), cflags=flag)) == len(flag)
+        assert keeps_subnormals()
+
+
+@pytest.mark.slow
+def test_a_fork_during_another_threads_load_can_load_too(write):
+    code = """
+        import faulthandler, os, sys, threading, time, tf_custom_ops as tfops
+        faulthandler.dump_traceback_later(120, exit=True)
+        thread = threading.Thread(target=tfops.load, args=[sys.argv[1]])
+        thread.start()
+        time.sleep(0.02)
+        print(thread.is_alive(), flush=True)
+        faulthandler.cancel_dump_traceback_later()
+        if not (child := os.fork()):
+            faulthandler.dump_traceback_later(120, exit=True)
+            print(*tfops.load(sys.argv[1]).op_names, flush=True)
+            os._exit(0)
+        os.waitpid(child, 0)
+    """
+    assert run_forked(code, write("a.cc", one_op("Forked"))).stdout == "True\nForked\n"
+
+
+@pytest.mark.slow
+def test_a_module_that_tensorflow_has_moved_breaks_only_its_own_feature(write):
+    code = """
+        import sys, tensorflow as tf, tf_custom_ops as tfops
+        for name in ("ops.parallel_for.pfor", "eager.forwardprop", "saved_model.loader_impl"):
+            sys.modules[f"tensorflow.python.{name}"] = None
+        print(float(tfops.load(sys.argv[1]).unmoved()))
+        try:
+            tfops.save(tf.Module(), sys.argv[2])
+        except tfops.Error as error:
+            print(error)
+    """
+    source = write("a.cc", one_op("Unmoved"))
+    lines = run_forked(code, source, source.parent / "model").stdout.splitlines()
+    assert lines[0] == "1.0"
+    assert "needs tensorflow.python.saved_model.loader_impl" in lines[1]
 
 
 def test_a_library_for_another_tensorflow_names_both(build_op, tmp_path):

@@ -1,14 +1,15 @@
 """Edits in a running process."""
 
-import shutil
+import functools
 import threading
 
 import pytest
 import tensorflow as tf
 from forking import run_forked
-from support import FIXTURES, one_op
+from support import FIXTURES, one_op, scaling
 
 import tf_custom_ops as tfops
+from tf_custom_ops.runtime import reloading
 
 SCALE = """#include <tfops/op.h>
 template <class T>
@@ -114,33 +115,25 @@ def test_undoing_an_edit_goes_back(edit):
     assert edit.library is unchanged
 
 
-def test_a_replaced_file_cannot_be_loaded_as_if_it_ran(edit, tmp_path):
+def test_a_replaced_file_runs_its_own_code_beside_the_edit(edit):
     edit(1)
     old = edit.library.path
-    edit(2)
-    with pytest.raises(tfops.LoadError, match="A reload has replaced"):
-        tfops.load_library(old)
-    with pytest.raises(tfops.LoadError, match="already registered"):
-        tfops.load_library(shutil.copy(old, tmp_path))
+    latest = edit(2)
+    assert (getattr(tfops.load_library(old), edit.name)(x=[1.0]), latest([1.0])) == (1, 2)
 
 
-def test_a_changed_interface_keeps_the_python_name_and_warns(edit):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_changed_interface_keeps_the_python_name(edit):
     first = edit(2)
-    with pytest.warns(
-        UserWarning, match=f"Reloaded1>{edit.name}.*restart Python before saving"
-    ) as caught:
-        second = edit("k", attribute="k")
-    assert caught[0].filename == __file__
+    second = edit("k", attribute="k")
     assert (second([1.0], k=5), first([1.0])) == (5, 2)
     assert getattr(edit.library, edit.name)(x=[1.0], k=6) == 6
 
     traced = tf.function(lambda: second([1.0], k=5))
     assert traced() == 5
-    with pytest.warns(UserWarning, match="Reloaded1>"):
-        edit("-k", attribute="k")
+    edit("-k", attribute="k")
     assert traced() == -5
-    with pytest.warns(UserWarning, match="Reloaded2>"):
-        assert edit("m", attribute="m")([1.0], m=7) == 7
+    assert edit("m", attribute="m")([1.0], m=7) == 7
 
     assert (edit(3)([1.0]), first([1.0]), traced()) == (3, 3, -5)
     assert edit.library.op_names == (edit.name,)
@@ -148,8 +141,7 @@ def test_a_changed_interface_keeps_the_python_name_and_warns(edit):
 
 def test_a_hand_written_interface_can_change_too(edit_by_hand):
     edit_by_hand("My>ROIChanged", 1)
-    with pytest.warns(UserWarning, match="Reloaded1>My>ROIChanged"):
-        library = edit_by_hand("My>ROIChanged", 2, output="renamed: int32")
+    library = edit_by_hand("My>ROIChanged", 2, output="renamed: int32")
     assert (library.my_roi_changed(), library.My_ROIChanged()) == (2, 2)
 
 
@@ -187,21 +179,13 @@ def test_what_cannot_be_registered_twice_asks_for_a_restart(edit_by_hand):
     assert op() == 1
 
 
-def test_another_source_cannot_take_the_name(write):
-    op = tfops.load(write("a.cc", one_op("Owned"))).owned
-    for load in (lambda text: tfops.load(write("b.cc", text)), tfops.load_inline):
-        with pytest.raises(tfops.LoadError, match=r"Owned, which is already registered.*/a\.cc"):
-            load(one_op("Owned", "y() = 2;"))
-    assert op() == 1
-
-
 def test_ops_and_sources_come_and_go(write):
     main, more = (
         write("a.cc", one_op("Stays")),
         write("b.cc", one_op("Joins").replace("Run", "More")),
     )
     tfops.load(main)
-    both = tfops.load([main, more], debug=True)
+    both = tfops.load([main, more])
     assert both.op_names == ("Joins", "Stays")
     main.write_text(one_op("Stays", "y() = 2;"))
     assert (tfops.load(main).op_names, both.stays(), both.joins()) == (("Stays",), 2, 1)
@@ -220,7 +204,6 @@ def gradient_of(op, **attributes):
     return tape.gradient(y, x).numpy().item()
 
 
-@pytest.mark.filterwarnings("ignore:The inputs")
 def test_gradients_stay_and_can_be_registered_again(edit):
     op = edit(2)
     tfops.gradient(op)(lambda _, dy: {"x": op(dy)})
@@ -234,11 +217,72 @@ def test_gradients_stay_and_can_be_registered_again(edit):
     assert (gradient_of(changed, k=5), gradient_of(edit(4))) == (5, 40)
 
 
-@pytest.mark.filterwarnings("ignore:The inputs")
 def test_tensorflows_own_kind_of_gradient_follows_a_changed_interface(edit):
     edit(2)
     tf.RegisterGradient(edit.name)(lambda _, dy: 9 * dy)
     assert gradient_of(edit("k", attribute="k"), k=5) == 9
+
+
+def value_and_slope(op, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = op(x)
+    return tf.concat([y, tape.gradient(y, x)], 0)
+
+
+def test_no_trace_pairs_the_new_code_with_the_old_gradient(edit):
+    x, op = tf.constant([1.0]), edit(2)
+    tfops.gradient(op)(lambda _, dy: 2 * dy)
+    inside = tf.function(lambda x: value_and_slope(op, x), autograph=False)
+    forward = tf.function(lambda x: op(x), autograph=False)
+    concrete = forward.get_concrete_function(x)
+    outer = tf.function(lambda x: concrete(x), autograph=False).get_concrete_function(x)
+    nested = tf.function(lambda x: inside(x), autograph=False)
+    held = inside.get_concrete_function(x)
+    runs = [inside, nested, *(functools.partial(value_and_slope, f) for f in (forward, outer))]
+    assert [run(x).numpy().tolist() for run in runs] == [[2, 2]] * 4
+
+    tfops.gradient(edit(3))(lambda _, dy: 3 * dy)
+    assert [run(x).numpy().tolist() for run in runs] == [[3, 3]] * 4
+    with pytest.raises(tfops.Error, match="may hold its old gradient"):
+        held(x)
+
+
+def test_an_edit_traces_only_the_functions_that_use_the_op_again(edit):
+    op, traces = edit(1), []
+    uses = tf.function(lambda: (traces.append("uses"), op([1.0]))[1], autograph=False)
+    other = tf.function(lambda: (traces.append("other"), tf.ones([]))[1], autograph=False)
+    for factor in (1, 2, 2):
+        edit(factor)
+        assert (uses(), other()) == (factor, 1)
+    assert traces == ["uses", "other", "uses"]
+
+
+def test_xla_forgets_what_it_computed_from_constants(edit, bridge):
+    op = edit(2)
+    tfops.enable_xla(op)
+    compiled = tf.function(lambda x: x * op(tf.constant([1.0])), jit_compile=True)
+    held = compiled.get_concrete_function(tf.TensorSpec([1]))
+    assert compiled(tf.ones([1])) == 2
+    edit(3)
+    assert compiled(tf.ones([1])) == 3
+    with pytest.raises(tfops.Error, match="results that XLA computed with the old code"):
+        held(tf.ones([1]))
+
+
+def test_a_gradient_op_with_a_changed_interface_is_never_taken_from_the_old_library(write):
+    def load(factor, attribute=""):
+        gradient = scaling("PairedGrad", factor, attribute).replace("Run", "Back")
+        return tfops.load(write("pair.cc", scaling("Paired", factor) + gradient))
+
+    first = load(2)
+    tfops.gradient(first.paired)(lambda _, dy: first.paired_grad(dy))
+    second = load(3, "k")
+    assert first.paired([1.0]) == 3
+    with pytest.raises(tfops.Error, match="calls PairedGrad from another version"):
+        gradient_of(second.paired)
+    tfops.gradient(first.paired)(lambda _, dy: second.paired_grad(dy, k=0))
+    assert (gradient_of(first.paired), gradient_of(second.paired)) == (3, 3)
 
 
 @pytest.mark.slow
@@ -281,13 +325,18 @@ def test_a_function_that_is_still_running_does_not_keep_the_old_code(edit):
 
 
 @pytest.mark.slow
-def test_nor_does_an_eager_call_that_is_still_running(edit):
-    op = edit("(x(0) < 0 ? sleep(2) + 1 : 1)", cflags=["-include", "unistd.h"])
+@pytest.mark.parametrize("patience", [10, 0.05])
+def test_nor_does_an_eager_call_that_is_still_running(edit, monkeypatch, patience):
+    monkeypatch.setattr(reloading, "_MOST_WAIT_SECONDS", patience)
+    edit = functools.partial(edit, cflags=["-include", "unistd.h"])
+    op = edit("(x(0) < 0 ? sleep(4) + 1 : 1)")
+    edit(2)  # The next edit is then in the cache, and comes while the call is running.
+    edit("(x(0) < 0 ? sleep(4) + 1 : 1)")
     assert op(tf.constant([1.0])) == 1
     thread = threading.Thread(target=op, args=[tf.constant([-1.0])])
     thread.start()
     try:
-        assert edit(2)(tf.constant([1.0])) == 2
+        assert (edit(2)(tf.constant([1.0])), op(tf.constant([1.0]))) == (2, 2)
     finally:
         thread.join()
 

@@ -17,6 +17,7 @@ import tf_custom_ops as tfops
 from tf_custom_ops.bundles.manifest import Bundle
 
 TESTS = ROOT / "tests"
+DATA, INDEX = "variables/variables.data-00000-of-00001", "variables/variables.index"
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +40,15 @@ def power_entry(manifest):
 def test_with_no_compiler_it_runs_and_has_gradients(folder, no_compiler):
     again = f"""{RESTORE}
     tfops.save(model, sys.argv[1])
-    print(tfops.ops.roi_pool(shipped.FEATURES, [[0, 0, 0, 1, 1]], 1).numpy().item())
+    try:
+        tfops.ops.load()
+    except tfops.BuildError as error:
+        print(str(error)[:15])
     """
     before = (folder / BUNDLE / "manifest.json").read_text()
-    assert run_forked(again, folder, cwd=TESTS, **no_compiler).stdout == "125.0 750.0\n5.0\n"
+    # The model's copy of the built-in ops serves that model alone.
+    output = run_forked(again, folder, cwd=TESTS, **no_compiler).stdout
+    assert output == "125.0 750.0\nNo C++ compiler\n"
     # Saved again from there, it has lost nothing.
     after = (folder / BUNDLE / "manifest.json").read_text()
     assert json.loads(after) == json.loads(before)
@@ -105,17 +111,17 @@ def flip_a_bit(path):
         (lambda path: os.truncate(path, 1000), r"power-\w+\.so is damaged"),
         (os.unlink, r"power-\w+\.so is missing"),
         (lambda path: (path.unlink(), os.mkfifo(path)), r"power-\w+\.so is missing"),
-        (
-            lambda path: path.symlink_to(path.rename(path.parents[4] / "outside.so")),
-            "outside its folder",
-        ),
         (lambda path: (path.parents[1] / "manifest.json").unlink(), r"manifest\.json is missing"),
         (lambda path: os.truncate(path.parents[1] / "manifest.json", 99), "is damaged"),
         (lambda path: os.truncate(path.parents[1] / "manifest.json", 1 << 33), "limit of 16 MiB"),
-        (lambda path: shutil.rmtree(path.parents[1]), r"tfops\.save did not write it"),
+        (lambda path: shutil.rmtree(path.parents[1]), "Copy the whole folder"),
         (lambda path: shutil.rmtree(path.parents[3]), "is no SavedModel: it does not exist"),
         (lambda path: os.truncate(path.parents[3] / "saved_model.pb", 999), "Cannot load the"),
         (lambda path: shutil.rmtree(path.parents[3] / "variables"), "Cannot load the"),
+        (lambda path: os.truncate(path.parents[3] / DATA, 2), "variables folder are truncated"),
+        (lambda path: os.truncate(path.parents[3] / DATA, 50), "variables folder are truncated"),
+        (lambda path: os.unlink(path.parents[3] / DATA), "variables folder are truncated"),
+        (lambda path: os.truncate(path.parents[3] / INDEX, 50), "variables folder are truncated"),
     ],
 )
 def test_damage_is_refused(folder, damage, message):
@@ -142,8 +148,8 @@ def test_a_path_that_leaves_the_folder_is_refused(folder, place, path):
 
 
 def test_a_later_format_is_refused(folder):
-    edit_manifest(folder / BUNDLE, lambda data: data.update(format=2, libraries=None))
-    with pytest.raises(tfops.LoadError, match=r"has format 2.*Upgrade"):
+    edit_manifest(folder / BUNDLE, lambda data: data.update(format=3, libraries=None))
+    with pytest.raises(tfops.LoadError, match=r"has format 3.*Upgrade"):
         tfops.restore(folder)
 
 

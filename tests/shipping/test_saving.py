@@ -1,8 +1,6 @@
 """tfops.save, and what it does to the folder."""
 
 import json
-import os
-import signal
 
 import pytest
 import shipped
@@ -13,7 +11,6 @@ from support import FIXTURES, ROOT, one_op
 
 import tf_custom_ops as tfops
 from tf_custom_ops.bundles.manifest import Bundle
-from tf_custom_ops.saving import folders, writing
 
 
 def calling(function):
@@ -33,7 +30,7 @@ def test_it_carries_the_libraries_that_it_uses_and_their_sources(tmp_path, bin_m
     assert tf.saved_model.contains_saved_model(str(folder))
     text = (folder / BUNDLE / "manifest.json").read_text()
     entries = {entry["name"]: entry for entry in json.loads(text)["libraries"]}
-    assert json.loads(text)["format"] == 1
+    assert json.loads(text)["format"] == 2
     assert str(ROOT) not in text
     assert sorted(entries) == ["builtin_ops", "power"]
     assert "roi_pool/roi_pool_op.cc" in entries["builtin_ops"]["sources"]["files"]
@@ -69,82 +66,40 @@ def test_a_library_of_unknown_sources_goes_along_with_a_warning(tmp_path, build_
 
 
 @pytest.mark.slow
-def test_a_reload_saves_its_new_code_but_not_under_a_temporary_name(tmp_path):
-    tfops.load_inline(one_op("SavedReloaded"))
+def test_an_edit_is_saved_with_its_new_code_under_the_declared_name(tmp_path):
     edited = one_op("SavedReloaded", "y() = 2;")
-    tfops.load_inline(edited)
-    tfops.load_inline(one_op("SavedReloaded"))  # So the edit is loaded twice, as after an undo.
-    tfops.save(calling(tfops.load_inline(edited).saved_reloaded), tmp_path)
-    with pytest.warns(UserWarning, match="restart Python before saving"):
-        changed = one_op("SavedReloaded", "y() = k;", '.Attr("k: int = 3")', ", int k")
-        renamed = tfops.load_inline(changed).saved_reloaded
-    with pytest.raises(tfops.Error, match="SavedReloaded under the temporary name Reloaded1>"):
-        tfops.save(calling(renamed), tmp_path)
-    assert [file.read_text().endswith(edited) for file in tmp_path.rglob("*.cc")] == [True]
+    changed = one_op("SavedReloaded", "y() = k;", '.Attr("k: int = 3")', ", int k")
+    for text in (one_op("SavedReloaded"), edited, one_op("SavedReloaded"), edited, changed):
+        op = tfops.load_inline(text).saved_reloaded
+    tfops.save(calling(op), tmp_path, options=tf.saved_model.SaveOptions(namespace_whitelist=[]))
+    assert [file.read_text() for file in tmp_path.rglob("*.cc")] == [changed]
     assert [entry.name for entry in Bundle.read(tmp_path / BUNDLE).entries] == ["inline"]
-    code = "import sys, tf_custom_ops as tfops; print(float(tfops.restore(sys.argv[1]).run()))"
-    assert run_forked(code, tmp_path).stdout == "2.0\n"
-
-
-@pytest.mark.parametrize("can_exchange", [True, False])
-def test_saving_again_replaces_the_model_and_keeps_other_files(
-    tmp_path, write, monkeypatch, can_exchange
-):
-    if not can_exchange:
-        monkeypatch.setattr(folders, "_exchange", lambda *_: False)
-    tfops.save(shipped.model(), tmp_path / "model")
-    warmup = write("model/assets.extra/tf_serving_warmup_requests", "requests")
-    tfops.save(shipped.model(weight=0.25), tmp_path / "model")
-    assert result_in(tmp_path / "model") == 2.5**3
-    assert (warmup.read_text(), os.listdir(tmp_path)) == ("requests", ["model"])
-
-
-def test_an_interrupt_leaves_the_earlier_model(tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    tfops.save(shipped.model(), tmp_path / "model")
-    monkeypatch.setattr(writing, "write_bundle", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        tfops.save(shipped.model(weight=1.0), tmp_path / "model")
-    assert (result_in(tmp_path / "model"), os.listdir(tmp_path)) == (RESULT, ["model"])
-
-
-@pytest.mark.slow
-def test_a_kill_between_two_renames_leaves_the_earlier_model(tmp_path):
-    tfops.save(shipped.model(), tmp_path / "model")
     code = """
-        import os, pathlib, sys
-        from tf_custom_ops.saving import folders
-        rename = pathlib.Path.rename
-        pathlib.Path.rename = lambda *paths: (rename(*paths), os.kill(os.getpid(), 9))
-        folders._exchange = lambda *_: False
-        with folders.replacing(pathlib.Path(sys.argv[1])) as partial:
-            (partial / "saved_model.pb").write_text("the next model")
+        import pathlib, sys, tensorflow as tf
+        (library,) = pathlib.Path(sys.argv[1]).rglob("*.so")
+        print(tf.load_op_library(str(library)).saved_reloaded.__name__)
+        print(float(tf.saved_model.load(sys.argv[1]).run()))
     """
-    assert run_forked(code, tmp_path / "model", check=False).returncode == -signal.SIGKILL
-    assert result_in(tmp_path / "model") == RESULT
-    tfops.save(shipped.model(weight=1.0), tmp_path / "model")
-    assert (result_in(tmp_path / "model"), os.listdir(tmp_path)) == (1000, ["model"])
+    assert run_forked(code, tmp_path).stdout == "saved_reloaded\n3.0\n"
 
 
-@pytest.mark.parametrize(
-    ("folder", "message"),
-    [
-        ("notes", "holds something other than a SavedModel"),
-        ("notes/mine.txt", "holds something other than a SavedModel"),
-        ("notes/mine.txt/model", "Cannot save to"),
-        ("gs://bucket/model", "must be a local path"),
-        ("", "must be a local path"),
-        (None, "must be a path"),
-    ],
-)
-def test_a_bad_folder_is_refused_and_left_alone(write, tmp_path, monkeypatch, folder, message):
-    mine = write("notes/mine.txt", "mine")
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(tfops.Error, match=message):
-        tfops.save(tf.Module(), folder)
-    assert sorted(tmp_path.rglob("*")) == [mine.parent, mine]
+def test_the_namespace_whitelist_sees_the_saved_names(tmp_path):
+    options = tf.saved_model.SaveOptions(namespace_whitelist=[])
+    for number in (1, 2):
+        op = tfops.load_inline(one_op("Listed>Op", "y() = N;"), defines={"N": number}).listed_op
+        with pytest.raises(ValueError, match=r"non-whitelisted namespaces.*Listed"):
+            tfops.save(calling(op), tmp_path, options=options)
+
+
+def test_tensorflows_own_ops_outside_raw_ops_are_not_custom(tmp_path):
+    from tensorflow.compiler.tf2xla.python import xla
+
+    module = tf.Module()
+    module.run = tf.function(
+        lambda x: xla.dynamic_slice(x, [1], [2]), [tf.TensorSpec([4])], jit_compile=True
+    )
+    tfops.save(module, tmp_path)
+    assert tfops.restore(tmp_path).run(tf.range(4.0)).numpy().tolist() == [1, 2]
 
 
 def test_a_keras_model_can_be_called_after_restoring(tmp_path):

@@ -40,11 +40,14 @@ def wheel(tmp_path_factory):
     """Made from the source distribution, after the project has gone."""
     work = tmp_path_factory.mktemp("author")
     project = make_project(work / "my project")
+    for name in ("include/credentials.h", "src/unreleased.h"):
+        (project / name).write_text("// Nothing includes this.")
     run_python("import setuptools.build_meta as m; m.build_sdist('..')", cwd=project)
     shutil.rmtree(project)
     (sdist,) = work.glob("*.tar.gz")
     with tarfile.open(sdist) as archive:
-        assert not any(name.endswith(".so") for name in archive.getnames())
+        names = [name.partition("/")[2] for name in archive.getnames()]
+        assert [name for name in names if name.endswith((".so", ".h"))] == ["include/power.h"]
     run([*WHEEL, work, sdist])
     return next(work.glob("*.whl"))
 
@@ -63,6 +66,28 @@ def test_it_installs_and_runs_with_no_compiler(wheel, tmp_path, no_compiler):
     assert result.stdout.startswith("8.0 01-_ops-")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ('depends=["notes.txt"], ', ["include/power.h", "notes.txt", "src/power.cc"]),
+        ("sources=False, ", []),
+    ],
+)
+def test_it_has_only_what_the_build_read_and_no_path(tmp_path, arguments, expected):
+    project = make_project(tmp_path / "private_name")
+    for name in ("include/credentials.h", "notes.txt"):
+        (project / name).write_text("// Nothing includes this.")
+    setup = project / "setup.py"
+    setup.write_text(setup.read_text().replace("include_dirs=", f"{arguments}include_dirs="))
+    run([sys.executable, "setup.py", "build", "--build-lib", "../built"], cwd=project)
+    bundle = tmp_path / "built" / "my_ops" / "_ops.tfops"
+    files = [path for path in bundle.rglob("*") if path.is_file()]
+    sources = [path for path in files if "sources" in path.relative_to(bundle).parts]
+    assert sorted(str(path.relative_to(bundle / "sources/01-_ops")) for path in sources) == expected
+    assert not any(b"private_name" in path.read_bytes() for path in files)
+    assert tfops.load_extension(bundle).shipped_power(2.0) == 8
+
+
 def test_another_tensorflow_rebuilds_it(site, oldest_python):
     """As after pip's isolated build, which takes the newest."""
     result = run([oldest_python, "-c", USE], cwd=site)
@@ -78,6 +103,7 @@ def test_the_error_has_the_reason_for_each_library(site):
         (entry,) = manifest["libraries"]
         build = {**entry["builds"][0], "sha256": "0" * 64}
         entry["builds"] = [{**build, "target": {**build["target"], **x}} for x in [{}, *others]]
+        entry["code"] = "of no library that is loaded"
         entry["sources"]["options"]["defines"] = {"EXPONENT": "oops"}
 
     shipped.edit_manifest(folder, vary)

@@ -182,7 +182,7 @@ def test_headers_that_the_wheel_lacks_are_named(write, monkeypatch):
     with pytest.raises(
         tfops.BuildError, match=r"include llvm/ADT/NotInTheWheel\.h, which its wheel"
     ):
-        compiling.find_bridge.__wrapped__()
+        compiling._installed_bridge.__wrapped__()
 
 
 def test_an_op_with_no_input():

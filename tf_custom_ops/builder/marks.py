@@ -21,6 +21,8 @@ _COMPARED = re.compile(
     rb"%s\s*(?:[=!]=|\.(?:compare|r?find|\w+_with))|(?:[=!]=|With\(|Contains\()[\w\s.>()-]*%s"
     % (_OP_NAME, _OP_NAME)
 )
+# Flags that read or write files, each matched together with the flag before it.
+_IRRELEVANT = re.compile(r"-(include|imacros|M[FTQ]) .*|.* -(include|imacros|M|save-temps)\S*")
 _MESSAGE = re.compile(rb"errors::|Error\s*\(|LOG\w*\s*\(|TraceMe|<<")
 
 
@@ -28,7 +30,8 @@ def instruction_marks(plan: Plan, cache: Cache, tools: Tools) -> list[str]:
     """The compiler is asked, since a wrapper script or `-march` can choose instructions too."""
     key = digest_values("instructions", plan.toolchain_key())
     if (features := cache.read_record(key)) is None:
-        chosen = [flag for flag in plan.cflags if flag.startswith(("-m", "--target="))]
+        pairs = zip(["", *plan.cflags], plan.cflags)
+        chosen = [flag for before, flag in pairs if not _IRRELEVANT.fullmatch(f"{before} {flag}")]
         command = [*plan.compiler.command, *chosen, "-dM", "-E", "-x", "c++", os.devnull]
         status, macros, log = tools.run(command)
         if status != 0:

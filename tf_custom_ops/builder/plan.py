@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from .cuda_plan import CudaPlan
 
 _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
-_TOOL_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+_TOOL_VARIABLES = ("COMPILER_PATH", "GCC_EXEC_PREFIX")
+_LINK_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH")
 _LINKS_CODE = re.compile(
     r"(?!-l(m|z|dl|rt|pthread|gomp|:?(lib)?tensorflow.*)$)(-l|.*\.(o|a|so[.\d]*)$)"
 )
@@ -114,7 +115,11 @@ class Plan:
 
     def library_key(self) -> str:
         objects = [self.object_key(source) for source in self.sources]
-        linking = [self.ldflags, flags.link_flags(self.tensorflow)]
+        linking = [
+            self.ldflags,
+            flags.link_flags(self.tensorflow),
+            [*map(os.environ.get, _LINK_VARIABLES)],
+        ]
         fallback = self.cuda and self.cuda.is_optional
         return digest_values("library", objects, linking, self.folders, fallback)
 
@@ -158,8 +163,7 @@ def make_plan(
     chosen = deciding_options(options)
     cxxflags, ldflags_variable = environment_flags("CXXFLAGS"), environment_flags("LDFLAGS")
     if saved_environment is not None:
-        launcher = compiler.command[: len(compiler.command) - len(compiler.arguments)]
-        compiler = replace(compiler, command=[*launcher, *_tool_locations(compiler.arguments)])
+        compiler = compiler.with_arguments(_tool_locations(compiler.arguments))
         cxxflags = [*_tool_locations(cxxflags), *saved_environment["cflags"]]
         ldflags_variable = [*_tool_locations(ldflags_variable), *saved_environment["ldflags"]]
     # Later flags win, so a call's own come after the environment's.

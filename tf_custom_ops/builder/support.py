@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -25,12 +26,18 @@ LINK_FLAGS = [*(f"-Wl,--wrap={symbol}" for symbol in _HOOKED.values()), "-ldl"]
 
 def support_plan(plan: Plan) -> Plan:
     """Leaves out the call's options, so that every library can share the objects."""
+    compiler = plan.compiler.with_arguments(_without_macros(plan.compiler.arguments))
     cflags = [
-        *environment_flags("CXXFLAGS"),  # May be what makes the compiler work at all.
+        *_without_macros(environment_flags("CXXFLAGS")),  # They may make the compiler work at all.
         *("-fvisibility=hidden", "-fexceptions", "-fno-fast-math", "-fno-lto", "-w"),
         *(f'-D{macro}="{symbol}"' for macro, symbol in _HOOKED.items()),
     ]
-    return replace(plan, cflags=cflags, is_support=True, fixes=False, cuda=None)
+    return replace(plan, compiler=compiler, cflags=cflags, is_support=True, fixes=False, cuda=None)
+
+
+def _without_macros(flags: list[str]) -> list[str]:
+    """Names that start with an underscore stay, since they configure the standard library."""
+    return [flag for flag in flags if not re.match(r"-D[A-Za-z]", flag)]
 
 
 def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:

@@ -89,11 +89,15 @@ def _look_up(op_name: str, usual_way: Callable[[], Any]) -> Any:
     if _had_gradient.get(op_name) is False and op_name not in _gradients:
         others = set(registry.versions_of(op_name)) - {op_name, *registry.twins_of(op_name)}
         if others:
-            raise Error(
-                f"tf.RegisterGradient({op_name!r}) was called while this process had several ops "
-                "of that name, so it may be another one's gradient. Use @tfops.gradient(lib.my_op)."
-            )
+            return functools.partial(_refuse_as_ambiguous, op_name)
     return _watched(op_name, function)
+
+
+def _refuse_as_ambiguous(op_name: str, *_: Any) -> None:
+    raise Error(
+        f"tf.RegisterGradient({op_name!r}) was called while this process had several ops of that "
+        "name, so it may be another one's gradient. Use @tfops.gradient(lib.my_op)."
+    )
 
 
 def watch(op_name: str, watcher: Callable[[set[str]], None]) -> None:

@@ -36,11 +36,10 @@ def is_local(folder: str) -> bool:
 def files_under(folder: str) -> list[str]:
     """Their paths from that folder."""
     walk = os.walk if is_local(folder) else tf.io.gfile.walk
-    start = len(folder.rstrip("/")) + 1
-    found = (
-        os.path.join(parent, name)[start:] for parent, _, names in walk(folder) for name in names
-    )
-    return sorted(found)
+    paths = [os.path.join(parent, name) for parent, _, names in walk(folder) for name in names]
+    if not is_local(folder):  # In ram://, "assets.extra" is also listed as ".extra" in "assets".
+        paths = [*filter(tf.io.gfile.exists, paths)]
+    return sorted(path[len(folder.rstrip("/")) + 1 :] for path in paths)
 
 
 def copy_files(source: str, destination: str) -> None:

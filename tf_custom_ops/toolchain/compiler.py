@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import BuildError
 from ..files import digest_file, digest_values
@@ -40,6 +40,10 @@ class Compiler:
         start = next((i for i, name in enumerate(names) if _COMPILER_NAME.search(name)), 0)
         flags = (i for i, word in enumerate(self.command) if i > start and word.startswith("-"))
         return self.command[next(flags, len(self.command)) :]
+
+    def with_arguments(self, arguments: list[str]) -> Compiler:
+        program = self.command[: len(self.command) - len(self.arguments)]
+        return replace(self, command=[*program, *arguments])
 
     @property
     def precompile_flags(self) -> list[str]:
@@ -75,7 +79,9 @@ def find_compiler() -> Compiler:
         own_flags=next((f for mark, f in _OWN_FLAGS.items() if mark in version.stdout), []),
         is_clang="clang version" in version.stdout,
         version=version.stdout.partition("\n")[0],
-        fingerprint=digest_values(command, version.stdout, *map(_identity_of_program, command)),
+        fingerprint=digest_values(
+            version.stdout, *filter(None, map(_identity_of_program, command))
+        ),
     )
 
 

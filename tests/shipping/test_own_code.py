@@ -1,0 +1,180 @@
+"""A saved model runs the code that it was saved with, and carries nothing private."""
+
+import json
+import os
+import platform
+
+import pytest
+import tensorflow as tf
+from forking import run_forked
+from shipped import BUNDLE, edit_manifest, pretend_built_for
+from support import needs, run, scaling
+
+import tf_custom_ops as tfops
+from tf_custom_ops.toolchain import machine
+
+X = tf.constant([1.0])
+ANSWERS = """
+    import sys, tf_custom_ops as tfops
+    models = [tfops.restore(folder) for folder in sys.argv[1:]]
+    print(*(model.run([1.0]).numpy().item() for model in models))
+"""
+
+
+def save(function, folder, **options):
+    module = tf.Module()
+    module.run = tf.function(lambda x: function(x), [tf.TensorSpec([None])], autograph=False)
+    tfops.save(module, folder, **options)
+    return folder
+
+
+def value_and_slope(function):
+    with tf.GradientTape() as tape:
+        tape.watch(X)
+        y = function(X)
+    return float(y[0]), float(tape.gradient(y, X)[0])
+
+
+def rebuilt_answer(folder):
+    """As on a machine with another TensorFlow, which has not loaded the library."""
+    pretend_built_for(folder / BUNDLE, tensorflow="2.99.0")
+    edit_manifest(folder / BUNDLE, lambda data: data["libraries"][0].update(code=str(folder)))
+    return tfops.restore(folder).run(X)
+
+
+@pytest.fixture(scope="module")
+def versions(tmp_path_factory):
+    """Models from three edits of one source, which multiply by 2, 3 and 4."""
+    folder = tmp_path_factory.mktemp("versions")
+    for gain in (2, 3, 4):
+        (folder / "scale.cc").write_text(scaling("Versioned", gain))
+        save(tfops.load(folder / "scale.cc").versioned, folder / str(gain))
+    return [folder / str(gain) for gain in (2, 3, 4)]
+
+
+def test_each_model_has_its_own_answers_and_gradients(versions, write):
+    for folder in versions:
+        op = tfops.restore_ops(folder)["scale"].versioned
+        tfops.gradient(op)(lambda _, dy, op=op: op(dy))
+    models = [*map(tfops.restore, versions), tf.saved_model.load(versions[0])]
+    assert tfops.load(write("other.cc", scaling("Versioned", 100))).versioned(X) == 100
+    assert [value_and_slope(model.run) for model in models] == [(2, 2), (3, 3), (4, 4), (2, 2)]
+    with tfops.PriorityRunner(versions[1]) as runner:
+        assert runner(x=X)["output_0"] == 3
+
+
+@pytest.mark.slow
+def test_a_server_with_no_compiler_runs_them_side_by_side(versions, tmp_path, no_compiler):
+    two, three = map(tfops.restore, versions[:2])
+    tfops.save(three, tmp_path / "again")
+    mixed = save(lambda x: 10 * two.run(x) + three.run(x), tmp_path / "mixed")
+    result = run_forked(ANSWERS, tmp_path / "again", *versions, mixed, **no_compiler)
+    assert result.stdout == "3.0 2.0 3.0 4.0 23.0\n"
+    code = """
+        import pathlib, sys, tensorflow as tf
+        for library in sorted(pathlib.Path(sys.argv[1]).rglob("*.so")):
+            tf.load_op_library(str(library))
+        print(tf.saved_model.load(sys.argv[1]).run([1.0]).numpy())
+    """
+    assert run_forked(code, mixed).stdout == "[23.]\n"
+
+
+def test_an_edit_reaches_the_library_but_not_a_restored_model(write, tmp_path):
+    name = "Pinned"
+    source = write("scale.cc", scaling(name, 2))
+    first = tfops.load(source)
+    op = getattr(first, name)
+    tfops.gradient(op)(lambda _, dy: op(x=dy))
+    traced = tf.function(lambda x: op(x=x))
+    model = tfops.restore(save(lambda x: op(x=x), tmp_path / "model"))
+    assert (value_and_slope(model.run), value_and_slope(traced)) == ((2, 2), (2, 2))
+
+    for gain in (3, 2, 4):
+        source.write_text(scaling(name, gain))
+        assert getattr(tfops.load(source), name)(x=X) == gain
+        assert value_and_slope(lambda x: op(x=x)) == value_and_slope(traced) == (gain, gain)
+        assert value_and_slope(model.run) == (2, 2)
+        assert value_and_slope(tfops.restore(tmp_path / "model").run) == (2, 2)
+
+
+def test_a_model_may_use_an_op_that_a_later_edit_has_dropped(write, tmp_path):
+    source = write("a.cc", scaling("Kept", 2) + scaling("Dropped", 5).replace("Run", "Other"))
+    first = tfops.load(source)
+    source.write_text(scaling("Kept", 3))
+    second = tfops.load(source)
+    folder = save(lambda x: second.kept(first.dropped(x)), tmp_path / "model")
+    assert tfops.restore(folder).run(X) == 15
+
+
+@pytest.mark.parametrize("variable", ["CXXFLAGS", "CXX"])
+def test_a_rebuild_has_the_flags_of_the_first_environment(write, tmp_path, monkeypatch, variable):
+    compiler = f"{os.environ.get('CXX', 'g++')} " * (variable == "CXX")
+    prelude = "#ifndef MORE\n#define MORE 0\n#endif"
+    source = write("a.cc", scaling(f"Flagged{variable}", "GAIN + MORE", prelude=prelude))
+    monkeypatch.setenv(variable, f"{compiler}-DGAIN=7")
+    op = getattr(tfops.load(source), f"Flagged{variable}")
+    folder = save(lambda x: op(x=x), tmp_path / "model")
+    monkeypatch.setenv(variable, f"{compiler}-DGAIN=8 -DMORE=100")
+    assert rebuilt_answer(folder) == 7
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86-64")
+def test_missing_instructions_mean_a_rebuild_or_a_refusal(write, tmp_path, monkeypatch):
+    prelude = "#ifdef __SSE4_2__\n#define GAIN 2\n#else\n#define GAIN 3\n#endif"
+    source = write("a.cc", scaling("Demanding", "GAIN", prelude=prelude))
+    library = tfops.load(source, cflags=f"@{write('flags.txt', '-march=nehalem')}")
+    folder = save(library.demanding, tmp_path / "model")
+    edit_manifest(folder / BUNDLE, lambda data: data["libraries"][0].update(code="not loaded"))
+    monkeypatch.setattr(machine, "processor_features", lambda: "flags : sse sse2 pni")
+    assert (library.demanding(X), tfops.restore(folder).run(X)) == (2, 3)
+    with pytest.raises(tfops.LoadError, match=r"this processor lacks: .*sse4_2"):
+        tfops.load_library(library.path)
+
+
+@needs("ar")
+@pytest.mark.parametrize("debug", [False, True])
+def test_no_archive_and_no_path_goes_along(write, tmp_path, monkeypatch, debug):
+    vendor = write("opt/secret_vendor/include/sdk.h", "float Gain();").parent
+    write("gain.cc", "float Gain() { return 2; }")
+    run(["c++", "-fPIC", "-c", "gain.cc"], cwd=tmp_path)
+    run(["ar", "rcs", vendor / "liblicensed.a", "gain.o"], cwd=tmp_path)
+    write("home/secret_name/project/src/unused.h", "")
+    write("home/secret_name/project/common.h", "#include <sdk.h>")
+    text = scaling(f"Discreet{debug}", "Gain()", prelude='#include "../common.h"')
+    library = tfops.load(
+        write("home/secret_name/project/src/op.cc", text),
+        include_dirs=[vendor, tmp_path / "secret_and_unused"],
+        ldflags=[vendor / "liblicensed.a", f"-L{tmp_path}/secret_libraries"],
+        debug=debug,
+    )
+    folder = save(lambda x: getattr(library, f"Discreet{debug}")(x=x), tmp_path / "model")
+
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    sources = folder / BUNDLE / "sources" / "01-op"
+    carried = sorted(os.path.relpath(p, sources) for p in files if p.is_relative_to(sources))
+    assert carried == ["1/common.h", "1/src/op.cc", "2/sdk.h"]
+    private = ["secret_", str(tmp_path), tf.sysconfig.get_include(), tfops.__path__[0][:-14]]
+    assert [(p.name, x) for p in files for x in private if x.encode() in p.read_bytes()] == []
+
+    with pytest.raises(tfops.LoadError, match=r"links liblicensed\.a.*LIBRARY_PATH"):
+        rebuilt_answer(folder)
+    if not debug:
+        monkeypatch.setenv("LIBRARY_PATH", str(vendor))
+        assert rebuilt_answer(folder) == 2
+
+
+def test_an_old_source_goes_without_the_rules_that_fix_it(write, tmp_path):
+    prelude = '#include "tensorflow/core/kernels/bounds_check.h"'
+    source = write("old.cc", scaling("Elderly", 2, prelude=f"#if 0\n{prelude}\n#endif"))
+    folder = save(tfops.load(source).elderly, tmp_path / "model")
+    assert [path.name for path in (folder / BUNDLE / "sources").rglob("*.*")] == ["old.cc"]
+
+
+def test_without_sources_it_runs_but_cannot_be_rebuilt(write, tmp_path):
+    op = tfops.load(write("a.cc", scaling("Closed", 2))).closed
+    folder = save(op, tmp_path / "model", sources=False)
+    assert sorted(os.listdir(folder / BUNDLE)) == ["libraries", "manifest.json"]
+    assert json.loads((folder / BUNDLE / "manifest.json").read_text())["libraries"][0]["code"]
+    assert tfops.restore(folder).run(X) == 2
+    with pytest.raises(tfops.LoadError, match="it came without sources"):
+        rebuilt_answer(folder)
