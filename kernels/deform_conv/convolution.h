@@ -132,7 +132,7 @@ class Convolution {
 
   void Gather(int64_t image, const Stencil<Real>& stencil, Span part, Real* to) const {
     const T* first = image_size ? input_ + image * image_size + part.begin : input_;
-    sampling::Sampling<T>::GatherWide(first, stencil, part.size(), to);
+    sampling::Sampling<T>::GatherWide(first, stencil, {part.size()}, to);
   }
 
   // Writes the matrix [some pixels, part of the channels] of what they sample at `point`.

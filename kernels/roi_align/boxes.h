@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "../common/box_checks.h"
@@ -24,6 +25,13 @@ inline constexpr auto kRatioClause = [](auto& op) {
   op.Attr("sampling_ratio: int <= 1024 = -1",
           "Samples along a bin's side. If it is not positive, at least one a pixel.");
 };
+inline constexpr auto kDerivativeClause = [](auto& op) {
+  op.Attr("derivative: list(int >= 0, <= 2) == 2 = [0, 0]",
+          "For gradients of higher order: the result's derivative by y1 (1) or y2 (2), then by "
+          "x1 (1) or x2 (2).");
+};
+
+using Pair = const std::vector<int64_t>&;
 
 template <class Side>
 struct Box {
@@ -109,10 +117,17 @@ class Rois {
 // Cuts boxes into bins of bilinear samples.
 template <class Real>
 struct SampledBoxes {
+  SampledBoxes(Rois<Real> checked, int64_t height, int64_t width, SamplingRule sampling,
+               Pair derivative)
+      : rois(std::move(checked)),
+        bins{height, width},
+        rule(sampling),
+        derivatives{Derivative(derivative[0]), Derivative(derivative[1])} {}
+
   Rois<Real> rois;
   int64_t bins[2];
   SamplingRule rule;
-  Derivative derivatives[2] = {};
+  Derivative derivatives[2];
 
   Box<SampledSide<Real>> operator[](int64_t row) const {
     return rois.Place(row, [&](int axis, Real from, Real to, Real scale, int64_t map_size) {

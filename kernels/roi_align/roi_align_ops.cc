@@ -14,22 +14,11 @@
 namespace tfops::roi_align {
 namespace {
 
-using Pair = const std::vector<int64_t>&;
-
-template <class T>
-SampledBoxes<Wide<T>> OnOneMap(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
-                               int64_t height, int64_t width, SamplingRule rule, Pair derivative) {
-  return {{ctx, std::vector{features}, rois, &scale},
-          {height, width},
-          rule,
-          {Derivative(derivative[0]), Derivative(derivative[1])}};
-}
-
 template <class T>
 void RoiAlign(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale, Out<T, 4> pooled,
               int64_t height, int64_t width, int64_t ratio, bool aligned, Pair derivative) {
-  const auto boxes =
-      OnOneMap(ctx, features, rois, scale, height, width, {ratio, aligned}, derivative);
+  const SampledBoxes<Wide<T>> boxes({ctx, std::vector{features}, rois, &scale}, height, width,
+                                    {ratio, aligned}, derivative);
   Average(ctx, std::vector{features}, boxes, pooled);
 }
 
@@ -37,8 +26,8 @@ template <class T>
 void RoiAlignGrad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
                   In<T, 4> grad, Out<T, 4> features_grad, int64_t height, int64_t width,
                   int64_t ratio, bool aligned, Pair derivative) {
-  const auto boxes =
-      OnOneMap(ctx, features, rois, scale, height, width, {ratio, aligned}, derivative);
+  const SampledBoxes<Wide<T>> boxes({ctx, std::vector{features}, rois, &scale}, height, width,
+                                    {ratio, aligned}, derivative);
   MapGradient(ctx, grad, boxes, std::vector{features_grad});
 }
 
@@ -46,9 +35,9 @@ template <class T>
 void RoiAlignBoxGrad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
                      In<T, 4> grad, Out<Wide<T>, 2> rois_grad, int64_t height, int64_t width,
                      int64_t ratio, bool aligned, Pair derivative) {
-  const auto boxes =
-      OnOneMap(ctx, features, rois, scale, height, width, {ratio, aligned}, derivative);
-  BoxGradient(ctx, features, grad, boxes, rois_grad);
+  const SampledBoxes<Wide<T>> boxes({ctx, std::vector{features}, rois, &scale}, height, width,
+                                    {ratio, aligned}, derivative);
+  BoxGradient(ctx, std::vector{features}, grad, boxes, rois_grad);
 }
 
 constexpr auto kAlignClauses = [](auto& op) {
@@ -62,9 +51,7 @@ constexpr auto kOneMapClauses = [](auto& op) {
       .Input("rois: Tbox[boxes, 5]", "Image, x1, y1, x2, y2.")
       .Input("spatial_scale: Tbox[]", "Takes the corners to the map's pixels.")
       .With(kAlignClauses)
-      .Attr("derivative: list(int >= 0, <= 2) == 2 = [0, 0]",
-            "For gradients of higher order: the result's derivative by y1 (1) or y2 (2), then by "
-            "x1 (1) or x2 (2).");
+      .With(kDerivativeClause);
 };
 
 TFOPS_OP("TfOps>RoiAlign")
@@ -90,9 +77,10 @@ TFOPS_OP("TfOps>RoiAlignBoxGrad")
 template <class T>
 void Multilevel(Context& ctx, const std::vector<In<T, 4>>& features, In<Wide<T>, 2> rois,
                 In<Wide<T>, 1> scales, Out<T, 4> pooled, int64_t /*levels*/, int64_t height,
-                int64_t width, int64_t ratio, bool aligned, double size, int64_t level) {
-  const SampledBoxes<Wide<T>> boxes = {
-      {ctx, features, rois, scales.data(), {size, level}}, {height, width}, {ratio, aligned}};
+                int64_t width, int64_t ratio, bool aligned, double size, int64_t level,
+                Pair derivative) {
+  const SampledBoxes<Wide<T>> boxes({ctx, features, rois, scales.data(), {size, level}}, height,
+                                    width, {ratio, aligned}, derivative);
   Average(ctx, features, boxes, pooled);
 }
 
@@ -100,10 +88,21 @@ template <class T>
 void MultilevelGrad(Context& ctx, const std::vector<In<T, 4>>& features, In<Wide<T>, 2> rois,
                     In<Wide<T>, 1> scales, In<T, 4> grad,
                     const std::vector<Out<T, 4>>& features_grad, int64_t /*levels*/, int64_t height,
-                    int64_t width, int64_t ratio, bool aligned, double size, int64_t level) {
-  const SampledBoxes<Wide<T>> boxes = {
-      {ctx, features, rois, scales.data(), {size, level}}, {height, width}, {ratio, aligned}};
+                    int64_t width, int64_t ratio, bool aligned, double size, int64_t level,
+                    Pair derivative) {
+  const SampledBoxes<Wide<T>> boxes({ctx, features, rois, scales.data(), {size, level}}, height,
+                                    width, {ratio, aligned}, derivative);
   MapGradient(ctx, grad, boxes, features_grad);
+}
+
+template <class T>
+void MultilevelBoxGrad(Context& ctx, const std::vector<In<T, 4>>& features, In<Wide<T>, 2> rois,
+                       In<Wide<T>, 1> scales, In<T, 4> grad, Out<Wide<T>, 2> rois_grad,
+                       int64_t /*levels*/, int64_t height, int64_t width, int64_t ratio,
+                       bool aligned, double size, int64_t level, Pair derivative) {
+  const SampledBoxes<Wide<T>> boxes({ctx, features, rois, scales.data(), {size, level}}, height,
+                                    width, {ratio, aligned}, derivative);
+  BoxGradient(ctx, features, grad, boxes, rois_grad);
 }
 
 constexpr auto kPyramidClauses = [](auto& op) {
@@ -113,7 +112,8 @@ constexpr auto kPyramidClauses = [](auto& op) {
       .Attr("levels: int >= 1")
       .With(kAlignClauses)
       .Attr("canonical_scale: float > 0, <= 1e9 = 224", "The side of a box on canonical_level.")
-      .Attr("canonical_level: int >= -64, <= 64 = 4", "Level k has the scale 2^-k.");
+      .Attr("canonical_level: int >= -64, <= 64 = 4", "Level k has the scale 2^-k.")
+      .With(kDerivativeClause);
 };
 
 TFOPS_OP("TfOps>MultilevelRoiAlign")
@@ -128,6 +128,13 @@ TFOPS_OP("TfOps>MultilevelRoiAlignGrad")
     .Input("grad: T[boxes, pooled_height, pooled_width, channels]")
     .Output("features_grad: levels * T[images, height[i], width[i], channels]")
     .Cpu(TFOPS_TYPES(MultilevelGrad, float, double, Float16, BFloat16));
+
+TFOPS_OP("TfOps>MultilevelRoiAlignBoxGrad")
+    .Doc("The gradient of MultilevelRoiAlign with respect to the boxes, each on its own level.")
+    .With(kPyramidClauses)
+    .Input("grad: T[boxes, pooled_height, pooled_width, channels]")
+    .Output("rois_grad: Tbox[boxes, 5]")
+    .Cpu(TFOPS_TYPES(MultilevelBoxGrad, float, double, Float16, BFloat16));
 
 }  // namespace
 }  // namespace tfops::roi_align

@@ -69,9 +69,9 @@ void Gather(const T* map, const Footprint<Wide<T>>& pixels, int64_t count, Resul
   CoverChannels<kLanes<T>, kAccumulators>(job, 0, count);
 }
 
-template <class T>
-void GatherApart(const T* map, const Footprint<Wide<T>>& pixels, Channels channels, T* to) {
-  const GatherJob<T, T> job = {map, pixels, channels.step, to, {}};
+template <class T, class Result>
+void GatherApart(const T* map, const Footprint<Wide<T>>& pixels, Channels channels, Result* to) {
+  const GatherJob<T, Result> job = {map, pixels, channels.step, to, {}};
   CoverChannels<1, kAccumulators>(job, 0, channels.count);
 }
 

@@ -8,14 +8,15 @@ namespace tfops::sampling {
 template <class T>
 void Sampling<T>::Gather(const T* map, const Footprint<Real>& pixels, Channels channels, T* to,
                          Hints hints) {
-  if (channels.step != 1) return TFOPS_DISPATCH(GatherApart<T>)(map, pixels, channels, to);
+  if (channels.step != 1) return TFOPS_DISPATCH(GatherApart<T, T>)(map, pixels, channels, to);
   TFOPS_DISPATCH(Gather<T, T>)(map, pixels, channels.count, to, hints);
 }
 
 template <class T>
-void Sampling<T>::GatherWide(const T* map, const Footprint<Real>& pixels, int64_t channels,
+void Sampling<T>::GatherWide(const T* map, const Footprint<Real>& pixels, Channels channels,
                              Real* to) {
-  TFOPS_DISPATCH(Gather<T, Real>)(map, pixels, channels, to, {});
+  if (channels.step != 1) return TFOPS_DISPATCH(GatherApart<T, Real>)(map, pixels, channels, to);
+  TFOPS_DISPATCH(Gather<T, Real>)(map, pixels, channels.count, to, {});
 }
 
 template <class T>

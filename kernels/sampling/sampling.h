@@ -57,7 +57,7 @@ struct Sampling {
   // to[c] = the weighted sum of channel c.
   static void Gather(const T* map, const Footprint<Real>& pixels, Channels channels, T* to,
                      Hints hints);
-  static void GatherWide(const T* map, const Footprint<Real>& pixels, int64_t channels, Real* to);
+  static void GatherWide(const T* map, const Footprint<Real>& pixels, Channels channels, Real* to);
 
   // The transpose of Gather: adds from[c], weighted, to channel c of each pixel.
   static void Spread(const T* from, const Footprint<Real>& pixels, Channels channels, Real* map);

@@ -40,7 +40,7 @@ static void RunCase(Channels channels) {
   Sampling<T>::Gather(map.data(), pixels, channels, bin.data(), {});
   Sampling<T>::Spread(bin.data(), pixels, channels, sums.data());
   Record(sums);
-  Sampling<T>::GatherWide(map.data(), pixels, depth, sums.data());
+  Sampling<T>::GatherWide(map.data(), pixels, {depth}, sums.data());
   sums[0] = Sampling<T>::Dot(map.data(), sums.data(), depth);
   Sampling<T>::Narrow(sums.data(), channels.count, bin.data());
   Sampling<T>::Widen(bin.data(), channels.count, sums.data() + depth);

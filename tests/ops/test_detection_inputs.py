@@ -34,7 +34,10 @@ def raw(name, backward, features=MAP, rois=ROIS, scale=1.0, size=2, grad=None, *
 
 EVERY_ROI_OP = pytest.mark.parametrize(
     ("name", "backward"),
-    [*((name, end) for name in NAMES for end in ("", "_grad")), ("roi_align", "_box_grad")],
+    [
+        *((name, end) for name in NAMES for end in ("", "_grad")),
+        *((name, "_box_grad") for name in NAMES if "align" in name),
+    ],
 )
 
 

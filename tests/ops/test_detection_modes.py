@@ -12,19 +12,22 @@ import tf_custom_ops as tfops
 MODES = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
 # With a mask and a bias, with neither, and for roi_align, each choice of aligned and of sampling.
 CASES = [*((op, 1) for op in OPS), ("deform_conv2d", 3), *(("roi_align", n) for n in (2, 3, 4))]
+CASES += [("multilevel_roi_align", 5), ("ps_roi_align", 2)]
 
 
 def smooth(op, seed):
     """A function of every input that has a gradient, and a point with no kink near it."""
     case = make_case(op, seed)
     point = [tf.constant(x) for x in case.sources.values()]
-    if op != "roi_align":
+    if "align" not in op:
         return lambda inputs: tf.sin(case.run(inputs)), point
     images, corners = np.split(case.rois, [1], axis=1)
     corners = corners + np.random.default_rng(0).uniform(0.01, 0.2, corners.shape)
+    if op == "multilevel_roi_align":
+        corners[1] = [3.3, 5.1, 9.2, 11.7]  # This box is on the finest level.
 
     def function(inputs):
-        return tf.sin(case.run(inputs[:1], tf.concat([images, inputs[1]], axis=1)))
+        return tf.sin(case.run(inputs[:-1], tf.concat([images, inputs[-1]], axis=1)))
 
     return function, [*point, tf.constant(corners)]
 
@@ -87,13 +90,42 @@ def test_forward_mode(wrap, op):
     np.testing.assert_allclose(jvp(), difference(function, point, tangents), atol=1e-6)
 
 
-@pytest.mark.parametrize("op", ["multilevel_roi_align", "ps_roi_pool", "ps_roi_align"])
-def test_only_roi_align_gives_boxes_a_gradient(op):
-    case = make_case(op, 1)
+def test_boxes_that_are_rounded_to_pixels_get_no_gradient():
+    case = make_case("ps_roi_pool", 1)
     rois = tf.Variable(case.rois)
     with tf.GradientTape() as tape:
         pooled = case.run(list(case.sources.values()), rois)
     assert tape.gradient(pooled, rois) is None
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("op", ["multilevel_roi_align", "ps_roi_align"])
+def test_the_boxes_gradient_in_every_type_and_with_many_channels(op, dtype):
+    case = make_case(op, 1, wide=True)
+    maps = [tf.cast(x, dtype) for x in case.sources.values()]
+    rois = np.float32(case.rois + np.array([0, 0.013, 0.027, 0.031, 0.043]))
+
+    def gradient(maps, rois):
+        rois = tf.Variable(rois)
+        with tf.GradientTape() as tape:
+            pooled = case.run(maps, rois)
+        return tape.gradient(pooled, rois).numpy()
+
+    expected = gradient([tf.cast(x, "float64") for x in maps], np.float64(rois))
+    assert expected[:, 1:].any()
+    np.testing.assert_allclose(gradient(maps, rois), expected, atol=1e-4 * abs(expected).max())
+
+
+def test_a_gather_between_the_orders_of_eager_pooling():
+    x = tf.Variable([[[[1.0], [3.0]]], [[[5.0], [2.0]]]])
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            pooled = tfops.ops.roi_pool(x, [[0, 0, 0, 1, 0], [1, 0, 0, 1, 0]], 1)
+            y = tf.gather(pooled, [1, 1]) ** 3
+        slope = inner.gradient(y, x)
+        picked = tf.gather(slope, [1])
+    assert np.ravel(slope).tolist() == [0, 0, 150, 0]
+    assert np.ravel(outer.gradient(picked, x)).tolist() == [0, 0, 60, 0]
 
 
 @pytest.mark.parametrize(
@@ -102,6 +134,9 @@ def test_only_roi_align_gives_boxes_a_gradient(op):
         ("roi_align", [0], ["RoiAlignGrad"]),
         ("roi_align", [1], ["RoiAlignBoxGrad"]),
         ("roi_align", [0, 1], ["RoiAlignBoxGrad", "RoiAlignGrad"]),
+        ("multilevel_roi_align", [1], ["MultilevelRoiAlignGrad"]),
+        ("multilevel_roi_align", [2], ["MultilevelRoiAlignBoxGrad"]),
+        ("ps_roi_align", [0], ["PsRoiAlignGrad"]),
         ("deform_conv2d", [4], ["DeformConv2DInputGrad"]),
         ("deform_conv2d", [3], ["DeformConv2DFilterGrad"]),
     ],

@@ -1,6 +1,6 @@
 """Gradients of RoIAlign and of position-sensitive pooling.
 
-Each op is linear in the features, so it and its gradient op are each other's gradient. RoIAlign's
+Each op is linear in the features, so it and its gradient op are each other's gradient. An op's
 derivative by a corner is the same op with other weights, which its `derivative` attribute selects.
 So three ops give every order for the boxes too.
 """
@@ -15,97 +15,78 @@ import tensorflow as tf
 from ..runtime import tf_private
 from ..runtime.library import Library
 
-_Gradients = dict[str, Callable[..., Any]]
 _SIZE = ("pooled_height", "pooled_width")
 _ALIGN = (*_SIZE, "sampling_ratio", "aligned")
-_ROIS = 1  # The input's index.
 
 
-def for_library(library: Library) -> _Gradients:
+def for_library(library: Library) -> dict[str, Callable[..., Any]]:
+    pyramid = (*_ALIGN, "canonical_scale", "canonical_level")
     return {
-        **_roi_align(library),
-        **_multilevel(library),
-        **_linear("PsRoiPool", library.tf_ops_ps_roi_pool, library.tf_ops_ps_roi_pool_grad, *_SIZE),
-        **_linear(
-            "PsRoiAlign",
-            library.tf_ops_ps_roi_align,
-            library.tf_ops_ps_roi_align_grad,
-            *_SIZE,
-            "sampling_ratio",
-        ),
+        **_Family(library, "roi_align", *_ALIGN).gradients("RoiAlign"),
+        **_Family(library, "multilevel_roi_align", *pyramid).gradients("MultilevelRoiAlign"),
+        **_Family(library, "ps_roi_pool", *_SIZE).gradients("PsRoiPool"),
+        **_Family(library, "ps_roi_align", *_SIZE, "sampling_ratio").gradients("PsRoiAlign"),
     }
 
 
-def _attrs(op: Any, *names: str) -> dict[str, Any]:
-    return {name: op.get_attr(name) for name in names}
+class _Family:
+    """An op, its gradient op for the features and, if the library has one, that for the boxes."""
 
+    def __init__(self, library: Library, function: str, *attr_names: str) -> None:
+        self._pool = getattr(library, f"tf_ops_{function}")
+        self._spread = getattr(library, f"tf_ops_{function}_grad")
+        self._to_boxes: Any = getattr(library, f"tf_ops_{function}_box_grad", None)
+        self._attr_names = (*attr_names, "derivative") if self._to_boxes else attr_names
+        self._takes_list = function.startswith("multilevel")
 
-def _linear(name: str, pool: Any, spread: Any, *attrs: str) -> _Gradients:
-    def pool_gradient(op: Any, grad: tf.Tensor) -> dict[str, Any]:
-        return {"features": spread(*op.inputs, grad, **_attrs(op, *attrs))}
-
-    def spread_gradient(op: Any, grad: tf.Tensor) -> dict[str, Any]:
-        return {"grad": pool(grad, *op.inputs[1:3], **_attrs(op, *attrs))}
-
-    return {f"TfOps>{name}": pool_gradient, f"TfOps>{name}Grad": spread_gradient}
-
-
-def _multilevel(library: Library) -> _Gradients:
-    attrs = (*_ALIGN, "canonical_scale", "canonical_level")
-
-    def pool_gradient(op: Any, grad: tf.Tensor) -> dict[str, Any]:
-        *maps, rois, scales = op.inputs
-        spread = library.tf_ops_multilevel_roi_align_grad
-        return {"features": spread(maps, rois, scales, grad, **_attrs(op, *attrs))}
-
-    def spread_gradient(op: Any, *grads: tf.Tensor) -> dict[str, Any]:
-        *_, rois, scales, _ = op.inputs
-        pool = library.tf_ops_multilevel_roi_align
-        return {"grad": pool(list(grads), rois, scales, **_attrs(op, *attrs))}
-
-    return {
-        "TfOps>MultilevelRoiAlign": pool_gradient,
-        "TfOps>MultilevelRoiAlignGrad": spread_gradient,
-    }
-
-
-def _roi_align(library: Library) -> _Gradients:
-    pool, spread = library.tf_ops_roi_align, library.tf_ops_roi_align_grad
-    to_boxes = library.tf_ops_roi_align_box_grad
-
-    def pool_gradient(op: Any, grad: tf.Tensor) -> dict[str, Any]:
-        attrs = _attrs(op, *_ALIGN, "derivative")
-        return {
-            name: function(*op.inputs, grad, **attrs)
-            for index, (name, function) in enumerate([("features", spread), ("rois", to_boxes)])
-            if tf_private.needs_gradient(op, index)
+    def gradients(self, name: str) -> dict[str, Callable[..., Any]]:
+        functions: dict[str, Callable[..., Any]] = {
+            f"TfOps>{name}": self._pool_gradient,
+            f"TfOps>{name}Grad": self._spread_gradient,
         }
+        if self._to_boxes:
+            functions[f"TfOps>{name}BoxGrad"] = self._to_boxes_gradient
+        return functions
 
-    def spread_gradient(op: Any, maps: tf.Tensor) -> dict[str, Any]:
-        _, rois, scale, grad = op.inputs
-        attrs = _attrs(op, *_ALIGN, "derivative")
-        gradients = {"grad": pool(maps, rois, scale, **attrs)}
-        if tf_private.needs_gradient(op, _ROIS):
-            gradients["rois"] = to_boxes(maps, rois, scale, grad, **attrs)
+    def _attrs(self, op: Any) -> dict[str, Any]:
+        return {name: op.get_attr(name) for name in self._attr_names}
+
+    def _features(self, maps: Any) -> Any:
+        return list(maps) if self._takes_list else maps[0]
+
+    def _pool_gradient(self, op: Any, grad: tf.Tensor) -> dict[str, Any]:
+        *maps, rois, scale = op.inputs
+        inputs, gradients = (self._features(maps), rois, scale, grad), {}
+        if any(tf_private.needs_gradient(op, index) for index in range(len(maps))):
+            gradients["features"] = self._spread(*inputs, **self._attrs(op))
+        if self._to_boxes and tf_private.needs_gradient(op, len(maps)):
+            gradients["rois"] = self._to_boxes(*inputs, **self._attrs(op))
         return gradients
 
-    def to_boxes_gradient(op: Any, movement: tf.Tensor) -> dict[str, Any]:
-        *inputs, grad = op.inputs
-        movement = tf.cast(movement, grad.dtype)
-        terms: dict[str, list[tf.Tensor]] = {"features": [], "rois": [], "grad": []}
-        for column, derivative in _by_each_corner(op.get_attr("derivative")):
-            attrs = {**_attrs(op, *_ALIGN), "derivative": derivative}
-            weight = tf.reshape(movement[:, column], [-1, 1, 1, 1])
-            terms["features"].append(spread(*inputs, weight * grad, **attrs))
-            terms["rois"].append(to_boxes(*inputs, weight * grad, **attrs))
-            terms["grad"].append(weight * pool(*inputs, **attrs))
-        return {name: tf.add_n(parts) for name, parts in terms.items() if parts}
+    def _spread_gradient(self, op: Any, *maps: tf.Tensor) -> dict[str, Any]:
+        *_, rois, scale, grad = op.inputs
+        inputs = (self._features(maps), rois, scale)
+        gradients = {"grad": self._pool(*inputs, **self._attrs(op))}
+        if self._to_boxes and tf_private.needs_gradient(op, len(maps)):
+            gradients["rois"] = self._to_boxes(*inputs, grad, **self._attrs(op))
+        return gradients
 
-    return {
-        "TfOps>RoiAlign": pool_gradient,
-        "TfOps>RoiAlignGrad": spread_gradient,
-        "TfOps>RoiAlignBoxGrad": to_boxes_gradient,
-    }
+    def _to_boxes_gradient(self, op: Any, movement: tf.Tensor) -> dict[str, Any]:
+        *maps, rois, scale, grad = op.inputs
+        inputs = (self._features(maps), rois, scale)
+        movement = tf.cast(movement, grad.dtype)
+        terms = []
+        for column, derivative in _by_each_corner(op.get_attr("derivative")):
+            attrs = {**self._attrs(op), "derivative": derivative}
+            weight = tf.reshape(movement[:, column], [-1, 1, 1, 1])
+            terms.append(
+                {
+                    "features": self._spread(*inputs, weight * grad, **attrs),
+                    "rois": self._to_boxes(*inputs, weight * grad, **attrs),
+                    "grad": weight * self._pool(*inputs, **attrs),
+                }
+            )
+        return tf.nest.map_structure(lambda *parts: tf.add_n(parts), *terms) if terms else {}
 
 
 def _by_each_corner(derivative: list[int]) -> Iterator[tuple[int, list[int]]]:
