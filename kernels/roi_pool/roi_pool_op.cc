@@ -120,12 +120,13 @@ class RoiPoolGradGradOp : public RoiKernel<T> {
   }
 };
 
+// The class's full name tells the XLA bridge that it keeps no tensor, so none has to be copied.
 #define REGISTER_CPU_KERNEL(name, Kernel, TensorFlowType, T)       \
   REGISTER_KERNEL_BUILDER(Name(name)                               \
                               .Device(tf::DEVICE_CPU)              \
                               .TypeConstraint<TensorFlowType>("T") \
                               .TypeConstraint<Wide<T>>("Tbox"),    \
-                          Kernel<T>)
+                          tfops::roi_pool::Kernel<T>)
 
 #define REGISTER_CPU_KERNELS(TensorFlowType, T)                               \
   REGISTER_CPU_KERNEL("TfOps>RoiPool", RoiPoolOp, TensorFlowType, T);         \

@@ -24,9 +24,10 @@
 namespace tfops::xla_bridge {
 namespace {
 
-// A process may have two bridges, and then the first serves both. So a change to DescribeCall needs
-// another number here.
-constexpr char kTarget[] = "tfops_cpu_kernel_1";
+// A process may have two bridges, and then the first serves both. So a change to DescribeCall or to
+// how a kernel is run needs another number here.
+constexpr char kTarget[] = "tfops_cpu_kernel_2";
+const std::string kTargetError = RegisterTarget(kTarget);
 
 class BridgeKernel : public tf::XlaOpKernel {
  public:
@@ -40,6 +41,10 @@ class BridgeKernel : public tf::XlaOpKernel {
  private:
   absl::Status Lower(tf::XlaOpKernelContext& context) const {
     if (!objection_.empty()) return Refusal(type_string(), objection_);
+    if (!kTargetError.empty()) {
+      return Refusal(type_string(), "XLA refused the bridge's handler: ", kTargetError,
+                     ". Call the op outside the compiled function.");
+    }
     const tf::OpRegistrationData* op;
     TF_RETURN_IF_ERROR(tf::OpRegistry::Global()->LookUp(type_string(), &op));
     if (!op->shape_inference_fn) return Refusal(type_string(), "it has no shape function.");
@@ -122,7 +127,6 @@ void Register(const std::string& op_name, std::string objection) {
 
 // A saved model lists its ops beside this library, so that a bare tf.load_op_library is enough.
 bool Start() {
-  RegisterTarget(kTarget);
   Dl_info self;
   if (!dladdr(kTarget, &self)) return false;
   std::ifstream listed(std::string(self.dli_fname) + ".ops");

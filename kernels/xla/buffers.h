@@ -1,4 +1,4 @@
-// XLA's buffers as a kernel's tensors, without copies.
+// XLA's buffers as a kernel's tensors.
 
 #ifndef TFOPS_XLA_BUFFERS_H_
 #define TFOPS_XLA_BUFFERS_H_
@@ -40,9 +40,9 @@ class BorrowedBuffer : public tf::TensorBuffer {
 };
 
 // The result is not initialized if it needed a copy, and there was no memory for one.
-tf::Tensor AsInput(tf::DataType dtype, const tf::TensorShape& shape, void* data) {
+tf::Tensor AsInput(tf::DataType dtype, const tf::TensorShape& shape, void* data, bool may_borrow) {
   const size_t bytes = BytesOf(dtype, shape);
-  if (bytes == 0 || !IsAligned(data)) {
+  if (!may_borrow || bytes == 0 || !IsAligned(data)) {
     tf::Tensor copy(tf::cpu_allocator(), dtype, shape);
     if (bytes > 0 && copy.IsInitialized()) std::memcpy(copy.data(), data, bytes);
     return copy;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "device.h"
 #include "tensorflow/core/framework/node_def_util.h"
@@ -38,6 +39,14 @@ std::string DescribeCall(tf::NodeDef node, const Shapes& inputs, const Shapes& o
   tf::SerializeToStringDeterministic(node, &text);
   const uint64_t length = text.size();
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
+}
+
+// A kernel may keep a Tensor after its call, but XLA's buffers last only for the call. So only the
+// toolkit's own classes, such as the one behind every TFOPS_OP, work on them. Others get copies.
+bool KeepsNoTensor(const tf::NodeDef& node) {
+  std::string class_name;
+  return tf::FindKernelDef(tf::DEVICE_CPU, node, nullptr, &class_name).ok() &&
+         absl::StartsWith(class_name, "tfops::");
 }
 
 class HostedKernel {
@@ -67,7 +76,7 @@ class HostedKernel {
     CallDevice device;
     std::vector<tf::Tensor> tensors;
     for (int i = 0; i < num_inputs(); ++i) {
-      tensors.push_back(AsInput(kernel_->input_type(i), input_shapes_[i], inputs[i]));
+      tensors.push_back(AsInput(kernel_->input_type(i), input_shapes_[i], inputs[i], may_borrow_));
       if (!tensors.back().IsInitialized()) {
         return absl::ResourceExhaustedError(absl::StrCat(op(), ": cannot copy input ", i));
       }
@@ -75,9 +84,9 @@ class HostedKernel {
     std::vector<tf::TensorValue> values;
     for (tf::Tensor& tensor : tensors) values.emplace_back(&tensor);
     const std::vector<tf::AllocatorAttributes> input_attributes(num_inputs());
-    std::vector<tf::AllocatorAttributes> output_attributes;
-    for (int i = 0; i < num_outputs(); ++i) {
-      output_attributes.push_back(device.AddOutput(outputs[i], OutputBytes(i)));
+    std::vector<tf::AllocatorAttributes> output_attributes(num_outputs());
+    for (int i = 0; may_borrow_ && i < num_outputs(); ++i) {
+      output_attributes[i] = device.AddOutput(outputs[i], OutputBytes(i));
     }
     std::function<void(std::function<void()>)> run_inline = [](auto task) { task(); };
     tf::CancellationManager cancellation;
@@ -112,10 +121,10 @@ class HostedKernel {
     absl::Status status;
     kernel_ = tf::CreateOpKernel(tf::DEVICE_CPU, &HostDevice(), HostDevice().GetAllocator({}), node,
                                  TF_GRAPH_DEF_VERSION, &status);
+    may_borrow_ = KeepsNoTensor(node);
     return status;
   }
 
-  // Only an output that the kernel did not get from allocate_output is copied.
   absl::Status Deliver(int index, const tf::Tensor* output, void* buffer) const {
     if (!output) {
       return absl::InternalError(absl::StrCat(op(), " did not set its output ", index));
@@ -143,6 +152,7 @@ class HostedKernel {
 
   std::unique_ptr<tf::OpKernel> kernel_;
   Shapes input_shapes_, output_shapes_;
+  bool may_borrow_ = false;
 };
 
 }  // namespace

@@ -1,22 +1,16 @@
-// The custom call's target, from TensorFlow 2.18 on: a handler of XLA's typed FFI. It uses
-// the C interface, since the wheels of 2.18 and 2.19 lack the C++ one.
+// The custom call's target, from TensorFlow 2.18 on: a handler of XLA's typed FFI.
 
 #ifndef TFOPS_XLA_TYPED_TARGET_H_
 #define TFOPS_XLA_TYPED_TARGET_H_
 
-#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "handler_registration.h"
 #include "hosted_kernel.h"
 #include "tensorflow/core/platform/threadpool.h"
-#include "xla/ffi/api/c_api.h"
 #include "xla/xla_data.pb.h"
-
-namespace xla::ffi {
-const XLA_FFI_Api* GetXlaFfiApi();  // Its own header needs some that wheels lack.
-}
 
 namespace tfops::xla_bridge {
 namespace {
@@ -82,13 +76,7 @@ XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame) {
   return nullptr;
 }
 
-void RegisterTarget(const char* name) {
-  XLA_FFI_Handler_Register_Args args{XLA_FFI_Handler_Register_Args_STRUCT_SIZE};
-  args.name = {name, std::strlen(name)};
-  args.platform = {"Host", std::strlen("Host")};
-  args.bundle.execute = Handle;
-  xla::ffi::GetXlaFfiApi()->XLA_FFI_Handler_Register(&args);  // It refuses a second bridge's.
-}
+std::string RegisterTarget(const char* name) { return RegisterHandler(name, Handle); }
 
 }  // namespace
 }  // namespace tfops::xla_bridge

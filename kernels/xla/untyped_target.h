@@ -22,8 +22,9 @@ void Handle(void** results, void** operands, XlaCustomCallStatus* failure) {
   if (!status.ok()) failure->message = std::string(status.message());
 }
 
-void RegisterTarget(const char* name) {
+std::string RegisterTarget(const char* name) {
   xla::CustomCallTargetRegistry::Global()->Register(name, reinterpret_cast<void*>(&Handle), "Host");
+  return "";  // This registry reports no errors.
 }
 
 }  // namespace
