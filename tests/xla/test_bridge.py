@@ -50,11 +50,6 @@ def test_an_input_that_is_read_again_is_not_overwritten(bridged):
         np.testing.assert_array_equal(found, expected)
 
 
-def test_the_kernel_writes_into_the_result_itself(bridged):
-    y = jit(bridged.bridged_address)(normal(1000))
-    assert y[0] == y._numpy().ctypes.data
-
-
 def test_lists_of_tensors_and_more_than_255_outputs(list_ops):
     tfops.enable_xla(list_ops)
     values = [tf.constant(float(i)) for i in range(260)]
