@@ -66,6 +66,33 @@ def sound_answers():
     return answers
 
 
+def subnormal_answers():
+    """Large factors show whether a subnormal number is read as zero."""
+    answers = {}
+    for name, dtype in itertools.product(("roi_pool", "roi_align"), (np.float32, np.float64)):
+        # These are made from bits, since this thread may flush subnormal results.
+        tiny = np.arange(1, 17, dtype=f"u{dtype().itemsize}").reshape(1, 4, 4, 1) << 18
+        tiny, huge = tiny.view(dtype), np.full((1, 4, 4, 1), np.finfo(dtype).max / 1e3, dtype)
+        huge[:, ::2, ::2] = 0
+        rois = np.array([[0, 0.3, 0.2, 3.4, 3.3]], dtype)
+        rois[0, :1] = tiny[0, 0, 0]
+        for which, features, upstream in (("features", tiny, huge), ("grad", huge, tiny)):
+            inputs = [tf.constant(features), tf.constant(rois)]
+            with tf.GradientTape() as tape:
+                tape.watch(inputs)
+                y = getattr(tfops.ops, name)(*inputs, 2)
+            gradients = tape.gradient(y, inputs, tf.constant(upstream[:, :2, :2]))
+            results = [x.numpy() for x in (y, *gradients) if x is not None]
+            answers[name, dtype.__name__, which] = results
+    return answers
+
+
+def picked_maxima():
+    argmax = tf.zeros([1 + len(BAD), 2, 2, 4], tf.int32)
+    pick = tfops.ops.load().tf_ops_roi_pool_grad_grad
+    return pick(MAP, np.float32([GOOD, *BAD]), argmax, 1.0, 2, 2).numpy()
+
+
 def refusals():
     library, messages = tfops.ops.load(), []
     box, pooled, tall = [GOOD], tf.zeros([1, 2, 2, 4]), tf.zeros([1, 2**24 + 1, 1, 1])
@@ -95,13 +122,15 @@ def refusals():
 
 def main(output, on_host=None):
     with tf.device("CPU"):
-        found = {"cpu": sound_answers()}
+        found = {"cpu": sound_answers(), ("cpu", "subnormal"): subnormal_answers()}
     if on_host:
         run_gpu_kernels_on_the_cpu(on_host)
     else:
         tfops.ops.enable_gpu()
     found["atomic"], found["refusals"] = sound_answers(), refusals()
+    found["picked"] = picked_maxima()
     for mode in ("atomic", "deterministic"):
+        found[mode, "subnormal"] = subnormal_answers()
         for name in ("roi_pool", "roi_align"):
             op = lambda x, rois: getattr(tfops.ops, name)(x, rois, 2)  # noqa: B023, E731
             found[mode, name] = [

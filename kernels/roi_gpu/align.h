@@ -15,7 +15,9 @@ namespace tfops::roi_gpu {
 template <class T, int N>
 TFOPS_ANYWHERE void AddWeighted(const T* from, Wide<T> weight, Wide<T> (&sums)[N]) {
   const auto loaded = Pack<T, N>::Load(from);
-  for (int i = 0; i < N; ++i) sums[i] = std::fma(weight, Wide<T>(loaded.values[i]), sums[i]);
+  for (int i = 0; i < N; ++i) {
+    sums[i] = FlushIfDouble(std::fma(weight, FlushIfDouble(Wide<T>(loaded.values[i])), sums[i]));
+  }
 }
 
 template <class T, int N>
@@ -45,9 +47,9 @@ struct SpreadBin {
   T* features_grad;
 
   TFOPS_ANYWHERE void operator()(int64_t bin, int64_t channel) const {
-    const T term = grad[bin * g.channels + channel];
+    const T term = FlushIfDouble(grad[bin * g.channels + channel]);
     taps.ForEachOf(taps.placement.PlaceOf(bin), g, [&](int64_t pixel, T weight) {
-      AddAtomically(features_grad + pixel * g.channels + channel, weight * term);
+      AddAtomically(features_grad + pixel * g.channels + channel, FlushIfDouble(weight * term));
     });
   }
 };
@@ -95,8 +97,9 @@ struct SlopeOfChannel {
         taps.ForEachOf({box, row, column}, g, [&](int64_t pixel, Wide<T> weight) {
           AddWeighted(features + pixel * g.channels + channel, weight, change);
         });
-        slope +=
-            change[0] * grad[taps.placement.NumberOf({box, row, column}) * g.channels + channel];
+        const Wide<T> term =
+            grad[taps.placement.NumberOf({box, row, column}) * g.channels + channel];
+        slope += FlushIfDouble(change[0] * FlushIfDouble(term));
       }
     }
     slopes[box * g.channels + channel] = slope;
@@ -112,7 +115,7 @@ struct SumOfSlopes {
   TFOPS_ANYWHERE void operator()(int64_t box, int64_t) const {
     double sum = ImageOrBad(g, box) == kBadBox ? NAN : 0;
     for (int64_t i = 0; slopes && i < g.channels; ++i) sum += slopes[box * g.channels + i];
-    column[box * kRoiColumns] = sum;
+    column[box * kRoiColumns] = Flush(sum);
   }
 };
 

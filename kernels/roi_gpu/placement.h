@@ -22,7 +22,7 @@ constexpr int64_t kBadBox = -1;
 template <class Real>
 TFOPS_ANYWHERE int64_t ImageOrBad(const Geometry<Real>& g, int64_t box) {
   const Real* roi = g.rois + box * kRoiColumns;
-  bool is_sound = IsImageIndex(roi[0], g.images);
+  bool is_sound = IsImageIndex(Flush(roi[0]), g.images);
   for (int i = 1; i < kRoiColumns; ++i) is_sound &= IsCorner(roi[i], g.scale);
   return is_sound ? g.Image(box) : kBadBox;
 }

@@ -70,8 +70,9 @@ struct MaxOfBin {
         const auto loaded = Pack<T, N>::Load(features + (first + pixel * g.channels));
         for (int i = 0; i < N; ++i) {
           const Wide<T> value = loaded.values[i];
-          winner[i] = value > best[i] ? pixel : winner[i];
-          best[i] = value > best[i] ? value : best[i];
+          const bool wins = IsGreaterUnflushed(value, best[i]);
+          winner[i] = wins ? pixel : winner[i];
+          best[i] = wins ? value : best[i];
         }
       }
     }
@@ -146,7 +147,7 @@ struct SumOfBinsWon {
     const auto winners = Pack<Index, N>::Load(static_cast<const Index*>(argmax) + offset);
     const auto terms = Pack<T, N>::Load(grad + offset);
     for (int i = 0; i < N; ++i) {
-      if (winners.values[i] == own) sums[i] += terms.values[i];
+      if (winners.values[i] == own) sums[i] = AddUnflushed(sums[i], Wide<T>(terms.values[i]));
     }
   }
 };
@@ -162,7 +163,7 @@ struct PickMax {
     const int64_t image = ImageOrBad(g, bin / (g.pooled_height * g.pooled_width));
     const int64_t to = bin * g.channels + channel;
     const int64_t from = OffsetOfMax(g, image, g.ReadArgmax(argmax, to), channel);
-    pooled[to] = from >= 0 ? features[from] : T(0);
+    pooled[to] = from >= 0 ? features[from] : T(image == kBadBox ? NAN : 0);
   }
 };
 

@@ -1,4 +1,5 @@
 // Compile with --fmad=false: a fused product would move a border, and with it a pixel or a sample.
+// Compile with --ftz=true too: see subnormals.h.
 
 #include "align.h"
 #include "cuda.cuh"

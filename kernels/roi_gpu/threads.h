@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "../common/span.h"
+#include "subnormals.h"
 
 namespace tfops::roi_gpu {
 
@@ -75,7 +76,8 @@ TFOPS_ANYWHERE void AddAtomically(Real* sum, Real term) {
 #ifdef __CUDA_ARCH__
   atomicAdd(sum, term);
 #else
-  *sum += term;
+  // The GPU's atomic addition of floats flushes subnormal numbers, whatever the flags are.
+  *sum = std::is_same_v<Real, float> ? Flush(Flush(*sum) + Flush(term)) : *sum + term;
 #endif
 }
 

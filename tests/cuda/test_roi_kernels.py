@@ -70,6 +70,22 @@ def test_a_bad_box_gives_nan_and_no_gradient(found, mode, op):
         assert_same_bits(boxes[0][:1], good_boxes[0])
 
 
+def test_a_bad_box_gives_nan_in_the_second_order_too(found):
+    assert np.isfinite(found["picked"][0]).all() and np.isnan(found["picked"][1:]).all()
+
+
+@MODES
+def test_subnormal_numbers_are_treated_as_on_the_cpu(found, mode):
+    assert len(found[mode, "subnormal"]) == 8
+    for case, answers in found["cpu", "subnormal"].items():
+        # The GPU's atomic addition of floats always flushes.
+        flushed = (mode, *case) == ("atomic", "roi_pool", "float32", "grad")
+        for actual, expected in zip(found[mode, "subnormal"][case], answers):
+            np.testing.assert_allclose(actual, expected, 1e-5, 2.0**-126 * flushed, err_msg=case)
+        if case[2] == "features":
+            assert answers[0].any() == (case[0] == "roi_pool")
+
+
 def test_what_the_host_can_see_is_refused(found):
     words = [
         *("must have rank 4", "5 columns", "must be a scalar", "positive and finite"),
