@@ -20,7 +20,8 @@ HERE = Path(__file__).resolve().parent
 KERNELS = HERE.parent / "kernels"
 COMMON = ["-std=c++17", f"-I{KERNELS / 'include'}"]
 HOST = ["-fPIC", "-ffp-contract=off"]
-NVCC = ["--expt-relaxed-constexpr", "--fmad=false", "-lineinfo", f"-Xcompiler={','.join(HOST)}"]
+EXACT = ["--fmad=false", "--ftz=true"]
+NVCC = ["--expt-relaxed-constexpr", *EXACT, "-lineinfo", f"-Xcompiler={','.join(HOST)}"]
 SANITIZER_TOOLS = ("memcheck", "initcheck")
 DEADLINE_SECONDS = 1200
 
