@@ -123,6 +123,13 @@ def test_a_graph_checks_the_number_of_images_as_soon_as_it_can(pool):
         traced(pool, tf.TensorSpec([None, None, 4]))(DENSE[:2])
 
 
+def test_a_v1_graph_takes_boxes_by_image(pool):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        boxes = tf.compat.v1.placeholder(tf.float32, [None, None, 4])
+        found = session.run(pool(boxes), {boxes: DENSE})
+    np.testing.assert_array_equal(found, pool(DENSE))
+
+
 def test_a_format_that_makes_no_sense_is_refused(pool):
     with pytest.raises(ValueError, match="box_format must be one of xyxy, yxyx, rel_xyxy"):
         pool(ROIS, box_format="xywh")

@@ -18,7 +18,14 @@ def function_and_point(op):
         features = tf.constant(normal(2, 6, 6, 3, dtype=np.float64))
         return lambda x: tfops.ops.roi_pool(x[0], ROIS, 2), [features]
     case = make_case(op, 1)
-    return case.run, [tf.constant(x) for x in case.sources.values()]
+    point = [tf.constant(x) for x in case.sources.values()]
+    if "align" not in op:
+        return case.run, point
+    images, corners = np.split(case.rois, [1], axis=1)
+    return (
+        lambda x: case.run(x[:-1], tf.concat([images, x[-1]], axis=1)),
+        [*point, tf.constant(corners)],
+    )
 
 
 def with_gradients(function):
@@ -94,6 +101,52 @@ def test_boxes_by_image_and_a_bad_box(bridge):
     np.testing.assert_array_equal(align(x, boxes), tfops.ops.roi_align(x, boxes, 2))
     with pytest.raises(tf.errors.OpError, match=r"rois.*7"):
         align(x, np.float32([[7, 0, 0, 1, 1]]))
+
+
+def ragged(*by_image):
+    return tf.ragged.constant(by_image, tf.float32)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "words"),
+    [
+        ([ROIS[:, None, 1:]], [ROIS[:1, None, 1:]], "boxes for 1 images, but the features have 2"),
+        ([list(ROIS[:, None, 1:])], [[ROIS[:, 1:]]], "boxes for 1 images, but the features have 2"),
+        ([ragged([], [[0, 0, 1, 1]])], [ragged([[0, 0, 1, 1]])], "boxes for 1 images"),
+        (
+            [ragged([[0, 0, 1, 1]], [[0, 0, 1, 1]])],
+            [ragged([[0, 0, 1]], [[0, 0, 1, 1, 1]])],
+            "must have 4 corners",
+        ),
+        ([ROIS, np.ones(2)], [ROIS, -np.ones(2)], "image_size must be positive"),
+    ],
+    ids=["dense", "list", "ragged", "corners", "image_size"],
+)
+def test_the_checks_on_boxes_hold_under_xla(bridge, good, bad, words):
+    def align(x, rois, image_size=None):
+        return tfops.ops.roi_align(x, rois, 2, box_format="rel_xyxy", image_size=image_size)
+
+    def of_any_size(value):
+        if isinstance(value, tf.RaggedTensor):
+            return tf.RaggedTensorSpec([None] * 3, value.dtype)
+        return tf.TensorSpec([None] * value.ndim, value.dtype)
+
+    def compiled(*inputs):
+        specs = tf.nest.map_structure(of_any_size, inputs)
+        return tf.function(lambda *x: align(*x), specs, autograph=False, jit_compile=True)(*inputs)
+
+    x = normal(2, 6, 6, 3)
+    results = [tf.nest.flatten(f(x, *good), expand_composites=True) for f in (compiled, align)]
+    assert_all_close(*results)
+    with pytest.raises(tf.errors.OpError, match=words):
+        compiled(x, *bad)
+
+
+@pytest.mark.parametrize("op", ["multilevel_roi_align", "ps_roi_align"])
+def test_second_order_under_xla(bridge, op):
+    function, point = function_and_point(op)
+    both = with_gradients(lambda x: with_gradients(function)(x)[-1])
+    assert_all_close(tf.function(both, jit_compile=True, autograph=False)(point), both(point))
 
 
 @pytest.mark.slow

@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 import operator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+
+from .precision import refuse_rounded
+from .refusals import refuse
 
 _BOX_TYPES = {
     tf.float32: tf.float32,
     tf.float64: tf.float64,
     tf.float16: tf.float32,
     tf.bfloat16: tf.float32,
+}
+# The ops check these limits, but TensorFlow cannot pass them a number that is far beyond.
+_LIMITS = {
+    "output_size": "from 1 to 65536",
+    "strides": "from 1 to 65536",
+    "dilations": "from 1 to 65536",
+    "padding": "from 0 to 65536",
+    "sampling_ratio": "-1, or at most 1024",
+    "canonical_level": "from -64 to 64",
 }
 
 
@@ -26,13 +41,62 @@ def as_features(features: Any, name: str = "features") -> tf.Tensor:
     return features
 
 
-def as_box_type(value: Any, features: tf.Tensor) -> tf.Tensor:
-    dtype = _BOX_TYPES[features.dtype]
-    if isinstance(value, float):
-        return tf.constant(value, dtype)
+def box_type(features: tf.Tensor) -> tf.DType:
+    return _BOX_TYPES[features.dtype]
+
+
+def as_box_type(value: Any, features: tf.Tensor, name: str) -> tf.Tensor:
+    dtype = box_type(features)
+    refuse_rounded(value, name)
     if not isinstance(value, tf.Tensor):
         value = tf.convert_to_tensor(value, dtype_hint=dtype)
     return value if value.dtype is dtype else tf.cast(value, dtype)
+
+
+def as_setting(value: Any, features: tf.Tensor, name: str) -> tf.Tensor:
+    """Converts a scale or an image's size, which is a tensor, a number or a list of numbers."""
+    dtype = box_type(features)
+    if isinstance(value, float):
+        return tf.constant(float_attr(value, name, dtype), dtype)
+    refuse_rounded(value, name)
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, (list, tuple)):
+        value = [float_attr(part, name, dtype) for part in value]
+    return as_box_type(float_attr(value, name, dtype), features, name)
+
+
+def as_float(value: Any, name: str) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is an integer that does not fit in a float") from None
+
+
+def float_attr(value: Any, name: str, dtype: tf.DType = tf.float32) -> Any:
+    """Refuses a number that `dtype` would turn into zero or infinity. A tensor passes as it is."""
+    if not isinstance(value, (float, numbers.Real)):
+        return value
+    value = as_float(value, name)
+    limits = np.finfo(dtype.as_numpy_dtype)
+    if 0 < abs(value) < float(limits.tiny) or float(limits.max) < abs(value) < math.inf:
+        refuse(f"{name} is {value}, which does not fit in {dtype.name}")
+    return value
+
+
+def int_attr(value: Any, name: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if abs(number) >= 2**31:
+        refuse(f"{name} is {number}, but must be {_LIMITS[name]}")
+    return number
+
+
+def pair_attr(value: Any, name: str) -> tuple[int, int]:
+    height, width = pair(value, name)
+    return int_attr(height, name), int_attr(width, name)
 
 
 def pair(value: Any, name: str) -> tuple[int, int]:

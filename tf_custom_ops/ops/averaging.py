@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .arguments import as_box_type, as_features, pair
+from .arguments import as_features, as_setting, float_attr, int_attr, pair_attr
 from .boxes import Boxes
 from .library import load
 
@@ -50,10 +50,12 @@ def roi_align(
         ragged boxes by image give `[images, boxes, ...]`, and a list is joined.
 
     Raises:
+        TypeError: The boxes are float16 or bfloat16.
         tf.errors.InvalidArgumentError: A shape, box or size is invalid. What is known while a
             graph is traced raises ValueError then, as with TensorFlow's own ops.
     """
-    options = {"sampling_ratio": sampling_ratio, "aligned": aligned, "name": name}
+    ratio = int_attr(sampling_ratio, "sampling_ratio")
+    options = {"sampling_ratio": ratio, "aligned": aligned, "name": name}
     op = load().tf_ops_roi_align
     return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
 
@@ -78,7 +80,7 @@ def multilevel_roi_align(
     A box goes to the map of scale `2 ** -k`, or the nearest to it, where
     `k = floor(canonical_level + log2(sqrt(area) / canonical_scale))`. With `aligned=False` this is
     torchvision's `MultiScaleRoIAlign`. Results are in the boxes' order. Gradients go to every
-    level, and the boxes get none.
+    level and to the boxes, each of which stays on its level.
 
     Args:
         features: A list of maps, the finest first. They differ only in height and width.
@@ -96,7 +98,7 @@ def multilevel_roi_align(
     maps = [as_features(level) for level in features]
     if len(dtypes := {level.dtype.name for level in maps}) > 1:
         raise TypeError(f"features must have one dtype, but have {' and '.join(sorted(dtypes))}")
-    scales = as_box_type(spatial_scales, maps[0])
+    scales = as_setting(spatial_scales, maps[0], "spatial_scales")
     is_relative = str(box_format).startswith("rel_")
     finest = tf.reduce_max(scales) if is_relative else scales
     boxes = Boxes(rois, maps[0], finest, box_format, image_size)
@@ -104,11 +106,11 @@ def multilevel_roi_align(
         maps,
         boxes.rois,
         scales,
-        *pair(output_size, "output_size"),
-        sampling_ratio=sampling_ratio,
+        *pair_attr(output_size, "output_size"),
+        sampling_ratio=int_attr(sampling_ratio, "sampling_ratio"),
         aligned=aligned,
-        canonical_scale=canonical_scale,
-        canonical_level=canonical_level,
+        canonical_scale=float_attr(canonical_scale, "canonical_scale"),
+        canonical_level=int_attr(canonical_level, "canonical_level"),
         name=name,
     )
     return boxes.shaped(pooled)
@@ -152,11 +154,13 @@ def ps_roi_align(
 ) -> Any:
     """Position-sensitive pooling with the channels of `ps_roi_pool` and the samples of `roi_align`.
 
-    Boxes are always aligned, as in `torchvision.ops.ps_roi_align`, and get no gradient.
+    Boxes are always aligned, as in `torchvision.ops.ps_roi_align`. Gradients go to the features
+    and to the boxes.
 
     The arguments and errors are those of `roi_align`.
     """
-    op, options = load().tf_ops_ps_roi_align, {"sampling_ratio": sampling_ratio, "name": name}
+    ratio = int_attr(sampling_ratio, "sampling_ratio")
+    op, options = load().tf_ops_ps_roi_align, {"sampling_ratio": ratio, "name": name}
     return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
 
 
@@ -171,8 +175,8 @@ def _pool(
     options: dict[str, Any],
 ) -> Any:
     features = as_features(features)
-    scale = as_box_type(spatial_scale, features)
+    scale = as_setting(spatial_scale, features, "spatial_scale")
     boxes = Boxes(rois, features, scale, box_format, image_size)
     return boxes.shaped(
-        op(features, boxes.rois, scale, *pair(output_size, "output_size"), **options)
+        op(features, boxes.rois, scale, *pair_attr(output_size, "output_size"), **options)
     )

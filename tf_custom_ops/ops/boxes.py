@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import tensorflow as tf
 
-from .arguments import as_box_type
+from .arguments import as_box_type, as_setting
+from .refusals import checked, refuse
 
 FORMATS = ("xyxy", "yxyx", "rel_xyxy", "rel_yxyx")
 
@@ -56,7 +57,7 @@ class Boxes:
             self.rois *= tf.stop_gradient(self._extents(image_size, scale))
 
     def _matrix(self, boxes: Any, columns: int) -> tf.Tensor:
-        boxes = as_box_type(boxes, self._features)
+        boxes = as_box_type(boxes, self._features, "rois")
         is_empty_list = boxes.shape.rank == 1 and boxes.shape[0] == 0
         return tf.reshape(boxes, [0, columns]) if is_empty_list else boxes
 
@@ -73,13 +74,15 @@ class Boxes:
         if boxes.shape.rank == 2 and boxes.values.shape == [0]:  # No image has a box.
             boxes = boxes.with_values(tf.reshape(boxes.values, [0, 4]))
         if boxes.shape.rank != 3:
-            _refuse(f"ragged rois must be [images, None, 4], but have shape {boxes.shape}")
+            refuse(f"ragged rois must be [images, None, 4], but have shape {boxes.shape}")
         corners = boxes.values
         if isinstance(corners, tf.RaggedTensor):  # As tf.ragged.constant makes them.
             has_four = tf.reduce_all(tf.equal(corners.row_lengths(), 4))
-            with tf.control_dependencies(_check(has_four, "each box in rois must have 4 corners")):
-                corners = tf.reshape(corners.values, [-1, 4])
-        corners = _with_shape(as_box_type(corners, self._features), [None, 4], "rois.values")
+            values = as_box_type(corners.values, self._features, "rois")
+            values = checked(values, has_four, "each box in rois must have 4 corners")
+            corners = tf.reshape(values, [-1, 4])
+        corners = as_box_type(corners, self._features, "rois")
+        corners = _with_shape(corners, [None, 4], "rois.values")
         self.shaped = boxes.with_values
         return self._join(boxes.nrows(tf.int32), boxes.value_rowids(), corners)
 
@@ -93,23 +96,22 @@ class Boxes:
 
     def _join(self, images: Any, indices: tf.Tensor, corners: tf.Tensor) -> tf.Tensor:
         batch = _size(self._map(), 0)
-        words = ("rois has boxes for", images, "images, but the features have", batch)
-        with tf.control_dependencies(_check(images == batch, *words)):
-            return tf.concat([tf.cast(indices, corners.dtype)[:, None], corners], axis=1)
+        are_known = isinstance(images, int) and isinstance(batch, int)
+        holds = images == batch if are_known else tf.equal(images, batch)
+        message = "rois has boxes for {} images, but the features have {}"
+        indices = checked(indices, holds, message, images, batch)
+        return tf.concat([tf.cast(indices, corners.dtype)[:, None], corners], axis=1)
 
     def _extents(self, image_size: Any, scale: tf.Tensor) -> tf.Tensor:
         """What each column of normalised rois is multiplied by."""
         if image_size is None:
             size = tf.cast(tf.shape(self._map())[1:3], scale.dtype) / scale
         else:
-            size = as_box_type(image_size, self._features)
+            size = as_setting(image_size, self._features, "image_size")
             size = _with_shape(
                 tf.stack([size] * 2) if size.shape.rank == 0 else size, [2], "image_size"
             )
-            with tf.control_dependencies(
-                _check(tf.reduce_all(size > 0), "image_size must be positive")
-            ):
-                size = tf.identity(size)
+            size = checked(size, tf.reduce_all(size > 0), "image_size must be positive")
         height, width = tf.unstack(size, 2)
         return tf.stack([tf.ones_like(width), width, height, width, height])
 
@@ -129,25 +131,9 @@ def _size(tensor: tf.Tensor, axis: int) -> Any:
 
 def _with_shape(tensor: tf.Tensor, shape: list[Any], name: str) -> tf.Tensor:
     if not tensor.shape.is_compatible_with(shape):
-        _refuse(f"{name} must have the shape {tuple(shape)}, but has {tensor.shape}")
+        refuse(f"{name} must have the shape {tuple(shape)}, but has {tensor.shape}")
     return (
         tensor
         if tensor.shape.is_subtype_of(tf.TensorShape(shape))
         else tf.ensure_shape(tensor, shape)
     )
-
-
-def _check(holds: Any, *words: Any) -> list[Any]:
-    """Refuses now if it can tell, and otherwise returns the op that will."""
-    if tf.is_symbolic_tensor(holds):
-        return [tf.debugging.Assert(holds, words)]
-    if not holds:
-        _refuse(" ".join(word if isinstance(word, str) else str(int(word)) for word in words))
-    return []
-
-
-def _refuse(message: str) -> NoReturn:
-    """With the error that an op would raise."""
-    if tf.executing_eagerly():
-        raise tf.errors.InvalidArgumentError(None, None, message)
-    raise ValueError(message)

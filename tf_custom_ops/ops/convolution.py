@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .arguments import as_features, pair
+from .arguments import as_features, box_type, pair_attr
 from .library import load
 
 
@@ -32,7 +32,7 @@ def deform_conv2d(
 
     Args:
         input: `[images, height, width, channels]`, in float32, float64, float16 or bfloat16. The
-            other tensors have its type.
+            other tensors have its type, but beside a 16-bit type `offset` may be float32.
         offset: `[images, output height, output width, 2 * offset groups * rows * columns]`, in
             pixels. For each offset group, kernel row and kernel column it has y, then x. The
             input's channels are split evenly among the offset groups.
@@ -54,22 +54,33 @@ def deform_conv2d(
             traced raises ValueError then, as with TensorFlow's own ops.
     """
     input = as_features(input, "input")
-    return load().tf_ops_deform_conv2d(
-        input,
-        _like(input, offset, "offset"),
-        _like(input, filters, "filters"),
-        [] if mask is None else [_like(input, mask, "mask")],
-        [] if bias is None else [_like(input, bias, "bias")],
-        strides=pair(strides, "strides"),
-        dilations=pair(dilations, "dilations"),
+    # A hint of the input's own type would round an array of float32 offsets.
+    is_like_input = getattr(offset, "dtype", None) == input.dtype.as_numpy_dtype
+    hint = input.dtype if is_like_input else box_type(input)
+    offset = tf.convert_to_tensor(offset, dtype_hint=hint, name="offset")
+    # The op has one type. It computes 16-bit types in float32 anyway, so widening changes no value.
+    dtype = box_type(input) if offset.dtype == box_type(input) else input.dtype
+
+    def like_input(value: Any, name: str) -> tf.Tensor:
+        return tf.cast(_like(input, value, name), dtype)
+
+    output = load().tf_ops_deform_conv2d(
+        tf.cast(input, dtype),
+        offset if offset.dtype == dtype else like_input(offset, "offset"),
+        like_input(filters, "filters"),
+        [] if mask is None else [like_input(mask, "mask")],
+        [] if bias is None else [like_input(bias, "bias")],
+        strides=pair_attr(strides, "strides"),
+        dilations=pair_attr(dilations, "dilations"),
         **padding_attrs(padding),
         name=name,
     )
+    return tf.cast(output, input.dtype)
 
 
 def padding_attrs(padding: Any) -> dict[str, Any]:
     if not isinstance(padding, str):
-        return {"padding": pair(padding, "padding"), "same_padding": False}
+        return {"padding": pair_attr(padding, "padding"), "same_padding": False}
     if padding.upper() not in ("SAME", "VALID"):
         raise ValueError(f'padding must be "SAME", "VALID", an integer or a pair, not {padding!r}')
     return {"padding": (0, 0), "same_padding": padding.upper() == "SAME"}

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..runtime import tf_private
-from .arguments import as_box_type, as_features, pair
+from .arguments import as_features, as_setting, pair_attr
 from .boxes import Boxes
 from .library import load
 
@@ -48,13 +48,15 @@ def roi_pool(
         ragged boxes by image give `[images, boxes, ...]`, and a list is joined.
 
     Raises:
+        TypeError: The boxes are float16 or bfloat16.
         tf.errors.InvalidArgumentError: A shape, box or size is invalid. What is known while a
             graph is traced raises ValueError then, as with TensorFlow's own ops.
     """
     features = as_features(features)
-    scale = as_box_type(spatial_scale, features)
+    scale = as_setting(spatial_scale, features, "spatial_scale")
     boxes = Boxes(rois, features, scale, box_format, image_size)
-    return boxes.shaped(_pool(features, boxes.rois, scale, pair(output_size, "output_size"), name))
+    size = pair_attr(output_size, "output_size")
+    return boxes.shaped(_pool(features, boxes.rois, scale, size, name))
 
 
 def _pool(

@@ -1,0 +1,54 @@
+"""Refusing coordinates that have been rounded to 16 bits, as Keras does under mixed precision."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+SHORT_TYPES = (tf.float16, tf.bfloat16)
+_WIDE_TYPES = (tf.float32, tf.float64)
+_SHORT_NAMES = tuple(dtype.name for dtype in SHORT_TYPES)
+# These ops give values of their first input, so they cannot undo a rounding.
+_COPYING_OPS = frozenset(
+    [
+        "Cast",
+        "EnsureShape",
+        "ExpandDims",
+        "GatherV2",
+        "Identity",
+        "Reshape",
+        "Squeeze",
+        "StopGradient",
+        "StridedSlice",
+    ]
+)
+_ADVICE = (
+    "which can move a corner by several pixels. Keep the values in float32 from the start, since "
+    "a cast does not bring the lost digits back. Under Keras's mixed precision, give "
+    'dtype="float32" to each layer that computes boxes, and set self.autocast = False in the '
+    "__init__ of each model or layer of yours that is called with them."
+)
+
+
+def refuse_rounded(value: Any, name: str) -> None:
+    for part in tf.nest.flatten(value) if isinstance(value, (list, tuple)) else [value]:
+        if (dtype := getattr(part, "dtype", None)) is None:
+            continue
+        if (dtype_name := getattr(dtype, "name", dtype)) in _SHORT_NAMES:
+            raise TypeError(f"{name} is {dtype_name}, {_ADVICE}")
+        if short := _rounded_earlier(part):
+            raise TypeError(f"{name} was cast to {short.name} and back, {_ADVICE}")
+
+
+def _rounded_earlier(tensor: Any) -> tf.DType | None:
+    """The type to which a graph narrowed these values, before it widened them again.
+
+    A functional Keras model widens its inputs, which hides that the model around it rounded them.
+    """
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type in _COPYING_OPS:
+        source = tensor.op.inputs[0]
+        if tensor.dtype in SHORT_TYPES and source.dtype in _WIDE_TYPES:
+            return tensor.dtype
+        tensor = source
+    return None
