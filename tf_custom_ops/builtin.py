@@ -24,6 +24,7 @@ _SOURCES = (  # The slowest to compile come first.
     "roi_align/roi_align_ops.cc",
     "roi_align/position_sensitive_ops.cc",
     "deform_conv/deform_conv_ops.cc",
+    "common/require_op.cc",
 )
 # The kernels promise NaN checks and the same bits on any processor, whatever CXXFLAGS says.
 EXACT_FLAGS = ("-fno-fast-math", "-ffp-contract=off")
