@@ -17,5 +17,8 @@ if keras.backend.backend() != "tensorflow":
 
 from .convolution import DeformConv2D
 from .pooling import MultilevelRoiAlign, PsRoiAlign, PsRoiPool, RoiAlign, RoiPool
+from .ragged import guard_reshaping_layers
+
+guard_reshaping_layers()
 
 __all__ = ["DeformConv2D", "MultilevelRoiAlign", "PsRoiAlign", "PsRoiPool", "RoiAlign", "RoiPool"]

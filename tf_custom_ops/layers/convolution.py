@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from .. import ops
-from ..ops.arguments import pair
+from ..ops.arguments import box_type, pair
 from ..ops.convolution import padding_attrs
 from .base import OpLayer, serializable, traced_output
 
@@ -55,7 +55,8 @@ class DeformConv2D(OpLayer):
         bias_constraint: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        # Keras would round the offsets to 16 bits too.
+        super().__init__(**{**kwargs, "autocast": False})
         self.filters, self.groups = operator.index(filters), operator.index(groups)
         if min(filters, groups) < 1 or filters % groups:
             raise ValueError(
@@ -64,11 +65,13 @@ class DeformConv2D(OpLayer):
         self.kernel_size = pair(kernel_size, "kernel_size")
         self.strides = pair(strides, "strides")
         self.dilation_rate = pair(dilation_rate, "dilation_rate")
-        for name in ("kernel_size", "strides", "dilation_rate"):
-            if min(getattr(self, name)) < 1:
-                raise ValueError(f"{name} must be positive, but is {getattr(self, name)}")
-        attrs = padding_attrs(padding)
-        self.padding = padding if isinstance(padding, str) else attrs["padding"]
+        for name in ("filters", "kernel_size", "strides", "dilation_rate"):
+            value = getattr(self, name)
+            if not all(1 <= size < 2**31 for size in pair(value, name)):
+                raise ValueError(f"{name} must be positive and below 2**31, but is {value}")
+        if isinstance(padding, str):
+            padding_attrs(padding)  # It refuses an unknown word.
+        self.padding = padding if isinstance(padding, str) else pair(padding, "padding")
         self.use_bias = use_bias
         self.activation = keras.activations.get(activation)
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
@@ -98,16 +101,18 @@ class DeformConv2D(OpLayer):
         return self.activation(self._convolve(inputs, offset, modulation))
 
     def _convolve(self, inputs: Any, offset: Any, modulation: Any = None) -> Any:
-        *tensors, mask = (
+        inputs, kernel, bias, mask = (
             None if tensor is None else tf.cast(tensor, self.compute_dtype)
-            for tensor in (inputs, offset, self.kernel, self.bias, modulation)
+            for tensor in (inputs, self.kernel, self.bias, modulation)
         )
+        if offset.dtype != inputs.dtype:
+            offset = tf.cast(offset, box_type(inputs))
         settings = {
             "strides": self.strides,
             "padding": self.padding,
             "dilations": self.dilation_rate,
         }
-        return ops.deform_conv2d(*tensors, mask=mask, **settings)
+        return ops.deform_conv2d(inputs, offset, kernel, bias, mask=mask, **settings)
 
     def compute_output_spec(self, inputs: Any, offset: Any, modulation: Any = None) -> Any:
         optional = [] if modulation is None else [modulation]

@@ -10,9 +10,10 @@ import keras
 import tensorflow as tf
 
 from .. import ops
-from ..ops.arguments import pair
+from ..ops.arguments import as_float, pair
 from ..ops.boxes import check_format
 from .base import OpLayer, serializable, traced_output
+from .batches import refuse_cut_boxes
 
 
 class _RoiLayer(OpLayer):
@@ -41,6 +42,7 @@ class _RoiLayer(OpLayer):
         """There is nothing to do. Without this, loading would trace `call` to find that out."""
 
     def call(self, features: Any, rois: Any) -> Any:
+        refuse_cut_boxes(self, rois)
         features = keras.tree.map_structure(lambda x: tf.cast(x, self.compute_dtype), features)
         return self._op(features, rois, **self._settings())
 
@@ -68,7 +70,9 @@ class RoiPool(_RoiLayer):
     def __init__(
         self, output_size: int | Sequence[int], spatial_scale: float = 1.0, **kwargs: Any
     ) -> None:
-        super().__init__(output_size, {"spatial_scale": float(spatial_scale)}, **kwargs)
+        super().__init__(
+            output_size, {"spatial_scale": as_float(spatial_scale, "spatial_scale")}, **kwargs
+        )
 
 
 @serializable
@@ -80,7 +84,9 @@ class PsRoiPool(_RoiLayer):
     def __init__(
         self, output_size: int | Sequence[int], spatial_scale: float = 1.0, **kwargs: Any
     ) -> None:
-        super().__init__(output_size, {"spatial_scale": float(spatial_scale)}, **kwargs)
+        super().__init__(
+            output_size, {"spatial_scale": as_float(spatial_scale, "spatial_scale")}, **kwargs
+        )
 
 
 @serializable
@@ -98,7 +104,7 @@ class RoiAlign(_RoiLayer):
         **kwargs: Any,
     ) -> None:
         settings = {
-            "spatial_scale": float(spatial_scale),
+            "spatial_scale": as_float(spatial_scale, "spatial_scale"),
             "sampling_ratio": operator.index(sampling_ratio),
             "aligned": aligned,
         }
@@ -119,7 +125,7 @@ class PsRoiAlign(_RoiLayer):
         **kwargs: Any,
     ) -> None:
         settings = {
-            "spatial_scale": float(spatial_scale),
+            "spatial_scale": as_float(spatial_scale, "spatial_scale"),
             "sampling_ratio": operator.index(sampling_ratio),
         }
         super().__init__(output_size, settings, **kwargs)
@@ -143,10 +149,10 @@ class MultilevelRoiAlign(_RoiLayer):
         **kwargs: Any,
     ) -> None:
         settings = {
-            "spatial_scales": tuple(map(float, spatial_scales)),
+            "spatial_scales": tuple(as_float(scale, "spatial_scales") for scale in spatial_scales),
             "sampling_ratio": operator.index(sampling_ratio),
             "aligned": aligned,
-            "canonical_scale": float(canonical_scale),
+            "canonical_scale": as_float(canonical_scale, "canonical_scale"),
             "canonical_level": operator.index(canonical_level),
         }
         super().__init__(output_size, settings, **kwargs)
