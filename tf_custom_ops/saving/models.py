@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
-import io
 import sys
-import warnings
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from ..errors import Error
+from ..files import StrPath
 
-_GIVE_SPECS = "Give tfops.save an input_signature, with a tf.TensorSpec for each argument."
+_GIVE_SPECS = (
+    "Give tfops.save an input_signature: a list with a tf.TensorSpec, tf.RaggedTensorSpec or "
+    "tf.SparseTensorSpec for each argument of the model, nested as that argument is."
+)
 
 
 def write_model(
-    model: Any, folder: Path, signatures: Any, options: Any, input_signature: Any
+    model: Any, folder: StrPath, signatures: Any, options: Any, input_signature: Any
 ) -> None:
     keras: Any = sys.modules.get("keras")
     is_keras_3 = keras and int(keras.__version__.partition(".")[0]) >= 3
@@ -28,28 +29,49 @@ def write_model(
         tf.saved_model.save(model, str(folder), signatures, options)
         return
 
-    if input_signature is None and not getattr(model, "inputs", None):
-        _warn_of_guessed_inputs(model)
-    # By itself, such a model would be saved with nothing to call.
-    with contextlib.redirect_stdout(io.StringIO()):
-        if input_signature is None and options is None:
-            model.export(str(folder))
-        elif input_signature is None:
-            model.export(str(folder), options=options)
-        else:
-            archive = keras.export.ExportArchive()
-            archive.track(model)
-            archive.add_endpoint("serve", lambda *inputs: model(*inputs), input_signature)
-            archive.write_out(str(folder), options)
+    if input_signature is None:
+        input_signature = _declared_signature(keras, model)
+    elif not isinstance(input_signature, (list, tuple)) or not all(
+        isinstance(spec, tf.TypeSpec) for spec in tf.nest.flatten(input_signature)
+    ):
+        raise Error(f"input_signature is {input_signature!r}. {_GIVE_SPECS}")
+
+    # Keras's own export would guess dtypes, make every input dense and drop the options.
+    serve = tf.function(lambda *inputs: model(*inputs), input_signature, autograph=False)
+    serve.get_concrete_function()
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    for name in ("serve", "__call__"):  # The first is also the default signature.
+        archive.add_endpoint(name, serve)
+    can_be_quiet = "verbose" in inspect.signature(archive.write_out).parameters
+    archive.write_out(str(folder), options, **({"verbose": False} if can_be_quiet else {}))
 
 
-def _warn_of_guessed_inputs(model: Any) -> None:
-    parameters = inspect.signature(model.call).parameters.values()
-    needed = [p for p in parameters if p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD]
-    if len(needed) > 1:
-        raise Error(f"Keras cannot tell the inputs of {type(model).__name__}. {_GIVE_SPECS}")
-    warnings.warn(
-        f"Keras does not remember the dtypes that {type(model).__name__} was called with. It is "
-        f"saved for floats, with the sizes of its first call. {_GIVE_SPECS}",
-        stacklevel=5,
+def _declared_signature(keras: Any, model: Any) -> Sequence[Any]:
+    inputs = tf.nest.flatten(getattr(model, "inputs", None))
+    if inputs and all(isinstance(tensor, keras.KerasTensor) for tensor in inputs):
+        return [_specs_of(inputs[0] if isinstance(model, keras.Sequential) else model.input)]
+    if (declared := getattr(model.call, "input_signature", None)) is not None:
+        return list(declared)
+    raise Error(
+        f"{type(model).__name__} does not declare its inputs with keras.Input, and Keras does not "
+        f"remember the dtypes that it was called with. {_GIVE_SPECS}"
     )
+
+
+def _specs_of(inputs: Any) -> Any:
+    """The result has plain containers in place of the ones that Keras tracks."""
+    if isinstance(inputs, Mapping):
+        return {key: _specs_of(value) for key, value in inputs.items()}
+    if isinstance(inputs, (list, tuple)):
+        specs = [_specs_of(value) for value in inputs]
+        return tuple(specs) if isinstance(inputs, tuple) else specs
+
+    shape = [None, *inputs.shape[1:]] if inputs.shape else []  # A model takes any batch size.
+    if inputs.sparse:
+        return tf.SparseTensorSpec(shape, inputs.dtype)
+    if getattr(inputs, "ragged", False):
+        # Only an axis of unknown size can be ragged, and so can each one before it.
+        last_unknown = max(axis for axis, size in enumerate(shape) if size is None)
+        return tf.RaggedTensorSpec(shape, inputs.dtype, ragged_rank=max(last_unknown, 1))
+    return tf.TensorSpec(shape, inputs.dtype, inputs.name)
