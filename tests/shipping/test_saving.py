@@ -171,10 +171,9 @@ def test_a_subclassed_keras_model_needs_its_inputs_spelt_out(tmp_path):
 
     one, two, ids = One(), Two(), tf.constant([[2**24 + 1]], tf.int64)
     assert (one(ids), two(ids, tf.ones([1]))) == (343, 344)
-    with pytest.warns(UserWarning, match="It is saved for floats"):
-        tfops.save(one, tmp_path)
-    with pytest.raises(tfops.Error, match="an input_signature, with a"):
-        tfops.save(two, tmp_path)
+    for model in (one, two):
+        with pytest.raises(tfops.Error, match="an input_signature: a list"):
+            tfops.save(model, tmp_path)
     specs = [tf.TensorSpec([None, None], tf.int64), tf.TensorSpec([None])]
     tfops.save(two, tmp_path, input_signature=specs)
     assert tfops.restore(tmp_path)(ids, tf.ones([1])) == 344
