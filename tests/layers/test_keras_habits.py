@@ -55,10 +55,11 @@ def test_boxes_that_a_model_rounds_are_refused_until_it_stops(short):
 
 def test_boxes_that_a_functional_model_widens_again_are_refused(short):
     model, inputs = Pooling(functional(None, 4)), [STRIPE, np.float32([[FAR_BOX]])]
-    with pytest.raises(TypeError, match=f"rois was cast to {short} and back"):
-        model.predict(inputs, verbose=0)
+    for call in (lambda: model.predict(inputs, verbose=0), lambda: model(inputs)):
+        with pytest.raises(TypeError, match=f"rois was cast to {short} and back"):
+            call()
     model.autocast = False
-    assert model.predict(inputs, verbose=0).item() == 1
+    assert model.predict(inputs, verbose=0).item() == model(inputs).numpy().item() == 1
 
 
 def test_boxes_from_a_16_bit_layer_are_refused_as_the_model_is_built(short):

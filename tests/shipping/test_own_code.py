@@ -1,5 +1,6 @@
 """A saved model runs the code that it was saved with, and carries nothing private."""
 
+import hashlib
 import json
 import os
 import platform
@@ -95,6 +96,24 @@ def test_an_edit_reaches_the_library_but_not_a_restored_model(write, tmp_path):
         assert value_and_slope(lambda x: op(x=x)) == value_and_slope(traced) == (gain, gain)
         assert value_and_slope(model.run) == (2, 2)
         assert value_and_slope(tfops.restore(tmp_path / "model").run) == (2, 2)
+
+
+def test_a_library_of_format_1_runs_beside_another_and_shares_its_sources_gradient(write, tmp_path):
+    library = tfops.load(write("a.cc", scaling("Earlier", 2)))
+    tfops.gradient(library.earlier)(lambda _, dy: 2 * dy)
+    folder = save(library.earlier, tmp_path / "model")
+
+    def as_format_1(data):
+        """Those libraries had no room for a prefix."""
+        (entry,), data["format"] = data["libraries"], 1
+        path = folder / BUNDLE / entry["builds"][0]["file"]
+        path.write_bytes(path.read_bytes().replace(b"tfops renames ops:", b"tfops renames nil:"))
+        entry["builds"][0]["sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()
+        del entry["code"], entry["prefix"], entry["sources"]["linked"]
+
+    edit_manifest(folder / BUNDLE, as_format_1)
+    assert tfops.restore_ops(folder)["a"].op_names != library.op_names
+    assert value_and_slope(tfops.restore(folder).run) == (2, 2)
 
 
 def test_a_model_may_use_an_op_that_a_later_edit_has_dropped(write, tmp_path):

@@ -26,6 +26,7 @@ _HAS_INCLUDE = re.compile(rb'__has_include\s*\(\s*[<"]([^>"\n]+)')
 # These make a tool read files that it does not report.
 _READS_UNREPORTED = re.compile(
     r"-f(profile-use|profile-instr-use|auto-profile|branch-probabilities|modules)|--?(specs|config)\b"
+    r"|-optf|--options-file"
 )
 _NO_COLOUR = "-fdiagnostics-color=never"
 
@@ -100,13 +101,13 @@ def run_compiler(
     own = [path for path in files if not path.startswith(system)]
     embedded = _embedded(plan, source, own, tools, output)
     search_dirs = {*plan.include_dirs(), *(os.path.dirname(path) or "." for path in own)}
+    given = [*plan.user_cflags, *(plan.cuda.flags if plan.cuda and is_cuda(source) else [])]
     return Reads(
         files=[*dict.fromkeys([*files, *(embedded or []), *files_named_in(plan.user_cflags)])],
         search_dirs=sorted({*search_dirs, *(["."] if embedded else [])}),
         optional_names=sorted({name for path in own for name in _optional_headers(path)}),
         embedded=embedded or [],
-        is_complete=embedded is not None
-        and not any(map(_READS_UNREPORTED.match, plan.user_cflags)),
+        is_complete=embedded is not None and not any(map(_READS_UNREPORTED.match, given)),
     )
 
 

@@ -56,7 +56,10 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: boo
         covered = (f"{tools.work_folder}/", f"{plan.tensorflow.library_dir}/")
         files = [path for path in traced if os.path.isfile(path) and not path.startswith(covered)]
         named = files_named_in([*plan.compiler.arguments, *given])
-        return Reads(sorted(files) + named, plan.library_dirs(), [])
+        # A new library of either kind could take the place of the one that was found.
+        names = [name for _, name in flags.option_values(given, "-l")]
+        sought = [f"lib{name}{suffix}" for name in names for suffix in (".so", ".a")]
+        return Reads(sorted(files) + named, plan.library_dirs(), sought)
 
     return run_and_record(run_linker)
 

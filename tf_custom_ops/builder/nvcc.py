@@ -7,7 +7,6 @@ includes the real source.
 
 from __future__ import annotations
 
-import logging
 import re
 import shlex
 import shutil
@@ -34,8 +33,10 @@ _CHATTER = re.compile(
     r"^(.* detected in the compilation of .*|Remark: .*| +detected during:)\n", re.MULTILINE
 )
 _FOR_THE_PREPROCESSOR = ("-D", "-U", "-include", "-imacros")
-
-logger = logging.getLogger(__name__)
+_ALTERNATIVES = (
+    "Or launch with plain CUDA, which any nvcc can build, or give cuda=False for the CPU kernels "
+    "alone."
+)
 
 
 def run_nvcc(
@@ -66,7 +67,7 @@ def run_nvcc(
             shutil.move(f"{unit}.o", output)
         rules = [path.read_bytes() for path in sorted(folder.glob("*.d"))]
     if mismatch:
-        _report(mismatch, source, log, output if status == 0 else None)
+        _refuse_mismatch(mismatch, source, log, output if status == 0 else None)
     return status, log, rules
 
 
@@ -103,15 +104,12 @@ def _write_refusals(folder: Path) -> Path:
     return folder / "refused"
 
 
-def _report(mismatch: tuple[str, str], source: Path, log: str, made: Path | None) -> None:
+def _refuse_mismatch(mismatch: tuple[str, str], source: Path, log: str, made: Path | None) -> None:
     reason, fix = mismatch
     if refused := re.search(rf"{_REFUSAL}(\w+\.h)", log):
-        raise BuildError(
-            f"{source} includes {refused[1]}, but {reason}. {fix} Or launch with plain CUDA, "
-            "which any nvcc can build, or give cuda=False for the CPU kernels alone."
-        )
+        raise BuildError(f"{source} includes {refused[1]}, but {reason}. {fix} {_ALTERNATIVES}")
     if made and b"N5Eigen9GpuDeviceE" in (code := made.read_bytes()) and b"TensorEvaluator" in code:
-        logger.warning("tfops: %s runs Eigen on the GPU, but %s. %s", source, reason, fix)
+        raise BuildError(f"{source} runs Eigen on the GPU, but {reason}. {fix} {_ALTERNATIVES}")
 
 
 def _as_gcc_writes(log: str) -> str:

@@ -14,6 +14,7 @@ from ..ops.arguments import as_float, pair
 from ..ops.boxes import check_format
 from .base import OpLayer, serializable, traced_output
 from .batches import refuse_cut_boxes
+from .rounding import refuse_widened_boxes
 
 
 class _RoiLayer(OpLayer):
@@ -43,6 +44,7 @@ class _RoiLayer(OpLayer):
 
     def call(self, features: Any, rois: Any) -> Any:
         refuse_cut_boxes(self, rois)
+        refuse_widened_boxes(rois)
         features = keras.tree.map_structure(lambda x: tf.cast(x, self.compute_dtype), features)
         return self._op(features, rois, **self._settings())
 

@@ -38,7 +38,11 @@ def refuse_rounded(value: Any, name: str) -> None:
         if (dtype_name := getattr(dtype, "name", dtype)) in _SHORT_NAMES:
             raise TypeError(f"{name} is {dtype_name}, {_ADVICE}")
         if short := _rounded_earlier(part):
-            raise TypeError(f"{name} was cast to {short.name} and back, {_ADVICE}")
+            raise widened_error(name, short)
+
+
+def widened_error(name: str, short: tf.DType) -> TypeError:
+    return TypeError(f"{name} was cast to {short.name} and back, {_ADVICE}")
 
 
 def _rounded_earlier(tensor: Any) -> tf.DType | None:

@@ -86,7 +86,8 @@ def _look_up(op_name: str, usual_way: Callable[[], Any]) -> Any:
         if twin is None:
             raise
         return tf_private.registered_gradient(twin)
-    if _had_gradient.get(op_name) is False and op_name not in _gradients:
+    is_by_name = op_name not in _gradients and tf_private.has_gradient(op_name)
+    if is_by_name and _had_gradient.get(op_name) is False:
         others = set(registry.versions_of(op_name)) - {op_name, *registry.twins_of(op_name)}
         if others:
             return functools.partial(_refuse_as_ambiguous, op_name)

@@ -85,6 +85,7 @@ def load_pinned(
         dependencies = [opening.dependencies_of(built) for built in group]
         entries = _find_loaded(group)
         if entries is None:
+            group = _as_loaded_by_others(group)
             prefix = _free_prefix(group, all(map(_is_open_elsewhere, group)), keep_names_free)
             defined = {name for built in group for name in built.registers.ops}
             entries = []
@@ -119,6 +120,16 @@ def _find_loaded(group: Sequence[Built]) -> list[Loaded] | None:
     return None
 
 
+def _as_loaded_by_others(group: Sequence[Built]) -> Sequence[Built]:
+    """The files that `tf.load_op_library` has opened, if those are these very libraries."""
+    taken = [op for built in group for op in built.registers.ops if tf_private.op_definition(op)]
+    if not group[0].registers.ops or not all(map(registry.owner_of, taken)):
+        paths = {other.built.digest: other.built.path for other in registry.loaded_by_others()}
+        if all(built.digest in paths for built in group):
+            return [replace(built, path=paths[built.digest]) for built in group]
+    return group
+
+
 def _pin(entry: Loaded) -> tuple[OpLibrary, Library]:
     entry.is_pinned = True
     return entry.code, _library_of(entry, follows_edits=False)
@@ -147,7 +158,7 @@ def _same_code(built: Built, earlier: list[Loaded]) -> Loaded | None:
             return True
         is_unclaimed = all(map(built.origin.has_same_sources, entry.origins))
         # A model's copy of one of the package's libraries serves that model alone.
-        is_models_copy = built.is_own and not entry.origins
+        is_models_copy = built.is_own and entry.is_pinned and not entry.origins
         return is_unclaimed and not earlier and not is_models_copy
 
     def is_same(entry: Loaded) -> bool:
@@ -315,10 +326,13 @@ def _load_new(
 
     module = opening.load_op_library(path)
     definitions = tf_private.definitions_in(os.fsencode(path))
+    if not definitions:  # TensorFlow lists none if it has opened the file by another path.
+        definitions = [tf_private.parse_op(bytes.fromhex(op)) for op in built.registers.definitions]
+        module = tf_private.generate_wrappers(definitions, "follows_True")
     if missing := code.defined - set(map(tf_private.op_name_of, wrappers_in(module).values())):
         raise LoadError(
             f"TensorFlow made no Python function for {', '.join(sorted(missing))} in {path}. "
-            "Is the name a Python keyword, or was the library loaded before, under another path?"
+            "Is the name a Python keyword?"
         )
     kernels = kernels_by_op(built.registers, code.names)
     return _add(Loaded(code, path, definitions, kernels, dependencies, modules={True: module}))

@@ -20,7 +20,7 @@ def expand(flags: Sequence[str]) -> list[str]:
     expanded: list[str] = []
     remaining = iter(flags)
     for flag in remaining:
-        if flag in _FOR_OTHER_TOOLS.values():
+        if flag in (*_FOR_OTHER_TOOLS.values(), "-Xcompiler", "-Xclang"):
             tool, words = flag, [next(remaining, "")]
         elif flag[:4] in _FOR_OTHER_TOOLS and ",@" in flag:
             tool, words = _FOR_OTHER_TOOLS[flag[:4]], flag[4:].split(",")

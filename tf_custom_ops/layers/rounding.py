@@ -1,0 +1,49 @@
+"""Refusing boxes that an enclosing model has rounded to 16 bits, in an eager call.
+
+In a graph the ops see the casts for themselves. An eager tensor has no history, so this compares
+the boxes with the inputs of the layers that are running.
+"""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from ..ops.precision import SHORT_TYPES, widened_error
+
+
+@tf.autograph.experimental.do_not_convert
+def refuse_widened_boxes(rois: Any) -> None:
+    if not tf.executing_eagerly():
+        return
+    short = [
+        tensor for tensor in _tensors_in([*_enclosing_inputs()]) if tensor.dtype in SHORT_TYPES
+    ]
+    for boxes in _tensors_in(rois) if short else ():
+        for given in short:
+            is_alike = boxes.dtype not in SHORT_TYPES and given.shape == boxes.shape
+            if (
+                is_alike
+                and boxes.shape.num_elements()
+                and tf.reduce_all(tf.cast(given, boxes.dtype) == boxes)
+            ):
+                raise widened_error("rois", given.dtype)
+
+
+def _enclosing_inputs() -> Iterator[Any]:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        is_keras = frame.f_globals.get("__name__", "").startswith(f"{keras.__name__}.")
+        if is_keras and frame.f_code.co_name == "__call__":
+            yield frame.f_locals.get("args"), frame.f_locals.get("kwargs")
+
+
+def _tensors_in(value: Any) -> list[tf.Tensor]:
+    parts = (getattr(part, "flat_values", part) for part in tf.nest.flatten(value))
+    return [
+        part for part in parts if isinstance(part, tf.Tensor) and not tf.is_symbolic_tensor(part)
+    ]
