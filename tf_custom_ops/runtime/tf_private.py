@@ -27,7 +27,7 @@ from tensorflow.python.framework import (
     op_def_registry,
     ops,
 )
-from tensorflow.python.ops import control_flow_util
+from tensorflow.python.ops import control_flow_util, resource_variable_ops
 from tensorflow.python.ops.parallel_for import pfor
 
 from ..files import digest_bytes
@@ -315,6 +315,19 @@ def add_call_to_graph(concrete: Any, inputs: Sequence[Any]) -> Any:
 
 def pack_outputs(concrete: Any, tensors: Sequence[Any]) -> Any:
     return concrete.function_type.pack_output(tensors)
+
+
+def seeding() -> object:
+    """An object that each call of `tf.random.set_seed` replaces."""
+    return getattr(context.context(), "_rng", None)
+
+
+def record_call(concrete: Any, inputs: Any, outputs: Any, gradient: Callable[..., Any]) -> None:
+    """Shows gradient tapes a call of the function that ran out of their sight."""
+    if record.could_possibly_record():
+        for variable in concrete.variables:
+            resource_variable_ops.variable_accessed(variable)
+        record.record_operation(concrete.name, list(outputs), list(inputs), gradient)
 
 
 def prepare_run(session: Any, feeds: Sequence[Any], op: Any) -> Callable[..., list[Any]]:
