@@ -283,6 +283,54 @@ def test_a_critical_section_is_refused_rather_than_copied():
         tfops.PriorityRunner(lambda x: section.execute(lambda: x + 1))(X)
 
 
+@pytest.fixture
+def seeded():
+    tf.random.set_seed(1)
+    yield
+    tf.random.set_seed(None)
+
+
+def test_set_seed_restarts_random_numbers_and_nothing_else_does(seeded, monkeypatch):
+    monkeypatch.setattr("tf_custom_ops.threads.priority._MOST_PROGRAMS", 1)
+    function = tf.function(lambda size: tf.random.uniform([size])[0])
+
+    def draws(draw):
+        tf.random.set_seed(1)
+        return [float(draw(size)) for size in (1, 2, 3, 1, 1)]
+
+    expected, runner = draws(function), tfops.PriorityRunner(function)
+    assert expected[0] != expected[3]
+    assert draws(runner) == draws(runner) == expected
+
+
+def test_random_numbers_are_not_repeated_for_another_variable(seeded):
+    runner = tfops.PriorityRunner(lambda variable: variable + tf.random.uniform([]))
+    runner(tf.Variable(0.0))
+    with pytest.raises(tfops.Error, match="would repeat its random numbers"):
+        runner(tf.Variable(0.0))
+
+
+@pytest.mark.parametrize("timeout", [None, 60])
+def test_a_gradient_through_the_runner_is_refused_rather_than_partial(timeout):
+    gain, x = tf.Variable(3.0), tf.constant(2.0)
+    runner = tfops.PriorityRunner(lambda x: gain * x)
+    with tf.GradientTape(persistent=True) as tape:
+        y = runner(x, timeout=timeout)
+        through, around = y + gain, tf.stop_gradient(y) * gain
+    assert tape.gradient(around, gain) == 6
+    with pytest.raises(tfops.Error, match="no gradient"):
+        tape.gradient(through, gain)
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, tf.function], ids=["plain", "traced"])
+def test_a_models_own_priority_is_not_taken_for_the_runners(wrap):
+    runner = tfops.PriorityRunner(wrap(lambda x, priority=5: x * priority))
+    x = tf.constant(1)
+    assert (runner(x), runner(x, 2, priority=9)) == (5, 2)
+    with pytest.raises(tfops.Error, match="parameter named priority"):
+        runner(x, priority=0)
+
+
 def test_other_mistakes(tmp_path):
     runner = tfops.PriorityRunner(lambda x: x)
     for option, values in {"priority": (1.5, None, 2**31), "timeout": (-1, np.nan, "1")}.items():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -25,6 +27,7 @@ class _Traced:
         def call(inputs: Any, named: Any) -> Any:
             return model(*inputs, **named)
 
+        self.model = model
         self.function = tf.function(call, reduce_retracing=True)
 
 
@@ -62,6 +65,23 @@ def as_function(model: Any, signature: str | None) -> Any:
         if isinstance(candidate, tf.types.experimental.Callable):
             return candidate
     return _Traced(model)
+
+
+def optional_parameters(function: Any) -> dict[str, float]:
+    """Each one's position, which is infinite if it has none. Takes a result of `as_function`."""
+    if isinstance(function, _Traced):
+        try:
+            # A Keras model passes its arguments on to `call`.
+            signature = inspect.signature(getattr(function.model, "call", function.model))
+        except (TypeError, ValueError):
+            return {}
+    else:
+        signature = function.function_type
+    return {
+        parameter.name: math.inf if parameter.kind == parameter.KEYWORD_ONLY else position
+        for position, parameter in enumerate(signature.parameters.values())
+        if parameter.default is not parameter.empty
+    }
 
 
 def trace_and_bind(function: Any, inputs: Any, named: Any) -> tuple[Any, list[Any], list[Any]]:

@@ -37,6 +37,7 @@ class Program:
             feeds = {i: tf.compat.v1.placeholder(t.dtype, t.shape) for i, t in fed.items()}
             inputs = [tensor for _, tensor in sorted({**kept, **feeds}.items())]
             call = tf_private.add_call_to_graph(function, inputs)
+        self.is_seeded = _has_seeded_ops(graph.as_graph_def())
         session = tf.compat.v1.Session(graph=graph, config=config)
         try:
             session.run(stores)
@@ -57,6 +58,13 @@ class Program:
             _require_inlined(metadata.partition_graphs)
             self._is_verified = True
         return list(map(tf.constant, arrays, self._dtypes))
+
+
+def _has_seeded_ops(graph: Any) -> bool:
+    nodes = (node for function in graph.library.function for node in function.node_def)
+    return any(
+        name in node.attr and node.attr[name].i for node in nodes for name in ("seed", "seed2")
+    )
 
 
 def _reachable(tensor: tf.Tensor) -> tf.Tensor:
