@@ -225,8 +225,8 @@ def test_a_folders_programs_and_spare_copies_are_left_out(write, tmp_path, caplo
 
 
 def test_an_error_that_follows_from_leaving_a_source_out_says_so(write, tmp_path):
-    write("op/a.cc", returning("Helper()", "int Helper();"))
-    write("op/b.cc", "int Helper() { return slip; }\nint main() { return 0; }")
+    write("op/a.cc", returning("A::Helper()", "struct A { static int Helper(); };"))
+    write("op/b.cc", "int A::Helper() { return slip; }\nint main() { return 0; }")
     message = failure_of(tmp_path / "op")
     assert "Helper()" in message
     assert f"{tmp_path / 'op' / 'b.cc'}:1:" in message

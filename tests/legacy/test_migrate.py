@@ -80,6 +80,25 @@ def test_what_is_left_to_do_is_an_error_after_the_diff(write, capsys):
     assert f"{source}:6:" in errors
 
 
+def test_a_fix_that_would_change_a_value_is_not_written(write, capsys):
+    text = "#include <algorithm>\n#include <cstdint>\nfloat F(float x) { return std::max(x, 0LL); }"
+    source = write("a.cc", text)
+    assert main(["migrate", "a.cc", "--write"]) == 1
+    assert "could change a value" in capsys.readouterr().err
+    assert source.read_text() == text
+
+
+def test_a_headers_fix_must_be_right_for_every_source(write, capsys):
+    text = f"{PIECE}template <class T> int Length(T x) {{ return x.ToString().size(); }}"
+    header = write("op/length.h", text)
+    write("op/a.cc", '#include "length.h"\nint a = Length(StringPiece("a"));')
+    mine = 'struct Mine : std::string { std::string ToString() { return "mine"; } };'
+    write("op/b.cc", f'#include "length.h"\n{mine}\nint b = Length(Mine());')
+    assert main(["migrate", "op", "--write"]) == 1
+    assert f"{header}:4: The fix" in capsys.readouterr().err
+    assert header.read_text() == text
+
+
 def test_one_file_that_cannot_be_written_stops_them_all(write, capsys):
     first, second = write("op/a.h", "Status::OK();"), write("op/b.h", "Status::OK();")
     second.chmod(0o444)

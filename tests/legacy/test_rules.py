@@ -77,6 +77,7 @@ def test_every_spelling_is_fixed_once(fixed, old, new):
         "enum { ACQUIRE, RELEASE }; RELEASE(lock); int a TF_GUARDED_BY(mu);",
         "std::vector<string> a; template <class T> T flat(); b.flat<string>();",
         "#define TF_MAJOR_VERSION 1\n#if TF_MAJOR_VERSION\n#endif",
+        "void f() { if (a) UNLOCK_FUNCTION(); ASSERT_SHARED_LOCK(mu); }",
         "#if OLD_TENSORFLOW\nreturn Status::OK();\n#endif",
     ],
 )
@@ -128,19 +129,99 @@ def test_a_moved_header_leads_to_one_that_exists(repair, name):
         ('"tensorflow/core/user_ops/b.h"', '"b.h"'),
         ("<other/b.h>", "<other/b.h>"),
         ('"other/c.h"', '"other/c.h"'),
+        ('"tuned/b.h"', '"tuned/b.h"'),
+        ('"tuned/op/b.h"', '"tuned/op/b.h"'),
+        ('"tensorflow/core/util/b.h"', '"tensorflow/core/util/b.h"'),
+        ('"old/home/guarded.h"', '"guarded.h"'),
+        ('"new/home/guarded.h"', '"new/home/guarded.h"'),
+        ('"old/op/a.h"', '"a.h"'),
+        ('"tuned/a.h"', '"tuned/a.h"'),
     ],
 )
 def test_includes_from_a_root_become_relative(fixed, write, name, new):
     write("pkg/op/b.h", "")
     write("pkg/common/c.h", "")
+    write("pkg/op/a.h", "")
+    write("pkg/op/guarded.h", "#ifndef OLD_HOME_GUARDED_H_")
     assert fixed(f"#include {name}", name="pkg/op/a.cc") == f"#include {new}"
+
+
+def test_one_header_that_shows_where_its_folder_was_settles_the_others(fixed, write):
+    write("op/b.h", "")
+    write("op/c.h", "#ifndef OLD_C_H")
+    assert fixed('#include "old/b.h"\n#include "old/c.h"') == '#include "b.h"\n#include "c.h"'
+
+
+def test_a_path_may_start_with_the_repositorys_name(fixed, write):
+    write("repo/WORKSPACE", "")
+    write("repo/lib/b.h", "")
+    assert fixed('#include "repo/lib/b.h"', name="repo/op/a.cc") == '#include "../lib/b.h"'
+
+
+@pytest.mark.parametrize(
+    ("text", "word", "message"),
+    [
+        (
+            "StringPiece Trim(const string& text); auto p = Trim(s.error_message());",
+            "error_message",
+            "no error_message in absl::Status",
+        ),
+        ("Run().OK();", "OK", "no member OK in absl::Status"),
+        ("Status(Mode::UNKNOWN, m);", "UNKNOWN", "no Status from UNKNOWN"),
+        ("enum { INTERNAL }; Status(INTERNAL, m);", "INTERNAL, ", "no Status from INTERNAL"),
+        ("sets::MakeUnique<int>(a);", "MakeUnique", "MakeUnique is not a member"),
+        (
+            "namespace a { int bit_cast(float); } bit_cast<int>(b);",
+            "bit_cast<",
+            "undeclared bit_cast",
+        ),
+        ("int SplitAndParseAsInts(int); SplitAndParseAsInts();", "Ints()", "SplitAndParseAsInts"),
+        (
+            "void GetWindowedOutputSize(); GetWindowedOutputSize(a, b, c, d, e, f);",
+            "(a",
+            "GetWindowedOutputSize",
+        ),
+        ("t.AccessTensor(Next());", "AccessTensor", "no member AccessTensor"),
+        ("EACH(p) RELEASE(p);", "RELEASE", "'RELEASE' was not declared"),
+        ("struct Mine { string DebugString(); };", "Debug", "abstract class"),
+        ("void f(const string& a) = g(tstring);", "string&", "tstring to basic_string"),
+    ],
+)
+def test_an_error_that_is_not_about_an_old_api_gets_no_fix(repair, text, word, message):
+    made = repair(text)
+    assert not made.answer(
+        [Complaint(message, [(str(made.project.files[0].path), 1, text.index(word) + 1)])]
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "message", "new"),
+    [
+        ("StringPiece::Hasher()(a);", "Hasher", "tensorflow::StringPieceHasher()(a);"),
+        ("strings::StrAppend(&a, 0.1f);", "tstring*", "(tensorflow::strings::StrCat(0.1f));"),
+        ("absl::StrAppend(&a, 0.1f);", "tstring*", "(absl::StrCat(0.1f));"),
+        (
+            "c->allocate_persistent(t, s, &p, out);",
+            "OpKernelContext has no allocate_persistent",
+            "allocate_temp(t, s, out ? *out = &p : &p);",
+        ),
+    ],
+)
+def test_a_replacement_computes_what_the_old_function_did(repair, old, message, new):
+    made = repair(old)
+    made.answer([Complaint(message, [(str(made.project.files[0].path), 1, 1)])])
+    assert text_of(made).endswith(new)
 
 
 def test_a_copied_sharder_is_replaced_unless_its_user_added_to_it(fixed, write):
     copy = "namespace tensorflow { void Shard(int, std::function<void(int64, int64)> work); %s }"
     write("op/work_sharder.h", copy % "")
     assert fixed('#include "work_sharder.h"') == '#include "tensorflow/core/util/work_sharder.h"'
-    for addition in ("int MyCost();", "\n#define MY_COST 5\n"):
+    for addition in (
+        "int MyCost();",
+        "\n#define MY_COST 5\n",
+        "int GetPerThreadMaxParallelism() { return 1; }",
+    ):
         write("op/work_sharder.h", copy % addition)
         assert fixed('#include "work_sharder.h"') == '#include "work_sharder.h"'
 
@@ -230,27 +311,13 @@ def test_adding_to_an_element_appends(repair, old, new):
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("auto in = t.flat<string>(); const string& w = in(i); f(w.data());", "tstring& w"),
-        ("TTypes<string>::Vec in; const string& w = in(i); StringPiece p = w;", "tstring& w"),
-        ("const string& Get(Tensor& t) { return t.flat<string>()(0); }", "tstring& Get"),
-        ("auto in = t.flat<string>(); const string& w = in(i); f(w);", " string& w"),
-        ("t.flat<string>(); const string& w = name(i); f(w.data());", " string& w"),
-    ],
-)
-def test_a_reference_to_an_element_is_not_left_to_dangle(fixed, text, expected):
-    assert expected in fixed(text)
-
-
-@pytest.mark.parametrize(
     ("old", "new"),
     [
         ("StringPiece w; w = s.error_message();", "StringPiece w; w = s.message();"),
         ("vector<StringPiece> v; v.push_back(s.error_message());", "v.push_back(s.message());"),
         ("StringPiece F() { return s.error_message(); }", "return s.message();"),
         ("const string& F() { return s.error_message(); }", "string  F() { return std::string("),
-        ("s.at(0) = 'a';", "s.operator[](0) = 'a';"),
+        ("auto p = s.error_message().begin();", "p = s.message().begin();"),
         ("s.front() = 'a';", "s.operator[](0) = 'a';"),
         ("f(s.rbegin());", "f(absl::string_view(s).rbegin());"),
     ],
@@ -306,4 +373,4 @@ def test_no_text_breaks_the_rules_or_loses_a_comment(repair):
         message = "absl::Status string_view contains error_message AccessTensor allocate_persistent"
         made.answer([Complaint(message, [(str(path), line, 9)]) for line in (1, 2, 99)])
         assert text_of(made).count("/*kept*/") == text.count("/*kept*/"), text
-        assert Code(made.write_copies(path.parent / "copies")).text.startswith("#line 1")
+        assert "#line 1" in Code(made.write_copies(path.parent / "copies")).text

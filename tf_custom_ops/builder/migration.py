@@ -13,7 +13,7 @@ from ..errors import BuildError
 from ..legacy import strays
 from ..legacy.code import Code, Compiled
 from ..legacy.fixes import Fix, edited, edits_of
-from ..legacy.repair import Repair
+from ..legacy.repair import Repair, identity, refusal_of
 from . import retries
 from .link import link
 from .options import Options, job_count
@@ -58,12 +58,18 @@ def migrate(paths: Sources, options: Options) -> Migration:
         others = [file for file in files if os.path.realpath(file) not in seen]
         repairs += [Repair(project_of(plan, [file])) for file in others]
         for repair in repairs:
-            repair.apply_sure(up_to=Compiled.WITH_CUDA)
-        applied = [fix for repair in repairs for fix in repair.applied]
+            repair.apply_sure(up_to=Compiled.WITH_CUDA, can_prove=False)
+        # A header has one text, so a fix in it must be right for every source.
+        refuted = {identity(fix) for repair in repairs for fix in repair.withdrawn}
+        applied = [fix for repair in repairs for fix in repair.applied if fix.edits or fix.header]
+        disputed = [fix for fix in applied if fix.proofs and identity(fix) in refuted]
+        applied = [fix for fix in applied if fix not in disputed]
+        failures = [e for source, e in errors.items() if not _is_stray(plan, source, e)]
+        messages = dict.fromkeys(f"{fix.place}: {refusal_of(fix)}." for fix in disputed)
         return Migration(
             changes=_changes(applied),
             labels=sorted({fix.label for fix in applied}),
-            failures=[e for source, e in errors.items() if not _is_stray(plan, source, e)],
+            failures=[*failures, *map(BuildError, messages)],
             ldflags=plan.ldflags[len(asked.ldflags) :],
         )
 
@@ -88,6 +94,12 @@ def _compile_and_link(
             except BuildError as error:
                 errors[source] = error
 
+        def prove_shared_fixes(source: Path) -> None:
+            try:
+                compilations[source].adopt(applied)
+            except BuildError as error:
+                errors[source] = error
+
         waiting: Sequence[Path] = plan.sources
         try:
             while waiting:
@@ -103,6 +115,9 @@ def _compile_and_link(
                 other = retries.linkable(plan, made, folder / "all.so") or plan
                 waiting = [s for s in made if other.missing.get(s) != plan.missing.get(s)]
                 plan = other
+            repairs = [done.repair for done in compilations.values() if done.repair]
+            applied = [fix for repair in repairs for fix in repair.applied]
+            list(pool.map(prove_shared_fixes, [s for s in plan.sources if s not in errors]))
         finally:
             tools.stop()
     return plan, [compilations[source] for source in plan.sources], errors

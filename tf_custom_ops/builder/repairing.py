@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from .. import legacy
 from ..cache.store import Cache
 from ..errors import BuildError
 from ..legacy.code import Compiled
+from ..legacy.fixes import Fix
 from ..legacy.project import Project
 from ..legacy.repair import Complaint, Repair
 from ..legacy.signs import looks_old, may_fail_silently
@@ -21,7 +23,7 @@ from .plan import Plan
 from .tools import Tools
 
 # One error can hide another, and a template's fault is reported for its first use alone.
-_MOST_ROUNDS = 20
+_MOST_ROUNDS = 30
 
 
 class Compilation:
@@ -35,6 +37,15 @@ class Compilation:
             return self._compile()
         if self.source in self._plan.missing or looks_old(_text(self.source)):
             self._fix_unasked()
+        return self._compile_until_fixed()
+
+    def adopt(self, fixes: Sequence[Fix]) -> None:
+        """Proves for this source the fixes that others made in its headers. Raises if one fails."""
+        repair = self.repair or self._start_repair()
+        if repair.adopt(fixes):
+            self._compile_until_fixed()
+
+    def _compile_until_fixed(self) -> Reads:
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             try:
                 reads = self._compile()
@@ -74,6 +85,9 @@ class Compilation:
         )
 
     def _answer(self, error: BuildError) -> bool:
+        # A failed proof causes further errors, so those of this round are no evidence.
+        if self.repair and self.repair.withdraw_refuted(error.log):
+            return True
         complaints = [Complaint(*found) for found in errors_in(error.log)]
         if not complaints:
             return False
@@ -110,10 +124,12 @@ class Compilation:
         return self._cache, self._tools, self._output
 
     def _with_note(self, error: BuildError) -> BuildError:
-        if not (self.repair and self.repair.applied and errors_in(error.log)):
+        if not (self.repair and errors_in(error.log)):
             return error
-        note = f"(This is after fixes for old sources: {', '.join(self.repair.labels)}.)"
-        return BuildError(f"{error}\n{note}", error.log)
+        notes = self.repair.explanations(error.log)
+        if labels := self.repair.labels:
+            notes.append(f"(This is after fixes for old sources: {', '.join(labels)}.)")
+        return BuildError("\n".join([str(error), *notes]), error.log)
 
 
 def project_of(plan: Plan, files: list[Path]) -> Project:

@@ -11,12 +11,14 @@ from ..errors import BuildError
 from ..inspection.symbols import leading_names, linkage_of
 from ..inspection.trial import search_environment
 from ..legacy import strays
+from ..legacy.code import Code
+from ..legacy.declarations import declarations
 from ..legacy.registrations import Outline, ops_with_gpu_kernels
 from ..toolchain.installation import CC_LIBRARY
 from .inputs import Reads
 from .plan import Plan
 from .repairing import project_of
-from .sources import cuda_sources_beside, is_cuda
+from .sources import cuda_sources_beside, is_compiled, is_cuda
 
 _LINK_CC = ["-Wl,--no-as-needed", f"-l:{CC_LIBRARY}"]
 _DECLARED_OP = re.compile(r'\bTFOPS_OP\s*\(\s*"([^"]+)"')
@@ -31,7 +33,14 @@ def without_strays(plan: Plan, error: BuildError) -> Plan | None:
         for folder in plan.folders:
             unwanted.update(s for s in strays.set_aside(folder, found) if str(s) in error.log)
     kept = [source for source in plan.sources if source not in unwanted]
-    return replace(plan, sources=kept) if unwanted and kept else None
+    while unwanted and kept:
+        library = project_of(plan, kept)
+        needed = {source for source in unwanted if strays.may_affect(source, library)}
+        if not needed:
+            return replace(plan, sources=kept)
+        unwanted -= needed
+        kept = [source for source in plan.sources if source not in unwanted]
+    return None
 
 
 def without_cuda(plan: Plan, error: BuildError) -> Plan | None:
@@ -56,12 +65,29 @@ def linkable(
     # Much that was in TensorFlow's first library, or in its Python module, has moved there.
     with open_binary(Path(plan.tensorflow.library_dir, CC_LIBRARY)) as second:
         moved = set(filter(second.exports, symbols))
-    ldflags = [*plan.ldflags, *(_LINK_CC if moved and _LINK_CC[-1] not in plan.ldflags else [])]
-    missing = _missing_by_source(plan, objects, [name for name in symbols if name not in moved])
+    # Linking it would put TensorFlow's code in the place of the user's edited copy of that code.
+    unbuilt = _defined_beside(plan) if moved else set()
+    own = {symbol for symbol in moved if unbuilt.intersection(leading_names(symbol)[0])}
+    links = moved and not own and _LINK_CC[-1] not in plan.ldflags
+    ldflags = [*plan.ldflags, *(_LINK_CC if links else [])]
+    missing = _missing_by_source(plan, objects, [s for s in symbols if s in own or s not in moved])
     if missing != plan.missing and (plan.cuda or not _has_gpu_kernels(plan)):
         missing = dict(plan.missing)
     other = replace(plan, ldflags=ldflags, missing=missing)
     return other if other != plan else None
+
+
+def _defined_beside(plan: Plan) -> set[str]:
+    """The names that are defined by sources which lie beside the build's but are not in it."""
+    beside = {path for source in plan.sources for path in source.parent.iterdir()}
+    unbuilt = {*beside, *plan.cuda_left_out} - set(plan.sources)
+    return {
+        item.name
+        for path in unbuilt
+        if is_compiled(path) and path.is_file() and not strays.is_program(path)
+        for item in declarations(Code(path))
+        if item.has_body
+    }
 
 
 def _missing_by_source(

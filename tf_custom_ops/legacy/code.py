@@ -25,12 +25,18 @@ _INCLUDE_GUARD = re.compile(
 _CUDA_CONDITION = re.compile(r"\b(GOOGLE_CUDA|TENSORFLOW_USE_ROCM|__CUDACC__|__NVCC__)\b")
 _BRACKET = re.compile(r"[()\[\]{}]")
 _CASTS_AND_CALLS = re.compile(r"[\w:<>,*&\s]*")
+_OPERAND = re.compile(r"[&*\s]*(?:[\w:]+|\()")
+_POSTFIX = re.compile(r"\s*(?:(?:\.|->)\s*(?:template\s+)?\w+|(?:<[\w:,\s]*>\s*)?\(|\[)")
+# The commas in these do not separate a call's arguments.
+_TEMPLATE_ARGUMENTS = re.compile(r"(?<=\w)<(?:[\w:,*&\s]|<[\w:,*&\s]*>)*>(?=\s*(?:[({*&]|::))")
 _KEYWORDS = {"return", "else", "do", "case", "throw", "if", "while", "for", "switch"}
 _KEYWORDS |= {"and", "or", "not"}
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 # What may stand before one of TensorFlow's names, such as "::tensorflow::".
 QUALIFIERS = rf"(?:(?<![\w:>])::\s*)?(?:\b(?!(?:{'|'.join(_KEYWORDS)})\b)\w+\s*::\s*)*"
+# An expression whose evaluation has no effect, such as "this->status_".
+PLAIN_NAME = r"(?:[\w\s.:]|->)*"
 
 
 class Compiled(enum.IntEnum):
@@ -132,6 +138,28 @@ class Code:
                 return bracket.start()
         return len(self.masked)
 
+    def enclosing(self, position: int) -> int:
+        """The position of the innermost bracket that is open there, or 0."""
+        depth = 0
+        for at in range(position - 1, -1, -1):
+            depth += (self.masked[at] in ")]}") - (self.masked[at] in "([{")
+            if depth < 0:
+                return at
+        return 0
+
+    def is_in_function(self, position: int) -> bool:
+        """As opposed to directly in a class, a namespace or the file."""
+        opening = self.enclosing(position)
+        head = re.split(r"[;{}]", self.statements[:opening][-500:])[-1]
+        return bool(opening) and not re.search(r"\b(class|struct|namespace|extern)\b[^()]*\Z", head)
+
+    def operand_end(self, start: int) -> int:
+        """Where the expression ends that a cast before `start` applies to."""
+        end = start
+        while step := (_POSTFIX if end > start else _OPERAND).match(self.masked, end):
+            end = self.closing(step.end() - 1) + 1 if step[0][-1] in "([" else step.end()
+        return end
+
     def arguments(self, opening: int) -> list[Span]:
         """Those of the call whose bracket is at `opening`, without their surrounding spaces."""
         spans, position, end = [], opening + 1, self.closing(opening)
@@ -144,6 +172,8 @@ class Code:
                 start = position + 1
             elif self.masked[position] in "([{":
                 position = min(self.closing(position), end - 1)
+            elif template := _TEMPLATE_ARGUMENTS.match(self.masked, position, end):
+                position = template.end() - 1
             position += 1
         return spans
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from . import proofs
 from .code import Code
 from .fixes import Edit, edited, insert
 from .project import Project
@@ -19,19 +20,33 @@ def write_copies(project: Project, edits: Mapping[Code, Sequence[Edit]], folder:
     names = {code: f"fixed-{number}{code.path.suffix}" for number, code in enumerate(project.files)}
     names = {code: re.sub(r"[^\w.-]", "_", name) for code, name in names.items()}
     folder.mkdir(exist_ok=True)
+    (folder / proofs.HEADER_NAME).write_text(proofs.HEADER)
+    homes = {code.path.parent for code in project.files}
     for code, name in names.items():
         own = {edit[:2]: edit for edit in edits.get(code, ()) if edit.start < edit.end}
         for item in project.includes[code]:
             target = project.code_at(item.own_file) if item.own_file else None
             if target and (not item.fix or item.span in own):
                 own[item.span] = Edit(*item.span, f'"{names[target]}"')
+            elif (
+                (item.fix or not item.own_file)
+                and item.span not in own
+                and _is_in_any(item.name, homes)
+            ):
+                # The compiler searches these folders for every copy, but not for the original.
+                own[item.span] = Edit(*item.span, f"<{item.name}>")
         insertions = [edit for edit in edits.get(code, ()) if edit.start == edit.end]
         text = edited(code, _with_line_marks(code, [*insertions, *own.values()]))
         body = text.removeprefix("\ufeff").encode(
             errors="surrogateescape" if code.is_8_bit else "replace"
         )
-        (folder / name).write_bytes(posing_as(code.path, body))
+        first = f'#include "{proofs.HEADER_NAME}"\n' if code is project.files[0] else ""
+        (folder / name).write_bytes(first.encode() + posing_as(code.path, body))
     return folder / names[project.files[0]]
+
+
+def _is_in_any(name: str, folders: Iterable[Path]) -> bool:
+    return any(os.path.isfile(folder / name) for folder in folders)
 
 
 def posing_as(original: Path, body: bytes) -> bytes:

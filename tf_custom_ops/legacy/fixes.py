@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .code import Code, Compiled, Span
+from .proofs import Proof, Subject
 
 # A scope that holds every error of the source, in whichever of its files.
 ANYWHERE = Span(0, sys.maxsize)
@@ -18,14 +19,17 @@ class Edit(NamedTuple):
     start: int
     end: int
     text: str
-    rank: int = 0  # Orders insertions at one place.
+    rank: float = 0  # Orders insertions at one place.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fix:
     """Unless it is sure, it is applied only where the compiler complains.
 
-    Only the compiler knows whether `x.contains(y)` is TensorFlow's or the user's own.
+    Only the compiler knows whether `x.contains(y)` is TensorFlow's or the user's own. The fix
+    is withdrawn if the compiler refutes one of its proofs. One with no edits only makes a check.
+
+    Some fixes are right only together. `leads`, `otherwise` and `follows` name such a group.
     """
 
     label: str
@@ -37,6 +41,15 @@ class Fix:
     silent: bool = False  # Whether the file compiles without it, but to the wrong code.
     header: str = ""  # One that the new text needs.
     scope: Span | None = None  # Where the error must be. By default, in the same statement.
+    proofs: tuple[Proof, ...] = ()
+    refusal: str = ""  # What to tell the user if a proof fails, and no other fix takes over.
+    leads: str = ""  # The group that is applied with it.
+    otherwise: str = ""  # The group that is applied in its place if a proof fails.
+    follows: str = ""  # The group that it belongs to.
+
+    @property
+    def place(self) -> str:
+        return f"{self.code.path}:{self.code.line_of(self.at)}"
 
     def applies_unasked(self, up_to: Compiled = Compiled.ALWAYS) -> bool:
         return self.silent or (self.sure and self.code.compiled(self.at) <= up_to)
@@ -46,12 +59,14 @@ class Fix:
         return 0 if inside else abs(position - self.at)
 
     def answers(self, message: str, position: int) -> bool:
+        if self.follows and not self.complaint:
+            return False
         return (self.scope or self.code.statement_at(self.at)).holds(position) and all(
             re.search(pattern, message) for pattern in self.complaint
         )
 
 
-def insert(position: int, text: str, rank: int = 0) -> Edit:
+def insert(position: int, text: str, rank: float = 0) -> Edit:
     return Edit(position, position, text, rank)
 
 
@@ -67,7 +82,7 @@ def replace(code: Code, span: tuple[int, int], text: str) -> Edit:
 def wrap(span: tuple[int, int], before: str, after: str = ")") -> tuple[Edit, Edit]:
     start, end = span
     # Of two that share an end, the wider goes outside.
-    return insert(start, before, start - end), insert(end, after, end - start - (1 << 40))
+    return insert(start, before, start - end), insert(end, after, end - start - (1 << 32))
 
 
 def call_as_function(
@@ -80,6 +95,22 @@ def call_as_function(
         insert(start, before + star, start - member.end()),
         replace(code, (member.start(), end or member.end()), between),
     )
+
+
+def receiver_is(code: Code, member: re.Match[str], wanted: str) -> Proof:
+    """The claim that the object before the match, which starts at its dot, has that type."""
+    subject: Subject = "Pointee" if member[0].startswith("->") else "Itself"
+    return Proof((code.receiver_start(member.start()), member.start()), "Is", wanted, subject)
+
+
+def _proof_edits(proof: Proof, number: int) -> tuple[Edit, ...]:
+    if proof.claim == "Missing":
+        return (insert(proof.span[1], proof.opening(number) + proof.closing(number)),)
+    opening, closing = wrap(proof.span, proof.opening(number), proof.closing(number))
+    # A claim is about the old expression, so it goes inside what a fix wraps that in.
+    inward = (-1 if proof.claim == "NoView" else 1) / (number + 2)
+    opening = opening._replace(rank=opening.rank + inward)
+    return opening, closing._replace(rank=closing.rank - inward)
 
 
 def add_lines(code: Code, position: int, lines: Iterable[str], rank: int = 0) -> Edit:
@@ -101,8 +132,13 @@ def add_include(code: Code, header: str) -> Edit:
     return add_lines(code, min(ends[-1] if ends else 0, len(code.text)), [f"#include {name}"])
 
 
-def edits_of(code: Code, fixes: Iterable[Fix]) -> list[Edit]:
-    """In order. A fix that would overwrite part of an earlier one is left out."""
+def edits_of(
+    code: Code, fixes: Iterable[Fix], numbers: Mapping[Fix, int] | None = None
+) -> list[Edit]:
+    """In order. A fix that would overwrite part of an earlier one is left out.
+
+    With `numbers`, by which the compiler's errors will name the fixes, their proofs are added.
+    """
     edits: dict[Edit, None] = {}
     taken: set[int] = set()
     for fix in fixes:
@@ -111,6 +147,9 @@ def edits_of(code: Code, fixes: Iterable[Fix]) -> list[Edit]:
         if not touched & taken:
             taken |= touched
             edits.update(dict.fromkeys(new))
+            if numbers:
+                proving = (edit for p in fix.proofs for edit in _proof_edits(p, numbers[fix]))
+                edits.update(dict.fromkeys(proving))
             if fix.header and not _includes(code, fix.header):
                 edits[add_include(code, fix.header)] = None
     return sorted(edits, key=lambda edit: (edit.start, edit.end, edit.rank, edit.text))

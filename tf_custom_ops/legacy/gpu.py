@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from .code import Code, Compiled, Span
 from .declarations import Declaration
@@ -15,6 +16,8 @@ from .signs import GPU_FIX
 CUDA_HEADER = r"\b(cuda\w*|cublas\w*|cudnn\w*|curand\w*|cufft\w*|vector_types|driver_types)\.h\b"
 
 _CUDA_NAME = re.compile(r"cuda[A-Z]\w*|cu(blas|dnn|rand|fft)[A-Z]\w*|CUstream\w*|eigen_gpu_device")
+_GIVEN_THE_GPU = re.compile(r"(\w+)\s*<[^;(){}<>]*\b(?:GPUDevice|GpuDevice)\b")
+_CONSTANT = re.compile(r"\A[^=({]*\b(const|constexpr|using)\b")
 _WRAPPER_LINES = [
     "#if GOOGLE_CUDA",
     f"#define {WRAPPER}(...) __VA_ARGS__",
@@ -85,10 +88,12 @@ class GpuKernels:
     def _to_guard(self) -> list[Declaration]:
         """What only the GPU kernels use, where it could fail to compile or link."""
         source, needed = self._project.files[0], self._needed_on_cpu()
+        specialised = self._used_for_gpu_on_cpu(needed)
         free = [
             item
             for item in self._declarations
-            if item.kind != "macro" and (item.name not in needed or _is_for_gpu(item))
+            if item.kind != "macro"
+            and (item.name not in needed or (_is_for_gpu(item) and item.name not in specialised))
         ]
         texts = [item.text for item in self.unguarded] + [call.text for call in self._gpu_calls]
         kernels = words(" ".join(texts))
@@ -111,26 +116,50 @@ class GpuKernels:
             guarded += more
 
     def _needed_on_cpu(self) -> set[str]:
-        def kept_words(code: Code, span: Span) -> set[str]:
+        needed = self._reached_from([""])
+        # A variable's initialiser runs when the library loads, and may set what the CPU reads.
+        variables = {item.name for item in self._declarations if _is_changeable(item)} & needed
+        setters = [
+            item.name
+            for item in self._declarations
+            if item.kind == "variable" and self._reached_from([item.name]) & variables
+        ]
+        return self._reached_from(["", *setters])
+
+    def _used_for_gpu_on_cpu(self, needed: set[str]) -> set[str]:
+        """Without these specialisations, the CPU's code would silently get the general template."""
+        text = " ".join(self._uses.get(name, "") for name in needed)
+        return self._reached_from(_GIVEN_THE_GPU.findall(text))
+
+    def _reached_from(self, names: Iterable[str]) -> set[str]:
+        reached, waiting = set(), list(names)
+        for name in waiting:
+            if name not in reached:
+                reached.add(name)
+                waiting += words(self._uses.get(name, ""))
+        return reached
+
+    @functools.cached_property
+    def _uses(self) -> dict[str, str]:
+        """Each name's code, without the GPU kernels. The calls of macros have the empty name."""
+        places = [
+            ("" if item.kind == "macro" else item.name, item.code, item.span)
+            for item in self._declarations
+            if not _is_for_gpu(item) and item not in self._gpu_calls
+        ]
+        places += [(macro.name, macro.code, macro.body) for macro in self._outline.macros]
+        uses: dict[str, str] = {}
+        for name, code, span in places:
             text = code.masked[slice(*span)]
             for item in self.unguarded:
                 if item.code is code and span.holds(item.span.start):
                     text = text.replace(item.text, "")
-            return words(text)
+            uses[name] = f"{uses.get(name, '')} {text}"
+        return uses
 
-        uses: dict[str, set[str]] = {}
-        for item in self._declarations:
-            if not _is_for_gpu(item) and item not in self._gpu_calls:
-                name = "" if item.kind == "macro" else item.name
-                uses.setdefault(name, set()).update(kept_words(item.code, item.span))
-        for macro in self._outline.macros:
-            uses.setdefault(macro.name, set()).update(kept_words(macro.code, macro.body))
-        needed, waiting = set(), [""]
-        for name in waiting:
-            if name not in needed:
-                needed.add(name)
-                waiting += uses.get(name, ())
-        return needed
+
+def _is_changeable(item: Declaration) -> bool:
+    return item.kind == "variable" and bool(item.name) and not _CONSTANT.search(item.text)
 
 
 def _is_for_gpu(item: Declaration) -> bool:

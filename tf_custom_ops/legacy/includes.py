@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .code import Code, Span
 from .declarations import declarations
 from .fixes import Edit, Fix
+from .proofs import Proof
+from .roots import Roots
 
 WORK_SHARDER = "tensorflow/core/util/work_sharder.h"
 
 _COPY = "a copy of work_sharder.h"
 _SYSTEM_DIRS = ("/usr/include", "/usr/local/include")
-_ROOT_MARKS = (".git", ".hg", "WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel")
 # Tried in turn, each on the result of those before, until TensorFlow has the header.
 _MOVES = [
     (r"^(third_party/|external/)+(eigen3|eigen_archive|com_google_absl|org_tensorflow)/", ""),
@@ -58,14 +58,21 @@ class Include:
     own_file: Path | None  # The user's file that it leads to, once fixed.
     fix: Fix | None
     replaced_file: Path | None = None  # One of the user's that the fix passes over.
+    doubt: str = ""  # Why a file with that name was not taken for it.
 
 
 @dataclass(frozen=True)
 class SearchPath:
     own: Sequence[str]
     tensorflow: str
+    _roots: Roots = field(default_factory=Roots)
 
-    def includes(self, code: Code) -> Iterator[Include]:
+    def includes(self, code: Code) -> list[Include]:
+        found = list(self._follow_all(code))
+        # A later line may show where the folder came from, and so settle an earlier one.
+        return list(self._follow_all(code)) if any(item.doubt for item in found) else found
+
+    def _follow_all(self, code: Code) -> Iterator[Include]:
         for line in code.directives:
             named = re.compile(r'\s*("[^"]+"|<[^>]+>)').match(code.masked, line.start("rest"))
             if line["verb"] == "include" and named:
@@ -82,6 +89,9 @@ class SearchPath:
             edit = Edit(*span, f"{quotes[0]}{new_name}{quotes[1]}")
             complaint, silent = (re.escape(name),), new_name == WORK_SHARDER
             fix = Fix(label, code, span.start, (edit,), complaint, sure=True, silent=silent)
+            if own_file:  # The compiler has folders of its own, and what it finds there is meant.
+                end = len(code.text)
+                fix = replace(fix, proofs=(Proof((end, end), "Missing", name),))
             return Include(span, name, own_file, fix)
 
         folders = [*([code.path.parent] if is_quoted else []), *map(Path, self.own)]
@@ -92,16 +102,19 @@ class SearchPath:
         if self.in_tensorflow(name) or any(os.path.isfile(f"{d}/{name}") for d in _SYSTEM_DIRS):
             return Include(span, name, None, None)
 
-        beside = _from_repository_root(code.path, name, is_quoted)
-        if beside and _is_copied_sharder(beside):
-            return replace(fixed(_COPY, WORK_SHARDER), replaced_file=beside)
-        # TensorFlow's header comes before a guess, but not before the very file that is named.
-        if not (beside and str(beside).endswith(name)) and (moved := self._moved(name)):
+        meant, candidates = self._roots.find(code.path, name, is_quoted)
+        if copy := next(filter(_is_copied_sharder, [meant] if meant else candidates), None):
+            return replace(fixed(_COPY, WORK_SHARDER), replaced_file=copy)
+        if meant:
+            relative = os.path.relpath(meant, os.path.realpath(code.path.parent))
+            return fixed("includes from the repository's root", relative, meant)
+        if moved := self._moved(name):
             return fixed("moved headers", moved)
-        if beside:
-            relative = os.path.relpath(beside, os.path.realpath(code.path.parent))
-            return fixed("includes from the repository's root", relative, beside)
-        return Include(span, name, None, None)
+        doubt = (
+            f"Nothing shows that {name} means {' or '.join(map(str, candidates))}. Pass the folder "
+            f"that holds {name} in include_dirs, or change the #include to a relative path"
+        )
+        return Include(span, name, None, None, doubt=doubt if candidates else "")
 
     def _moved(self, name: str) -> str | None:
         for pattern, replacement in _MOVES:
@@ -121,30 +134,6 @@ def _is_copied_sharder(path: Path) -> bool:
         "namespace tensorflow" in code.masked
         and not re.search(r"#\s*define\s+(?!\w*SHARDER_H)", code.masked)
         and {declaration.name for declaration in declared} <= _SHARDER_NAMES
-        and [item.has_body for item in declared if item.name == "Shard"] == [False]
+        and [item.name for item in declared].count("Shard") == 1
+        and not any(item.has_body for item in declared if item.kind == "function")
     )
-
-
-def _from_repository_root(includer: Path, name: str, is_quoted: bool) -> Path | None:
-    """The name may start with folders that were left behind when the op was copied out."""
-    parts = name.split("/")
-    if name.startswith(("/", ".")) or (not is_quoted and len(parts) == 1):
-        return None
-    home = Path(os.path.realpath(includer.parent))
-    above = []
-    for folder in (home, *home.parents):
-        # Anybody can put a file in a folder such as /tmp.
-        if folder != home and (folder == folder.parent or folder.stat().st_mode & stat.S_ISVTX):
-            break
-        above.append(folder)
-        if is_root := any(os.path.exists(folder / mark) for mark in _ROOT_MARKS):
-            break
-    for dropped in range(len(parts) if is_quoted else 1):
-        rest = parts[dropped:]
-        # A file's name alone is weak evidence, so it is not looked for far.
-        near = above if len(rest) > 1 or (is_root and not dropped) else [home]
-        for folder in near:
-            path = folder.joinpath(*rest)
-            if os.path.isfile(path) and not path.samefile(includer):
-                return path
-    return None

@@ -49,19 +49,23 @@ _VERSION_COMMENT = "// TensorFlow's headers do not define its version. These are
 def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
     for match in code.find(rf"\b(?:{_ANNOTATIONS})\b"):
         name = match[0]
-        if not project.defines(name):
-            is_word = name.startswith(("ACQUIRE", "RELEASE", "LOCKABLE")) and "ED_" not in name
-            before = code.masked[max(0, match.start() - 40) : match.start()]
-            if not is_word or re.search(r"(\)|\b(const|class|struct))\s*\Z", before):
-                edits = (replace(code, match.span(), f"TF_{name}"),)
-                yield Fix(
-                    "lock annotations",
-                    code,
-                    match.start(),
-                    edits,
-                    sure=not is_word,
-                    header=_ANNOTATIONS_HEADER,
-                )
+        if project.defines(name) or _is_a_call(code, match):
+            continue
+        is_word = name.startswith(("ACQUIRE", "RELEASE", "LOCKABLE")) and "ED_" not in name
+        before = code.masked[max(0, match.start() - 40) : match.start()]
+        if not is_word or re.search(r"(\)|\b(const|class|struct))\s*\Z", before):
+            # The new macro expands to nothing, so it must not stand for an undeclared function.
+            complaint = (r"expected|incomplete",) if is_word else ()
+            edits = (replace(code, match.span(), f"TF_{name}"),)
+            yield Fix(
+                "lock annotations",
+                code,
+                match.start(),
+                edits,
+                complaint,
+                sure=not is_word,
+                header=_ANNOTATIONS_HEADER,
+            )
     for match in code.find(rf"\b(?:{'|'.join(_REMOVED)})\b"):
         name = match[0]
         defined = any(project.tensorflow_mentions(home, f"#define {name}") for home in _HOMES)
@@ -70,6 +74,19 @@ def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
             edits = (replace(code, match.span(), text),)
             yield Fix("removed macros", code, match.start(), edits, sure=True, header=header)
     yield from _versions(code, project)
+
+
+def _is_a_call(code: Code, match: re.Match[str]) -> bool:
+    """Whether it is a whole statement, which an annotation never is."""
+    before = code.masked[: match.start()].rstrip()
+    if before.endswith(")"):
+        head = code.masked[: code.enclosing(len(before) - 1)][-20:]
+        starts = re.search(r"\b(if|for|while)\s*\Z", head)
+    else:
+        starts = re.search(r"([;{}:]|\b(else|do))\Z", before[-5:])
+    opening = re.compile(r"\s*\(").match(code.masked, match.end())
+    after = code.masked[code.closing(opening.end() - 1) + 1 :] if opening else ""
+    return bool(starts) and after.lstrip().startswith(";")
 
 
 def _versions(code: Code, project: Project) -> Iterator[Fix]:

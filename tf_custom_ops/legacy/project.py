@@ -12,6 +12,8 @@ from ..toolchain.installation import Installation
 from .code import Code
 from .includes import Include, SearchPath
 
+_NAMESPACES = {"tensorflow", "tsl", "errors", "gtl", "str_util", "strings", "DeviceBase", "Device"}
+
 
 class Project:
     def __init__(
@@ -51,6 +53,29 @@ class Project:
             rf"\b(class|struct|enum|union|namespace|typename|using|define)\s+{name}\b"
             rf"|\btypedef\b[^;]*\b{name}\s*;|\busing\s+{foreign}[\w:\s]*::\s*{name}\s*;"
             rf"|\busing\s+namespace\s+{foreign}(?!std\b|Eigen\b|shape_inference\b)"
+        )
+
+    def has_scope(self, name: str) -> bool:
+        return self._has(rf"\b(class|struct|enum|namespace)\s+{name}\s*[{{:]")
+
+    def has_enumerator(self, name: str) -> bool:
+        """A constant or a macro counts too."""
+        return self._has(rf"\benum\b[^;{{]*\{{[^}}]*\b{name}\b|\w\s+{name}\s*=|define\s+{name}\b")
+
+    def has_own(self, name: str) -> bool:
+        """Whether the user's files declare a function or a type with that name."""
+        not_a_type = r"(?!(?:return|else|throw|case|new|do|and|or|not)\b)"
+        return self.has_scope(name) or self._has(
+            rf"(?m)(?:^|[;{{}}])[^\S\n]*{not_a_type}\w[\w:<>,\s]*(?<![,:<\s])(?:\s+|[*&]\s+){name}\s*\("
+            rf"|\b(?:using|define)\s+{name}\b"
+        )
+
+    def is_tensorflows_scope(self, qualifiers: str) -> bool:
+        """Whether qualifiers such as "tf::gtl::" can lead to one of TensorFlow's old names."""
+        return all(
+            name in _NAMESPACES
+            or self._has(rf"\bnamespace\s+{name}\s*=\s*(::\s*)?(tensorflow|tsl)\b")
+            for name in re.findall(r"\w+", qualifiers)
         )
 
     def _uses_other_libraries(self) -> bool:

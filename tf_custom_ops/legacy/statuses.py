@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 
-from .code import QUALIFIERS, Code
-from .fixes import Fix, call_as_function, replace, wrap
+from .code import PLAIN_NAME, QUALIFIERS, Code
+from .fixes import Edit, Fix, call_as_function, receiver_is, replace, wrap
 from .project import Project
+from .proofs import Proof
+from .references import is_kept_by_callee
 
 CODES = (
     "OK|CANCELLED|UNKNOWN|INVALID_ARGUMENT|DEADLINE_EXCEEDED|NOT_FOUND|ALREADY_EXISTS|"
@@ -18,6 +21,7 @@ _CODE = rf"{QUALIFIERS}(?<!\w)({CODES})\b(?!\s*\()"
 _TENSORFLOWS = r"(::)?((tensorflow|tsl)::)?"
 _STATUS = r"\babsl::(\w+::)?Status\b|\btensorflow::Status\b"
 _VIEW = r"\b(?:StringPiece|string_view)"
+_POINTS_INSIDE = re.compile(r"\s*(\[|\.\s*(c?r?(begin|end)|front|back|at)\b)")
 _OLD_ENUM = r"\berrors?::Code\b"
 
 
@@ -46,8 +50,10 @@ def _ok(code: Code, project: Project) -> Iterator[Fix]:
             edits = (replace(code, match.span(), name),)
             yield Fix("Status::OK()", code, match.end() - 2, edits, (r"\bOK\b", _STATUS), sure)
     for match in code.find(r"(?:\.|->)\s*(OK)(?=\s*\()", "OK"):
-        edit = replace(code, (code.receiver_start(match.start()), match.end()), "absl::OkStatus")
-        yield Fix("Status::OK()", code, match.start(1), (edit,), (r"\bOK\b", _STATUS))
+        start = code.receiver_start(match.start())
+        if re.fullmatch(PLAIN_NAME, code.masked[start : match.start()]):  # A call must not be lost.
+            edit = replace(code, (start, match.end()), "absl::OkStatus")
+            yield Fix("Status::OK()", code, match.start(1), (edit,), (r"\bOK\b", _STATUS))
 
 
 def _codes(code: Code, project: Project) -> Iterator[Fix]:
@@ -60,16 +66,16 @@ def _codes(code: Code, project: Project) -> Iterator[Fix]:
         first = arguments[0]
         if not re.fullmatch(_CODE, code.masked[slice(*first)]):
             edits = wrap(first, "static_cast<absl::StatusCode>(")
-            yield Fix(
-                label, code, first.start, edits, (_OLD_ENUM, "Status::Status|construct|Create")
-            )
+            complaint = _OLD_ENUM, "Status::Status|construct|Create"
+            proofs = (Proof(first, "Is", "::tensorflow::error::Code"),)
+            yield Fix(label, code, first.start, edits, complaint, proofs=proofs)
         elif re.fullmatch(f"{_TENSORFLOWS}Status", _squeezed(call[1])):
             first_arguments.add(first.start)
 
     ours = not project.declares("Status") and not project.declares("error")
     for match in code.find(_CODE):
         spelled = _squeezed(match[0])
-        if re.search(r"Status::OK$", spelled):
+        if not _names_tensorflows_code(spelled, match[1], project):
             continue
         name = "absl::StatusCode::k" + camel_case(match[1])
         is_old = re.fullmatch(rf"{_TENSORFLOWS}errors?::(Code::)?\w+", spelled)
@@ -88,28 +94,48 @@ def _codes(code: Code, project: Project) -> Iterator[Fix]:
             match.start(1),
             edits,
             (r"\bStatusCode\b", r"\bCode(_Name)?\b|'(long )?int'"),
+            proofs=(Proof(span, "Is", "::absl::StatusCode"),),
         )
+
+
+def _names_tensorflows_code(spelled: str, word: str, project: Project) -> bool:
+    """The user's own UNKNOWN or INTERNAL has another number, and perhaps another meaning."""
+    scope = re.fullmatch(r"(.*?)(errors?::)?(Code::)?\w+", spelled)
+    if not scope or not project.is_tensorflows_scope(scope[1]):
+        return False
+    return bool(scope[1] and scope[2]) or not (
+        project.has_enumerator(word) and (not scope[2] or project.has_scope(scope[2][:-2]))
+    )
 
 
 def _messages(code: Code, project: Project) -> Iterator[Fix]:
     """The old member gave a reference. A pointer into a copy of the message would dangle."""
     pattern = r"(\.|->)\s*(error_message)\s*\(\s*\)(\s*\.\s*(?:c_str|data)\s*\(\s*\))?"
     for match in code.find(pattern, "error_message"):
-        start = code.receiver_start(match.start())
+        start, is_status = (
+            code.receiver_start(match.start()),
+            receiver_is(code, match, "::absl::Status"),
+        )
+        fix = functools.partial(Fix, "error_message()", code, match.start(2), proofs=(is_status,))
+        complaint, view = ("error_message", _STATUS), (replace(code, match.span(2), "message"),)
         if match[3]:
             has = project.tensorflow_mentions("absl/status/status.h", "StatusMessageAsCStr")
             function = "absl::StatusMessageAsCStr(" if has else "tsl::NullTerminatedMessage("
-            edits = call_as_function(code, match, function, ")")
-        elif _goes_into_view(code, start):
-            edits = (replace(code, match.span(2), "message"),)
-        else:
-            edits = (
-                replace(code, match.span(2), "message"),
-                *wrap((start, match.end()), "std::string("),
-            )
-            if _is_returned(code, start) and (result := code.result_type(start, r"string\s*(&)")):
-                edits += (replace(code, result.span(1), " "),)
-        yield Fix("error_message()", code, match.start(2), edits, ("error_message", _STATUS))
+            yield fix(call_as_function(code, match, function, ")"), complaint)
+        elif _goes_into_view(code, start) or _POINTS_INSIDE.match(code.masked, match.end()):
+            yield fix(view, complaint)
+        elif not is_kept_by_callee(code, start, project):
+            copy: tuple[Edit, ...] = (*view, *wrap((start, match.end()), "std::string("))
+            before = code.masked[code.statement_at(start).start : start]
+            if "return" in before and (result := code.result_type(start, r"string\s*(&)")):
+                copy += (replace(code, result.span(1), " "),)
+            if re.search(r"\bauto\b[\s&]*\w+\s*=\s*\Z", before):
+                yield fix(copy, complaint)  # A view of a named copy lasts as long as the name.
+                continue
+            as_view = f"a view at {code.path}:{start}"
+            proofs = is_status, Proof((start, match.end()), "NoView")
+            yield fix(copy, complaint, proofs=proofs, otherwise=as_view)
+            yield fix(view, follows=as_view)
 
 
 def _is_returned(code: Code, start: int) -> bool:

@@ -7,8 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .code import Code, Compiled
+from .declarations import Declaration, declarations
+from .project import Project
+from .registrations import words
 
 _SCRIPTS = ("CMakeLists.txt", "[Mm]akefile", "BUILD", "BUILD.bazel", "setup.py", "*.sh")
+_SEARCHES_SUBFOLDERS = re.compile(r"GLOB_RECURSE|\*\*|\*/|\bfind\s[^\n]*-i?name|\brglob\b|os\.walk")
+_WEAK = r"\b(?:weak|\w+_WEAK)\b[)\]\s]*[\w\s*&:]*?(\w+)\s*[(=;]"
 
 
 def is_program(source: Path) -> bool:
@@ -28,9 +33,50 @@ def build_scripts(folder: Path) -> list[Path]:
 def set_aside(folder: Path, sources: Sequence[Path]) -> list[Path]:
     """Those in a subfolder that the folder's own build scripts do not mention, unlike the rest."""
     text = "\n".join(path.read_text(errors="replace") for path in build_scripts(folder))
-    words = set(re.findall(r"[\w+-]+", text))
+    mentioned = set(re.findall(r"[\w+-]+", text))
     below = [source.relative_to(folder) for source in sources if source.is_relative_to(folder)]
     named = [path for path in below if re.search(rf"(?<![\w-]){re.escape(path.name)}\b", text)]
-    used = {path.parts[0] for path in named} | words
+    used = {path.parts[0] for path in named} | mentioned
     unused = [path for path in below if len(path.parts) > 1 and path.parts[0] not in used]
-    return [folder / path for path in unused] if named else []
+    is_listed = named and not _SEARCHES_SUBFOLDERS.search(text)
+    return [folder / path for path in unused] if is_listed else []
+
+
+def may_affect(source: Path, library: Project) -> bool:
+    """Whether the other sources could link without it, and yet behave differently."""
+    code = Code(source)
+    theirs = [item for file in library.files for item in declarations(file)]
+    defined = {item.name for item in theirs if _is_definition(item)}
+    # The linker would find a weak default, or a function of libm or TensorFlow with that name.
+    wanted = {item.name for item in theirs if item.kind in ("function", "variable")} - defined
+    wanted |= {match[1] for file in library.files for match in file.find(_WEAK)}
+    shared = {item.name for item in theirs if item.kind not in ("alias", "macro")} - {""}
+    return bool(re.search(r"\.\s*Priority\s*\(", code.masked)) or any(
+        (_is_definition(item) and item.name in wanted and not item.text.startswith("static"))
+        or (
+            re.match(r"template\s*<\s*>", item.text) and item.name in defined and is_program(source)
+        )
+        or (_runs_on_loading(item) and _reaches(item, code, shared, library))
+        for item in declarations(code)
+    )
+
+
+def _is_definition(item: Declaration) -> bool:
+    return item.has_body or (item.kind == "variable" and not item.text.startswith("extern"))
+
+
+def _runs_on_loading(item: Declaration) -> bool:
+    """A variable with arguments looks like a function's declaration, but for its literals."""
+    if item.kind == "function":
+        return not item.has_body and bool(re.search(r"[(,]\s*[\d\"'&\[-]", item.text))
+    return item.kind in ("variable", "macro") and not item.text.startswith(("using", "extern"))
+
+
+def _reaches(item: Declaration, code: Code, shared: set[str], library: Project) -> bool:
+    """Whether it uses the library's names, directly or through its own file's declarations."""
+    if item.kind == "macro":
+        return library.defines(item.name)
+    own, names = declarations(code), words(item.text) - {item.name}
+    while more := {w for d in own if d.name in names for w in words(d.text)} - names:
+        names |= more
+    return bool((names & shared) - {d.name for d in own if _is_definition(d)})

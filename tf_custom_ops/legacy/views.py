@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .code import QUALIFIERS, Code
-from .fixes import Fix, add_include, call_as_function, replace
+from .fixes import Fix, add_include, call_as_function, receiver_is, replace
 from .project import Project
 
 _VIEW = r"string_view|StringPiece"
@@ -22,7 +22,7 @@ _VIEW_MEMBERS = {
 
 def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
     yield from _view_members(code)
-    yield from _parsed_splits(code)
+    yield from _parsed_splits(code, project)
 
 
 def _view_members(code: Code) -> Iterator[Fix]:
@@ -35,21 +35,27 @@ def _view_members(code: Code) -> Iterator[Fix]:
             edits = call_as_function(code, match, function, between)
         else:
             edits, header = call_as_function(code, match, "", " = absl::string_view("), ""
-        yield Fix(label, code, match.start(1), edits, (rf"\b{member}\b", _VIEW), header=header)
+        complaint = rf"\b{member}\b", _VIEW
+        proofs = (receiver_is(code, match, "::std::string_view"),)
+        yield Fix(label, code, match.start(1), edits, complaint, header=header, proofs=proofs)
     for match in code.find(rf"{QUALIFIERS}\bStringPiece\s*(?:::\s*)?(Hasher)\b", "Hasher"):
-        edits = (replace(code, match.span(), "absl::Hash<absl::string_view>"),)
-        yield Fix(label, code, match.start(1), edits, ("Hasher",), header="absl/hash/hash.h")
+        # It gives the old numbers. Abseil's hash gives other ones in every process.
+        edits = (replace(code, match.span(), "tensorflow::StringPieceHasher"),)
+        header = "tensorflow/core/platform/hash.h"
+        yield Fix(label, code, match.start(1), edits, ("Hasher",), header=header)
 
 
-def _parsed_splits(code: Code) -> Iterator[Fix]:
-    for match in code.find(rf"{QUALIFIERS}\b(SplitAndParseAs(Ints|Floats))\b", "SplitAndParse"):
-        parse = "SimpleAtoi" if match[2] == "Ints" else "SimpleAtof"
+def _parsed_splits(code: Code, project: Project) -> Iterator[Fix]:
+    pattern = rf"({QUALIFIERS})\b(SplitAndParseAs(?:Ints|Floats))\b"
+    for match in code.find(pattern, "SplitAndParse"):
+        if project.has_own(match[2]) or not project.is_tensorflows_scope(match[1]):
+            continue
         text = (
             "([](absl::string_view text, char delimiter, auto* numbers) { numbers->clear(); "
             "if (!text.empty()) for (absl::string_view part : absl::StrSplit(text, delimiter)) "
-            f"if (!absl::{parse}(part, &numbers->emplace_back())) "
+            "if (!tensorflow::strings::SafeStringToNumeric(part, &numbers->emplace_back())) "
             "return numbers->pop_back(), false; return true; })"
         )
-        edits = replace(code, match.span(), text), add_include(code, "absl/strings/numbers.h")
-        header = "absl/strings/str_split.h"
-        yield Fix("changed APIs", code, match.start(1), edits, (match[1],), header=header)
+        parser = add_include(code, "tensorflow/core/platform/numbers.h")
+        edits, header = (replace(code, match.span(), text), parser), "absl/strings/str_split.h"
+        yield Fix("changed APIs", code, match.start(2), edits, (match[2],), header=header)
