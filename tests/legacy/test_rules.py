@@ -135,6 +135,7 @@ def test_a_moved_header_leads_to_one_that_exists(repair, name):
         ('"old/home/guarded.h"', '"guarded.h"'),
         ('"new/home/guarded.h"', '"new/home/guarded.h"'),
         ('"old/op/a.h"', '"a.h"'),
+        ('"old/op/b.h"', '"b.h"'),
         ('"tuned/a.h"', '"tuned/a.h"'),
     ],
 )
@@ -142,6 +143,7 @@ def test_includes_from_a_root_become_relative(fixed, write, name, new):
     write("pkg/op/b.h", "")
     write("pkg/common/c.h", "")
     write("pkg/op/a.h", "")
+    write("pkg/op/b.cc", '#include "old/op/b.h"')
     write("pkg/op/guarded.h", "#ifndef OLD_HOME_GUARDED_H_")
     assert fixed(f"#include {name}", name="pkg/op/a.cc") == f"#include {new}"
 

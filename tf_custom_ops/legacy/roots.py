@@ -102,9 +102,9 @@ def _says_its_path(header: Path, name: str) -> bool:
 def _belongs_with(
     includer: Path, header: Path, parts: tuple[str, ...], dropped: tuple[str, ...]
 ) -> bool:
-    """Whether the path is the includer's own former one, as opposed to another library's."""
+    """Whether the path is the header's own former one, as opposed to another library's."""
     is_beside = header.parent == includer.parent
-    is_its_own = is_beside and header.stem == re.sub(r"(_[cg]pu)?\..*", "", includer.name)
+    is_its_own = _own_source_includes(header, "/".join(parts))
     if parts[0] != "tensorflow":
         return is_its_own and parts[-2] == header.parent.name
     # Ops used to be built inside TensorFlow's own tree.
@@ -113,6 +113,13 @@ def _belongs_with(
         or (is_beside and "user_ops" in parts[1:3])
         or (dropped == ("tensorflow", "contrib") and parts[2] in includer.parts)
     )
+
+
+def _own_source_includes(header: Path, name: str) -> bool:
+    """Whether the x.cc beside this x.h includes that path."""
+    pattern = re.compile(rf"{re.escape(header.stem)}(_[cg]pu)?\.(cc|cpp|cxx|cu|cu\.cc)")
+    sources = [path for path in header.parent.iterdir() if pattern.fullmatch(path.name)]
+    return any(f'"{name}"' in Code(path).text for path in sources if path.is_file())
 
 
 def _as_guard(text: str) -> str:
