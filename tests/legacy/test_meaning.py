@@ -89,10 +89,12 @@ def test_a_view_of_a_message_is_not_of_a_copy(value):
         int Check() {{
           absl::Status status = absl::InternalError("a message too long to be stored inline");
           auto kept = Same(status.error_message());
-          return (kept.data() == status.message().data()) + Length(status.error_message());
+          std::string chosen = status.ok() ? "" : status.error_message();
+          return (kept.data() == status.message().data()) + Length(status.error_message()) +
+                 chosen.size();
         }}
     """
-    assert value("Check()", prelude) == 39
+    assert value("Check()", prelude) == 1 + 2 * 38
 
 
 def test_references_to_elements_are_to_the_tensors_own_bytes(each_compiler, value):

@@ -129,13 +129,22 @@ def _messages(code: Code, project: Project) -> Iterator[Fix]:
             before = code.masked[code.statement_at(start).start : start]
             if "return" in before and (result := code.result_type(start, r"string\s*(&)")):
                 copy += (replace(code, result.span(1), " "),)
-            if re.search(r"\bauto\b[\s&]*\w+\s*=\s*\Z", before):
-                yield fix(copy, complaint)  # A view of a named copy lasts as long as the name.
+            if _is_copied_anyway(code, before):
+                yield fix(copy, complaint)
                 continue
             as_view = f"a view at {code.path}:{start}"
             proofs = is_status, Proof((start, match.end()), "NoView")
             yield fix(copy, complaint, proofs=proofs, otherwise=as_view)
             yield fix(view, follows=as_view)
+
+
+def _is_copied_anyway(code: Code, before: str) -> bool:
+    """`before` is the statement up to the message. These places cannot take a proof's own type."""
+    if re.search(r"\bauto\b[\s&]*\w+\s*=\s*\Z", before):
+        return True
+    is_branch = "?" in before and before.rstrip().endswith(("?", ":"))
+    makes_string = re.search(r"\bstring\s+\w+\s*[=({]", before)
+    return is_branch and bool(makes_string or not re.search(_VIEW, code.masked))
 
 
 def _is_returned(code: Code, start: int) -> bool:
