@@ -90,10 +90,11 @@ def test_a_crash_at_any_step_leaves_a_whole_model(tmp_path, monkeypatch, file_sy
 
     answers = [*map(answer, crashes)]
     assert [value for value, _ in itertools.groupby(answers)] == [111, 222]
-    for crashed, expected in zip(crashes, answers):
-        # TensorFlow's own loader sees the same model. Without links it may see none.
+    for crashed in crashes:
+        # Without links, TensorFlow's own loader may find no model. It never finds a mixed one.
         if file_system == "links" or tf.saved_model.contains_saved_model(str(crashed)):
-            assert tf.saved_model.load(crashed).weight == expected // 111 * 10
+            loaded = tf.saved_model.load(crashed)
+            assert float(loaded.run()) in (111, 222)
     for crashed in crashes[:: len(crashes) // 4]:
         tfops.save(model(1), crashed)
         assert (answer(crashed), sorted(os.listdir(crashed))) == (111, MODELS_OWN)

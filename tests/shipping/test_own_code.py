@@ -86,7 +86,7 @@ def test_an_edit_reaches_the_library_but_not_a_restored_model(write, tmp_path):
     first = tfops.load(source)
     op = getattr(first, name)
     tfops.gradient(op)(lambda _, dy: op(x=dy))
-    traced = tf.function(lambda x: op(x=x))
+    traced = tf.function(lambda x: op(x=x), autograph=False)
     model = tfops.restore(save(lambda x: op(x=x), tmp_path / "model"))
     assert (value_and_slope(model.run), value_and_slope(traced)) == ((2, 2), (2, 2))
 

@@ -61,6 +61,7 @@ op_def_library = _module("python.framework.op_def_library")
 op_def_registry = _module("python.framework.op_def_registry")
 ops = _module("python.framework.ops")
 control_flow_util = _module("python.ops.control_flow_util")
+resource_variable_ops = _module("python.ops.resource_variable_ops")
 pfor = _module("python.ops.parallel_for.pfor")
 fingerprinting_utils = _module("python.saved_model.fingerprinting_utils")
 loader_impl = _module("python.saved_model.loader_impl")
@@ -472,6 +473,19 @@ def add_call_to_graph(concrete: Any, inputs: Sequence[Any]) -> Any:
 
 def pack_outputs(concrete: Any, tensors: Sequence[Any]) -> Any:
     return concrete.function_type.pack_output(tensors)
+
+
+def seeding() -> object:
+    """An object that each call of `tf.random.set_seed` replaces."""
+    return getattr(context.context(), "_rng", None)
+
+
+def record_call(concrete: Any, inputs: Any, outputs: Any, gradient: Callable[..., Any]) -> None:
+    """Shows gradient tapes a call of the function that ran out of their sight."""
+    if record.could_possibly_record():
+        for variable in concrete.variables:
+            resource_variable_ops.variable_accessed(variable)
+        record.record_operation(concrete.name, list(outputs), list(inputs), gradient)
 
 
 def prepare_run(session: Any, feeds: Sequence[Any], op: Any) -> Callable[..., list[Any]]:

@@ -110,13 +110,7 @@ def _refuse_damaged_variables(folder: str) -> None:
             reader = tf.train.load_checkpoint(prefix)
             for name in reader.get_variable_to_shape_map():
                 reader.get_tensor(name)
-    except (
-        tf.errors.DataLossError,
-        tf.errors.NotFoundError,
-        tf.errors.OutOfRangeError,
-        IndexError,
-        RuntimeError,
-    ) as error:
+    except (tf.errors.OpError, IndexError, RuntimeError) as error:
         raise LoadError(
             f"Cannot load the model in {folder}: the files in its variables folder are truncated, "
             f"damaged or missing ({error}). Copy the model again."
