@@ -182,11 +182,14 @@ def test_no_archive_and_no_path_goes_along(write, tmp_path, monkeypatch, debug):
         assert rebuilt_answer(folder) == 2
 
 
-def test_an_old_source_goes_without_the_rules_that_fix_it(write, tmp_path):
-    prelude = '#include "tensorflow/core/kernels/bounds_check.h"'
-    source = write("old.cc", scaling("Elderly", 2, prelude=f"#if 0\n{prelude}\n#endif"))
-    folder = save(tfops.load(source).elderly, tmp_path / "model")
-    assert [path.name for path in (folder / BUNDLE / "sources").rglob("*.*")] == ["old.cc"]
+def test_an_old_source_goes_without_the_rules_that_fix_it(write, tmp_path, caplog):
+    write("gain.h", "inline int64_t Gain(int64_t n) { return std::max(n, 2LL); }")
+    prelude = '#include <algorithm>\n#include "gain.h"'
+    library = tfops.load(write("old.cc", scaling("Elderly", "Gain(1)", prelude=prelude)))
+    assert "built with fixes for old sources" in caplog.text
+    folder = save(library.elderly, tmp_path / "model")
+    carried = sorted(path.name for path in (folder / BUNDLE / "sources").rglob("*.*"))
+    assert (carried, rebuilt_answer(folder)) == (["gain.h", "old.cc"], 2)
 
 
 def test_without_sources_it_runs_but_cannot_be_rebuilt(write, tmp_path):

@@ -97,7 +97,7 @@ def run_compiler(
         listed.pop(str(itself), None)
     files = [str(source), *(path for path in listed if os.path.isfile(path) or _lost(path))]
     if plan.copy:
-        files = [_original_of(path, plan.copy.parent) for path in files]
+        files = [*filter(None, (_original_of(path, plan.copy.parent) for path in files))]
     own = [path for path in files if not path.startswith(system)]
     embedded = _embedded(plan, source, own, tools, output)
     search_dirs = {*plan.include_dirs(), *(os.path.dirname(path) or "." for path in own)}
@@ -111,8 +111,7 @@ def run_compiler(
     )
 
 
-def _original_of(path: str, copies: Path) -> str:
-    """A fixed copy names its original in its first line."""
+def _original_of(path: str, copies: Path) -> str | None:
     return posed_as(Path(path)) if path.startswith(f"{copies}/") else path
 
 

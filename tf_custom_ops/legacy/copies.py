@@ -55,10 +55,10 @@ def posing_as(original: Path, body: bytes) -> bytes:
     return b'#line 1 "%s"\n%s' % (quoted, body)
 
 
-def posed_as(copy: Path) -> str:
-    """The path that `posing_as` wrote into a copy."""
-    quoted = copy.read_bytes().partition(b"\n")[0].removeprefix(b'#line 1 "').removesuffix(b'"')
-    return os.fsdecode(re.sub(rb"\\(.)", rb"\1", quoted))
+def posed_as(copy: Path) -> str | None:
+    """The path that `posing_as` wrote into a copy. None for a file that is no copy."""
+    mark = re.search(rb'^#line 1 "(.*)"$', copy.read_bytes(), re.MULTILINE)
+    return os.fsdecode(re.sub(rb"\\(.)", rb"\1", mark[1])) if mark else None
 
 
 def _with_line_marks(code: Code, edits: list[Edit]) -> list[Edit]:
