@@ -2,6 +2,7 @@
 
 #include <tfops/matmul.h>
 
+#include <cstdint>
 #include <new>
 #include <stdexcept>
 #include <type_traits>
@@ -43,6 +44,29 @@ bool IsSound(Matrix<T> m) {
   return m.rows >= 0 && m.columns >= 0 && m.stride >= (m.transposed ? m.rows : m.columns);
 }
 
+// Two blocks of columns of one matrix interleave in memory, so this compares rows.
+template <class Real>
+bool Overlap(Matrix<const Real> a, Matrix<const Real> b) {
+  if (a.transposed) a = a.Transposed();
+  if (b.transposed) b = b.Transposed();
+  if (a.rows == 0 || a.columns == 0 || b.rows == 0 || b.columns == 0) return false;
+  const auto address = [](Matrix<const Real> m, int64_t row, int64_t column) {
+    return reinterpret_cast<uintptr_t>(m.data + row * m.stride + column);
+  };
+  if (address(a, a.rows - 1, a.columns) <= address(b, 0, 0)) return false;
+  if (address(b, b.rows - 1, b.columns) <= address(a, 0, 0)) return false;
+  for (int64_t i = 0, k = 0; i < a.rows && k < b.rows;) {
+    if (address(a, i, a.columns) <= address(b, k, 0)) {
+      ++i;
+    } else if (address(b, k, b.columns) <= address(a, i, 0)) {
+      ++k;
+    } else {
+      return true;
+    }
+  }
+  return false;
+}
+
 template <class Real>
 void Multiply(Matrix<const Real> a, Matrix<const Real> b, Matrix<Real> c, bool accumulate) {
   if (a.columns != b.rows || a.rows != c.rows || b.columns != c.columns) {
@@ -50,6 +74,10 @@ void Multiply(Matrix<const Real> a, Matrix<const Real> b, Matrix<Real> c, bool a
   }
   if (!IsSound(a) || !IsSound(b) || !IsSound(c)) {
     throw std::invalid_argument("MatMul was given a negative size, or a stride shorter than a row");
+  }
+  if (Overlap<Real>(a, c) || Overlap<Real>(b, c)) {
+    throw std::invalid_argument(
+        "MatMul was given a result that overlaps a factor. Write the product to scratch memory");
   }
   if (c.rows == 0 || c.columns == 0) return;
   if (c.transposed) return Multiply(b.Transposed(), a.Transposed(), c.Transposed(), accumulate);

@@ -30,3 +30,11 @@ def test_every_layout_gives_numpys_product(list_ops, dtype, sizes):
 def test_bad_sizes_are_refused(list_ops, shapes, words):
     with pytest.raises(tf.errors.InvalidArgumentError, match=words):
         list_ops.product(*map(tf.ones, shapes), [False] * 3, False)
+
+
+def test_a_result_may_lie_between_the_rows_of_a_factor_but_not_on_them(list_ops):
+    x = [[1.0, 2.0, 0.0, 0.0], [3.0, 4.0, 0.0, 0.0]]
+    np.testing.assert_array_equal(list_ops.gram_within(x, 2), [[1, 2, 5, 11], [3, 4, 11, 25]])
+    for column in (0, 1):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="overlaps a factor"):
+            list_ops.gram_within(x, column)

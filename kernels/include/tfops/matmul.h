@@ -29,8 +29,8 @@ struct Matrix {
   }
 };
 
-// c = a * b, or with `accumulate`, c += a * b. c overlaps neither a nor b.
-// Throws std::invalid_argument if the sizes do not fit one another.
+// c = a * b, or with `accumulate`, c += a * b.
+// Throws std::invalid_argument if the sizes do not fit one another, or if c overlaps a or b.
 TFOPS_HIDDEN void MatMul(Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
                          bool accumulate = false);
 TFOPS_HIDDEN void MatMul(Matrix<const double> a, Matrix<const double> b, Matrix<double> c,
