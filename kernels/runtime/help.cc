@@ -59,6 +59,11 @@ Help HelpFor(const Signature& signature) {
     lines.push_back(
         Cat(lines.empty() ? "" : "\n", "Requires `", Join(conditions, "` and `"), "`."));
   }
+  // tf_custom_ops/runtime/signatures.py reads the clause back from this sentence.
+  if (signature.is_batched) {
+    lines.push_back(Cat(lines.empty() ? "" : "\n",
+                        "It is `.Batched()`: each index of `...` is computed by itself."));
+  }
   return {summary, ForDocstring(Join(lines, "\n"))};
 }
 

@@ -40,6 +40,7 @@ class Parser {
     ForEach(ClauseKind::kRequire, &Parser::ParseCondition);
     ForEach(ClauseKind::kDoc, &Parser::ParseDoc);
     if (signature_.outputs.empty()) RefuseOp(op_, "it has no .Output(...)");
+    ForEach(ClauseKind::kBatched, &Parser::ParseBatched);
     return signature_;
   }
 
@@ -87,6 +88,25 @@ class Parser {
 
   void ParseDoc(const Clause& clause, Scanner&) {
     signature_.doc += (signature_.doc.empty() ? "" : "\n\n") + clause.doc;
+  }
+
+  // A batch is one more leading dimension, on every output and on each input that has "...".
+  void ParseBatched(const Clause&, Scanner&) {
+    for (const TensorSpec& input : signature_.inputs) {
+      if (input.batch_axis > 0) RefuseBatching(input, "has ... after another dimension", "...");
+    }
+    for (const TensorSpec& output : signature_.outputs) {
+      if (output.batch_axis != 0) RefuseBatching(output, "does not start with ...", "[");
+      if (output.dynamic_count) RefuseBatching(output, "has a size that depends on the data", "?");
+    }
+    signature_.is_batched = true;
+  }
+
+  [[noreturn]] void RefuseBatching(const TensorSpec& tensor, const char* reason, const char* at) {
+    RefuseClause(op_, tensor.clause,
+                 {Cat("the op cannot be batched in one call, since ", tensor.name, " ", reason,
+                      ". Remove .Batched(), and tf.vectorized_map will use a loop"),
+                  tensor.clause.text.find(at)});
   }
 
   static std::string ParseLabel(Scanner& scanner) {

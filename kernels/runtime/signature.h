@@ -59,6 +59,7 @@ struct Signature {
   std::vector<Clause> attr_clauses;
   std::vector<Expression> conditions;
   std::vector<std::string> dims, type_variables;
+  bool is_batched = false;
   std::vector<TypedKernel> kernels;  // From MatchKernels.
 
   bool CountsTensors(int attr) const {

@@ -1,7 +1,7 @@
 // Parses signatures and solves their shapes, without TensorFlow. See test_signatures.py.
 //
-// Each line of input is one op, in fields that tabs separate. A field starts with a letter: i, o, a
-// or r for a clause, and s for an input's shape. Attributes take their defaults.
+// Each line of input is one op, in fields that tabs separate. A field starts with a letter: i, o,
+// a, r or b for a clause, and s for an input's shape. Attributes take their defaults.
 
 #include <iostream>
 #include <sstream>
@@ -18,7 +18,7 @@ static std::string Solve(const std::string& line) {
   std::istringstream fields(line);
   for (std::string field; std::getline(fields, field, '\t');) {
     if (field[0] != 's') {
-      const auto kind = static_cast<ClauseKind>(std::string("ioar").find(field[0]));
+      const auto kind = static_cast<ClauseKind>(std::string("ioarb").find(field[0]));
       op.clauses.push_back({kind, field.substr(1), field, static_cast<int>(op.clauses.size()) + 1});
     } else if (inputs.emplace_back(); field != "s*") {
       std::istringstream sizes(field.substr(1));

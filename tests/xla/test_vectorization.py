@@ -63,15 +63,28 @@ def test_a_jacobian_needs_no_loop(batched):
     assert "While" not in str(jacobian.get_concrete_function(A[0, 0]).graph.as_graph_def())
 
 
+def test_an_op_that_does_not_ask_for_batching_takes_a_loop(batched):
+    running = batched.looped_running
+    found, loops = mapped(running, B)
+    np.testing.assert_allclose(found, B.cumsum(1), 1e-5)
+    assert loops
+
+    tfops.gradient(running)(lambda op, dy: running(dy[::-1])[::-1])
+    with tf.GradientTape() as tape:
+        tape.watch(x := tf.constant(WEIGHTS[0]))
+        y = running(x)
+    np.testing.assert_array_equal(tape.jacobian(y, x), np.tri(3))
+
+
 @pytest.mark.slow
-def test_a_reload_that_drops_the_dots_drops_the_batching():
+def test_a_reload_can_add_and_remove_the_clause(write):
     source = """#include <tfops/op.h>
         void Run(tfops::Context&, tfops::In<float, 1> x, tfops::Out<float, 1> y) {
-          for (int64_t i = 0; i < x.dim(0); ++i) y(i) = x(i) + i * STEP;
+          for (int64_t i = 0; i < x.dim(0); ++i) y(i) = x(i) + i * %d;
         }
-        TFOPS_OP("Rebatched").Input("x: float[SHAPE]").Output("y: float[SHAPE]").Cpu(Run);"""
-    for shape, step in [("...", 0), ("n", 1)]:
-        op = tfops.load_inline(source.replace("SHAPE", shape), defines={"STEP": step}).rebatched
+        TFOPS_OP("Rebatched").Input("x: float[...]").Output("y: float[...]")%s.Cpu(Run);"""
+    for step, clause in [(1, ""), (0, ".Batched()"), (2, "")]:
+        op = tfops.load(write("rebatched.cc", source % (step, clause))).rebatched
         found, loops = mapped(op, B)
         np.testing.assert_array_equal(found, B + np.float32([0, step]))
-        assert loops == bool(step)
+        assert loops == (not clause)

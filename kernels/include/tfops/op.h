@@ -59,6 +59,12 @@ class OpBuilder {
     return Add(ClauseKind::kRequire, condition, "", line);
   }
 
+  // Promises that the results at one index of a leading "..." depend on the inputs at that index
+  // alone. tf.vectorized_map and Jacobians then make one call in place of a loop.
+  OpBuilder& Batched(int line = __builtin_LINE()) {
+    return Add(ClauseKind::kBatched, "", "", line);
+  }
+
   // Text for Python's help(). Its first line is the summary.
   OpBuilder& Doc(const char* text, int line = __builtin_LINE()) {
     return Add(ClauseKind::kDoc, "", text, line);

@@ -14,6 +14,7 @@ TFOPS_OP("MyOp")
     .Input("x: T[...]")
     .Output("y: T[...]")
     .Attr("limit: float > 0 = 1")
+    .Batched()  // Remove this if a result depends on other elements of x.
     .Cpu(TFOPS_TYPES(Forward, float, double))
     .Gpu(TFOPS_TYPES(ForwardOnGpu, float, double));
 
@@ -31,5 +32,6 @@ TFOPS_OP("MyOpGrad")
     .Input("dy: T[...]")
     .Output("dx: T[...]")
     .Attr("limit: float > 0")
+    .Batched()
     .Cpu(TFOPS_TYPES(Backward, float, double))
     .Gpu(TFOPS_TYPES(BackwardOnGpu, float, double));

@@ -16,6 +16,7 @@ TFOPS_OP("MyOp")
     .Input("x: T[...]")
     .Output("y: T[...]")
     .Attr("limit: float > 0 = 1")
+    .Batched()  // Remove this if a result depends on other elements of x.
     .Cpu(TFOPS_TYPES(Forward, float, double));
 
 template <class T>
@@ -35,4 +36,5 @@ TFOPS_OP("MyOpGrad")
     .Input("dy: T[...]")
     .Output("dx: T[...]")
     .Attr("limit: float > 0")
+    .Batched()
     .Cpu(TFOPS_TYPES(Backward, float, double));

@@ -95,7 +95,7 @@ void CheckCuda(int error);
 bool WantsDeterminism();
 
 // A TFOPS_OP is collected clause by clause, then checked and registered as a whole.
-enum class ClauseKind { kInput, kOutput, kAttr, kRequire, kDoc };
+enum class ClauseKind { kInput, kOutput, kAttr, kRequire, kBatched, kDoc };
 struct Declaration;
 Declaration* BeginOp(const char* name, const char* file, int line);
 void AddClause(Declaration* op, ClauseKind kind, const char* text, const char* doc, int line);
