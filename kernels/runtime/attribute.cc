@@ -2,6 +2,7 @@
 
 #include <locale.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <limits>
 
@@ -16,11 +17,16 @@ float ParseReal(Scanner& scanner) {
   const std::string text = scanner.TakeWhile(
       [](char c) { return IsWordCharacter(c) || c == '.' || c == '-' || c == '+'; });
   char* end;
+  errno = 0;
   const float value = strtof_l(text.c_str(), &end, with_decimal_point);
+  const bool is_out_of_range = errno == ERANGE || IsSubnormal(value);
   if (*end == 'f' && end != text.c_str()) ++end;  // As in 1e-5f.
   if (text.empty() || *end || value != value) throw SyntaxError{"expected a number", start};
-  if ((value == kInfinity || value == -kInfinity) && text.find("inf") == text.npos) {
-    throw SyntaxError{"this number does not fit in a float", start};
+  if (is_out_of_range) {
+    throw SyntaxError{
+        "this number does not fit in a float attribute, which holds 0, inf and magnitudes from "
+        "1.2e-38 to 3.4e38. For a wider range, use a scalar input of the dtype double",
+        start};
   }
   return value;
 }
@@ -176,6 +182,11 @@ std::string Objection(const AttrSpec& spec, const AttrValue& value) {
   }
   if (allowed) return "";
   return Cat(spec.name, " is ", DescribeValue(spec, value), ", but ", DescribeBounds(spec));
+}
+
+bool IsSubnormal(float value) {
+  const uint32_t magnitude = SameBits<uint32_t>(value) & 0x7fffffff;
+  return magnitude != 0 && magnitude < 0x00800000;
 }
 
 std::string DescribeBounds(const AttrSpec& spec) {

@@ -43,6 +43,9 @@ AttrSpec ParseAttrType(std::string name, Scanner& scanner);
 // Why `value` is not allowed, or nothing.
 std::string Objection(const AttrSpec& spec, const AttrValue& value);
 
+// Kernels read these as zero. The test is on the bits, since this thread may do the same.
+bool IsSubnormal(float value);
+
 std::string DescribeBounds(const AttrSpec& spec);
 std::string DescribeValue(const AttrSpec& spec, const AttrValue& value);
 

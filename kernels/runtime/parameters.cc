@@ -35,6 +35,15 @@ std::string CxxName(DType dtype) {
   // clang-format on
 }
 
+// Whether a kernel would see zero or infinity in the place of another number.
+bool IsLost(float value, DType dtype) {
+  const float seen = dtype == DType::kHalf       ? static_cast<float>(Float16(value))
+                     : dtype == DType::kBFloat16 ? static_cast<float>(BFloat16(value))
+                                                 : value;
+  return IsSubnormal(value) || (seen == 0 && value != 0) ||
+         (__builtin_isinf(seen) && !__builtin_isinf(value));
+}
+
 std::string Spell(Parameter parameter, const std::string& element) {
   const Parameter::Kind kind = parameter.kind;
   if (kind == Parameter::kValue) return element;
@@ -169,6 +178,15 @@ std::string NarrowingObjection(const AttrSpec& spec, const AttrValue& value, Par
                    CxxName(dtype));
       }
     }
+  }
+  for (const Element& element : value) {
+    if (!IsLost(element.real, parameter.dtype)) continue;
+    const char* remedy = IsSubnormal(element.real)
+                             ? "Pass 0, or a magnitude of at least 1.2e-38"
+                             : "Declare the parameter as float or tfops::Wide<T>";
+    return Cat(spec.name, " is ", DescribeValue(spec, value), ", but the kernel takes it as ",
+               CxxName(parameter.dtype), " and would see ",
+               __builtin_fabsf(element.real) < 1 ? "0" : "infinity", ". ", remedy);
   }
   return "";
 }

@@ -14,7 +14,7 @@ namespace tfops::internal {
 // The op's kernels, each with the types that it gives the type variables. Refuses a mismatch.
 std::vector<TypedKernel> MatchKernels(const Declaration& op, const Signature& signature);
 
-// Why `value` would change on its way into an integer parameter, or nothing.
+// Why `value` would change on its way into a parameter by more than rounding, or nothing.
 std::string NarrowingObjection(const AttrSpec& spec, const AttrValue& value, Parameter parameter);
 
 }  // namespace tfops::internal

@@ -89,6 +89,9 @@ def solve(tmp_path_factory):
         ("ak: int >= 1 = 0", "0", "by default k is 0, but it must be >= 1"),
         ("ak: int >= 1,", "", "expected a bound"),
         ("ak: float = 1e39", "1e", "does not fit in a float"),
+        ("ak: float = 1e-50", "1e", "does not fit in a float"),
+        ("ak: float > -1e-40", "-1e", "does not fit in a float"),
+        ("ak: list(float) = [0.0, 0x1p-140]", "0x", "does not fit in a float"),
         ("ak: float = nan", "nan", "expected a number"),
         ("ak: list(float) = [inf]", "inf", "infinity"),
         ("ak: bool = True", "True", "expected true or false"),
@@ -104,6 +107,20 @@ def test_a_mistake_is_pointed_at(solve, clause, at, message):
     assert message in headline
     assert shown[len(caret) - 1 :].startswith(at)
     assert at or len(caret) == len(shown) + 1
+
+
+@pytest.mark.parametrize(
+    ("clauses", "answer"),
+    [
+        (["ix: T[..., n]", "iw: T[n]", "oy: T[..., 2]", "ak: float >= 0e-50, <= inf = 0"], "ok"),
+        (["ix: T[n]", "oy: T[n]"], "since y does not start with ..."),
+        (["ix: T[...]", "oy: T[...]", "oz: T[2, ...]"], "since z does not start with ..."),
+        (["ix: T[...]", "iw: T[2, ...]", "oy: T[...]"], "since w has ... after another dimension"),
+        (["ix: T[...]", "oy: T[..., ?]"], "since y has a size that depends on the data"),
+    ],
+)
+def test_only_a_signature_that_can_be_batched_may_ask_for_it(solve, clauses, answer):
+    assert answer in solve([["b", *clauses]])[0]
 
 
 def test_no_name_may_be_a_python_keyword(solve):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import tf_private
+from . import float_attributes, tf_private
 from .library import Library
 
 BAD_DOC_ADVICE = (
@@ -16,7 +16,13 @@ BAD_DOC_ADVICE = (
 
 
 def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
-    return {name: value for name, value in vars(module).items() if tf_private.op_name_of(value)}
+    wrappers = {
+        name: float_attributes.with_checks(value)
+        for name, value in vars(module).items()
+        if tf_private.op_name_of(value)
+    }
+    vars(module).update(wrappers)  # A `tf.raw_ops` form is recognised by its place in the module.
+    return wrappers
 
 
 def functions_of(library: Library) -> dict[str, Callable[..., Any]]:

@@ -1,0 +1,101 @@
+"""Keeping the value of a `float` attribute on its way through a generated function.
+
+TensorFlow casts the argument to 32 bits before any kernel sees it, so only Python can tell that
+1e40 was not infinity. The generated code also cuts a default to six digits.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import interfaces, tf_private
+
+# Rounding takes a larger magnitude to infinity, and a smaller one to a subnormal number, which
+# TensorFlow's threads read as zero.
+_TOO_LARGE = 2.0**128 - 2.0**103
+_SMALLEST = 2.0**-126 - 2.0**-150
+_MARK = "_tfops_checks_floats"
+
+
+def with_checks(generated: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns the function itself if its op has no float attribute, or if it is checked already."""
+    definition = tf_private.op_definition(str(tf_private.op_name_of(generated)))
+    attrs = {attr.name: attr for attr in definition.attr if attr.type in ("float", "list(float)")}
+    if not attrs or hasattr(generated, _MARK):
+        return generated
+
+    # Compiling the exact parameters is quicker to call than *args, and AutoGraph leaves it alone.
+    is_raw, signature = tf_private.is_raw_op(generated), inspect.signature(generated)
+    namespace: dict[str, Any] = {"_generated": generated}
+    names = {"name", *(part.name for part in (*definition.input_arg, *definition.attr))}
+    parameters, declared, passed = [], ["*"] * is_raw, []
+    for name, parameter in signature.parameters.items():
+        value = name
+        # TensorFlow adds an underscore to a name that Python reserves.
+        if attr := attrs.get(name if name in names else name[:-1]):
+            default = _exact_default(attr)
+            parameter = parameter if default is None else parameter.replace(default=default)
+            namespace[f"_check_{name}"] = _check_for(definition.name, attr, default)
+            value = f"_check_{name}({name})"
+        namespace[f"_default_{name}"] = parameter.default
+        parameters.append(parameter)
+        declared.append(name if parameter.default is parameter.empty else f"{name}=_default_{name}")
+        passed.append(f"{name}={value}" if is_raw else value)
+    exec(f"def checked({', '.join(declared)}): return _generated({', '.join(passed)})", namespace)
+
+    checked: Callable[..., Any] = functools.wraps(generated)(namespace["checked"])
+    # tf.function takes default arguments from the signature.
+    vars(checked).update({_MARK: True, "__signature__": signature.replace(parameters=parameters)})
+    return checked
+
+
+def _exact_default(attr: Any) -> float | None:
+    """With the fewest digits that give the same 32 bits. A list's default has them already."""
+    has_default = attr.default_value.HasField("f")
+    return float(str(np.float32(attr.default_value.f))) if has_default else None
+
+
+def _check_for(op_name: str, attr: Any, default: float | None) -> Callable[[Any], Any]:
+    def check_number(value: Any) -> Any:
+        if value is None:
+            return default
+        if type(value) not in (float, int) or not _SMALLEST <= abs(value) < _TOO_LARGE:
+            _refuse_if_lost(op_name, attr.name, value)
+        return value
+
+    def check_list(values: Any) -> Any:
+        # Anything else is None, or is for TensorFlow to refuse.
+        if isinstance(values, (list, tuple, range)) or getattr(values, "ndim", None) == 1:
+            for value in values:
+                check_number(value)
+        return values
+
+    return check_number if attr.type == "float" else check_list
+
+
+def _refuse_if_lost(op_name: str, attr_name: str, value: Any) -> None:
+    if isinstance(value, (str, bytes)):
+        return
+    size = math.nan
+    with contextlib.suppress(TypeError, ValueError):  # TensorFlow refuses what is no number.
+        size = abs(value if isinstance(value, int) else float(value))
+    if not (0 < size < _SMALLEST or _TOO_LARGE <= size < math.inf):
+        return
+    result, literal = ("0", "0") if size < 1 else ("infinity", "float('inf')")
+    message = (
+        f"{interfaces.declared_name(op_name)}: {attr_name} has the value {value}, which would "
+        f"become {result}, since a float attribute holds magnitudes from 1.2e-38 to 3.4e38. Pass "
+        f"{literal} if that is meant. For a wider range, give the op a float64 scalar input."
+    )
+    # These are the errors of an attribute that is outside its bounds.
+    if tf.executing_eagerly():
+        raise tf.errors.InvalidArgumentError(None, None, message)
+    raise ValueError(message)
