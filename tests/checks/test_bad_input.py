@@ -33,8 +33,8 @@ def test_a_crash_or_a_hang_names_its_input(faulty, op, signal, words):
     ],
 )
 def test_a_missing_test_of_sizes_or_indices_is_found_though_nothing_crashes(faulty, op, words):
-    found = failures(getattr(faulty, op), *PICKED, checks="bad_input")
-    assert any(words in finding.message and finding.script for finding in found)
+    found = failure(getattr(faulty, op), *PICKED, checks="bad_input")
+    assert any(words in finding.message and finding.script for finding in (found, *found.also))
 
 
 def test_an_index_is_tried_at_the_size_that_an_attribute_sets(faulty):
@@ -46,7 +46,8 @@ def test_a_bad_index_is_named_however_many_shapes_crash(faulty):
     boxes = X.round() % 3
     found = failures(faulty.trusts_everything, X, X, boxes, checks="bad input")
     assert "on boxes[..., 0] = 3.0" in found[0].message
-    assert len(found) > 6
+    assert len(found) <= 2  # One for the index, and one for the shapes.
+    assert sum(len(finding.also) for finding in found) > 5
 
 
 def test_an_optional_input_is_left_out(list_ops):

@@ -106,6 +106,66 @@ def test_a_warning_does_not_let_an_unchecked_gradient_pass():
         tfops.check_gradient(lambda x, w: (tf.sqrt(x), tf.stop_gradient(w)), -1 - X**2, X)
 
 
+def wave(offset, height, sign):
+    """In float32 alone, where the offset rounds the slope away."""
+    return only_in(
+        "float32",
+        with_gradient(
+            lambda x: offset + height * tf.sin(x), lambda dy, x: sign * height * dy * tf.cos(x)
+        ),
+    )
+
+
+def test_larger_steps_judge_a_small_slope():
+    offset, height = 1, 1e-4
+    assert tfops.check_gradient(wave(offset, height, 1), X).passed
+    finding = failure(wave(offset, height, -1), X)
+    assert finding.expected == pytest.approx(-finding.actual, rel=0.2)
+    assert failure(wave(offset, height, 0), X).actual == 0
+
+
+@pytest.mark.parametrize(("height", "sign"), [(1e-6, -1), (1e-9, -1), (1e-9, 1)])
+def test_a_slope_that_no_step_can_measure_is_no_pass(height, sign):
+    finding = failure(wave(1, height, sign), X[0])
+    assert "could not be checked" in finding.message
+    assert "float64" in finding.cause
+
+
+def test_a_part_that_is_right_does_not_vouch_for_a_part_that_is_hidden():
+    def function(x):
+        return tf.concat([tf.nn.relu(x[:2]), wave(1, 1e-9, -1)(x[2:])], 0)
+
+    sample = np.float32([-1, -2, 0.5, 1])
+    assert "part of x" in failure(only_in("float32", function), sample).message
+
+
+@pytest.mark.slow
+def test_check_fails_an_unjudged_gradient_unless_the_reference_vouches_for_it():
+    def reference(x):
+        return 1 + 1e-9 * tf.sin(x)
+
+    checks = ["gradient", "reference"]
+    assert tfops.check(wave(1, 1e-9, 1), X[0], checks=checks, reference=reference).passed
+    with pytest.raises(tfops.CheckError, match="could not be checked"):
+        tfops.check(wave(1, 1e-9, -1), X[0], checks=checks)
+    with pytest.raises(tfops.CheckError, match="vary from call to call"):
+        tfops.check(lambda x: tf.nn.dropout(x, 0.5), normal(99), checks=checks)
+
+
+@pytest.mark.parametrize(
+    ("function", "sample"),
+    [
+        (tf.tanh, 8 * X),
+        (tf.exp, X / 1e6),
+        (lambda x: tf.reduce_sum(tf.nn.softmax(x), -1), X),
+        (with_gradient(tf.round, lambda dy, x: 0 * dy), 5 * normal(30, 40)),
+    ],
+    ids=["saturated", "tiny input", "terms that cancel", "staircase"],
+)
+def test_a_right_gradient_passes_where_the_function_is_nearly_flat(function, sample):
+    assert tfops.check_gradient(only_in("float32", function), sample).passed
+
+
 def test_an_input_that_is_left_out_is_a_warning():
     report = tfops.check_gradient(lambda x, w: x * tf.stop_gradient(w), X, X)
     assert [(f.level, f.where) for f in report.findings] == [("warning", "w")]

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from checking import X, failure, result
 
@@ -34,6 +35,15 @@ def test_vectorization_says_which_ops_take_one_call(batched):
     assert found.covered == ["Batched>Mix (in one call)", "Batched>Sum (in a loop)"]
 
 
-def test_an_op_that_mixes_its_leading_indices_fails(batched):
-    finding = failure(batched.batched_running, X, checks="vectorization")
-    assert "depends on other indices" in finding.cause
+@pytest.mark.parametrize(
+    ("op", "sample"),
+    [("running", X), ("below_peak", np.int32([1, 8, 5])), ("below_peak", np.int32([[1], [2]]))],
+)
+def test_a_false_promise_of_batching_fails(batched, op, sample):
+    finding = failure(getattr(batched, f"batched_{op}"), sample, checks="vectorization")
+    assert "Remove .Batched()" in finding.cause
+
+
+def test_an_op_may_mix_its_elements_if_it_promises_nothing(batched):
+    found = result("vectorization", batched.looped_running, X)
+    assert found.covered == ["Looped>Running (in a loop)"]

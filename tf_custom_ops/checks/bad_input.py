@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+import tensorflow as tf
+
 from ..isolation.probe import WIDE_MARGIN
+from .advice import Advice
 from .arrays import total_bytes
 from .calls import Call
 from .memory import FILLS, depends_on_fill, run_guarded, widest_overrun
 from .mutations import CAUSES, Mutation, mutations
+from .pacing import Pace
 from .session import Step
+from .widening import Widening
 from .worker_session import Part, WorkerSession
 
 _LARGEST_RUN_TWICE = 1 << 20
-_SHAPE_FUNCTION_CAUSE = "the shape function lacks c->WithRank, or a test of an attribute's range."
+_SHAPE_FUNCTION_CAUSE = Advice(
+    "the shape function lacks c->WithRank, or a test of an attribute's range.",
+    "an earlier call of the function damaged memory. sanitize=True finds the line.",
+)
 
 
 def run(session: WorkerSession) -> None:
@@ -38,14 +47,53 @@ def run(session: WorkerSession) -> None:
 
 
 def groups(session: WorkerSession, part: Part, call: Call) -> Iterator[Iterator[Mutation]]:
-    """One finding is enough for one kind of change to one input."""
+    """One finding is enough for one kind of change to one input. Each mutation's step has begun."""
+    describe = functools.partial(step_for, session)
     for key, group in itertools.groupby(mutations(call), lambda m: (m.target, m.kind)):
         if session.begin(*part, *key):
-            yield group
+            yield filter(Pace(session, (*part, *key), call, describe).begin, group)
+    if session.is_custom(call.op) and call.has_only_arrays and session.begin(*part, "wide"):
+        yield _wide_mutations(session, call, Pace(session, (*part, "wide"), call, describe))
+
+
+def _wide_mutations(session: WorkerSession, call: Call, pace: Pace) -> Iterator[Mutation]:
+    def accepts(mutation: Mutation) -> bool:
+        if not pace.begin(mutation):
+            return False
+        largest = session.settings.largest_for_bad_input
+        guards = session.probe.guarding if not session.no_guards else None
+        with guards(-1, WIDE_MARGIN, largest) if guards else contextlib.nullcontext():
+            try:
+                mutation.call.apply(mutation.call.tensors())
+            except Exception:
+                return False
+        return True
+
+    for mutation in Widening(call, accepts).mutations(session.skip):
+        if pace.begin(mutation):
+            yield mutation
+            if not (session.is_declared or call.in_gradient or session.settings.no_gradient):
+                session.step(
+                    replace(
+                        step_for(session, mutation), what=f"in the gradient, on {mutation.words}"
+                    )
+                )
+                _differentiate(mutation.call)
+
+
+def _differentiate(call: Call) -> None:
+    """With no signature, only the gradient function knows which sizes its op accepts together."""
+    tensors = call.tensors()
+    sources = [tensor for tensor in tensors if tensor.dtype.is_floating]
+    with contextlib.suppress(Exception):
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            targets = [y for y in call.apply(tensors) if y.dtype.is_floating]
+        tape.gradient(targets, sources)
 
 
 def step_for(session: WorkerSession, mutation: Mutation) -> Step:
-    step = Step(f"on {mutation.words}", CAUSES[mutation.kind], mutation.target)
+    step = Step(f"on {mutation.words}", CAUSES[mutation.kind], mutation.target, kind=mutation.kind)
     if session.is_custom(mutation.call.op):
         return step
     cause = "a missing test in TensorFlow's own op. Keep such input away from it."
@@ -75,7 +123,6 @@ def _is_clean(session: WorkerSession, call: Call) -> bool:
 def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_guarded: bool) -> bool:
     step, call = step_for(session, mutation), mutation.call
     largest = session.settings.largest_for_bad_input
-    session.step(step)
     if session.no_guards:
         with contextlib.suppress(Exception):
             call.run()

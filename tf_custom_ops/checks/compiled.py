@@ -9,13 +9,15 @@ import tensorflow as tf
 
 from ..isolation.unpacking import NotSent
 from ..runtime import xla
+from .advice import Advice
 from .arrays import describe_error, to_array, to_tensor
 from .session import Step
 from .worker_session import WorkerSession
 
-_CAUSE = (
+_CAUSE = Advice(
     "the shape function is wrong, the kernel reads an output before writing it or keeps a tensor "
-    "after the call, or it needs what XLA lacks, such as a step container."
+    "after the call, or it needs what XLA lacks, such as a step container.",
+    "the function reads an output before writing it, or keeps a pointer after the call.",
 )
 _REFUSAL = re.compile(r"[\w>]+ cannot run under XLA: .*")
 

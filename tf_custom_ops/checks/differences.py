@@ -2,6 +2,7 @@
 
 A gradient is wrong only if two step sizes agree with each other against it, no other step size
 refutes them, and that happens at a point that has been moved at random, where no tie is left.
+It is right only if some step measures the slope closely enough to have shown an error.
 """
 
 from __future__ import annotations
@@ -34,7 +35,13 @@ class Verdict:
     mismatch: Mismatch | None = None
     agreed: int = 0
     unsure: int = 0
+    hidden: int = 0  # Of the unsure directions, those with a slope that rounding or noise hides.
     by_element: bool = False
+    is_flat: bool = False  # The gradient is zero, but for its rounding.
+
+    @property
+    def is_judged(self) -> bool:
+        return self.agreed > 0 and not self.hidden
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,11 @@ class _Reading:
     measured: float
     claimed: float
     tolerance: float
+    sharp_tolerance: float  # Leaves out the rounding of outputs that have not moved.
+
+    @property
+    def size(self) -> float:
+        return float(np.linalg.norm(self.weights * self.slope.values))
 
     @property
     def error(self) -> float:
@@ -62,19 +74,22 @@ def judge_gradient(
 ) -> Verdict:
     """Of one input. To be brief is to try a single random direction."""
     here = _Judge(at, index, rng)
-    verdict, _ = here.survey(is_brief, is_hasty=True)
-    if not verdict.unsure:
+    total = at.values.size + sum(array.size for array in at.point)
+    is_small = here.x.size <= _FEW_ELEMENTS and total <= _SMALL_CALL and not is_brief
+    by_element = is_small or here.x.size == 1
+    verdict, _ = here.survey(by_element, is_brief, is_hasty=True)
+    if not verdict.unsure and (here.largest_confirmed or is_brief):
         return verdict
 
     nearby = here.jittered()
     there = _Judge(nearby, index, rng) if nearby else here
-    verdict, wrong = there.survey(is_brief, is_hasty=False)
+    verdict, wrong = there.survey(by_element, is_brief)
     if wrong is None:
         return verdict
     single = there.narrow(wrong)
     if isinstance(single, _Reading):
         element = int(np.flatnonzero(single.slope.direction)[0])
-        at_sample = here.judge(here.unit(element))
+        at_sample = here.judge_closely(here.unit(element), there.uses_large_steps)
         if isinstance(at_sample, _Reading):
             verdict.mismatch = here.entry(at_sample, element)
         else:
@@ -84,24 +99,119 @@ def judge_gradient(
         verdict.mismatch = Mismatch(name, None, wrong.measured, wrong.claimed, there is here)
     else:
         verdict.unsure += 1
+        verdict.hidden += there.uses_large_steps
     return verdict
 
 
 class _Judge(Surveyor):
-    def survey(self, is_brief: bool, is_hasty: bool) -> tuple[Verdict, _Reading | None]:
+    largest_confirmed = 0.0
+    uses_large_steps = False
+
+    def survey(
+        self, by_element: bool, is_brief: bool = False, is_hasty: bool = False
+    ) -> tuple[Verdict, _Reading | None]:
         """In haste, it stops at the first doubt, which a point nearby resolves more cheaply."""
-        total = self.at.values.size + sum(array.size for array in self.at.point)
-        is_small = self.x.size <= _FEW_ELEMENTS and total <= _SMALL_CALL and not is_brief
-        verdict = Verdict(by_element=is_small or self.x.size == 1)
+        verdict = Verdict(by_element=by_element)
+        doubtful = []
         for direction in self._directions(verdict.by_element, is_brief):
             outcome = self.judge(direction, is_hasty)
             if isinstance(outcome, _Reading):
                 return verdict, outcome
             verdict.agreed += outcome
-            verdict.unsure += not outcome
+            doubtful += [] if outcome else [direction]
             if is_hasty and not outcome:
                 break
-        return verdict, None
+        verdict.unsure = len(doubtful)
+        return verdict, None if is_hasty else self._resolve(verdict, doubtful)
+
+    def _resolve(self, verdict: Verdict, doubtful: list[Array]) -> _Reading | None:
+        """Tries larger steps where the usual ones could not tell, and counts what stays hidden."""
+        self.uses_large_steps = True
+        errors = []
+        for direction in doubtful:
+            error = self._largest_error(direction)
+            if error is None or error <= self.precision.telling * self.largest_confirmed / 10:
+                continue
+            outcome = self._judge_by_large_steps(direction)
+            if isinstance(outcome, _Reading):
+                return outcome
+            verdict.agreed += outcome
+            verdict.unsure -= outcome
+            errors += [] if outcome else [error]
+        # Beside a steep slope, the tail of a sigmoid needs no proof of its own.
+        verdict.hidden = sum(e > self.precision.telling * self.largest_confirmed for e in errors)
+
+        if not self.largest_confirmed and self.scale.any() and self._claims_no_slope():
+            return self._judge_flatness(verdict)
+        if verdict.hidden and verdict.by_element and self.x.size > 1:
+            # All elements together move the outputs further than one does.
+            together, wrong = self.survey(by_element=False)
+            if wrong or not together.unsure:
+                vars(verdict).update(vars(together))
+            return wrong
+        return None
+
+    def _claims_no_slope(self) -> bool:
+        """Terms that cancel leave a remainder. Unlike a small slope, it does not scale with dy."""
+        gradient = self.at.pull(self.at.weights)[self.index]
+        if gradient is None or not gradient.any():
+            return True
+        noise = max(
+            np.linalg.norm(self.at.pull(self.at.weights * factor)[self.index] / factor - gradient)
+            for factor in (0.61, 0.77, 0.93, 1.19, 1.37, 1.71)
+        )
+        return bool(np.linalg.norm(gradient) <= 4 * noise)
+
+    def _judge_flatness(self, verdict: Verdict) -> _Reading | None:
+        """A gradient of zero is right if no step finds a slope. The outputs may still jump."""
+        direction = self.random_direction()
+        if isinstance(outcome := self._judge_by_large_steps(direction), _Reading):
+            return outcome
+        usual = filter(None, (self._read(direction, step) for step in self.precision.steps))
+        readings = [r for r in usual if r.slope.smooth.mean() >= 0.5]
+        if any(r.size > 2 * r.tolerance for r in (*readings, *self._large_readings(direction))):
+            verdict.hidden += 1
+        elif readings:
+            verdict.agreed, verdict.unsure, verdict.hidden = verdict.agreed + verdict.unsure, 0, 0
+        verdict.is_flat = True
+        return None
+
+    def _usual_readings(self, direction: Array) -> list[_Reading]:
+        readings = (self._read(direction, step) for step in self.precision.steps)
+        return [reading for reading in readings if reading and reading.slope.coverage >= 0.5]
+
+    def _largest_error(self, direction: Array) -> float | None:
+        """How wrong the gradient can be. None where the function has no slope to compare with."""
+        return min((r.error + r.tolerance for r in self._usual_readings(direction)), default=None)
+
+    def _large_readings(self, direction: Array) -> Iterator[_Reading]:
+        """A large output rounds a small slope away, until the step is large enough."""
+        last = max(self._usual_readings(direction), key=lambda r: r.slope.step, default=None)
+        while last:
+            yield last
+            step = 2 * last.slope.step
+            reading = self._read(direction, step) if step <= self.largest_step(direction) else None
+            if not reading or reading.slope.coverage < 0.5:
+                return
+            # A slope that the smaller step rules out comes from a jump or a kink in between.
+            if last.distance(reading) > 2 * (last.tolerance + reading.sharp_tolerance):
+                return
+            last = reading
+
+    def _judge_by_large_steps(self, direction: Array) -> bool | _Reading:
+        against = None
+        for reading in self._large_readings(direction):
+            if reading.slope.moved.any() and self._confirms(reading):
+                return True
+            is_against = (
+                reading.error > reading.tolerance and reading.size > reading.sharp_tolerance
+            )
+            if is_against and against and against.distance(reading) < reading.error / 4:
+                # Steps this large are blunt, and the function may round coarsely inside.
+                is_close = reading.error <= abs(reading.claimed) / 10
+                return is_close or self._is_explained_by_half_precision(reading) or reading
+            against = reading if is_against else None
+        return False
 
     def judge(self, direction: Array, is_hasty: bool = False) -> bool | _Reading:
         """True if the gradient agrees, False if no step can tell, or the reading against it."""
@@ -125,7 +235,7 @@ class _Judge(Surveyor):
         if not against and any(map(self._confirms, readings)):
             return True
         if not against:
-            return is_stepped and self.epsilon < _COARSEST and self._coarsely().judge(direction)
+            return is_stepped and self.epsilon < _COARSEST and self._judge_coarsely(direction)
         best = min(against, key=lambda reading: reading.tolerance)
         for other in readings:
             if other.error <= other.tolerance < best.error / 2 < best.distance(other):
@@ -133,6 +243,12 @@ class _Judge(Surveyor):
         if not any(o is not best and best.distance(o) < best.error / 4 for o in against):
             return False
         return True if self._is_explained_by_half_precision(best) else best
+
+    def _judge_coarsely(self, direction: Array) -> bool | _Reading:
+        coarse = self._coarsely()
+        outcome = coarse.judge(direction)
+        self.largest_confirmed = max(self.largest_confirmed, coarse.largest_confirmed)
+        return outcome
 
     def _coarsely(self) -> _Judge:
         return _Judge(self.at, self.index, self.rng, least_epsilon=_COARSEST)
@@ -165,7 +281,13 @@ class _Judge(Surveyor):
             if part is None:
                 return False
             elements, wrong = half, part
-        return self.judge(wrong.slope.direction)
+        return self.judge_closely(wrong.slope.direction, self.uses_large_steps)
+
+    def judge_closely(self, direction: Array, uses_large_steps: bool) -> bool | _Reading:
+        outcome = self.judge(direction)
+        if uses_large_steps and not isinstance(outcome, _Reading):
+            return self._judge_by_large_steps(direction) or outcome
+        return outcome
 
     def has_no_fine_kinks(self) -> bool:
         """Kinks much closer than a step, as in a long sort, can average out to a smooth line."""
@@ -208,17 +330,24 @@ class _Judge(Surveyor):
         gradient = np.zeros(self.x.shape) if gradient is None else gradient
         claimed = np.sum(gradient * slope.direction, where=slope.direction != 0)
         usual = np.sqrt(np.mean(np.nan_to_num(gradient, posinf=0, neginf=0) ** 2))
-        tolerance = (
-            2 * np.linalg.norm(weights * slope.doubt)
-            + self.precision.rtol * np.linalg.norm(weights * slope.values)
+        slack = (
+            self.precision.rtol * np.linalg.norm(weights * slope.values)
             + 4 * self.epsilon * usual * np.linalg.norm(slope.direction)  # The gradient's rounding.
         )
-        return _Reading(
-            slope, weights, float(weights @ slope.values), float(claimed), float(tolerance)
+        tolerance, sharp = (
+            float(2 * np.linalg.norm(weights * doubt) + slack)
+            for doubt in (slope.doubt, slope.doubt * slope.moved)
         )
+        measured = float(weights @ slope.values)
+        return _Reading(slope, weights, measured, float(claimed), tolerance, sharp)
 
     def _confirms(self, reading: _Reading) -> bool:
         if not reading.slope.moved.any():
             return reading.claimed == 0
-        size = np.linalg.norm(reading.weights * reading.slope.values)
-        return bool(reading.error <= reading.tolerance <= self.precision.telling * size)
+        if not any(
+            reading.error <= tolerance <= self.precision.telling * reading.size
+            for tolerance in (reading.tolerance, reading.sharp_tolerance)
+        ):
+            return False
+        self.largest_confirmed = max(self.largest_confirmed, reading.size)
+        return True

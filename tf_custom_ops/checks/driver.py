@@ -21,7 +21,7 @@ from ..isolation.probe import build_probe
 from ..isolation.runner import Runner
 from ..isolation.server import Setup, borrow_server
 from ..toolchain import machine
-from . import gradient, tasks
+from . import duplicates, gradient, tasks
 from .arrays import total_bytes
 from .options import number_option
 from .report import Report, Result
@@ -81,6 +81,9 @@ def check(
     listed = [result for result in listed if result.name != SANITIZERS or SANITIZERS in names]
     if found[SAMPLE].findings:
         listed.insert(0, found[SAMPLE])
+    if "gradient" in found and "reference" in found:
+        gradient.defer_to_reference(found["gradient"], found["reference"])
+    duplicates.merge(listed)
     return _conclude(subject, settings.seed, listed)
 
 

@@ -10,13 +10,17 @@ import numpy as np
 import tensorflow as tf
 
 from ..runtime import tf_private
+from .advice import Advice
 from .arrays import Array, cast, describe_error, epsilon, is_numeric, is_plain
 from .calls import Call
 from .compare import rounding_noise, wrong_answer
 from .session import Step
 from .worker_session import WorkerSession
 
-_NO_KERNEL = "REGISTER_KERNEL_BUILDER is missing for that type, or the attribute lists too many."
+_NO_KERNEL = Advice(
+    "REGISTER_KERNEL_BUILDER is missing for that type, or the attribute lists too many.",
+    ".Cpu has no function for that type.",
+)
 # So many come from `realnumbertype` or its like, which even TensorFlow's own ops serve in part.
 _SMALLEST_FAMILY = 12
 _MIXED_UP = (
@@ -118,7 +122,7 @@ def _report_missing(session: WorkerSession, call: Call, missing: list[Variant]) 
     declared = {a.name: a.allowed_values.list.type for a in call.definition.attr}
     is_family = all(len(declared[variant.attr]) >= _SMALLEST_FAMILY for variant in missing)
     report = session.warn if is_family else session.fail
-    report(message, _NO_KERNEL, where=str(missing[0]))
+    report(message, _NO_KERNEL, where=str(missing[0]), kind="absent")
 
 
 def _works(session: WorkerSession, call: Call, variant: Variant, present: list[Variant]) -> bool:

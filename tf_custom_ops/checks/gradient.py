@@ -11,14 +11,22 @@ import tensorflow as tf
 from ..isolation.unpacking import NotSent
 from .arrays import Array, cast, describe_error, epsilon, to_array, to_tensor
 from .compare import wrong_answer
-from .differences import Mismatch, judge_gradient
+from .differences import Mismatch, Verdict, judge_gradient
 from .linearization import Function, Linearization, WrongForm
+from .report import Result
 from .session import Session, Step
 from .slopes import Surveyor
 
 _WRONG_VALUE = (
     "a slip in the formula, an index that differs from the forward pass's, = where several outputs "
     "need +=, or a gradient tensor that is not zeroed first."
+)
+_UNJUDGED = "unjudged"
+_OTHERWISE = 'If that cannot be done, pass skip="gradient" to tfops.check.'
+_HIDDEN_SLOPE = (
+    "the slope is too small beside the outputs' rounding, or the function jumps, is not finite or "
+    "refuses its input near the sample. Check in float64, choose a small sample where the slope is "
+    f"steeper, or pass a reference made of TensorFlow's ops. {_OTHERWISE}"
 )
 
 
@@ -37,6 +45,10 @@ def run(session: Session, is_required: bool = False) -> None:
         gradients = at.pull(at.weights)
         offered = [i for i in at.sources if gradients[i] is not None and at.point[i].size]
         if session.varies:
+            if offered:
+                message = "The gradient could not be checked: the results vary from call to call."
+                cause = f"random numbers. Fix their seed, or make them an input. {_OTHERWISE}"
+                return session.fail(message, cause)
             return session.skip("the results vary from call to call")
         for index in at.sources:
             name = function.input_names[index]
@@ -46,13 +58,16 @@ def run(session: Session, is_required: bool = False) -> None:
                     "the gradient function leaves that input out, or the function computes "
                     "outside TensorFlow. Training treats it as zero.",
                     where=name,
+                    kind="absent",
                 )
         if not offered:
             return session.skip("the gradient of every input is None")
-        are_right = [_first_order(session, at, index) for index in offered]
-        if all(are_right):
-            _second_order(session, widest(at, offered), offered)
-            _forward_mode(session, at, offered)
+        verdicts = {index: _first_order(session, at, index) for index in offered}
+        # Where a gradient is zero but for rounding, these would compare noise with noise.
+        sloped = [index for index, verdict in verdicts.items() if verdict and not verdict.is_flat]
+        if sloped and all(verdicts.values()):
+            _second_order(session, widest(at, sloped), sloped)
+            _forward_mode(session, at, sloped)
     except NotSent:
         raise
     except WrongForm as wrong:
@@ -61,9 +76,18 @@ def run(session: Session, is_required: bool = False) -> None:
     except Exception as error:
         if is_unregistered(error):
             cause = "it is not written yet (see @tfops.gradient), or its module was not imported."
-            return absent(f"No gradient is registered for {_unregistered_op(error)}.", cause)
+            message = f"No gradient is registered for {_unregistered_op(error)}."
+            return absent(message, cause, kind="absent")
         cause = "a mistake in the gradient function, such as wrong arguments for the gradient op."
         session.fail(f"The gradient raised {describe_error(error)}", cause)
+
+
+def defer_to_reference(own: Result, reference: Result) -> None:
+    """A gradient that finite differences could not judge may have matched the reference's."""
+    for finding in [finding for finding in own.findings if finding.kind == _UNJUDGED]:
+        if f"gradient of {finding.where}" in reference.covered:
+            own.findings.remove(finding)
+            own.covered.append(f"{finding.where} (by the reference)")
 
 
 def is_unregistered(error: Exception) -> bool:
@@ -110,14 +134,16 @@ def _wider_points(at: Linearization, indices: Sequence[int]) -> Iterator[list[Ar
                 ]
 
 
-def _first_order(session: Session, at: Linearization, index: int) -> bool:
+def _first_order(session: Session, at: Linearization, index: int) -> Verdict | None:
+    """None if it has failed."""
     name, wide = at.function.input_names[index], widest(at, [index])
     if not _is_finite(session, at, index):
-        return False
+        return None
     own, best = at.pull(at.weights)[index], wide.pull(wide.weights)[index]
     # The sample's dtype may have a kernel of its own. A kink may also lie between the two.
     dtype = at.point[index].dtype
     differ = wide is not at and wrong_answer([name], [cast(best, dtype)], [cast(own, dtype)])
+    proved = None
     for point in [wide, at] if differ else [wide]:
         verdict = judge_gradient(point, index, session.rng)
         precision = point.point[index].dtype.name
@@ -126,17 +152,27 @@ def _first_order(session: Session, at: Linearization, index: int) -> bool:
             message, fields = describe(verdict.mismatch, source, "the gradient")
             cause = _WRONG_VALUE if verdict.mismatch.output else f"dy is ignored, or {_WRONG_VALUE}"
             session.fail(message, cause, **fields)
-            return False
-        if point is wide and verdict.agreed:
+            return None
+        # A narrow dtype's gradient that is close to the proved one needs no proof of its own.
+        is_close = np.linalg.norm(own - best) <= np.linalg.norm(best) / 2
+        if not (verdict.is_judged or (proved and (is_close or proved.is_flat))):
+            extent = "part" if verdict.agreed else "all"
+            session.fail(
+                f"The gradient could not be checked: {extent} of {name} has a slope that finite "
+                f"differences in {precision} cannot measure.",
+                _HIDDEN_SLOPE,
+                where=name,
+                kind=_UNJUDGED,
+            )
+            return None
+        if point is wide:
+            proved = verdict
             unit = "element" if verdict.by_element else "projection"
             count = f"{verdict.agreed} {unit}{'s' * (verdict.agreed > 1)}"
             session.covered(f"{name} ({count}, {precision})")
-        if point is wide and (verdict.unsure or not verdict.agreed):
-            extent = "part" if verdict.agreed else "all"
-            session.skip(f"{extent} of {name}, where kinks, noise, NaN or errors hide the slope")
-        if point is wide and not verdict.agreed:
-            return False
-    return True
+        if point is wide and verdict.unsure:
+            session.skip(f"part of {name}, where the function has no slope, or a negligible one")
+    return proved
 
 
 def _is_finite(session: Session, at: Linearization, index: int) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..isolation.probe import WIDE_MARGIN, Overrun
+from .advice import Advice
 from .arrays import Array, element_name, is_numeric, to_array
 from .calls import Call
 from .compare import Difference, rounding_noise, same_bytes, shown, wrong_answer
@@ -17,6 +18,11 @@ from .worker_session import WorkerSession
 # What fresh memory holds in each run: zero, NaN or -1, and a huge number.
 FILLS = (0x00, 0xFF, 0x7B)
 OUT_OF_BOUNDS = "<= in a loop, a size from the wrong tensor, or an index that is not checked."
+_CHANGED_INPUT = Advice(
+    "a const_cast, or a copy of the Tensor, which shares its memory. Other ops read that input "
+    "too. forward_input_or_allocate_output works in place when it is safe.",
+    "a const_cast. Other ops read that input too, so work on a copy in ctx.Scratch.",
+)
 
 
 @dataclass(frozen=True)
@@ -122,8 +128,7 @@ def _check_inputs(session: WorkerSession, call: Call, after: list[Array]) -> boo
             session.fail(
                 f"{call.name} changed its input: {where} became {actual}, from {expected} "
                 f"({len(changed)} of {old.size} elements).",
-                "a const_cast, or a copy of the Tensor, which shares its memory. Other ops read "
-                "that input too. forward_input_or_allocate_output works in place when it is safe.",
+                _CHANGED_INPUT,
                 where=where,
                 expected=expected,
                 actual=actual,

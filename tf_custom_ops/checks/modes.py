@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..isolation.unpacking import NotSent
+from .advice import Advice
 from .arrays import Array, describe_error, dtype_of, is_numeric, to_array, to_tensor
 from .session import Step
 from .worker_session import WorkerSession
@@ -51,16 +52,22 @@ def _saved(body: Body, inputs: list[Array]) -> Results:
     return dict(loaded.call(*map(to_tensor, inputs)))
 
 
-_MODES = {
+_MODES: dict[str, tuple[Callable[[Body, list[Array]], Results], str | Advice]] = {
     "tf.function": (
         _in_function,
-        "the kernel reuses an input's memory and still reads it, the shape function is wrong, or "
-        "the Python code reads values that a graph does not have.",
+        Advice(
+            "the kernel reuses an input's memory and still reads it, the shape function is wrong, "
+            "or the Python code reads values that a graph does not have.",
+            "the Python code reads values that a graph does not have.",
+        ),
     ),
     "constant folding": (
         _folded,
-        "the kernel needs what the optimizer's device lacks, such as a function library, or it "
-        "depends on the thread count.",
+        Advice(
+            "the kernel needs what the optimizer's device lacks, such as a function library, or "
+            "it depends on the thread count.",
+            "a result depends on ctx.Threads(), or on the bounds of a block.",
+        ),
     ),
     "a tf.data map": (
         _in_dataset,

@@ -2,35 +2,70 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from .advice import Advice
 from .arrays import Array, cast, is_inexact, widen
 from .calls import Call
 
 _MOST_COLUMNS = 8
-_MOST_INPUTS = 8
+_MOST_OF_A_LIST = 8
 _LARGEST_GROWN = 1 << 24
 _INTEGERS = (0, -1, 1 << 16, 2**31 - 1, 2**31, -(2**31), 2**32, 2**63 - 1, -(2**63))
-_FLOATS = (0.0, -1.0, math.nan, math.inf, -math.inf, 1e9, 3e38, 1e-40)
+_FLOATS = (0.0, -1.0, math.nan, math.inf, -math.inf, 1e9, 3e38, 2e-38)
+_EXTREME = 1000
 
-CAUSES = {
-    "empty": "a division by a size, or a read of the first element, with no test for zero.",
-    "rank": "no test of the rank before dim_size() or tensor<T, N>(). Eager calls do not run the "
-    "shape function, so the kernel needs its own OP_REQUIRES.",
-    "size": "no OP_REQUIRES that the inputs' sizes fit one another and the attributes.",
+_EMPTY = "a division by a size, or a read of the first element, with no test for zero."
+_VALUE = (
+    "a value becomes an index, a size or a loop's bound with no {} on its range. Write the "
+    "condition so that NaN fails it."
+)
+_ATTRIBUTE = (
+    "the attribute has no lower or upper bound, so a size or an index overflows, a divisor is "
+    "zero, or a loop never ends."
+)
+_WIDE = "a buffer of a fixed size, or an index in a narrow type."
+CAUSES: dict[str, str | Advice] = {
+    "empty": Advice(_EMPTY, f'{_EMPTY} Return early, or add a clause such as .Require("n > 0").'),
+    "rank": Advice(
+        "no test of the rank before dim_size() or tensor<T, N>(). Eager calls do not run the "
+        "shape function, so the kernel needs its own OP_REQUIRES.",
+        "the function assumes a size for ..., which stands for any number of dimensions.",
+    ),
+    "size": Advice(
+        "no OP_REQUIRES that the inputs' sizes fit one another and the attributes.",
+        "the function assumes a size that the signature does not demand. Give equal dimensions "
+        "one name, or add a .Require clause.",
+    ),
+    "wide": Advice(
+        f"{_WIDE} Size the buffer with allocate_temp, or limit the size with OP_REQUIRES.",
+        f"{_WIDE} Size the buffer with ctx.Scratch, or limit the size with a .Require clause.",
+    ),
     "length": "a list of tensors is indexed with no test of its length. An optional input is an "
     "empty list when it is left out.",
-    "value": "a value becomes an index, a size or a loop's bound with no test of its range. "
-    "Write the test so that NaN fails it.",
-    "attribute": "the attribute has no lower or upper bound, so a size or an index overflows, a "
-    "divisor is zero, or a loop runs for ever. Give a count a limit too.",
+    "value": Advice(_VALUE.format("OP_REQUIRES"), _VALUE.format("ctx.Require")),
+    "attribute": Advice(
+        f"{_ATTRIBUTE} Test it with OP_REQUIRES in the constructor.",
+        f'{_ATTRIBUTE} Give it bounds, as in .Attr("k: int >= 1, <= 1000").',
+    ),
 }
+
+
+@dataclass(frozen=True)
+class Growth:
+    """How a mutation with an extreme number belongs to a series of milder ones."""
+
+    subject: str  # The input, attribute or dimension that has the number.
+    series: str
+    factor: float  # How extreme the number is.
+    at: Callable[[float], Mutation | None]  # The member with another factor.
 
 
 @dataclass(frozen=True)
@@ -39,6 +74,7 @@ class Mutation:
     kind: str  # One of CAUSES.
     words: str
     call: Call
+    growth: Growth | None = None
 
 
 def mutations(call: Call) -> Iterator[Mutation]:
@@ -48,19 +84,22 @@ def mutations(call: Call) -> Iterator[Mutation]:
     # An index that equals a size is the first one out of range.
     scalars = [*call.own_attrs().values(), *(x.item() for x in arrays.values() if x.size == 1)]
     bounds = sorted({*sizes, *(n for n in scalars if type(n) is int)})
-    chosen = [(i, call.input_names[i], x) for i, x in list(arrays.items())[:_MOST_INPUTS]]
+    names, owners = call.input_names, [argument.name for argument in call.input_arguments()]
+    chosen = [
+        (i, names[i], x) for i, x in arrays.items() if i - owners.index(owners[i]) < _MOST_OF_A_LIST
+    ]
     for index, name, array in chosen:
-        for words, changed in _values(name, array, bounds):
-            yield Mutation(name, "value", words, call.with_inputs({index: changed}))
+        for words, place, value in _values(name, array, bounds):
+            yield _with_growth(functools.partial(_with_value, call, index, words, place), value)
     for index, name, array in chosen:
         for kind, shape in _shapes(array.shape):
             words = f"{name} of shape {list(shape)} in place of {list(array.shape)}"
-            yield Mutation(name, kind, words, call.with_inputs({index: _resized(array, shape)}))
+            yield Mutation(name, kind, words, call.with_inputs({index: resized(array, shape)}))
 
     # Tests that the sizes match would stop an empty input that came alone.
     for size in sizes:
         emptied = {
-            i: _resized(x, [0 if side == size else side for side in x.shape])
+            i: resized(x, [0 if side == size else side for side in x.shape])
             for i, x in arrays.items()
             if size in x.shape
         }
@@ -79,9 +118,7 @@ def mutations(call: Call) -> Iterator[Mutation]:
     counts = {arg.number_attr for arg in (*call.definition.input_arg, *call.definition.output_arg)}
     for attr in call.definition.attr:
         if attr.name in call.attrs and attr.name not in counts:
-            for value in _attribute_values(attr, call.attrs[attr.name]):
-                changed = call.with_attrs({attr.name: value})
-                yield Mutation(attr.name, "attribute", f"{attr.name}={value!r}", changed)
+            yield from _attribute_mutations(call, attr)
 
 
 def longer_calls(call: Call) -> Iterator[tuple[int, Call]]:
@@ -93,6 +130,27 @@ def longer_calls(call: Call) -> Iterator[tuple[int, Call]]:
                 i: np.concatenate([x] * 3, axis) for i, x in enumerate(call.inputs) if x.ndim
             }
             yield axis, call.with_inputs(tripled)
+
+
+def _with_value(call: Call, index: int, words: str, place: Any, value: Any) -> Mutation:
+    changed = call.inputs[index].copy()
+    changed[place] = cast(value, changed.dtype)
+    mutated = call.with_inputs({index: changed})
+    return Mutation(call.input_names[index], "value", f"{words} = {value!r}", mutated)
+
+
+def _with_growth(make: Callable[[Any], Mutation], value: Any) -> Mutation:
+    """A huge number may be a count, and a tiny one the step of a loop."""
+    mutation = make(value)
+    size = abs(value) if isinstance(value, (int, float)) else 1
+    if not (0 < size < 1 / _EXTREME or _EXTREME < size < math.inf):
+        return mutation
+    power = 1 if size > 1 else -1
+
+    def at(factor: float) -> Mutation:
+        return make(type(value)(math.copysign(factor**power, value)))
+
+    return replace(mutation, growth=Growth(mutation.target, at(2).words, size**power, at))
 
 
 def _shapes(shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -115,7 +173,7 @@ def _shapes(shape: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
     return (case for case in dict.fromkeys(cases) if case[1] != shape)
 
 
-def _resized(array: Array, shape: Any) -> Array:
+def resized(array: Array, shape: Any) -> Array:
     """It keeps as many values in their places as it can, so that little else is wrong."""
     if not array.size:
         return np.full(shape, b"" if array.dtype == object else 0, array.dtype)
@@ -124,7 +182,8 @@ def _resized(array: Array, shape: Any) -> Array:
     return array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape)))]
 
 
-def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, Array]]:
+def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, Any, Any]]:
+    """Each place in the array, in words and as an index, with each value to put there."""
     values: list[Any] = []
     has_indices = False
     if is_inexact(array):
@@ -163,27 +222,34 @@ def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, A
         places.append((f"the last element of {name}", (-1,) * array.ndim))
     for words, place in places if array.size else []:
         for value in values:
-            changed = array.copy()
-            changed[place] = cast(value, array.dtype)
-            yield f"{words} = {value!r}", changed
+            yield words, place, value
 
 
-def _attribute_values(attr: Any, current: Any) -> list[Any]:
-    extremes = {"int": _INTEGERS, "float": _FLOATS}
-    values: list[Any] = []
+def _attribute_mutations(call: Call, attr: Any) -> Iterator[Mutation]:
+    current, extremes = call.attrs[attr.name], {"int": _INTEGERS, "float": _FLOATS}
+
+    def with_value(value: Any) -> Mutation:
+        changed = call.with_attrs({attr.name: value})
+        return Mutation(attr.name, "attribute", f"{attr.name}={value!r}", changed)
+
+    def with_elements(places: Collection[int], value: Any) -> Mutation:
+        return with_value([value if i in places else item for i, item in enumerate(current)])
+
+    found: list[Mutation] = []
     if attr.type in extremes:
-        values = list(extremes[attr.type])
+        found = [_with_growth(with_value, value) for value in extremes[attr.type]]
     elif attr.type in ("list(int)", "list(float)"):
         items = list(current)
-        values = [[], items[:-1], [*items, *(items[-1:] or [1])]]
-        for value in extremes[attr.type[5:-1]]:
-            values.append([value] * len(items))
-            values += [
-                [*items[:i], value, *items[i + 1 :]] for i in range(len(items))[:_MOST_COLUMNS]
-            ]
+        found = [*map(with_value, [[], items[:-1], [*items, *(items[-1:] or [1])]])]
+        everywhere = range(len(items))
+        found += [
+            _with_growth(functools.partial(with_elements, places), value)
+            for value in extremes[attr.type[5:-1]]
+            for places in (everywhere, *([i] for i in everywhere[:_MOST_COLUMNS]))
+        ]
     elif attr.type == "bool":
-        values = [not current]
+        found = [with_value(not current)]
     elif attr.type == "string":
-        values = list(attr.allowed_values.list.s) or [b"", b"no such value"]
-    distinct = {repr(value): value for value in values if value != current}
-    return list(distinct.values())
+        found = [*map(with_value, list(attr.allowed_values.list.s) or [b"", b"no such value"])]
+    distinct = {mutation.words: mutation for mutation in found}
+    return (m for m in distinct.values() if m.call.attrs[attr.name] != current)

@@ -154,7 +154,7 @@ def _agrees_with_tape(
     except Exception:  # The reference has no gradient.
         return None
     message = f"For a random dy, {difference.against('in the reference')}."
-    session.fail(message, _WRONG_GRADIENT, **difference.fields())
+    session.fail(message, _WRONG_GRADIENT, kind="gradient", **difference.fields())
     return False
 
 
@@ -162,6 +162,6 @@ def _agrees_with_values(session: WorkerSession, at: Linearization, index: int) -
     verdict = judge_gradient(widest(at, [index]), index, session.rng)
     if verdict.mismatch:
         message, fields = describe(verdict.mismatch, "the reference", "the op's gradient")
-        session.fail(message, _WRONG_GRADIENT, **fields)
+        session.fail(message, _WRONG_GRADIENT, kind="gradient", **fields)
         return False
-    return True if verdict.agreed else None
+    return True if verdict.is_judged else None

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..runtime import tf_private
+from .advice import Advice
 from .arrays import Array, cast, describe_error, is_inexact, is_numeric, to_array, widen
 from .calls import Call
 from .compare import find_difference, rounding_noise, wrong_answer
@@ -18,16 +19,23 @@ from .mutations import longer_calls
 from .session import Step
 from .worker_session import WorkerSession
 
-_STATE = "state that outlives a call: a static or member variable, or a random seed."
-_SHARED = (
+_STATE = Advice(
+    "state that outlives a call: a static or member variable, or a random seed. An op that is "
+    "meant to vary must be declared stateful.",
+    "state that outlives a call: a static or global variable, or a random seed. A TFOPS_OP "
+    "depends on its inputs and attributes alone, so take the seed as an input.",
+)
+_SHARED = Advice(
     "Compute keeps scratch or sizes in a member or static variable. TensorFlow runs one kernel "
-    "object for concurrent calls."
+    "object for concurrent calls.",
+    "the function keeps scratch or sizes in a static or global variable, which concurrent calls "
+    "share. Use ctx.Scratch.",
 )
 _REPEATS = 4
 _INTERLEAVINGS = 8
 _FREE_CALLS = 16
 
-Trial = tuple[str, str, int, list[Array]]  # Words, the usual cause, which call, and its outputs.
+Trial = tuple[str, Advice, int, list[Array]]  # Words, the usual cause, which call, and its outputs.
 
 
 def run(session: WorkerSession) -> None:
@@ -60,13 +68,10 @@ def _check(session: WorkerSession, call: Call) -> None:
             if difference and call.definition.is_stateful and cause == _STATE:
                 return session.skip(f"{call.name}, which is declared stateful and does vary")
             if difference and not difference.is_rounding:
-                advice = " An op that is meant to vary must be declared stateful." * (
-                    cause == _STATE
-                )
                 message = (
                     f"{words}, {call.name} gives another answer: {difference.against('at first')}."
                 )
-                return session.fail(message, cause + advice, **difference.fields())
+                return session.fail(message, cause, **difference.fields())
             if difference and not rounding:
                 rounding = words, difference
         if _remembers_a_size(session, call, expected[0]):

@@ -12,6 +12,7 @@ Level = Literal["failed", "warning"]
 
 _WIDTH = 100
 _SCRIPTS_SHOWN = 3
+_DUPLICATES_SHOWN = 3
 _COLOURS = {"passed": "#2e8b57", "warning": "#c77c02", "failed": "#d9363e", "skipped": "#888"}
 
 
@@ -29,6 +30,9 @@ class Finding:
         actual: The value seen.
         signal: For a crash, its name, such as "SIGSEGV".
         script: For a crash or a hang, a Python program that reproduces it.
+        op: The op at fault, unless the check looked at the function as a whole.
+        kind: What was tried, where a check tries several things, such as "value" or "rank".
+        also: What other checks or other inputs showed, and probably comes from the same fault.
     """
 
     check: str
@@ -40,6 +44,15 @@ class Finding:
     actual: Any = None
     signal: str | None = None
     script: str | None = None
+    op: str | None = None
+    kind: str | None = None
+    also: tuple[Finding, ...] = ()
+
+    def _also_seen(self) -> list[str]:
+        lines = [f"Also seen ({f.check}): {f.message.splitlines()[0]}" for f in self.also]
+        if (more := len(lines) - _DUPLICATES_SHOWN) > 1:
+            lines[_DUPLICATES_SHOWN:] = [f"Also seen: {more} more, in this finding's .also"]
+        return lines
 
 
 @dataclass
@@ -51,18 +64,20 @@ class Result:
         findings: Its failures and warnings.
         covered: What it tried and found sound.
         skipped: What it could not try, and why.
+        merged: What it found that is listed under another check's finding, with that check's name.
     """
 
     name: str
     findings: list[Finding] = field(default_factory=list)
     covered: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    merged: list[tuple[str, Finding]] = field(default_factory=list)
 
     @property
     def status(self) -> str:
         """One of "passed", "warning", "failed" and "skipped"."""
-        if self.findings:
-            return "failed" if any(f.level == "failed" for f in self.findings) else "warning"
+        if found := [*self.findings, *(finding for _, finding in self.merged)]:
+            return "failed" if any(f.level == "failed" for f in found) else "warning"
         return "passed" if self.covered else "skipped"
 
     def _take(self, kind: str, value: Any) -> None:
@@ -77,7 +92,9 @@ class Result:
         counts = {"failure": levels.count("failed"), "warning": levels.count("warning")}
         found = " and ".join(f"{n} {word}{'s' * (n > 1)}" for word, n in counts.items() if n)
         prefix = "" if self.status == "skipped" else "not checked: "
-        summary = f"{found}, below" if found else "; ".join(self.covered)
+        parts = [f"{found}, below"] if found else []
+        parts += [f"see the finding under {name}" for name in dict(self.merged)]
+        summary = "; ".join(parts or self.covered)
         return [*filter(None, [summary]), *(prefix + reason for reason in self.skipped)]
 
 
@@ -117,6 +134,7 @@ class Report:
             heading = "FAILED" if finding.level == "failed" else "Warning"
             lines += ["", f"{heading}: {finding.check}", _wrap(finding.message, "  ")]
             lines.append(_wrap(f"Usual cause: {finding.cause}", "  "))
+            lines += [_wrap(line, "  ") for line in finding._also_seen()]
             scripts += bool(finding.script)
             if finding.script and scripts <= _SCRIPTS_SHOWN:
                 lines += [
@@ -139,7 +157,9 @@ class Report:
         for finding in self.findings:
             parts.append(
                 f'<p style="white-space: pre-wrap">{_badge(finding.level)} <b>{finding.check}</b>: '
-                f"{html.escape(finding.message)}<br>Usual cause: {html.escape(finding.cause)}</p>"
+                f"{html.escape(finding.message)}<br>Usual cause: {html.escape(finding.cause)}"
+                + "".join(f"<br>{html.escape(line)}" for line in finding._also_seen())
+                + "</p>"
             )
             if finding.script:
                 code = f"<pre>{html.escape(finding.script)}</pre>"

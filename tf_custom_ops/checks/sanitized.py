@@ -29,7 +29,6 @@ def run(session: WorkerSession) -> None:
                 count += 1
         for group in bad_input.groups(session, part, call):
             for mutation in group:
-                session.step(bad_input.step_for(session, mutation))
                 with contextlib.suppress(Exception):
                     mutation.call.run()
                 bad_input.trace(session, call, mutation)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import tensorflow as tf
 
+from .advice import Advice, in_style
 from .arrays import Array, to_array, to_tensor
 from .compare import wrong_answer
 from .report import Finding, Level
@@ -22,11 +23,14 @@ class Step:
     """What is under way, for the finding that a crash or a hang would make."""
 
     what: str  # Completes "The op crashed ...".
-    cause: str = ""
+    cause: str | Advice = ""
     where: str | None = None
     # What reproduces it: a plain call of the op, tracing it, or this check.
     needs: Literal["call", "trace", "check"] = "call"
     level: Level = "failed"
+    kind: str | None = None
+    # A shorter time limit. Running out of it, or of memory, is no finding: see pacing.py.
+    patience: float | None = None
 
 
 class Session:
@@ -35,15 +39,18 @@ class Session:
     ) -> None:
         self.check, self.subject, self.seed, self._send = check, subject, seed, send
         self.rng = self.generator(check)
+        self.is_declared = False  # Whether the op under way is a TFOPS_OP.
 
     def generator(self, *purpose: str) -> np.random.Generator:
         """Its numbers do not depend on what else has run."""
         return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
 
-    def fail(self, message: str, cause: str, **fields: Any) -> None:
+    def fail(self, message: str, cause: str | Advice, **fields: Any) -> None:
+        cause = in_style(cause, self.is_declared)
         self._send("finding", Finding(self.check, "failed", message, cause, **fields))
 
-    def warn(self, message: str, cause: str, **fields: Any) -> None:
+    def warn(self, message: str, cause: str | Advice, **fields: Any) -> None:
+        cause = in_style(cause, self.is_declared)
         self._send("finding", Finding(self.check, "warning", message, cause, **fields))
 
     def covered(self, what: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from .advice import Advice
 from .arrays import describe_error
 from .calls import Call
 from .mutations import longer_calls
@@ -15,7 +16,10 @@ _UNKNOWN_CAUSE = (
     "it computes with c->Value(dim) or c->Rank(shape), which are -1 when unknown, or takes "
     "c->Dim before c->WithRank. c->Add, c->Multiply and c->Divide handle unknown sizes."
 )
-_KNOWN_CAUSE = "the shape function and the kernel each compute the shape, and one was changed."
+_KNOWN_CAUSE = Advice(
+    "the shape function and the kernel each compute the shape, and one was changed.",
+    "the function damaged memory, since the signature gives both shapes. Try sanitize=True.",
+)
 
 
 def run(session: WorkerSession) -> None:
@@ -88,6 +92,7 @@ def _check_presence(session: WorkerSession, call: Call) -> None:
             f"{call.name} has no shape function, or one that says nothing of {', '.join(unknown)}.",
             "REGISTER_OP lacks .SetShapeFn. Keras layers after the op cannot size their weights.",
             where=unknown[0],
+            kind="absent",
         )
     else:
         session.covered(call.name)

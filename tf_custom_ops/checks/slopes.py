@@ -75,6 +75,10 @@ class Surveyor:
     def random_direction(self) -> Array:
         return self.scale * random_weights(self.x.shape, np.float64, self.rng)
 
+    def largest_step(self, direction: Array) -> float:
+        """Inputs near zero say nothing of the function's scale, so they may move by a quarter."""
+        return max(0.5, 0.25 / float(abs(direction).max()))
+
     def slope(self, direction: Array, step: float | None = None) -> Slope | None:
         """None if the function refuses a point on the way."""
         step, changes = step or self.precision.steps[0], []

@@ -14,7 +14,7 @@ from ..isolation.runner import Death, Runner
 from ..isolation.unpacking import Parcel
 from . import tasks
 from .crashes import finding_for
-from .report import Result
+from .report import Finding, Result
 from .scripts import Memo, write_script
 from .session import Step
 from .worker_session import Part, Settings
@@ -33,32 +33,45 @@ class Supervisor:
 
     def run(self, name: str, on_other: Callable[[str, Any], None] | None = None) -> Result:
         result, finished, deaths = Result(name), set[Part](), Counter[Part]()
-        step, part = Step(""), Part()
+        step, part, is_declared = Step(""), Part(), False
+        slow = set[Part]()
+
+        def take(finding: Finding) -> None:
+            result._take("finding", replace(finding, op=finding.op or (part and part[0]) or None))
 
         def on_message(kind: str, value: Any) -> None:
-            nonlocal step, part
+            nonlocal step, part, is_declared
             if kind == "step":
                 step = value
             elif kind == "part":
                 finished.add(part := value)
+            elif kind == "is declared":
+                is_declared = value
             elif kind == "libraries":
                 self.libraries += [library for library in value if library not in self.libraries]
             elif kind == "needs script":
                 script = self._script([value[1]], "check", "memory")
-                result._take("finding", replace(value[0], script=script))
-            elif kind in ("finding", "covered", "skipped"):
+                take(replace(value[0], script=script))
+            elif kind == "finding":
+                take(value)
+            elif kind in ("covered", "skipped"):
                 result._take(kind, value)
             elif on_other:
                 on_other(kind, value)
 
         while True:
-            step, part = Step("while it was being loaded"), ()
-            settings = replace(self.settings, finished=frozenset(finished))
+            step, part, is_declared = Step("while it was being loaded"), (), False
+            settings = replace(self.settings, finished=frozenset(finished), slow=frozenset(slow))
             task = functools.partial(tasks.run_check, name, self.parcel, settings)
             death = self.runner.run(task, on_message)
             if death is None:
                 return result
-            self._report(result, death, step)
+            if step.patience and death.kind != "died":
+                finished.remove(part)
+                slow.add(part)
+                continue
+            if finding := self._finding(result, death, step, is_declared):
+                take(finding)
             if not part:
                 if name != tasks.SAMPLE:
                     result._take("skipped", "the rest, which that failure stands in the way of")
@@ -69,11 +82,13 @@ class Supervisor:
                 finished.add(call)
                 result._take("skipped", f"the remaining cases of {call[0]}, after so many failures")
 
-    def _report(self, result: Result, death: Death, step: Step) -> None:
+    def _finding(
+        self, result: Result, death: Death, step: Step, is_declared: bool
+    ) -> Finding | None:
         complaint = sanitizers.read_complaint(death.log, self.libraries)
         known_lines = {finding.where for finding in result.findings if finding.where}
         if complaint and complaint.line in known_lines:
-            return
+            return None
         memos, needs, check = death.memo or [], step.needs, result.name
         if complaint:
             needs = "check"
@@ -81,10 +96,8 @@ class Supervisor:
             # Only the guards made it crash. The memory check has them too.
             needs, check = "check", check if check == "sanitizers" else "memory"
         script = self._script(memos, needs, check)
-        finding = finding_for(
-            result.name, death, step, self.settings.memory_limit, complaint, script
-        )
-        result._take("finding", finding)
+        limit = self.settings.memory_limit
+        return finding_for(result.name, death, step, is_declared, limit, complaint, script)
 
     def _script(self, memos: list[Memo], needs: str, check: str) -> str | None:
         ending = {

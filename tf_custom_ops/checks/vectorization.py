@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
-from ..runtime import batching, tf_private
-from .arrays import Array, describe_error, is_float, to_array, to_tensor
+from ..runtime import batching, signatures, tf_private
+from .advice import Advice
+from .arrays import Array, cast, describe_error, is_inexact, is_numeric, to_array, to_tensor, widen
 from .calls import Call
 from .compare import rounding_noise, wrong_answer
 from .session import Step
 from .worker_session import WorkerSession
 
 _CAUSE = (
-    "the signature starts with ..., but the result for one index there depends on other indices, "
-    "or on how many there are. Name that dimension instead."
+    "the op is .Batched(), but the result for one index of ... depends on other indices, or on "
+    "how many there are. Remove .Batched(), or give that dimension a name."
 )
-_LOOP_CAUSE = "the shape function is wrong, or the kernel keeps something from call to call."
+_LOOP_CAUSE = Advice(
+    "the shape function is wrong, or the kernel keeps something from call to call.",
+    "the function keeps something from call to call.",
+)
+_MOST_INDICES = 8
 
 
 def run(session: WorkerSession) -> None:
@@ -37,7 +45,7 @@ def _check(session: WorkerSession, call: Call) -> None:
     cause = _CAUSE if is_batched else _LOOP_CAUSE
     indices = [index for index, is_mapped in enumerate(mapped or []) if is_mapped] or [0]
     session.step(Step("on the sample"))
-    examples = [call, _other_example(call, indices), call]
+    examples = [call, *_other_examples(call, indices)]
     expected = [np.stack(outputs) for outputs in zip(*(example.run() for example in examples))]
 
     def body(rows: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -60,18 +68,53 @@ def _check(session: WorkerSession, call: Call) -> None:
     if difference := wrong_answer(call.output_names, expected, actual, noise):
         message = f"In tf.vectorized_map, {call.name}'s {difference.against('one by one')}."
         return session.fail(message, cause, **difference.fields())
+    if is_batched and not _agrees_index_by_index(session, call, indices):
+        return None
     session.covered(f"{call.name} ({'in one call' if is_batched else 'in a loop'})")
 
 
-def _other_example(call: Call, indices: list[int]) -> Call:
-    """With other numbers, if the op takes them and gives the same shapes."""
+def _agrees_index_by_index(session: WorkerSession, call: Call, indices: list[int]) -> bool:
+    """The promise of `.Batched()` covers the sample's own `...` too."""
+    signature = signatures.signature_of(call.op)
+    assert signature
+    first = call.inputs[indices[0]]
+    named = len(signature.inputs[call.input_arguments()[indices[0]].name]) - 1
+    batch, whole = first.shape[: first.ndim - named], call.run()
+    count = math.prod(batch)
+    noise = rounding_noise(call.run, call.inputs, session.rng)
+    for position in np.unique(np.linspace(0, count - 1, min(count, _MOST_INDICES), dtype=int)):
+        place = (*map(int, np.unravel_index(position, batch)), ...) if batch else (...,)
+        session.step(Step("on one index of ...", _CAUSE, needs="check"))
+        try:
+            alone = call.with_inputs({i: call.inputs[i][place] for i in indices}).run()
+        except tf.errors.OpError as error:
+            session.fail(f"On one index of ..., {call.name} raised {describe_error(error)}", _CAUSE)
+            return False
+        expected = [output.copy() for output in whole]
+        for output, part in zip(expected, alone):
+            output[place] = part
+        if difference := wrong_answer(call.output_names, expected, whole, noise):
+            seen = difference.against("when that index of ... comes alone")
+            session.fail(f"In {call.name}, {seen}.", _CAUSE, **difference.fields())
+            return False
+    return True
 
-    def shapes(outputs: list[Array]) -> list[tuple[int, ...]]:
-        return [np.shape(output) for output in outputs]
 
-    floats = {i: call.inputs[i] for i in indices if is_float(call.inputs[i])}
-    other = call.with_inputs({i: np.asarray(x * 0.75, x.dtype) for i, x in floats.items()})
-    try:
-        return other if shapes(other.run()) == shapes(call.run()) else call
-    except tf.errors.OpError:
-        return call
+def _other_examples(call: Call, indices: list[int]) -> list[Call]:
+    """Two with other numbers, where the op takes them and gives the same shapes."""
+
+    def shapes(example: Call) -> list[tuple[int, ...]] | None:
+        try:
+            return [np.shape(output) for output in example.run()]
+        except tf.errors.OpError:
+            return None
+
+    def scaled(factor: float, is_chosen: Callable[[Array], bool]) -> Call:
+        chosen = {i: call.inputs[i] for i in indices if is_chosen(call.inputs[i])}
+        return call.with_inputs({i: cast(widen(x) * factor, x.dtype) for i, x in chosen.items()})
+
+    # Integers only shrink, since they may be indices. Only a batched op can mix them.
+    is_batched = batching.batched_inputs(call.op, call.attrs.__getitem__)
+    others = [scaled(0.75, is_inexact), scaled(0.25, is_numeric) if is_batched else call]
+    wanted = shapes(call)
+    return [other if shapes(other) == wanted else call for other in others]

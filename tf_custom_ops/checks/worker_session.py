@@ -13,7 +13,8 @@ import tensorflow as tf
 from ..isolation import libraries, worker
 from ..isolation.probe import Probe
 from ..isolation.unpacking import NotSent
-from ..runtime import interfaces, tf_private
+from ..runtime import interfaces, signatures, tf_private
+from .advice import in_style
 from .arrays import Array, epsilon, is_inexact, is_plain, random_weights, to_array, to_tensor
 from .calls import Call
 from .compare import Difference, rounding_noise, wrong_answer
@@ -49,6 +50,7 @@ class Settings:
     sample_bytes: int = 0  # Of its inputs and results.
     is_sanitized: bool = False
     finished: frozenset[Part] = frozenset()  # By workers that died.
+    slow: frozenset[Part] = frozenset()  # Where a step has run out of its patience.
 
     @property
     def largest_for_bad_input(self) -> int:
@@ -97,12 +99,13 @@ class WorkerSession(Session):
 
     def report_with_script(self, call: Call, message: str, step: Step) -> None:
         """For a fault that the memory check shows, given this call as its sample."""
-        finding = Finding(self.check, step.level, message, step.cause, step.where)
+        cause = in_style(step.cause, self.is_declared)
+        finding = Finding(self.check, step.level, message, cause, step.where, kind=step.kind)
         self._send("needs script", (finding, Memo.of(call)))
 
     def step(self, step: Step) -> None:
         self._send("step", step)
-        self.tick()
+        self._link.allow(step.patience or self.settings.timeout)
 
     def tick(self, is_slow: bool = False) -> None:
         self._link.allow(self.settings.timeout + _SLOW_STEP_SECONDS * is_slow)
@@ -110,6 +113,7 @@ class WorkerSession(Session):
     @contextlib.contextmanager
     def blaming(self, calls: Sequence[Call]) -> Iterator[None]:
         """For ops that run where the interception cannot see them, or on several threads."""
+        self._note_style(calls)
         self._link.leave_memo([Memo.of(call) for call in calls])
         self._is_blaming = True
         try:
@@ -152,7 +156,9 @@ class WorkerSession(Session):
         """With a name that is the same in the next worker."""
         if not self.calls:
             self.skip("the function calls no op that can be called again")
-        return (((call.name, str(i)), call) for i, call in enumerate(self.calls))
+        for number, call in enumerate(self.calls):
+            self._note_style([call])
+            yield (call.name, str(number)), call
 
     @property
     def coarsest_epsilon(self) -> float:
@@ -225,6 +231,7 @@ class WorkerSession(Session):
     ) -> Any:
         call = Call(name, [*map(to_array, inputs)], attrs, count, self._in_gradient)
         self._announce_libraries(name)
+        self._note_style([call])
         self._link.leave_memo([Memo.of(call)])
         try:
             outputs = proceed()
@@ -233,6 +240,13 @@ class WorkerSession(Session):
         if self._recorded is not None:
             self._record(call, self._recorded)
         return outputs
+
+    def _note_style(self, calls: Sequence[Call]) -> None:
+        """Advice is for the custom ops that ran last. The caller words it if this worker dies."""
+        styles = [bool(signatures.signature_of(c.op)) for c in calls if self.is_custom(c.op)]
+        if styles and all(styles) != self.is_declared:
+            self.is_declared = all(styles)
+            self._send("is declared", self.is_declared)
 
     def _record(self, call: Call, recorded: list[Call]) -> None:
         floats = [epsilon(array.dtype) for array in call.inputs if is_inexact(array)]
