@@ -16,7 +16,7 @@ from .arrays import Array
 from .linearization import Linearization
 from .slopes import Slope, Surveyor
 
-_COARSEST = 2.0**-7  # bfloat16's epsilon.
+_FLOAT16, _COARSEST = 2.0**-10, 2.0**-7  # The epsilons of float16 and bfloat16.
 _FEW_ELEMENTS = 64  # An input with no more is checked element by element,
 _SMALL_CALL = 4096  # unless the call has more than this many in all.
 
@@ -73,7 +73,20 @@ def judge_gradient(
     at: Linearization, index: int, rng: np.random.Generator, is_brief: bool = False
 ) -> Verdict:
     """Of one input. To be brief is to try a single random direction."""
-    here = _Judge(at, index, rng)
+    verdict = _judge(at, index, rng, is_brief, least_epsilon=0.0)
+    # A function that passes through a 16-bit type is too rough for the steps of its own dtype.
+    for coarser in (_FLOAT16, _COARSEST):
+        if not (verdict.mismatch or verdict.is_judged or is_brief) and at.epsilon < coarser:
+            coarse = _judge(at, index, rng, is_brief, coarser)
+            if coarse.is_judged and not (coarse.mismatch or coarse.is_flat):
+                return coarse
+    return verdict
+
+
+def _judge(
+    at: Linearization, index: int, rng: np.random.Generator, is_brief: bool, least_epsilon: float
+) -> Verdict:
+    here = _Judge(at, index, rng, least_epsilon)
     total = at.values.size + sum(array.size for array in at.point)
     is_small = here.x.size <= _FEW_ELEMENTS and total <= _SMALL_CALL and not is_brief
     by_element = is_small or here.x.size == 1
@@ -82,7 +95,7 @@ def judge_gradient(
         return verdict
 
     nearby = here.jittered()
-    there = _Judge(nearby, index, rng) if nearby else here
+    there = _Judge(nearby, index, rng, least_epsilon) if nearby else here
     verdict, wrong = there.survey(by_element, is_brief)
     if wrong is None:
         return verdict

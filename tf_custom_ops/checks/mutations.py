@@ -179,7 +179,9 @@ def resized(array: Array, shape: Any) -> Array:
         return np.full(shape, b"" if array.dtype == object else 0, array.dtype)
     if len(shape) != array.ndim:
         return np.resize(array, shape)
-    return array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape)))]
+    for axis, (new, old) in enumerate(zip(shape, array.shape)):
+        array = array if new == old else array.take(np.arange(new) % old, axis)
+    return array
 
 
 def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, Any, Any]]:
