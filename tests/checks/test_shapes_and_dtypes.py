@@ -64,7 +64,7 @@ def test_a_gradient_op_that_lacks_a_declared_kernel_is_found(faulty):
 def test_a_gradient_that_serves_fewer_dtypes_is_found(faulty, gradient):
     tfops.gradient(faulty.sound_third)(lambda op, dy: gradient(faulty, dy))
     found = failures(faulty.sound_third, X, checks="dtypes")
-    assert [finding.where for finding in found] == ["T=float16", "T=float64"]
+    assert [(f.where, f.also[0].where) for f in found] == [("T=float16", "T=float64")]
 
 
 def test_rounding_in_half_precision_is_no_disagreement(faulty):

@@ -135,7 +135,7 @@ class _Judge(Surveyor):
             if is_hasty and not outcome:
                 break
         verdict.unsure = len(doubtful)
-        return verdict, None if is_hasty else self._resolve(verdict, doubtful)
+        return verdict, None if is_hasty or is_brief else self._resolve(verdict, doubtful)
 
     def _resolve(self, verdict: Verdict, doubtful: list[Array]) -> _Reading | None:
         """Tries larger steps where the usual ones could not tell, and counts what stays hidden."""

@@ -68,10 +68,12 @@ def _check(session: WorkerSession, call: Call) -> bool:
 
     overlap = _find_overlap(session, call)
     is_race = bool(overlap and overlap[1].protection == Protection.NONE)
+    if overlap and is_race:  # It comes first, since it explains the wrong answers that follow.
+        _report_overlap(session, call, *overlap)
     differs = is_steady and _differs_by_split(session, call, whole, minds_rounding=not is_race)
     if not is_steady:
         session.skip(f"the values of {call.name}, which vary from call to call")
-    if overlap and (is_race or not differs):
+    if overlap and not (is_race or differs):
         _report_overlap(session, call, *overlap)
     if is_steady and not (overlap or differs):
         session.covered(f"{call.name} ({counts.most_units} units)")

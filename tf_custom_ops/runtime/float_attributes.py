@@ -6,12 +6,11 @@ TensorFlow casts the argument to 32 bits before any kernel sees it, so only Pyth
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +22,13 @@ from . import interfaces, tf_private
 _TOO_LARGE = 2.0**128 - 2.0**103
 _SMALLEST = 2.0**-126 - 2.0**-150
 _MARK = "_tfops_checks_floats"
+# Source code for an argument. The usual numbers pass without the cost of a call.
+_CHECKED = "_check_{0}({0})"
+_USUAL_OR_CHECKED = (
+    "{0} if {0}.__class__ in _PLAIN and "
+    f"({_SMALLEST} <= {{0}} < {_TOO_LARGE} or not {{0}} or {-_TOO_LARGE} < {{0}} <= {-_SMALLEST}) "
+    f"else {_CHECKED}"
+)
 
 
 def with_checks(generated: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,7 +40,7 @@ def with_checks(generated: Callable[..., Any]) -> Callable[..., Any]:
 
     # Compiling the exact parameters is quicker to call than *args, and AutoGraph leaves it alone.
     is_raw, signature = tf_private.is_raw_op(generated), inspect.signature(generated)
-    namespace: dict[str, Any] = {"_generated": generated}
+    namespace: dict[str, Any] = {"_generated": generated, "_PLAIN": (float, int)}
     names = {"name", *(part.name for part in (*definition.input_arg, *definition.attr))}
     parameters, declared, passed = [], ["*"] * is_raw, []
     for name, parameter in signature.parameters.items():
@@ -44,7 +50,7 @@ def with_checks(generated: Callable[..., Any]) -> Callable[..., Any]:
             default = _exact_default(attr)
             parameter = parameter if default is None else parameter.replace(default=default)
             namespace[f"_check_{name}"] = _check_for(definition.name, attr, default)
-            value = f"_check_{name}({name})"
+            value = (_USUAL_OR_CHECKED if attr.type == "float" else _CHECKED).format(name)
         namespace[f"_default_{name}"] = parameter.default
         parameters.append(parameter)
         declared.append(name if parameter.default is parameter.empty else f"{name}=_default_{name}")
@@ -67,8 +73,12 @@ def _check_for(op_name: str, attr: Any, default: float | None) -> Callable[[Any]
     def check_number(value: Any) -> Any:
         if value is None:
             return default
-        if type(value) not in (float, int) or not _SMALLEST <= abs(value) < _TOO_LARGE:
-            _refuse_if_lost(op_name, attr.name, value)
+        try:
+            size = abs(value if isinstance(value, int) else float(value))
+        except (TypeError, ValueError):  # TensorFlow refuses what is no number.
+            return value
+        if 0 < size < _SMALLEST or _TOO_LARGE <= size < math.inf:
+            _refuse(op_name, attr.name, value, is_tiny=size < 1)
         return value
 
     def check_list(values: Any) -> Any:
@@ -81,15 +91,8 @@ def _check_for(op_name: str, attr: Any, default: float | None) -> Callable[[Any]
     return check_number if attr.type == "float" else check_list
 
 
-def _refuse_if_lost(op_name: str, attr_name: str, value: Any) -> None:
-    if isinstance(value, (str, bytes)):
-        return
-    size = math.nan
-    with contextlib.suppress(TypeError, ValueError):  # TensorFlow refuses what is no number.
-        size = abs(value if isinstance(value, int) else float(value))
-    if not (0 < size < _SMALLEST or _TOO_LARGE <= size < math.inf):
-        return
-    result, literal = ("0", "0") if size < 1 else ("infinity", "float('inf')")
+def _refuse(op_name: str, attr_name: str, value: Any, is_tiny: bool) -> NoReturn:
+    result, literal = ("0", "0") if is_tiny else ("infinity", "float('inf')")
     message = (
         f"{interfaces.declared_name(op_name)}: {attr_name} has the value {value}, which would "
         f"become {result}, since a float attribute holds magnitudes from 1.2e-38 to 3.4e38. Pass "
