@@ -1,6 +1,6 @@
 import pytest
 import tensorflow as tf
-from checking import X, failure, failures, result
+from checking import X, failure, result
 from support import COMPILERS
 
 import tf_custom_ops as tfops
@@ -37,7 +37,7 @@ def source(tmp_path_factory):
         (3, 8, "heap-buffer-overflow, a read of 4 bytes"),
         (4, 9, "on the sample"),
         (5, 10, "outside the range of representable values"),
-        (1, 11, "on k=65536: signed integer overflow"),
+        (6, 11, "on k=65536: signed integer overflow"),
     ],
 )
 def test_the_source_line_is_named(source, k, line, words):
@@ -58,7 +58,8 @@ def test_clang_serves_too(source, write, monkeypatch, compiler_name):
 def test_they_explain_a_crash_on_the_sample(write):
     path = write("op.cc", SOURCE.replace("y(x.size()) = 0", "y(-(1L << 44)) = 0"))
     op = tfops.load(path, defines={"NAME": '"Wild"'}).wild
-    plain, sanitized = failures(op, X[0], k=2, sanitize=True)
+    sanitized = failure(op, X[0], k=2, sanitize=True)
+    (plain,) = sanitized.also
     assert (plain.signal, sanitized.where) == ("SIGSEGV", f"{path}:7")
 
 

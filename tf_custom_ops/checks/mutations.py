@@ -179,7 +179,9 @@ def resized(array: Array, shape: Any) -> Array:
         return np.full(shape, b"" if array.dtype == object else 0, array.dtype)
     if len(shape) != array.ndim:
         return np.resize(array, shape)
-    for axis, (new, old) in enumerate(zip(shape, array.shape)):
+    # The axes that shrink go first, so that no step is larger than the result.
+    for axis in np.argsort(np.divide(shape, array.shape)):
+        new, old = shape[axis], array.shape[axis]
         array = array if new == old else array.take(np.arange(new) % old, axis)
     return array
 

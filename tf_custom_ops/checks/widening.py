@@ -88,7 +88,11 @@ class Widening:
 
     def _fits(self, names: tuple[str, ...], factor: int) -> bool:
         shapes = self._dimensions.shapes({name: self._sizes[name] * factor for name in names}) or {}
-        size = sum(math.prod(shape) * self._call.inputs[i].itemsize for i, shape in shapes.items())
+        # An empty axis must not excuse absurd sizes in the others.
+        size = sum(
+            math.prod(filter(None, shape)) * self._call.inputs[index].itemsize
+            for index, shape in shapes.items()
+        )
         return bool(size <= _MOST_BYTES + self._call.input_bytes)
 
     def _scaled(self, names: tuple[str, ...], factor: float) -> Mutation | None:

@@ -24,6 +24,7 @@ _SMALLEST = 2.0**-126 - 2.0**-150
 _MARK = "_tfops_checks_floats"
 # Source code for an argument. The usual numbers pass without the cost of a call.
 _CHECKED = "_check_{0}({0})"
+_DEFAULT_OR_CHECKED = "{0} if {0} is _default_{0} else " + _CHECKED
 _USUAL_OR_CHECKED = (
     "{0} if {0}.__class__ in _PLAIN and "
     f"({_SMALLEST} <= {{0}} < {_TOO_LARGE} or not {{0}} or {-_TOO_LARGE} < {{0}} <= {-_SMALLEST}) "
@@ -50,7 +51,8 @@ def with_checks(generated: Callable[..., Any]) -> Callable[..., Any]:
             default = _exact_default(attr)
             parameter = parameter if default is None else parameter.replace(default=default)
             namespace[f"_check_{name}"] = _check_for(definition.name, attr, default)
-            value = (_USUAL_OR_CHECKED if attr.type == "float" else _CHECKED).format(name)
+            template = _USUAL_OR_CHECKED if attr.type == "float" else _DEFAULT_OR_CHECKED
+            value = template.format(name)
         namespace[f"_default_{name}"] = parameter.default
         parameters.append(parameter)
         declared.append(name if parameter.default is parameter.empty else f"{name}=_default_{name}")
