@@ -24,7 +24,13 @@ def test_what_follows_from_a_fault_is_listed_under_it(faulty):
 
 
 @pytest.mark.slow
-def test_a_wrong_gradient_is_reported_once(faulty):
+def test_a_stray_write_explains_the_crashes_on_bad_input(faulty):
+    finding = failure(faulty.writes_outside, X[0], checks=["memory", "bad input"])
+    assert [finding.check, *{other.check for other in finding.also}] == ["memory", "bad input"]
+
+
+@pytest.mark.slow
+def test_a_wrong_gradient_is_reported_once():
     wrong = with_gradient(tf.square, lambda dy, x: dy * x)
     finding = failure(wrong, X, reference=tf.square, checks=["gradient", "reference"])
     assert [finding.check, *(other.check for other in finding.also)] == ["gradient", "reference"]

@@ -14,7 +14,7 @@ import numpy as np
 
 from .arrays import Array
 from .linearization import Linearization
-from .slopes import Slope, Surveyor
+from .readings import Reader, Reading
 
 _FLOAT16, _COARSEST = 2.0**-10, 2.0**-7  # The epsilons of float16 and bfloat16.
 _FEW_ELEMENTS = 64  # An input with no more is checked element by element,
@@ -42,31 +42,6 @@ class Verdict:
     @property
     def is_judged(self) -> bool:
         return self.agreed > 0 and not self.hidden
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """The slope of a weighted sum of the smooth outputs."""
-
-    slope: Slope
-    weights: Array
-    measured: float
-    claimed: float
-    tolerance: float
-    sharp_tolerance: float  # Leaves out the rounding of outputs that have not moved.
-
-    @property
-    def size(self) -> float:
-        return float(np.linalg.norm(self.weights * self.slope.values))
-
-    @property
-    def error(self) -> float:
-        return abs(self.claimed - self.measured)
-
-    def distance(self, other: _Reading) -> float:
-        return float(
-            abs(self.weights * other.slope.smooth @ (self.slope.values - other.slope.values))
-        )
 
 
 def judge_gradient(
@@ -100,10 +75,10 @@ def _judge(
     if wrong is None:
         return verdict
     single = there.narrow(wrong)
-    if isinstance(single, _Reading):
+    if isinstance(single, Reading):
         element = int(np.flatnonzero(single.slope.direction)[0])
         at_sample = here.judge_closely(here.unit(element), there.uses_large_steps)
-        if isinstance(at_sample, _Reading):
+        if isinstance(at_sample, Reading):
             verdict.mismatch = here.entry(at_sample, element)
         else:
             verdict.mismatch = replace(there.entry(single, element), is_at_sample=False)
@@ -116,19 +91,18 @@ def _judge(
     return verdict
 
 
-class _Judge(Surveyor):
-    largest_confirmed = 0.0
+class _Judge(Reader):
     uses_large_steps = False
 
     def survey(
         self, by_element: bool, is_brief: bool = False, is_hasty: bool = False
-    ) -> tuple[Verdict, _Reading | None]:
+    ) -> tuple[Verdict, Reading | None]:
         """In haste, it stops at the first doubt, which a point nearby resolves more cheaply."""
         verdict = Verdict(by_element=by_element)
         doubtful = []
         for direction in self._directions(verdict.by_element, is_brief):
             outcome = self.judge(direction, is_hasty)
-            if isinstance(outcome, _Reading):
+            if isinstance(outcome, Reading):
                 return verdict, outcome
             verdict.agreed += outcome
             doubtful += [] if outcome else [direction]
@@ -137,7 +111,7 @@ class _Judge(Surveyor):
         verdict.unsure = len(doubtful)
         return verdict, None if is_hasty or is_brief else self._resolve(verdict, doubtful)
 
-    def _resolve(self, verdict: Verdict, doubtful: list[Array]) -> _Reading | None:
+    def _resolve(self, verdict: Verdict, doubtful: list[Array]) -> Reading | None:
         """Tries larger steps where the usual ones could not tell, and counts what stays hidden."""
         self.uses_large_steps = True
         errors = []
@@ -146,7 +120,7 @@ class _Judge(Surveyor):
             if error is None or error <= self.precision.telling * self.largest_confirmed / 10:
                 continue
             outcome = self._judge_by_large_steps(direction)
-            if isinstance(outcome, _Reading):
+            if isinstance(outcome, Reading):
                 return outcome
             verdict.agreed += outcome
             verdict.unsure -= outcome
@@ -164,21 +138,10 @@ class _Judge(Surveyor):
             return wrong
         return None
 
-    def _claims_no_slope(self) -> bool:
-        """Terms that cancel leave a remainder. Unlike a small slope, it does not scale with dy."""
-        gradient = self.at.pull(self.at.weights)[self.index]
-        if gradient is None or not gradient.any():
-            return True
-        noise = max(
-            np.linalg.norm(self.at.pull(self.at.weights * factor)[self.index] / factor - gradient)
-            for factor in (0.61, 0.77, 0.93, 1.19, 1.37, 1.71)
-        )
-        return bool(np.linalg.norm(gradient) <= 4 * noise)
-
-    def _judge_flatness(self, verdict: Verdict) -> _Reading | None:
+    def _judge_flatness(self, verdict: Verdict) -> Reading | None:
         """A gradient of zero is right if no step finds a slope. The outputs may still jump."""
         direction = self.random_direction()
-        if isinstance(outcome := self._judge_by_large_steps(direction), _Reading):
+        if isinstance(outcome := self._judge_by_large_steps(direction), Reading):
             return outcome
         usual = filter(None, (self._read(direction, step) for step in self.precision.steps))
         readings = [r for r in usual if r.slope.smooth.mean() >= 0.5]
@@ -189,29 +152,7 @@ class _Judge(Surveyor):
         verdict.is_flat = True
         return None
 
-    def _usual_readings(self, direction: Array) -> list[_Reading]:
-        readings = (self._read(direction, step) for step in self.precision.steps)
-        return [reading for reading in readings if reading and reading.slope.coverage >= 0.5]
-
-    def _largest_error(self, direction: Array) -> float | None:
-        """How wrong the gradient can be. None where the function has no slope to compare with."""
-        return min((r.error + r.tolerance for r in self._usual_readings(direction)), default=None)
-
-    def _large_readings(self, direction: Array) -> Iterator[_Reading]:
-        """A large output rounds a small slope away, until the step is large enough."""
-        last = max(self._usual_readings(direction), key=lambda r: r.slope.step, default=None)
-        while last:
-            yield last
-            step = 2 * last.slope.step
-            reading = self._read(direction, step) if step <= self.largest_step(direction) else None
-            if not reading or reading.slope.coverage < 0.5:
-                return
-            # A slope that the smaller step rules out comes from a jump or a kink in between.
-            if last.distance(reading) > 2 * (last.tolerance + reading.sharp_tolerance):
-                return
-            last = reading
-
-    def _judge_by_large_steps(self, direction: Array) -> bool | _Reading:
+    def _judge_by_large_steps(self, direction: Array) -> bool | Reading:
         against = None
         for reading in self._large_readings(direction):
             if reading.slope.moved.any() and self._confirms(reading):
@@ -226,9 +167,9 @@ class _Judge(Surveyor):
             against = reading if is_against else None
         return False
 
-    def judge(self, direction: Array, is_hasty: bool = False) -> bool | _Reading:
+    def judge(self, direction: Array, is_hasty: bool = False) -> bool | Reading:
         """True if the gradient agrees, False if no step can tell, or the reading against it."""
-        readings: list[_Reading] = []
+        readings: list[Reading] = []
         for step in self.precision.steps[: 2 if is_hasty else None]:
             if reading := self._read(direction, step):
                 is_first = all(earlier.error <= earlier.tolerance for earlier in readings)
@@ -257,7 +198,7 @@ class _Judge(Surveyor):
             return False
         return True if self._is_explained_by_half_precision(best) else best
 
-    def _judge_coarsely(self, direction: Array) -> bool | _Reading:
+    def _judge_coarsely(self, direction: Array) -> bool | Reading:
         coarse = self._coarsely()
         outcome = coarse.judge(direction)
         self.largest_confirmed = max(self.largest_confirmed, coarse.largest_confirmed)
@@ -266,7 +207,7 @@ class _Judge(Surveyor):
     def _coarsely(self) -> _Judge:
         return _Judge(self.at, self.index, self.rng, least_epsilon=_COARSEST)
 
-    def _is_explained_by_half_precision(self, wrong: _Reading) -> bool:
+    def _is_explained_by_half_precision(self, wrong: Reading) -> bool:
         """Small steps do not see the part of a function that passes through a 16-bit type."""
         if self.epsilon >= _COARSEST or wrong.error < abs(wrong.claimed) / 10:
             return False
@@ -279,7 +220,7 @@ class _Judge(Surveyor):
             for reading in filter(None, readings)
         )
 
-    def narrow(self, wrong: _Reading) -> bool | _Reading:
+    def narrow(self, wrong: Reading) -> bool | Reading:
         """Halves the input down to the element that errs most, and judges that by itself."""
         elements = np.flatnonzero(wrong.slope.direction)
         if len(elements) == 1:
@@ -296,9 +237,9 @@ class _Judge(Surveyor):
             elements, wrong = half, part
         return self.judge_closely(wrong.slope.direction, self.uses_large_steps)
 
-    def judge_closely(self, direction: Array, uses_large_steps: bool) -> bool | _Reading:
+    def judge_closely(self, direction: Array, uses_large_steps: bool) -> bool | Reading:
         outcome = self.judge(direction)
-        if uses_large_steps and not isinstance(outcome, _Reading):
+        if uses_large_steps and not isinstance(outcome, Reading):
             return self._judge_by_large_steps(direction) or outcome
         return outcome
 
@@ -307,10 +248,10 @@ class _Judge(Surveyor):
         elements = self.rng.choice(np.flatnonzero(self.scale), 4)
         return self.epsilon < 1e-5 and all(self.is_smooth_at(int(e)) for e in elements)
 
-    def entry(self, wrong: _Reading, element: int) -> Mismatch:
+    def entry(self, wrong: Reading, element: int) -> Mismatch:
         """Halves the outputs down to one entry of the Jacobian."""
 
-        def only(outputs: Array, weights: Array) -> _Reading:
+        def only(outputs: Array, weights: Array) -> Reading:
             kept = np.zeros_like(weights)
             kept[outputs] = weights[outputs]
             return self._weigh(wrong.slope, kept)
@@ -333,34 +274,3 @@ class _Judge(Surveyor):
             return (self.unit(int(element)) for element in np.flatnonzero(self.scale))
         count = 1 if is_brief else self.precision.projections
         return (self.random_direction() for _ in range(count if self.scale.any() else 0))
-
-    def _read(self, direction: Array, step: float) -> _Reading | None:
-        slope = self.slope(direction, step)
-        return self._weigh(slope, self.at.weights * slope.smooth) if slope else None
-
-    def _weigh(self, slope: Slope, weights: Array) -> _Reading:
-        gradient = self.at.pull(weights)[self.index]
-        gradient = np.zeros(self.x.shape) if gradient is None else gradient
-        claimed = np.sum(gradient * slope.direction, where=slope.direction != 0)
-        usual = np.sqrt(np.mean(np.nan_to_num(gradient, posinf=0, neginf=0) ** 2))
-        slack = (
-            self.precision.rtol * np.linalg.norm(weights * slope.values)
-            + 4 * self.epsilon * usual * np.linalg.norm(slope.direction)  # The gradient's rounding.
-        )
-        tolerance, sharp = (
-            float(2 * np.linalg.norm(weights * doubt) + slack)
-            for doubt in (slope.doubt, slope.doubt * slope.moved)
-        )
-        measured = float(weights @ slope.values)
-        return _Reading(slope, weights, measured, float(claimed), tolerance, sharp)
-
-    def _confirms(self, reading: _Reading) -> bool:
-        if not reading.slope.moved.any():
-            return reading.claimed == 0
-        if not any(
-            reading.error <= tolerance <= self.precision.telling * reading.size
-            for tolerance in (reading.tolerance, reading.sharp_tolerance)
-        ):
-            return False
-        self.largest_confirmed = max(self.largest_confirmed, reading.size)
-        return True

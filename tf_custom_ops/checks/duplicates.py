@@ -48,6 +48,8 @@ def _explains(cause: Finding, other: Finding) -> bool:
         return False
     if cause.check == other.check:
         return _is_same_fault(cause, other)
+    if cause.kind == "bounds" and other.check == "bad input":
+        return True  # What goes out of bounds on the sample does so on other input too.
     if cause.level != "failed" or other.check not in _SPOILS.get(cause.check, ()):
         return False
     if other.kind == "absent":

@@ -106,7 +106,8 @@ def _is_sound(session: WorkerSession, call: Call) -> bool:
     runs = [run_guarded(session, call, fill, WIDE_MARGIN) for fill in FILLS]
     is_sound = _check_inputs(session, call, runs[0].inputs_after)
     if overrun := widest_overrun(runs):
-        session.fail(f"{call.name} wrote {overrun.words}.", OUT_OF_BOUNDS, where=overrun.tensor)
+        message = f"{call.name} wrote {overrun.words}."
+        session.fail(message, OUT_OF_BOUNDS, where=overrun.tensor, kind="bounds")
         return False
     if error := next((run.error for run in runs if run.error), None):
         session.fail(f"When fresh memory was not zero, {call.name} raised {error}", cause)
@@ -114,7 +115,9 @@ def _is_sound(session: WorkerSession, call: Call) -> bool:
     if not _check_outputs(session, call, runs):
         return False
 
-    session.step(Step("when no memory lay beyond its tensors", OUT_OF_BOUNDS, needs="check"))
+    session.step(
+        Step("when no memory lay beyond its tensors", OUT_OF_BOUNDS, needs="check", kind="bounds")
+    )
     run_guarded(session, call, FILLS[0], margin=0)
     return is_sound
 
