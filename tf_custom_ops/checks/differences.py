@@ -2,6 +2,7 @@
 
 A gradient is wrong only if two step sizes agree with each other against it, no other step size
 refutes them, and that happens at a point that has been moved at random, where no tie is left.
+It is right only if some step measures the slope closely enough to have shown an error.
 """
 
 from __future__ import annotations
@@ -13,9 +14,9 @@ import numpy as np
 
 from .arrays import Array
 from .linearization import Linearization
-from .slopes import Slope, Surveyor
+from .readings import Reader, Reading
 
-_COARSEST = 2.0**-7  # bfloat16's epsilon.
+_FLOAT16, _COARSEST = 2.0**-10, 2.0**-7  # The epsilons of float16 and bfloat16.
 _FEW_ELEMENTS = 64  # An input with no more is checked element by element,
 _SMALL_CALL = 4096  # unless the call has more than this many in all.
 
@@ -34,48 +35,50 @@ class Verdict:
     mismatch: Mismatch | None = None
     agreed: int = 0
     unsure: int = 0
+    hidden: int = 0  # Of the unsure directions, those with a slope that rounding or noise hides.
     by_element: bool = False
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """The slope of a weighted sum of the smooth outputs."""
-
-    slope: Slope
-    weights: Array
-    measured: float
-    claimed: float
-    tolerance: float
+    is_flat: bool = False  # The gradient is zero, but for its rounding.
 
     @property
-    def error(self) -> float:
-        return abs(self.claimed - self.measured)
-
-    def distance(self, other: _Reading) -> float:
-        return float(
-            abs(self.weights * other.slope.smooth @ (self.slope.values - other.slope.values))
-        )
+    def is_judged(self) -> bool:
+        return self.agreed > 0 and not self.hidden
 
 
 def judge_gradient(
     at: Linearization, index: int, rng: np.random.Generator, is_brief: bool = False
 ) -> Verdict:
     """Of one input. To be brief is to try a single random direction."""
-    here = _Judge(at, index, rng)
-    verdict, _ = here.survey(is_brief, is_hasty=True)
-    if not verdict.unsure:
+    verdict = _judge(at, index, rng, is_brief, least_epsilon=0.0)
+    # A function that passes through a 16-bit type is too rough for the steps of its own dtype.
+    for coarser in (_FLOAT16, _COARSEST):
+        if not (verdict.mismatch or verdict.is_judged or is_brief) and at.epsilon < coarser:
+            coarse = _judge(at, index, rng, is_brief, coarser)
+            if coarse.is_judged and not (coarse.mismatch or coarse.is_flat):
+                return coarse
+    return verdict
+
+
+def _judge(
+    at: Linearization, index: int, rng: np.random.Generator, is_brief: bool, least_epsilon: float
+) -> Verdict:
+    here = _Judge(at, index, rng, least_epsilon)
+    total = at.values.size + sum(array.size for array in at.point)
+    is_small = here.x.size <= _FEW_ELEMENTS and total <= _SMALL_CALL and not is_brief
+    by_element = is_small or here.x.size == 1
+    verdict, _ = here.survey(by_element, is_brief, is_hasty=True)
+    if not verdict.unsure and (here.largest_confirmed or is_brief):
         return verdict
 
     nearby = here.jittered()
-    there = _Judge(nearby, index, rng) if nearby else here
-    verdict, wrong = there.survey(is_brief, is_hasty=False)
+    there = _Judge(nearby, index, rng, least_epsilon) if nearby else here
+    verdict, wrong = there.survey(by_element, is_brief)
     if wrong is None:
         return verdict
     single = there.narrow(wrong)
-    if isinstance(single, _Reading):
+    if isinstance(single, Reading):
         element = int(np.flatnonzero(single.slope.direction)[0])
-        at_sample = here.judge(here.unit(element))
-        if isinstance(at_sample, _Reading):
+        at_sample = here.judge_closely(here.unit(element), there.uses_large_steps)
+        if isinstance(at_sample, Reading):
             verdict.mismatch = here.entry(at_sample, element)
         else:
             verdict.mismatch = replace(there.entry(single, element), is_at_sample=False)
@@ -84,28 +87,89 @@ def judge_gradient(
         verdict.mismatch = Mismatch(name, None, wrong.measured, wrong.claimed, there is here)
     else:
         verdict.unsure += 1
+        verdict.hidden += there.uses_large_steps
     return verdict
 
 
-class _Judge(Surveyor):
-    def survey(self, is_brief: bool, is_hasty: bool) -> tuple[Verdict, _Reading | None]:
+class _Judge(Reader):
+    uses_large_steps = False
+
+    def survey(
+        self, by_element: bool, is_brief: bool = False, is_hasty: bool = False
+    ) -> tuple[Verdict, Reading | None]:
         """In haste, it stops at the first doubt, which a point nearby resolves more cheaply."""
-        total = self.at.values.size + sum(array.size for array in self.at.point)
-        is_small = self.x.size <= _FEW_ELEMENTS and total <= _SMALL_CALL and not is_brief
-        verdict = Verdict(by_element=is_small or self.x.size == 1)
+        verdict = Verdict(by_element=by_element)
+        doubtful = []
         for direction in self._directions(verdict.by_element, is_brief):
             outcome = self.judge(direction, is_hasty)
-            if isinstance(outcome, _Reading):
+            if isinstance(outcome, Reading):
                 return verdict, outcome
             verdict.agreed += outcome
-            verdict.unsure += not outcome
+            doubtful += [] if outcome else [direction]
             if is_hasty and not outcome:
                 break
-        return verdict, None
+        verdict.unsure = len(doubtful)
+        return verdict, None if is_hasty or is_brief else self._resolve(verdict, doubtful)
 
-    def judge(self, direction: Array, is_hasty: bool = False) -> bool | _Reading:
+    def _resolve(self, verdict: Verdict, doubtful: list[Array]) -> Reading | None:
+        """Tries larger steps where the usual ones could not tell, and counts what stays hidden."""
+        self.uses_large_steps = True
+        errors = []
+        for direction in doubtful:
+            error = self._largest_error(direction)
+            if error is None or error <= self.precision.telling * self.largest_confirmed / 10:
+                continue
+            outcome = self._judge_by_large_steps(direction)
+            if isinstance(outcome, Reading):
+                return outcome
+            verdict.agreed += outcome
+            verdict.unsure -= outcome
+            errors += [] if outcome else [error]
+        # Beside a steep slope, the tail of a sigmoid needs no proof of its own.
+        verdict.hidden = sum(e > self.precision.telling * self.largest_confirmed for e in errors)
+
+        if not self.largest_confirmed and self.scale.any() and self._claims_no_slope():
+            return self._judge_flatness(verdict)
+        if verdict.hidden and verdict.by_element and self.x.size > 1:
+            # All elements together move the outputs further than one does.
+            together, wrong = self.survey(by_element=False)
+            if wrong or not together.unsure:
+                vars(verdict).update(vars(together))
+            return wrong
+        return None
+
+    def _judge_flatness(self, verdict: Verdict) -> Reading | None:
+        """A gradient of zero is right if no step finds a slope. The outputs may still jump."""
+        direction = self.random_direction()
+        if isinstance(outcome := self._judge_by_large_steps(direction), Reading):
+            return outcome
+        usual = filter(None, (self._read(direction, step) for step in self.precision.steps))
+        readings = [r for r in usual if r.slope.smooth.mean() >= 0.5]
+        if any(r.size > 2 * r.tolerance for r in (*readings, *self._large_readings(direction))):
+            verdict.hidden += 1
+        elif readings:
+            verdict.agreed, verdict.unsure, verdict.hidden = verdict.agreed + verdict.unsure, 0, 0
+        verdict.is_flat = True
+        return None
+
+    def _judge_by_large_steps(self, direction: Array) -> bool | Reading:
+        against = None
+        for reading in self._large_readings(direction):
+            if reading.slope.moved.any() and self._confirms(reading):
+                return True
+            is_against = (
+                reading.error > reading.tolerance and reading.size > reading.sharp_tolerance
+            )
+            if is_against and against and against.distance(reading) < reading.error / 4:
+                # Steps this large are blunt, and the function may round coarsely inside.
+                is_close = reading.error <= abs(reading.claimed) / 10
+                return is_close or self._is_explained_by_half_precision(reading) or reading
+            against = reading if is_against else None
+        return False
+
+    def judge(self, direction: Array, is_hasty: bool = False) -> bool | Reading:
         """True if the gradient agrees, False if no step can tell, or the reading against it."""
-        readings: list[_Reading] = []
+        readings: list[Reading] = []
         for step in self.precision.steps[: 2 if is_hasty else None]:
             if reading := self._read(direction, step):
                 is_first = all(earlier.error <= earlier.tolerance for earlier in readings)
@@ -125,7 +189,7 @@ class _Judge(Surveyor):
         if not against and any(map(self._confirms, readings)):
             return True
         if not against:
-            return is_stepped and self.epsilon < _COARSEST and self._coarsely().judge(direction)
+            return is_stepped and self.epsilon < _COARSEST and self._judge_coarsely(direction)
         best = min(against, key=lambda reading: reading.tolerance)
         for other in readings:
             if other.error <= other.tolerance < best.error / 2 < best.distance(other):
@@ -134,10 +198,16 @@ class _Judge(Surveyor):
             return False
         return True if self._is_explained_by_half_precision(best) else best
 
+    def _judge_coarsely(self, direction: Array) -> bool | Reading:
+        coarse = self._coarsely()
+        outcome = coarse.judge(direction)
+        self.largest_confirmed = max(self.largest_confirmed, coarse.largest_confirmed)
+        return outcome
+
     def _coarsely(self) -> _Judge:
         return _Judge(self.at, self.index, self.rng, least_epsilon=_COARSEST)
 
-    def _is_explained_by_half_precision(self, wrong: _Reading) -> bool:
+    def _is_explained_by_half_precision(self, wrong: Reading) -> bool:
         """Small steps do not see the part of a function that passes through a 16-bit type."""
         if self.epsilon >= _COARSEST or wrong.error < abs(wrong.claimed) / 10:
             return False
@@ -150,7 +220,7 @@ class _Judge(Surveyor):
             for reading in filter(None, readings)
         )
 
-    def narrow(self, wrong: _Reading) -> bool | _Reading:
+    def narrow(self, wrong: Reading) -> bool | Reading:
         """Halves the input down to the element that errs most, and judges that by itself."""
         elements = np.flatnonzero(wrong.slope.direction)
         if len(elements) == 1:
@@ -165,17 +235,23 @@ class _Judge(Surveyor):
             if part is None:
                 return False
             elements, wrong = half, part
-        return self.judge(wrong.slope.direction)
+        return self.judge_closely(wrong.slope.direction, self.uses_large_steps)
+
+    def judge_closely(self, direction: Array, uses_large_steps: bool) -> bool | Reading:
+        outcome = self.judge(direction)
+        if uses_large_steps and not isinstance(outcome, Reading):
+            return self._judge_by_large_steps(direction) or outcome
+        return outcome
 
     def has_no_fine_kinks(self) -> bool:
         """Kinks much closer than a step, as in a long sort, can average out to a smooth line."""
         elements = self.rng.choice(np.flatnonzero(self.scale), 4)
         return self.epsilon < 1e-5 and all(self.is_smooth_at(int(e)) for e in elements)
 
-    def entry(self, wrong: _Reading, element: int) -> Mismatch:
+    def entry(self, wrong: Reading, element: int) -> Mismatch:
         """Halves the outputs down to one entry of the Jacobian."""
 
-        def only(outputs: Array, weights: Array) -> _Reading:
+        def only(outputs: Array, weights: Array) -> Reading:
             kept = np.zeros_like(weights)
             kept[outputs] = weights[outputs]
             return self._weigh(wrong.slope, kept)
@@ -198,27 +274,3 @@ class _Judge(Surveyor):
             return (self.unit(int(element)) for element in np.flatnonzero(self.scale))
         count = 1 if is_brief else self.precision.projections
         return (self.random_direction() for _ in range(count if self.scale.any() else 0))
-
-    def _read(self, direction: Array, step: float) -> _Reading | None:
-        slope = self.slope(direction, step)
-        return self._weigh(slope, self.at.weights * slope.smooth) if slope else None
-
-    def _weigh(self, slope: Slope, weights: Array) -> _Reading:
-        gradient = self.at.pull(weights)[self.index]
-        gradient = np.zeros(self.x.shape) if gradient is None else gradient
-        claimed = np.sum(gradient * slope.direction, where=slope.direction != 0)
-        usual = np.sqrt(np.mean(np.nan_to_num(gradient, posinf=0, neginf=0) ** 2))
-        tolerance = (
-            2 * np.linalg.norm(weights * slope.doubt)
-            + self.precision.rtol * np.linalg.norm(weights * slope.values)
-            + 4 * self.epsilon * usual * np.linalg.norm(slope.direction)  # The gradient's rounding.
-        )
-        return _Reading(
-            slope, weights, float(weights @ slope.values), float(claimed), float(tolerance)
-        )
-
-    def _confirms(self, reading: _Reading) -> bool:
-        if not reading.slope.moved.any():
-            return reading.claimed == 0
-        size = np.linalg.norm(reading.weights * reading.slope.values)
-        return bool(reading.error <= reading.tolerance <= self.precision.telling * size)
