@@ -143,3 +143,14 @@ def test_a_model_of_format_1_still_opens():
     """It is what tfops.save wrote, less its binaries and the built-in ops' sources."""
     result = run_forked(shipped.RESTORE, FIXTURES / "saved_format_1", cwd=ROOT / "tests")
     assert result.stdout == "125.0 750.0\n"
+
+
+@pytest.mark.slow
+def test_a_model_of_format_2_still_opens():
+    """It is what tfops.save wrote for (weight * x) ** 3 + x ** 2, less its binaries."""
+    code = """
+        import sys, tf_custom_ops as tfops
+        model = tfops.restore(sys.argv[1])
+        print(model.run([4.0]).numpy())
+    """
+    assert run_forked(code, FIXTURES / "saved_format_2").stdout == "[24.]\n"

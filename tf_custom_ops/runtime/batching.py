@@ -16,11 +16,14 @@ def add_rules(definitions: Iterable[Any]) -> None:
             tf_private.set_batching_rule(definition.name, batched_inputs)
 
 
-def batched_inputs(op_name: str, get_attr: Callable[[str], Any]) -> list[bool] | None:
-    """Whether each input tensor starts with `...`. None for an op that takes the loop.
+def is_withdrawn(op_name: str, edited: Any) -> bool:
+    """Whether an edit's OpDef drops the clause, which graphs of this op may have relied on."""
+    before, after = signatures.signature_of(op_name), signatures.read(edited)
+    return bool(before and before.is_batched and not (after and after.is_batched))
 
-    A rule stays registered, so this is also where a reload that removes the clause takes effect.
-    """
+
+def batched_inputs(op_name: str, get_attr: Callable[[str], Any]) -> list[bool] | None:
+    """Whether each input tensor starts with `...`. None for an op that takes the loop."""
     signature = signatures.signature_of(op_name)
     if not (signature and signature.is_batched):
         return None

@@ -249,6 +249,8 @@ def _can_take_over(built: Built, prefix: str, earlier: list[Loaded]) -> bool:
             is_replaceable = owner and owner in earlier and not owner.is_pinned
             if not (is_replaceable and interfaces.have_same_interface(registered, definition)):
                 return False
+            if batching.is_withdrawn(registered.name, definition):
+                return False
     return True
 
 
