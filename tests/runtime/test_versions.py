@@ -34,6 +34,21 @@ def test_other_defines_or_flags_give_other_ops(write):
     assert [value_and_slope(library.varied) for library in libraries] == [(2, 2), (30, 30)]
 
 
+def test_a_gradient_keeps_its_library_when_the_variable_moves_on(write):
+    gradient = scaling("LoopedGrad", "GAIN").replace("Run", "Back")
+    source, ops = write("a.cc", scaling("Looped", "GAIN") + gradient), []
+    for gain in (2, 3, 4):
+        library = tfops.load(source, defines={"GAIN": gain})
+        ops.append(library.looped)
+        if gain < 4:
+            tfops.gradient(ops[-1])(lambda _, dy: library.looped_grad(dy))  # noqa: B023
+    assert [value_and_slope(op) for op in ops[:2]] == [(2, 2), (3, 3)]
+    with pytest.raises(LookupError, match="This version of Looped has no gradient"):
+        value_and_slope(ops[2])
+    tfops.gradient(ops[2])(lambda _, dy, other=ops[0]: other(other(dy)))  # This one means another.
+    assert value_and_slope(ops[2]) == (4, 4)
+
+
 def test_an_unrelated_source_with_the_same_name_changes_nothing(write):
     texts = [one_op("Unrelated", f"y() = {number};") for number in range(4)]
     libraries = [tfops.load(write("a.cc", texts[0])), tfops.load(write("b.cc", texts[1]))]
@@ -98,11 +113,13 @@ def test_a_kernel_that_reads_its_ops_name_is_not_renamed(write):
         ("const auto& name = type_string();", True),
         ('OP_REQUIRES(c, "Max" == type_string(), errors::Internal("no"));', True),
         ('OP_REQUIRES(c, n == 2, errors::InvalidArgument(type_string(), " needs 2"));', False),
+        ('c->resource_manager()->LookupOrCreate<Table>("mine", "table", &t, make);', True),
+        ("c->resource_manager()->LookupOrCreate<Table>(container, name, &t, make);", False),
         ("VLOG(1) << type_string();", False),
     ],
 )
-def test_a_name_in_a_message_decides_nothing(code, reads):
-    assert marks._reads_op_name(code.encode()) == reads
+def test_only_a_name_that_decides_something_counts(code, reads):
+    assert marks._depends_on_names(code.encode()) == reads
 
 
 def test_a_name_alone_never_picks_one_of_several_gradients(write):

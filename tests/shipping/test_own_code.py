@@ -98,6 +98,25 @@ def test_an_edit_reaches_the_library_but_not_a_restored_model(write, tmp_path):
         assert value_and_slope(tfops.restore(tmp_path / "model").run) == (2, 2)
 
 
+def test_an_undone_edit_keeps_the_latest_gradient_from_the_model(write, tmp_path):
+    def load(gain):
+        return tfops.load(write("a.cc", scaling("Undone", gain))).undone
+
+    first = load(2)
+    tf.RegisterGradient("Undone")(lambda _, dy: first(dy))
+    model = tfops.restore(save(first, tmp_path / "model"))
+    assert (value_and_slope(load(3)), value_and_slope(model.run)) == ((3, 3), (2, 2))
+    tfops.gradient(first)(lambda _, dy: 77 * dy)
+    assert (value_and_slope(load(2)), value_and_slope(model.run)) == ((2, 77), (2, 2))
+
+
+def test_tensorflows_loader_finds_the_version_that_this_process_saved(write, tmp_path):
+    source = write("a.cc", scaling("Reopened", "GAIN"))
+    for gain in (2, 3):
+        folder = save(tfops.load(source, defines={"GAIN": gain}).reopened, tmp_path / str(gain))
+        assert tf.saved_model.load(folder).run(X) == gain
+
+
 def test_a_library_of_format_1_runs_beside_another_and_shares_its_sources_gradient(write, tmp_path):
     library = tfops.load(write("a.cc", scaling("Earlier", 2)))
     tfops.gradient(library.earlier)(lambda _, dy: 2 * dy)

@@ -73,7 +73,7 @@ def attempt(
             symbols = {
                 *marks.instruction_marks(plan, cache, tools),
                 *marks.instruction_marks(shared, cache, tools),
-                *marks.op_name_marks(plan, [done[step.output] for step in own[:-1]]),
+                *marks.naming_marks(plan, [done[step.output] for step in own[:-1]]),
             }
             parts = [done[path] for path in objects]
             parts.append(link(_defining(plan, symbols), objects, tools, output))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cache.store import Cache
 from ..files import digest_values
-from ..inspection.trial import READS_OP_NAME
+from ..inspection.trial import DEPENDS_ON_NAMES
 from ..toolchain import instructions
 from .diagnostics import tool_error
 from .inputs import Inputs
@@ -23,6 +23,7 @@ _COMPARED = re.compile(
 )
 # Flags that read or write files, each matched together with the flag before it.
 _IRRELEVANT = re.compile(r"-(include|imacros|M[FTQ]) .*|.* -(include|imacros|M|save-temps)\S*")
+_FIXED_RESOURCE = re.compile(rb'\b(?:LookupOrCreate|Create)\s*(?:<[^;(]*>)?\s*\([^;,]*,\s*"')
 _MESSAGE = re.compile(rb"errors::|Error\s*\(|LOG\w*\s*\(|TraceMe|<<")
 
 
@@ -41,14 +42,24 @@ def instruction_marks(plan: Plan, cache: Cache, tools: Tools) -> list[str]:
     return [instructions.MARK + name for name in features]
 
 
-def op_name_marks(plan: Plan, objects: Iterable[Inputs]) -> list[str]:
-    """A kernel that branches on its op's name would take another branch under a prefix."""
+def naming_marks(plan: Plan, objects: Iterable[Inputs]) -> list[str]:
+    """Marks a library that cannot run under a prefix, beside another version.
+
+    A kernel that branches on its op's name would take another branch. One that keeps a resource
+    under a fixed name would find the other version's.
+    """
     not_own = plan.system_dirs(plan.sources[0])
     files = {path for part in objects for path in part.sources() if not path.startswith(not_own)}
-    return [READS_OP_NAME] if any(_reads_op_name(Path(path).read_bytes()) for path in files) else []
+    return (
+        [DEPENDS_ON_NAMES]
+        if any(_depends_on_names(Path(path).read_bytes()) for path in files)
+        else []
+    )
 
 
-def _reads_op_name(text: bytes) -> bool:
+def _depends_on_names(text: bytes) -> bool:
+    if b"resource_manager" in text and _FIXED_RESOURCE.search(text):
+        return True
     for use in re.finditer(_OP_NAME, text):
         start = max(text.rfind(mark, 0, use.start()) for mark in (b";", b"{", b"}")) + 1
         statement = text[start : text.find(b";", use.end())]

@@ -20,8 +20,8 @@ from .problems import LINK_CUDA, Problem, Unusable
 from .symbols import with_search_hint
 from .trial_server import Server
 
-# A library that defines this symbol has a kernel that looks at the name of its op.
-READS_OP_NAME = "tfops_reads_op_name"
+# A library that defines this symbol cannot run beside another version of itself.
+DEPENDS_ON_NAMES = "tfops_depends_on_names"
 
 _TIMEOUT_SECONDS = 120
 
@@ -37,7 +37,7 @@ class Registrations:
     definitions: list[str] = field(default_factory=list)  # The serialized OpDef of each of `ops`.
     instructions: list[str] = field(default_factory=list)  # As /proc/cpuinfo names them.
     has_dependencies: bool = False  # Whether it needs shared libraries that TensorFlow does not.
-    reads_op_name: bool = False
+    depends_on_names: bool = False
 
     def problems(self) -> list[Problem]:
         """Those that do not stop it from loading."""
@@ -181,7 +181,7 @@ class Trial:
             **report,
             gpu_only=gpu_only,
             instructions=needed,
-            reads_op_name=READS_OP_NAME.encode() in data,
+            depends_on_names=DEPENDS_ON_NAMES.encode() in data,
             **(_cuda_facts(path) if has_cuda else {}),
         )
 
@@ -258,4 +258,4 @@ def tensorflows_ops() -> frozenset[str]:
 
 
 def _record_key(tensorflow: Installation, digest: str) -> str:
-    return digest_values("trial 3", tensorflow.fingerprint, digest)
+    return digest_values("trial 4", tensorflow.fingerprint, digest)

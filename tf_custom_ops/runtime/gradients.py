@@ -17,6 +17,7 @@ _lock = threading.Lock()
 # TensorFlow accepts one registration an op, so it gets a dispatcher that looks in here.
 _gradients: dict[str, Callable[..., Any]] = {}
 _marks: dict[str, str] = {}  # What each of those leaves in a graph that it is traced into.
+_variables: dict[str, list[str]] = {}  # Those by which each reaches its op's library.
 _watchers: dict[str, Callable[[set[str]], None]] = {}
 # Whether an op had a gradient already when a second version of it was loaded.
 _had_gradient: dict[str, bool] = {}
@@ -60,7 +61,9 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
                     f"{op_name} already has a gradient from tf.RegisterGradient or "
                     "tf.no_gradient, which cannot be replaced"
                 ) from None
-        _gradients[op_name], _marks[op_name] = function, traces.new_mark()
+        _marks[op_name] = traces.new_mark()
+        _variables[op_name] = routing.variables_holding(op_name, function)
+        _gradients[op_name] = function
         if old_mark:
             traces.note_new_gradient(op_name, old_mark)
 
@@ -83,6 +86,12 @@ def _look_up(op_name: str, usual_way: Callable[[], Any]) -> Any:
         function = usual_way()
     except LookupError:
         twin = next(filter(tf_private.has_gradient, registry.twins_of(op_name)), None)
+        if twin is None and interfaces.prefix_of(op_name):
+            raise LookupError(
+                f"This version of {interfaces.declared_name(op_name)} has no gradient. Register "
+                "one with @tfops.gradient(lib.my_op). A restored model's lib comes from "
+                "tfops.restore_ops."
+            ) from None
         if twin is None:
             raise
         return tf_private.registered_gradient(twin)
@@ -91,7 +100,14 @@ def _look_up(op_name: str, usual_way: Callable[[], Any]) -> Any:
         others = set(registry.versions_of(op_name)) - {op_name, *registry.twins_of(op_name)}
         if others:
             return functools.partial(_refuse_as_ambiguous, op_name)
+    if is_by_name and function and registry.owner_of(op_name):
+        function = functools.partial(_with_own_version, function)
     return _watched(op_name, function)
+
+
+def _with_own_version(function: Callable[..., Any], op: Any, *output_gradients: Any) -> Any:
+    with routing.differentiating(op.type):
+        return function(op, *output_gradients)
 
 
 def _refuse_as_ambiguous(op_name: str, *_: Any) -> None:
@@ -141,8 +157,9 @@ def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
 
 def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
     traces.leave_mark(_marks[op_name])
-    with routing.differentiating(op_name):
-        return _apply(op_name, _gradients[op_name], op, *output_gradients)
+    function = _gradients[op_name]
+    with routing.differentiating(op_name, function, _variables[op_name]):
+        return _apply(op_name, function, op, *output_gradients)
 
 
 def _apply(

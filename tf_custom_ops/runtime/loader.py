@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from ..built import Built, Origin
@@ -20,7 +18,7 @@ from ..toolchain.installation import find_tensorflow
 from . import (
     batching,
     gradients,
-    interfaces,
+    naming,
     opening,
     registry,
     renaming,
@@ -29,6 +27,7 @@ from . import (
     traces,
 )
 from .clashes import check_registrations, kernels_by_op
+from .functions import library_of
 from .library import Library
 from .registry import Loaded, OpLibrary
 from .wrappers import wrappers_in
@@ -47,14 +46,16 @@ def load(built: Built, build_reloader: BuildReloader) -> Library:
             _adopt(entry, built, earlier)
         elif earlier:
             used = (entry.code.prefix for entry in reversed(earlier))
-            prefix = next((p for p in used if _can_take_over(built, p, earlier)), None)
-            code = _named(built, _free_prefix([built]) if prefix is None else prefix)
+            prefix = next((p for p in used if naming.can_take_over(built, p, earlier)), None)
+            code = naming.named(built, naming.free_prefix([built]) if prefix is None else prefix)
             entry = _load_edit(code, earlier, dependencies, build_reloader)
         else:
-            code = _named(built, _free_prefix([built], _is_open_elsewhere(built)))
+            code = naming.named(
+                built, naming.free_prefix([built], opening.is_open_elsewhere(built))
+            )
             entry = _load_new(code, dependencies, build_reloader)
             _adopt(entry, built, [])
-        return _library_of(entry, follows_edits=True)
+        return library_of(entry, follows_edits=True)
 
 
 def load_as(code: OpLibrary, build_reloader: BuildReloader) -> Library:
@@ -71,7 +72,7 @@ def load_as(code: OpLibrary, build_reloader: BuildReloader) -> Library:
             else:
                 entry = _load_new(code, {}, build_reloader, is_tried=True)
                 _adopt(entry, code.built, [])
-        return _library_of(entry, follows_edits=True)
+        return library_of(entry, follows_edits=True)
 
 
 def load_pinned(
@@ -86,13 +87,15 @@ def load_pinned(
         entries = _find_loaded(group)
         if entries is None:
             group = _as_loaded_by_others(group)
-            prefix = _free_prefix(group, all(map(_is_open_elsewhere, group)), keep_names_free)
+            prefix = naming.free_prefix(
+                group, all(map(opening.is_open_elsewhere, group)), keep_names_free
+            )
             defined = {name for built in group for name in built.registers.ops}
             entries = []
             for built, needed in zip(group, dependencies):
                 # A kernel for one of TensorFlow's ops serves every version.
                 same = None if defined else _same_code(built, [])
-                code = _named(built, prefix, defined)
+                code = naming.named(built, prefix, defined)
                 entries.append(same or _load_new(code, needed, build_reloader))
         return [_pin(entry) for entry in entries]
 
@@ -132,7 +135,7 @@ def _as_loaded_by_others(group: Sequence[Built]) -> Sequence[Built]:
 
 def _pin(entry: Loaded) -> tuple[OpLibrary, Library]:
     entry.is_pinned = True
-    return entry.code, _library_of(entry, follows_edits=False)
+    return entry.code, library_of(entry, follows_edits=False)
 
 
 def has_loaded(sources: frozenset[str]) -> bool:
@@ -154,8 +157,11 @@ def _same_code(built: Built, earlier: list[Loaded]) -> Loaded | None:
     """An entry that can serve as this library, without tying it to another's future edits."""
 
     def can_share(entry: Loaded) -> bool:
-        if entry in earlier or not built.origin:
+        if not built.origin:
             return True
+        if entry in earlier:
+            # An undone edit keeps the latest gradient, which a restored model must not get.
+            return entry is earlier[-1] or not entry.is_pinned
         is_unclaimed = all(map(built.origin.has_same_sources, entry.origins))
         # A model's copy of one of the package's libraries serves that model alone.
         is_models_copy = built.is_own and entry.is_pinned and not entry.origins
@@ -235,65 +241,9 @@ def _load_edit(
                 f"Other threads keep calling {min(code.served)}, so they may go on running its old "
                 "kernels. Restart Python."
             )
-        fresh = _named(built, _free_prefix([built], keep_names_free=True))
+        fresh = naming.named(built, naming.free_prefix([built], keep_names_free=True))
         return _load_edit(fresh, [*earlier, entry], dependencies, build_reloader)
     return entry
-
-
-def _can_take_over(built: Built, prefix: str, earlier: list[Loaded]) -> bool:
-    """Whether graphs that use these names may run the edit in place of what they ran."""
-    for serialized in built.registers.definitions:
-        definition = tf_private.parse_op(bytes.fromhex(serialized))
-        if registered := tf_private.op_definition(prefix + definition.name):
-            owner = registry.owner_of(registered.name)
-            is_replaceable = owner and owner in earlier and not owner.is_pinned
-            if not (is_replaceable and interfaces.have_same_interface(registered, definition)):
-                return False
-            if batching.is_withdrawn(registered.name, definition):
-                return False
-    return True
-
-
-def _free_prefix(
-    group: Sequence[Built], is_open: bool = False, keep_names_free: bool = False
-) -> str:
-    ops = [name for built in group for name in built.registers.ops]
-    if is_open or not ops or (interfaces.are_free("", ops) and not keep_names_free):
-        return ""
-    return next(p for p in interfaces.prefixes_for(group[0].code) if interfaces.are_free(p, ops))
-
-
-def _is_open_elsewhere(built: Built) -> bool:
-    """Whether `tf.load_op_library` has loaded this very file, and will hand back its ops."""
-    path = built.path
-    if not opening.is_open(path):
-        return False
-    same_path = [entry.code.built for entry in registry.entries() if entry.file == path]
-    if any(other.digest != built.digest for other in same_path) or not opening.is_mapped(path):
-        raise LoadError(
-            f"{path} has changed since this process loaded it, and the old code would keep "
-            "running. Restart Python, or load the sources with tfops.load, which can reload."
-        )
-    return not same_path
-
-
-def _named(built: Built, prefix: str, also_defined: Collection[str] = ()) -> OpLibrary:
-    renamed = {*built.registers.ops, *also_defined}
-    names = {name: prefix * (name in renamed) + name for name in built.registers.devices()}
-    if prefix and built.registers.reads_op_name:
-        reason = "has a kernel that looks at type_string(), which would give another name"
-        raise _cannot_rename(built, reason)
-    return OpLibrary(built, prefix, names)
-
-
-def _cannot_rename(built: Built, reason: object) -> LoadError:
-    taken = next((name for name in built.registers.ops if tf_private.op_definition(name)), None)
-    owner = registry.owner_of(taken or "")
-    return LoadError(
-        f"{built.path} defines the op {taken}, which is already registered by "
-        f"{owner.describe() if owner else 'another library'}. It cannot run beside that version, "
-        f"so rename the op or use another process. Under a second name, it {reason}"
-    )
 
 
 def _check(code: OpLibrary, replaced: Iterable[Loaded] = ()) -> None:
@@ -309,13 +259,13 @@ def _load_new(
     is_tried: bool = False,
 ) -> Loaded:
     built, path = code.built, code.built.path
-    if code.prefix or not _is_open_elsewhere(built):
+    if code.prefix or not opening.is_open_elsewhere(built):
         _check(code)
     if code.prefix:
         data = built.content()
         if not renaming.can_rename(data):
             if b"tfops_hold_kernel" not in data:
-                raise _cannot_rename(built, "would need the hook that `tfops build` links in")
+                raise naming.cannot_rename(built, "would need the hook that `tfops build` links in")
             # Libraries in manifest format 1 cannot rename themselves.
             return _open_with_reloader(code, {}, dependencies, build_reloader)
         data = renaming.renamed(data, code.prefix, code.names)
@@ -324,7 +274,7 @@ def _load_new(
             if not is_tried:
                 remembered_trial(path, digest_bytes(data), find_tensorflow(), beside=built.path)
         except Unusable as failure:
-            raise _cannot_rename(built, failure) from None
+            raise naming.cannot_rename(built, failure) from None
 
     module = opening.load_op_library(path)
     definitions = tf_private.definitions_in(os.fsencode(path))
@@ -358,29 +308,3 @@ def _add(entry: Loaded) -> Loaded:
     if entry.code.prefix:
         gradients.note_second_version(entry.code.built.registers.ops)
     return entry
-
-
-def _library_of(entry: Loaded, follows_edits: bool) -> Library:
-    if follows_edits not in entry.libraries:
-        if follows_edits not in entry.modules:
-            module = tf_private.generate_wrappers(entry.definitions, f"follows_{follows_edits}")
-            entry.modules[follows_edits] = module
-        module = entry.modules[follows_edits]
-        python_names = _python_names(entry, module)
-        wrappers = {python_names[key]: value for key, value in wrappers_in(module).items()}
-        names = [entry.code.names[name] for name in entry.code.built.registers.ops]
-        entry.libraries[follows_edits] = Library(entry.code.built.path, names, wrappers)
-        routing.route_family(entry.code.family)
-    return entry.libraries[follows_edits]
-
-
-def _python_names(entry: Loaded, module: ModuleType) -> dict[str, str]:
-    """For each name in a generated module, the one that it would have without the prefix."""
-    plain = module
-    if entry.code.prefix:
-        definitions = copy.deepcopy(entry.definitions)
-        for definition in definitions:
-            definition.name = interfaces.declared_name(definition.name)
-        plain = tf_private.generate_wrappers(definitions, "names")
-    # Both modules come from one template, and so define their names in the same order.
-    return dict(zip(vars(module), vars(plain)))

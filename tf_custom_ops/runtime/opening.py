@@ -66,6 +66,20 @@ def is_mapped(path: Path, ending: bytes = b"") -> bool:
     return line_end in Path("/proc/self/maps").read_bytes()
 
 
+def is_open_elsewhere(built: Built) -> bool:
+    """Whether `tf.load_op_library` has loaded this very file, and will hand back its ops."""
+    path = built.path
+    if not is_open(path):
+        return False
+    same_path = [entry.code.built for entry in registry.entries() if entry.file == path]
+    if any(other.digest != built.digest for other in same_path) or not is_mapped(path):
+        raise LoadError(
+            f"{path} has changed since this process loaded it, and the old code would keep "
+            "running. Restart Python, or load the sources with tfops.load, which can reload."
+        )
+    return not same_path
+
+
 def dependencies_of(built: Built) -> dict[str, str]:
     """The digests of the shared libraries that it needs, by the names that it needs them by.
 

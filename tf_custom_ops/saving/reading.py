@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 from typing import Any
 
@@ -13,13 +12,11 @@ from .. import builtin, ops
 from ..bundles.manifest import MANIFEST, Bundle
 from ..errors import LoadError
 from ..files import StrPath
-from ..runtime import tf_private
+from ..runtime import interfaces, tf_private
 from ..runtime.library import Library
 from . import folders, graphs, publishing
 from .carried import load_carried
-
-# For each manifest, the names that its models' ops have in this process, where those differ.
-_registered_names: dict[bytes, dict[str, str]] = {}
+from .names import remember_names
 
 
 def restore(given: StrPath, tags: Any, options: Any) -> Any:
@@ -70,7 +67,7 @@ def _load_ops(folder: str) -> dict[str, Library]:
                 # Otherwise tf.saved_model.save has written another model over the bundle's.
                 if is_marked or bundle.format == 1:
                     libraries, names = load_carried(bundle)
-                    _rename_when_read((local / MANIFEST).read_bytes(), names)
+                    remember_names((local / MANIFEST).read_bytes(), names)
                     return libraries
     except (OSError, tf.errors.OpError) as error:
         raise LoadError(f"Cannot load the model in {folder}: {error}") from error
@@ -79,6 +76,12 @@ def _load_ops(folder: str) -> dict[str, Library]:
             f"{folder} has no {folders.BUNDLE}, which held the model's ops. Copy the whole folder."
         )
     used = graphs.ops_in(saved_model)
+    for name in sorted(used):
+        if interfaces.prefix_of(name) and not tf_private.op_definition(name):
+            raise LoadError(
+                f"{folder} uses {name}, a name that only the process which saved it knew. Save "
+                "the model with tfops.save."
+            )
     if any(name.startswith("TfOps>") and "DeviceProbe" not in name for name in used):
         ops.load()
     if any(name.startswith("TfOps>") and "DeviceProbe" in name for name in used):
@@ -86,24 +89,10 @@ def _load_ops(folder: str) -> dict[str, Library]:
     return {}
 
 
-def _rename_when_read(manifest: bytes, names: dict[str, str]) -> None:
-    """This also serves a `tf.saved_model.load` that follows `restore_ops`."""
-    if changed := {saved: name for saved, name in names.items() if saved != name}:
-        if not _registered_names:
-            tf_private.intercept_saved_models(_use_registered_names)
-        _registered_names[manifest] = changed
-
-
-def _use_registered_names(folder: StrPath, saved_model: Any) -> None:
-    path = os.path.join(os.fsdecode(folder), folders.BUNDLE, MANIFEST)
-    manifest = folders.read(path) if tf.io.gfile.exists(path) else b""
-    names = _registered_names.get(manifest)
-    if names and (graphs.carries_libraries(saved_model) or json.loads(manifest)["format"] == 1):
-        graphs.rename_ops(saved_model, names)
-
-
 def _refuse_damaged_variables(folder: str) -> None:
     """TensorFlow's own error for a truncated file names neither the file nor the cause."""
+    if set(folder) & set("*?["):
+        raise LoadError(f"TensorFlow takes the path {folder} for a pattern. Give it no *, ? or [.")
     prefix = os.path.join(folder, "variables", "variables")
     try:
         if tf.io.gfile.exists(f"{prefix}.index"):

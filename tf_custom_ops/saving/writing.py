@@ -14,6 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import builtin, snapshots
+from ..bundles.manifest import MANIFEST
 from ..bundles.packing import Packed, write_bundle
 from ..compiling import find_bridge
 from ..errors import BuildError, Error
@@ -22,6 +23,7 @@ from ..runtime import registry, renaming, tf_private, xla
 from ..runtime.registry import OpLibrary
 from . import folders, graphs, publishing
 from .models import write_model
+from .names import remember_names
 from .selecting import select
 
 
@@ -71,6 +73,8 @@ def _add_libraries(folder: str, options: Any, with_sources: bool) -> None:
             if entry.is_own and entry.name == builtin.BRIDGE_NAME:
                 bundle.path(f"{entry.builds[0].file}.ops").write_text("\n".join([*xla_ops, ""]))
         folders.copy_files(str(bundle.folder), os.path.join(folder, folders.BUNDLE))
+        manifest = bundle.path(MANIFEST).read_bytes()
+    remember_names(manifest, {saved: name for name, saved in names.items()})
     if packed:
         graphs.mark_as_carrying_libraries(saved_model)
         graph = saved_model.SerializeToString(deterministic=True)
@@ -103,7 +107,7 @@ def _pack(library: OpLibrary, used: set[str], with_sources: bool) -> Packed:
     packed.ops, packed.prefix = sorted(library.defined & used), library.prefix
     if library.prefix:
         ((target, data),) = packed.builds.items()
-        if not renaming.can_rename(data) or built.registers.reads_op_name:
+        if not renaming.can_rename(data) or built.registers.depends_on_names:
             raise Error(
                 f"The model uses two versions of {min(built.registers.ops, default=name)}, and "
                 f"{built.path} cannot be saved under a second name. Load it with tfops.load."
