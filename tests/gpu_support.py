@@ -30,4 +30,4 @@ def run_gpu_kernels_on_the_cpu(path):
             kernel.device_type, kernel.priority = "CPU", 100
             reloader.register_kernel(index, kernel)
     tf_private.forget_kernels()
-    return tf_private.generate_wrappers(ops)
+    return tf_private.generate_wrappers(ops, "on_the_cpu")

@@ -146,9 +146,10 @@ def test_each_version_is_checked_with_its_own_code_and_gradient(write):
     for op in ops:
         tfops.gradient(op)(lambda _, dy: 2 * dy)
     tfops.check(lambda x: ops[0](x) + tf.stop_gradient(0 * ops[1](x)), X, checks="gradient")
-    tfops.check(ops[1], X, checks="reference", reference=lambda x: 3 * x)
     with pytest.raises(tfops.CheckError, match="CheckedTwice") as caught:
         tfops.check(ops[1], X, checks="gradient")
+    (finding,) = caught.value.report.findings
+    assert (finding.expected, finding.actual) == pytest.approx((3, 2), rel=1e-3)
     assert "Version" not in str(caught.value)
 
 

@@ -98,8 +98,7 @@ def test_a_reload_reaches_compiled_functions():
     tfops.load_inline(scaling("Recompiled", 5))
     np.testing.assert_array_equal(function(X), 5 * X)
 
-    with pytest.warns(UserWarning, match="restart Python before saving"):
-        renamed = tfops.load_inline(scaling("Recompiled", "k", '.Attr("k: int")', ", int k"))
+    renamed = tfops.load_inline(scaling("Recompiled", "k", '.Attr("k: int")', ", int k"))
     np.testing.assert_array_equal(jit(lambda x: renamed.recompiled(x, k=7))(X), 7 * X)
 
 

@@ -153,13 +153,22 @@ def _try_out(
         return trial.run(library)
     except Unusable as failure:
         if not failure.dlerror:
+            reason = _with_full_path(str(failure), plan)
             if purpose != "build":
-                raise LoadError(f"The library {plan.name} {failure}") from None
-            logger.warning("tfops: the library %s will not load: it %s", plan.name, failure)
+                raise LoadError(f"The library {plan.name} {reason}") from None
+            logger.warning("tfops: the library %s will not load: it %s", plan.name, reason)
             return None
         if plan.fixes and (other := retries.linkable(plan, objects, library, failure.symbols)):
             raise Retry(other, failure) from None
         raise
+
+
+def _with_full_path(message: str, plan: Plan) -> str:
+    """The library knows its sources only by their file names."""
+    for source in plan.sources:
+        if sum(other.name == source.name for other in plan.sources) == 1:
+            message = message.replace(f"TFOPS_OP at {source.name}:", f"TFOPS_OP at {source}:")
+    return message
 
 
 def _gpu_only_marks(plan: Plan, found: Registrations) -> list[str]:
