@@ -130,6 +130,17 @@ TFOPS_OP("{name}").Input("x: float[n]").Output("y: float[n]"){clause}.Cpu(Run);
 """
 
 
+def value_and_slope(function):
+    """Of a function of a vector, at [1.0]."""
+    import tensorflow as tf
+
+    x = tf.constant([1.0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+    return float(y[0]), float(tape.gradient(y, x)[0])
+
+
 def run_tests(*arguments, **environment):
     """Some of this suite again, under settings that are fixed when a process starts."""
     code = "import sys, pytest; sys.exit(pytest.main(['-pno:cacheprovider', *sys.argv[1:]]))"

@@ -2,7 +2,7 @@
 
 import pytest
 import tensorflow as tf
-from support import FIXTURES, one_op, scaling
+from support import FIXTURES, one_op, scaling, value_and_slope
 
 import tf_custom_ops as tfops
 from tf_custom_ops.builder import marks
@@ -10,13 +10,6 @@ from tf_custom_ops.builder import marks
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 X = tf.constant([1.0])
-
-
-def value_and_slope(op):
-    with tf.GradientTape() as tape:
-        tape.watch(X)
-        y = op(X)
-    return float(y[0]), float(tape.gradient(y, X)[0])
 
 
 def test_other_defines_or_flags_give_other_ops(write):

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from forking import run_forked
 from shipped import BUNDLE, edit_manifest, pretend_built_for
-from support import needs, run, scaling
+from support import needs, run, scaling, value_and_slope
 
 import tf_custom_ops as tfops
 from tf_custom_ops.toolchain import machine
@@ -27,13 +27,6 @@ def save(function, folder, **options):
     module.run = tf.function(lambda x: function(x), [tf.TensorSpec([None])], autograph=False)
     tfops.save(module, folder, **options)
     return folder
-
-
-def value_and_slope(function):
-    with tf.GradientTape() as tape:
-        tape.watch(X)
-        y = function(X)
-    return float(y[0]), float(tape.gradient(y, X)[0])
 
 
 def rebuilt_answer(folder):

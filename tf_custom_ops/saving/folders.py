@@ -54,6 +54,8 @@ def read(path: str) -> bytes:
 
 def write(path: str, data: bytes) -> None:
     tf.io.gfile.makedirs(os.path.dirname(path))
+    with contextlib.suppress(tf.errors.NotFoundError):  # In ram://, TensorFlow 2.15 would append.
+        tf.io.gfile.remove(path)
     with tf.io.gfile.GFile(path, "wb") as file:
         file.write(data)
 

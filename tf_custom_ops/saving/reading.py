@@ -99,6 +99,8 @@ def _refuse_damaged_variables(folder: str) -> None:
             reader = tf.train.load_checkpoint(prefix)
             for name in reader.get_variable_to_shape_map():
                 reader.get_tensor(name)
+    except ValueError:  # This file system cannot be searched for checkpoints.
+        return
     except (tf.errors.OpError, IndexError, RuntimeError) as error:
         raise LoadError(
             f"Cannot load the model in {folder}: the files in its variables folder are truncated, "
