@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from .errors import LoadError
-from .files import DIGEST_LENGTH, StrPath, digest_bytes, digest_file
+from .files import StrPath, digest_bytes, digest_file, stem_without_digest
 from .inspection.trial import Registrations, inspect_library
 from .snapshots import Snapshot
 from .toolchain.installation import find_tensorflow
@@ -68,8 +67,7 @@ class Built:
             digest = digest_file(path)
         except OSError as error:
             raise LoadError(f"Cannot read {path}: {error.strerror}") from error
-        name = re.sub(rf"-[0-9a-f]{{{DIGEST_LENGTH}}}$", "", path.stem)  # As the cache names files.
-        return cls(path, digest, name, digest)
+        return cls(path, digest, stem_without_digest(path), digest)
 
     @functools.cached_property
     def registers(self) -> Registrations:

@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import secrets
 from pathlib import Path
 from typing import Union
@@ -29,6 +30,16 @@ def digest_file(path: StrPath) -> str:
         while block := file.read(1 << 20):
             hasher.update(block)
     return hasher.hexdigest()[:DIGEST_LENGTH]
+
+
+def safe_stem(name: str) -> str:
+    """A short form of any name that can be part of a file's name."""
+    return re.sub(r"[^A-Za-z0-9_]", "_", name)[:60]
+
+
+def stem_without_digest(path: StrPath) -> str:
+    """The cache puts a digest after the stem of each file that it stores."""
+    return re.sub(rf"-[0-9a-f]{{{DIGEST_LENGTH}}}$", "", Path(path).stem)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:

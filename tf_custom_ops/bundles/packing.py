@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import platform
-import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from ..built import Built
 from ..errors import BuildError
+from ..files import safe_stem
 from ..snapshots import Snapshot
 from ..toolchain.compiler import find_compiler
 from ..toolchain.installation import find_tensorflow
@@ -73,7 +73,7 @@ def write_bundle(folder: Path, libraries: Sequence[Packed], xla_ops: Sequence[st
         taken = {entry.name for entry in entries}
         name = next(name for name in itertools.chain([item.name], numbered) if name not in taken)
         # Sorted by name, the files are in the order to load them in.
-        stem = f"{position:02}-{re.sub(r'[^A-Za-z0-9_]', '_', name)[:60]}"
+        stem = f"{position:02}-{safe_stem(name)}"
         builds = []
         for target, data in item.builds.items():
             sha256 = sha256_of(data)

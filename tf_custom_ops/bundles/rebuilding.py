@@ -11,7 +11,7 @@ from ..builder.options import Options
 from ..builder.pipeline import build_files
 from ..built import Built
 from ..errors import BuildError, LoadError
-from ..files import digest_file
+from ..files import digest_file, safe_stem
 from ..inspection.trial import inspect_library
 from ..snapshots import FLAG_OPTIONS, Snapshot
 from ..toolchain.installation import find_tensorflow
@@ -47,7 +47,7 @@ def _build(entry: Entry, snapshot: Snapshot, root: Path, saved: dict[str, Any]) 
     built = build_files(
         [root / name for name in snapshot.sources],
         cast(Options, options),
-        name="".join(c if c.isascii() and c.isalnum() else "_" for c in entry.name[:60]),
+        name=safe_stem(entry.name),
         purpose="load",
         folders=[root / name for name in snapshot.folders],
         saved_environment=environment if is_recorded else None,

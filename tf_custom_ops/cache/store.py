@@ -7,7 +7,6 @@ import fcntl
 import json
 import logging
 import os
-import re
 import secrets
 import shutil
 import time
@@ -18,7 +17,7 @@ from typing import Any
 
 import platformdirs
 
-from ..files import DIGEST_LENGTH, digest_bytes, digest_file, write_atomically
+from ..files import DIGEST_LENGTH, digest_bytes, digest_file, safe_stem, write_atomically
 from .pins import Pin
 
 LIBRARIES, OBJECTS, SOURCES, HEADERS = "libraries", "objects", "sources", "headers"
@@ -44,8 +43,7 @@ class Cache:
     def put(self, kind: str, name: str, data: bytes) -> Pin:
         """Stores `data` under a name made from `name` and its digest."""
         stem, suffix = os.path.splitext(name)
-        stem = re.sub(r"[^A-Za-z0-9_]", "_", stem)[:60]
-        stored_name = f"{stem}-{digest_bytes(data)}{suffix}"
+        stored_name = f"{safe_stem(stem)}-{digest_bytes(data)}{suffix}"
         # A sound copy stays, since other processes' pins are on its inode.
         while (pin := self.get(kind, stored_name)) is None:
             write_atomically(self.root / kind / stored_name, data)

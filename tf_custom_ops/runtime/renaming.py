@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cache.store import LIBRARIES, Cache
 from ..errors import LoadError
-from ..files import digest_bytes, write_atomically
+from ..files import digest_bytes, safe_stem, write_atomically
 
 _MARK = b"tfops renames ops:"
 _ROOM = 4096 - len(_MARK)
@@ -37,7 +37,7 @@ def original(data: bytes) -> bytes:
 
 def lasting_file(name: str, data: bytes) -> Path:
     """Stores a library where nothing changes it for as long as this process lives."""
-    stem = "".join(c if c.isascii() and c.isalnum() else "_" for c in name[:60]) or "library"
+    stem = safe_stem(name) or "library"
     try:
         return Cache.from_environment().put(LIBRARIES, f"{stem}.so", data).keep()
     except OSError:  # The cache is part of a read-only image, say.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -18,7 +17,7 @@ from ..bundles.manifest import MANIFEST
 from ..bundles.packing import Packed, write_bundle
 from ..compiling import find_bridge
 from ..errors import BuildError, Error
-from ..files import DIGEST_LENGTH, StrPath
+from ..files import StrPath, stem_without_digest
 from ..runtime import registry, renaming, tf_private, xla
 from ..runtime.registry import OpLibrary
 from . import folders, graphs, publishing
@@ -96,7 +95,7 @@ def _pack(library: OpLibrary, used: set[str], with_sources: bool) -> Packed:
     name = built.name
     if built.snapshot and not built.is_own:
         # The file of load_inline has its digest in its name.
-        name = re.sub(rf"-[0-9a-f]{{{DIGEST_LENGTH}}}$", "", Path(built.snapshot.sources[0]).stem)
+        name = stem_without_digest(built.snapshot.sources[0])
     if with_sources and not (built.snapshot or built.is_own):
         warnings.warn(
             f"{built.path} is saved without sources, so the model needs this TensorFlow. "
