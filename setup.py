@@ -14,8 +14,8 @@ prebuilding: dict[str, Any] = {}
 if os.environ.get("TFOPS_PREBUILD") == "1":  # For machines with no compiler: docs/shipping.md.
     sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
     try:
-        from tf_custom_ops.wheels.command import BuildOps
-        from tf_custom_ops.wheels.extension import OwnKernels
+        from tf_custom_ops.shipping.wheels.command import BuildOps
+        from tf_custom_ops.shipping.wheels.extension import OwnKernels
     except ImportError as error:
         sys.exit(f"TFOPS_PREBUILD needs the dependencies, and pip's --no-build-isolation: {error}")
     prebuilding = {"ext_modules": [OwnKernels()], "cmdclass": {"build_ext": BuildOps}}

@@ -35,7 +35,7 @@ def build(folder: Path, compiler: Sequence[str], has_gpu_code: bool) -> tuple[Pa
     """Returns the checking program, and the library for the race."""
     names = ["on_host.cc", *["roi_align.cu", "roi_pool.cu"] * has_gpu_code]
     sources = [HERE / "gpu/check.cc", HERE / "gpu/exports.cc"]
-    sources += [KERNELS / "roi_gpu" / name for name in names]
+    sources += [KERNELS / "ops/roi_gpu" / name for name in names]
 
     def compile_one(source: Path) -> Path:
         language = "cu" if has_gpu_code and source.stem != "on_host" else "c++"

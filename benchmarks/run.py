@@ -17,7 +17,7 @@ import priority_speed
 import profile_speed
 import xla_speed
 
-from tf_custom_ops.builtin import builtin_recipe
+from tf_custom_ops.loading.builtin import builtin_recipe
 
 
 def main() -> None:

@@ -31,8 +31,8 @@ trap 'rm -f -- "$partial"' EXIT
 
 # TensorFlow's library must come after the sources that use it.
 "${compiler[@]}" -shared -fPIC -O2 -DNDEBUG "${cxxflags[@]}" -fno-fast-math \
-  -I "$kernels/include" -iquote "$kernels/roi_pool" \
-  "$kernels/roi_pool/faster_rcnn_op.cc" "$kernels/roi_pool/arithmetic.cc" \
+  -I "$kernels/include" -iquote "$kernels/ops/roi_pool" \
+  "$kernels/ops/roi_pool/faster_rcnn_op.cc" "$kernels/ops/roi_pool/arithmetic.cc" \
   "${tf_flags[@]}" "${ldflags[@]}" -o "$partial"
 mv -f -- "$partial" "$output"
 echo "$output"

@@ -56,7 +56,7 @@ def build_op():
     folder.mkdir(parents=True, exist_ok=True)
 
     def build(ops, kernels=None, value=1, output_spec="y: int32", doc="", startup="", **options):
-        from tf_custom_ops.files import digest_values
+        from tf_custom_ops.base.files import digest_values
 
         def listed(names):
             return "{" + "".join(f'"{name}", ' for name in names.split()) + "nullptr}"
@@ -117,7 +117,7 @@ def batched():
 @pytest.fixture(scope="session")
 def impossible_checks():
     """The gpu check. Also xla where TensorFlow's headers are incomplete, but on no other error."""
-    from tf_custom_ops.compiling import find_bridge
+    from tf_custom_ops.loading.enabling_xla import find_bridge
 
     try:
         find_bridge()

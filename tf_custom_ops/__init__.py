@@ -8,7 +8,6 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import forks
 from .api import (
     build,
     check,
@@ -24,7 +23,8 @@ from .api import (
     restore_ops,
     save,
 )
-from .errors import BuildError, CheckError, Error, LoadError
+from .base import forks
+from .base.errors import BuildError, CheckError, Error, LoadError
 from .runtime.library import Library
 
 __version__ = "0.1.0"
@@ -71,22 +71,22 @@ def load_ipython_extension(shell: Any) -> None:
 if TYPE_CHECKING:
     from . import layers, ops
     from .checks.report import Report
-    from .threads.devices import Device, devices, probe_device
-    from .threads.priority import PriorityRunner
-    from .threads.results import Profile
-    from .wheels.command import BuildOps
-    from .wheels.extension import OpExtension
+    from .profiling.results import Profile
+    from .scheduling.devices import Device, devices, probe_device
+    from .scheduling.priority import PriorityRunner
+    from .shipping.wheels.command import BuildOps
+    from .shipping.wheels.extension import OpExtension
 else:
     # These import TensorFlow, or much else, so they wait until they are asked for.
     _HOMES = {
         "Report": ".checks.report",
-        "BuildOps": ".wheels.command",
-        "OpExtension": ".wheels.extension",
-        "Device": ".threads.devices",
-        "PriorityRunner": ".threads.priority",
-        "Profile": ".threads.results",
-        "devices": ".threads.devices",
-        "probe_device": ".threads.devices",
+        "BuildOps": ".shipping.wheels.command",
+        "OpExtension": ".shipping.wheels.extension",
+        "Device": ".scheduling.devices",
+        "PriorityRunner": ".scheduling.priority",
+        "Profile": ".profiling.results",
+        "devices": ".scheduling.devices",
+        "probe_device": ".scheduling.devices",
     }
 
     @forks.postponed()

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import forks
-from .errors import BuildError
+from .base import forks
+from .base.errors import BuildError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from .base.files import StrPath
     from .builder.options import Options
     from .builder.sources import Sources
     from .checks.report import Report
-    from .files import StrPath
+    from .profiling.results import Profile
     from .runtime.library import Library
-    from .threads.results import Profile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -52,7 +52,7 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
         LoadError: The library cannot be loaded, for instance because TensorFlow has an op's name.
     """
     from .builder.sources import as_paths
-    from .recipes import Recipe
+    from .loading.recipes import Recipe
 
     return Recipe.of(as_paths(sources, "sources"), options).load()
 
@@ -63,7 +63,7 @@ def load_inline(source: str, **options: Unpack[Options]) -> Library:
 
     With `cuda=True` the text is that of a CUDA file.
     """
-    from .recipes import Recipe
+    from .loading.recipes import Recipe
 
     if not isinstance(source, str):
         raise BuildError(f"load_inline takes C++ source as a string, not {type(source).__name__}")
@@ -90,8 +90,8 @@ def load_library(path: StrPath) -> Library:
         LoadError: The library is damaged, was built for another TensorFlow, or would break a
             registered op or kernel. It has then not been loaded.
     """
-    from .built import Built
-    from .recipes import build_reloader
+    from .builder.built import Built
+    from .loading.recipes import build_reloader
     from .runtime import loader
 
     return loader.load(Built.from_file(path), build_reloader)
@@ -135,7 +135,7 @@ def enable_xla(op_or_library: Any) -> None:
             library, such ops are refused only when they are compiled, unless they are all it has.
         BuildError: The bridge cannot be built, for instance from this TensorFlow's headers.
     """
-    from . import compiling
+    from .loading import enabling_xla as compiling
 
     compiling.enable(op_or_library)
 
@@ -165,7 +165,7 @@ def save(
     Raises:
         Error: The folder cannot be written, or the inputs of a Keras model are unknown.
     """
-    from .saving import writing
+    from .shipping.saving import writing
 
     writing.save(model, folder, signatures, options, input_signature, sources)
 
@@ -179,7 +179,7 @@ def restore(folder: StrPath, tags: Any = None, options: Any = None) -> Any:
     Raises:
         LoadError: The folder is damaged, or a library fits neither as it is nor rebuilt.
     """
-    from .saving import reading
+    from .shipping.saving import reading
 
     return reading.restore(folder, tags, options)
 
@@ -187,7 +187,7 @@ def restore(folder: StrPath, tags: Any = None, options: Any = None) -> Any:
 @forks.postponed()
 def restore_ops(folder: StrPath) -> dict[str, Library]:
     """The first half of `restore`. Returns the libraries, each by the stem of its first source."""
-    from .saving import reading
+    from .shipping.saving import reading
 
     return reading.restore_ops(folder)
 
@@ -195,7 +195,7 @@ def restore_ops(folder: StrPath) -> dict[str, Library]:
 @forks.postponed()
 def load_extension(folder: StrPath) -> Library:
     """Loads what `BuildOps` wrote for an `OpExtension`. The module that it generates calls this."""
-    from .wheels.installed import load
+    from .shipping.wheels.installed import load
 
     return load(Path(folder))
 
@@ -291,7 +291,7 @@ def profile(
     Raises:
         Error: The op fails, crashes or hangs.
     """
-    from .threads import profiling
+    from .profiling import driver as profiling
 
     options = {"gradient": gradient, "threads": threads, "recommend": recommend, "timeout": timeout}
     return profiling.profile(op, inputs, attrs, options)

@@ -7,9 +7,9 @@
 #include <cstring>
 #include <vector>
 
-#include "../../kernels/roi_gpu/launchers.h"
+#include "../../kernels/ops/roi_gpu/launchers.h"
 #ifdef __CUDACC__
-#include "../../kernels/gpu/cuda_errors.h"
+#include "../../kernels/hosts/tensorflow/gpu/cuda_errors.h"
 #endif
 
 namespace tfops::roi_gpu {

@@ -15,7 +15,7 @@ from forking import run_forked
 from support import IS_CLANG, needs, one_op, run_python, wait_until
 
 import tf_custom_ops as tfops
-from tf_custom_ops.isolation import server
+from tf_custom_ops.workers import server
 
 pytestmark = pytest.mark.slow
 

@@ -66,7 +66,7 @@ def test_the_gradient_of_roi_pools_gradient_passes_too():
 def test_the_ops_for_faster_rcnn_pass_with_sanitizers(impossible_checks):
     code = """
         import sys, numpy as np, tf_custom_ops as tfops
-        from tf_custom_ops.builtin import EXACT_FLAGS
+        from tf_custom_ops.loading.builtin import EXACT_FLAGS
         lib = tfops.load(sys.argv[1:], cflags=EXACT_FLAGS)  # The built-in library's objects.
         attrs = {"pooled_height": 2, "pooled_width": 3, "spatial_scale": 1.0}
         tfops.gradient(lib.roi_pool)(
@@ -77,5 +77,5 @@ def test_the_ops_for_faster_rcnn_pass_with_sanitizers(impossible_checks):
         report = tfops.check(lib.roi_pool, features, rois, sanitize=True, **attrs)
         print(*(result.name for result in report if result.status != "passed"))
     """
-    sources = [KERNELS / "roi_pool" / name for name in ("faster_rcnn_op.cc", "arithmetic.cc")]
+    sources = [KERNELS / "ops/roi_pool" / name for name in ("faster_rcnn_op.cc", "arithmetic.cc")]
     assert run_forked(code, *sources).stdout.split() == ["reference", *impossible_checks]

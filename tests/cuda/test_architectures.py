@@ -8,18 +8,18 @@ from gpu_support import KERNEL, needs_nvcc
 from support import one_op
 
 import tf_custom_ops as tfops
-from tf_custom_ops.bundles import choosing
-from tf_custom_ops.bundles.packing import write_bundle
 from tf_custom_ops.cli import main
-from tf_custom_ops.doctor.cuda import examine_cuda
+from tf_custom_ops.cli.doctor.cuda import examine_cuda
 from tf_custom_ops.inspection.elf import open_binary
 from tf_custom_ops.inspection.fatbin import codes_in
-from tf_custom_ops.recipes import Recipe
+from tf_custom_ops.loading.bundles import choosing
+from tf_custom_ops.loading.recipes import Recipe
+from tf_custom_ops.shipping.packing import write_bundle
+from tf_custom_ops.shipping.wheels.building import build_extension
 from tf_custom_ops.toolchain import architectures, cuda
 from tf_custom_ops.toolchain.cuda import Toolkit, Version
 from tf_custom_ops.toolchain.driver import Driver, Gpu, find_driver
 from tf_custom_ops.toolchain.installation import find_tensorflow
-from tf_custom_ops.wheels.building import build_extension
 
 TOOLKIT = Toolkit("nvcc", Version(12, 5), [50, 60, 61, 70, 75, 80, 86, 89, 90], [], [], "")
 

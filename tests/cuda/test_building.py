@@ -11,7 +11,7 @@ from support import FIXTURES, needs, returning, value_of
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
 from tf_custom_ops.inspection.elf import open_binary
-from tf_custom_ops.recipes import Recipe
+from tf_custom_ops.loading.recipes import Recipe
 from tf_custom_ops.runtime import tf_private
 from tf_custom_ops.toolchain import cuda
 from tf_custom_ops.toolchain.installation import find_tensorflow

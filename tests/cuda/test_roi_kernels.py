@@ -11,12 +11,12 @@ from roi_reference import assert_same_bits
 from support import ROOT, needs, run
 
 import tf_custom_ops as tfops
-from tf_custom_ops.builtin import EXACT_FLAGS
+from tf_custom_ops.loading.builtin import EXACT_FLAGS
 from tf_custom_ops.toolchain.package import HEADERS, KERNELS
 
 pytestmark = pytest.mark.slow
 
-FOLDER = KERNELS / "roi_gpu"
+FOLDER = KERNELS / "ops/roi_gpu"
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2, "int32": 0}
 MODES = pytest.mark.parametrize("mode", ["atomic", "deterministic"])
 

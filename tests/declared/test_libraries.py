@@ -65,8 +65,8 @@ def test_two_versions_of_the_headers_share_a_bare_process(write, tmp_path):
     for name, old, new in [
         ("include/tfops/internal/interface.h", "kMostDims = 8", "kMostDims = 5"),
         ("include/tfops/internal/views.h", "  T* data_;", "  char added_[24] = {};\n  T* data_;"),
-        ("runtime/signature.h", "struct Signature {", "struct Signature {\n  char added[40];"),
-        ("runtime/shapes.cc", '"fails"', '"is untrue"'),
+        ("core/signature.h", "struct Signature {", "struct Signature {\n  char added[40];"),
+        ("core/shapes.cc", '"fails"', '"is untrue"'),
     ]:
         text = (tmp_path / "kernels" / name).read_text()
         assert old in text

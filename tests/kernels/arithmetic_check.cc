@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "../../kernels/roi_pool/arithmetic.h"
+#include "../../kernels/ops/roi_pool/arithmetic.h"
 
 namespace tfops::roi_pool {
 namespace {

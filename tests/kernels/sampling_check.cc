@@ -1,10 +1,10 @@
-// Prints a checksum of kernels/sampling at every length of remainder. See test_arithmetic.py.
+// Prints a checksum of kernels/ops/sampling at every length of remainder. See test_arithmetic.py.
 
 #include <cstdio>
 #include <random>
 #include <vector>
 
-#include "../../kernels/sampling/sampling.h"
+#include "../../kernels/ops/sampling/sampling.h"
 
 using namespace tfops;
 using namespace tfops::sampling;

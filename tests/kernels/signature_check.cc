@@ -7,8 +7,8 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "../../kernels/runtime/help.h"
-#include "../../kernels/runtime/shapes.h"
+#include "../../kernels/core/help.h"
+#include "../../kernels/core/shapes.h"
 
 using namespace tfops::internal;
 

@@ -6,16 +6,16 @@ import pytest
 from roi_reference import instruction_sets
 from support import ROOT, needs, run
 
-from tf_custom_ops.builtin import EXACT_FLAGS
+from tf_custom_ops.loading.builtin import EXACT_FLAGS
 
 pytestmark = [pytest.mark.slow, needs("g++")]
 
 SOURCES = [
     Path(__file__).with_name("arithmetic_check.cc"),
-    ROOT / "kernels/roi_pool/arithmetic.cc",
+    ROOT / "kernels/ops/roi_pool/arithmetic.cc",
 ]
 FLAGS = ["-std=c++17", "-Wall", "-Wextra", "-Werror"]
-FLAGS += ["-I", ROOT / "kernels/include", "-iquote", ROOT / "kernels/roi_pool"]
+FLAGS += ["-I", ROOT / "kernels/include", "-iquote", ROOT / "kernels/ops/roi_pool"]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,10 @@ def test_neon_agrees(sanitized, tmp_path):
 
 @needs("aarch64-linux-gnu-g++", "qemu-aarch64")
 def test_sampling_gives_the_same_bits_on_neon(tmp_path):
-    sources = [Path(__file__).with_name("sampling_check.cc"), ROOT / "kernels/sampling/sampling.cc"]
+    sources = [
+        Path(__file__).with_name("sampling_check.cc"),
+        ROOT / "kernels/ops/sampling/sampling.cc",
+    ]
     flags = [*FLAGS[:-1], sources[1].parent, *EXACT_FLAGS, "-static", *sources]
     run(["g++", *flags, "-O0", "-o", tmp_path / "here"])
     run(["aarch64-linux-gnu-g++", *flags, "-O2", "-o", tmp_path / "arm"])

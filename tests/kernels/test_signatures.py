@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, needs, run
 
-from tf_custom_ops.files import digest_file, digest_values
+from tf_custom_ops.base.files import digest_file, digest_values
 
 pytestmark = needs("g++")
 
@@ -22,9 +22,8 @@ FLAGS += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBC
 
 @pytest.fixture(scope="module")
 def solve(tmp_path_factory):
-    runtime = ROOT / "kernels/runtime"
+    runtime = ROOT / "kernels/core"
     sources = [Path(__file__).with_name("signature_check.cc"), *runtime.glob("*.cc")]
-    sources.remove(runtime / "with_tensorflow.cc")
     read = sorted([*sources, *(ROOT / "kernels").rglob("*.h")])
     name = f"signature-check-{digest_values(FLAGS, list(map(digest_file, read)))}"
     program = Path(os.environ["TFOPS_CACHE_DIR"], name)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from support import one_op
 
 import tf_custom_ops as tfops
-from tf_custom_ops.saving import publishing, writing
+from tf_custom_ops.shipping.saving import publishing, writing
 
 MODELS_OWN = ["assets", "assets.extra", "fingerprint.pb", "saved_model.pb", "variables"]
 

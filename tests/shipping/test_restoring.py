@@ -14,7 +14,7 @@ from shipped import BUNDLE, RESTORE, edit_manifest, pretend_built_for
 from support import ROOT, code_blocks, run
 
 import tf_custom_ops as tfops
-from tf_custom_ops.bundles.manifest import Bundle
+from tf_custom_ops.loading.bundles.manifest import Bundle
 
 TESTS = ROOT / "tests"
 DATA, INDEX = "variables/variables.data-00000-of-00001", "variables/variables.index"

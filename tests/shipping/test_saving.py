@@ -10,7 +10,7 @@ from shipped import BUNDLE, FEATURES, RESULT
 from support import FIXTURES, ROOT, one_op
 
 import tf_custom_ops as tfops
-from tf_custom_ops.bundles.manifest import Bundle
+from tf_custom_ops.loading.bundles.manifest import Bundle
 
 
 def calling(function):

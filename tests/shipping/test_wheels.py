@@ -12,7 +12,7 @@ import tensorflow as tf
 from support import PIP, code_blocks, run, run_python
 
 import tf_custom_ops as tfops
-from tf_custom_ops.bundles.manifest import Bundle
+from tf_custom_ops.loading.bundles.manifest import Bundle
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,8 @@ from forking import run_forked
 from support import one_op
 
 import tf_custom_ops as tfops
-from tf_custom_ops import builtin, compiling
+from tf_custom_ops.loading import builtin
+from tf_custom_ops.loading import enabling_xla as compiling
 
 pytestmark = pytest.mark.usefixtures("bridge")
 

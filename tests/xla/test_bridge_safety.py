@@ -41,7 +41,11 @@ def test_a_refused_handler_is_reported_but_a_second_bridges_is_not():
     headers = Path(find_tensorflow().include_dir)
     if not (headers / "xla/backends/cpu/runtime/custom_call_thunk.h").exists():
         pytest.skip("this TensorFlow's registry reports no errors")
-    options = {"include_dirs": [KERNELS / "xla"], "ldflags": [f"-l:{CC_LIBRARY}"], "fixes": False}
+    options = {
+        "include_dirs": [KERNELS / "hosts/tensorflow/xla"],
+        "ldflags": [f"-l:{CC_LIBRARY}"],
+        "fixes": False,
+    }
     register = ctypes.CDLL(str(tfops.build(FIXTURES / "xla_handlers.cc", **options))).try_handler
     register.restype = ctypes.c_char_p
     assert [register(b"tfops_tests_good", number) for number in (0, 1)] == [b"", b""]

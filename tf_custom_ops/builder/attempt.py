@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..base.errors import BuildError, LoadError
+from ..base.files import digest_file
 from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, Cache
-from ..errors import BuildError, LoadError
-from ..files import digest_file
 from ..inspection.problems import Unusable
 from ..inspection.trial import Registrations, Trial, gpu_only_symbol, remember
+from ..migration import retries
 from ..toolchain.package import GPU_LAUNCHES, MATMUL, RELOAD_HOOKS, runtime_sources
-from . import marks, retries
+from . import marks
 from .inputs import Inputs
 from .link import link
 from .objects import make_object

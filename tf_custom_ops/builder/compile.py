@@ -9,8 +9,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import BuildError
-from ..legacy.copies import posed_as, posing_as
+from ..base.errors import BuildError
+from ..migration.copies import posed_as, posing_as
 from ..toolchain import flags as toolchain_flags
 from ..toolchain.package import KERNELS
 from .depfile import TARGET, parse_depfile

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import BuildError
-from ..files import digest_values
+from ..base.errors import BuildError
+from ..base.files import digest_values
 from ..toolchain import architectures
 from ..toolchain.cuda import NOT_FOUND, Toolkit, find_toolkit
 from .options import Options, as_flags, switch, wants_fixes

@@ -6,7 +6,7 @@ import re
 import signal
 from pathlib import Path
 
-from ..errors import BuildError
+from ..base.errors import BuildError
 
 _MOST_LINES = 60
 _MOST_COLUMNS = 400

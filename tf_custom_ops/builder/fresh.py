@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ..base.errors import BuildError
 from ..cache.pins import Pin
 from ..cache.store import Cache
-from ..errors import BuildError
 from ..inspection.problems import Unusable
-from . import retries
+from ..migration import retries
 from .attempt import Retry, attempt
 from .inputs import Inputs, merge, run_and_record
 from .options import Options, Purpose

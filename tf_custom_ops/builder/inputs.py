@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from ..errors import BuildError
-from ..files import digest_file
+from ..base.errors import BuildError
+from ..base.files import digest_file
 
 # A file this fresh could change again without its timestamps moving, so it is always hashed.
 _TIMESTAMP_GRANULARITY_NS = 2_000_000_000

@@ -7,8 +7,8 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import BuildError
-from ..files import StrPath
+from ..base.errors import BuildError
+from ..base.files import StrPath
 from ..toolchain import flags
 from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY
 from . import support

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..base.files import digest_values
 from ..cache.store import Cache
-from ..files import digest_values
 from ..inspection.trial import DEPENDS_ON_NAMES
 from ..toolchain import instructions
 from .diagnostics import tool_error

@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import BuildError
+from ..base.errors import BuildError
 from ..toolchain.cuda import helper_mismatch
 from .depfile import TARGET
 from .plan import Plan

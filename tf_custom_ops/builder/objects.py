@@ -6,14 +6,14 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
+from ..base.files import digest_values
 from ..cache.store import OBJECTS, Cache
-from ..files import digest_values
-from ..legacy.signs import GPU_FIX
+from ..migration.repairing import Compilation
+from ..migration.signs import GPU_FIX
 from ..toolchain.package import KERNELS
 from .compile import run_compiler
 from .inputs import Inputs, Reads, run_and_record
 from .plan import Plan
-from .repairing import Compilation
 from .results import Result, find_result
 from .tools import Tools
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypedDict, Union
 
-from ..errors import BuildError
-from ..files import StrPath
+from ..base.errors import BuildError
+from ..base.files import StrPath
 from ..toolchain import machine, response_files
 from ..toolchain.compiler import split_flags
 from .sources import Sources, as_paths

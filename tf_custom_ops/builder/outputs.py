@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..errors import BuildError, Error
-from ..files import StrPath, write_atomically
+from ..base.errors import BuildError, Error
+from ..base.files import StrPath, write_atomically
 from .sources import as_paths
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import snapshots
+from ..base.files import StrPath
 from ..cache.store import Cache
-from ..files import StrPath
 from ..toolchain import environment
 from ..toolchain.package import KERNELS
+from . import snapshots
 from .inputs import Inputs
 from .plan import Plan
 from .sources import is_cuda, with_included

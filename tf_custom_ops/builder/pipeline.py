@@ -10,13 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..built import Built, Origin
+from ..base.errors import BuildError
+from ..base.files import DIGEST_LENGTH, StrPath, digest_values
 from ..cache import eviction
 from ..cache.pins import Pin
 from ..cache.store import LIBRARIES, SOURCES, Cache
-from ..errors import BuildError
-from ..files import DIGEST_LENGTH, StrPath, digest_values
 from ..toolchain import machine
+from .built import Built, Origin
 from .inputs import Inputs, fixes_of
 from .options import Options, Purpose, deciding_options, switch
 from .outputs import checked_output, write_output

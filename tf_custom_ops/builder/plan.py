@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import BuildError
-from ..files import digest_file, digest_values
+from ..base.errors import BuildError
+from ..base.files import digest_file, digest_values
 from ..toolchain import environment, flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow

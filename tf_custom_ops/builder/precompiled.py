@@ -8,10 +8,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from ..base.errors import BuildError
+from ..base.files import digest_values
 from ..cache import eviction
 from ..cache.store import HEADERS, SOURCES, Cache
-from ..errors import BuildError
-from ..files import digest_values
 from .compile import run_compiler
 from .inputs import Reads, run_and_record
 from .plan import Plan

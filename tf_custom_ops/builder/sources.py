@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Union
 
-from ..errors import BuildError
-from ..files import StrPath
+from ..base.errors import BuildError
+from ..base.files import StrPath
 
 Sources = Union[StrPath, Iterable[StrPath]]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from ..errors import BuildError
-from ..files import StrPath
+from ..base.errors import BuildError
+from ..base.files import StrPath
 
 
 class Tools:

@@ -10,8 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import Error
-from ..files import DIGEST_LENGTH
+from ..base.errors import Error
+from ..base.files import DIGEST_LENGTH
 from .pins import claim_unpinned
 from .store import HEADERS, LIBRARIES, OBJECTS, RECORDS, SOURCES, WORK, Cache
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import platformdirs
 
-from ..files import DIGEST_LENGTH, digest_bytes, digest_file, safe_stem, write_atomically
+from ..base.files import DIGEST_LENGTH, digest_bytes, digest_file, safe_stem, write_atomically
 from .pins import Pin
 
 LIBRARIES, OBJECTS, SOURCES, HEADERS = "libraries", "objects", "sources", "headers"

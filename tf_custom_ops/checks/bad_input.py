@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from ..isolation.probe import WIDE_MARGIN
+from ..workers.probe import WIDE_MARGIN
 from .advice import Advice
 from .arrays import total_bytes
 from .calls import Call

@@ -6,9 +6,9 @@ import re
 
 import tensorflow as tf
 
-from ..built import Built
-from ..isolation.unpacking import NotSent
+from ..builder.built import Built
 from ..runtime import xla
+from ..workers.unpacking import NotSent
 from .advice import Advice
 from .arrays import describe_error, to_array, to_tensor
 from .session import Step

@@ -6,8 +6,8 @@ import functools
 import re
 import signal
 
-from ..isolation.runner import Death
-from ..isolation.sanitizers import Complaint
+from ..workers.runner import Death
+from ..workers.sanitizers import Complaint
 from .advice import Advice, in_style
 from .report import Finding
 from .session import Step

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..base.errors import BuildError, CheckError, Error
 from ..builder.progress import progress_bar
-from ..compiling import find_bridge
-from ..errors import BuildError, CheckError, Error
-from ..isolation import sanitizers, worker
-from ..isolation.packing import pack
-from ..isolation.probe import build_probe
-from ..isolation.runner import Runner
-from ..isolation.server import Setup, borrow_server
+from ..loading.enabling_xla import find_bridge
 from ..toolchain import machine
+from ..workers import sanitizers, worker
+from ..workers.packing import pack
+from ..workers.probe import build_probe
+from ..workers.runner import Runner
+from ..workers.server import Setup, borrow_server
 from . import duplicates, gradient, tasks
 from .arrays import total_bytes
 from .options import number_option

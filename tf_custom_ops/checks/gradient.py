@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from ..isolation.unpacking import NotSent
+from ..workers.unpacking import NotSent
 from .arrays import Array, cast, describe_error, epsilon, to_array, to_tensor
 from .compare import wrong_answer
 from .differences import Mismatch, Verdict, judge_gradient

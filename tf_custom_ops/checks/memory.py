@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..isolation.probe import WIDE_MARGIN, Overrun
+from ..workers.probe import WIDE_MARGIN, Overrun
 from .advice import Advice
 from .arrays import Array, element_name, is_numeric, to_array
 from .calls import Call

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..isolation.unpacking import NotSent
+from ..workers.unpacking import NotSent
 from .advice import Advice
 from .arrays import Array, describe_error, dtype_of, is_numeric, to_array, to_tensor
 from .session import Step

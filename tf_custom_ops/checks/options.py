@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import Error
+from ..base.errors import Error
 
 
 def number_option(options: Mapping[str, Any], name: str, least: float, default: Any = None) -> Any:

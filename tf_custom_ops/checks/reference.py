@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..isolation.unpacking import NotSent
+from ..workers.unpacking import NotSent
 from .arrays import Array, cast, describe_error, is_float, to_array, to_tensor
 from .compare import Difference, rounding_noise, wrong_answer
 from .differences import judge_gradient

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..isolation import worker
-from ..isolation.unpacking import NotSent
+from ..workers import worker
+from ..workers.unpacking import NotSent
 from .arrays import describe_error, total_bytes
 from .session import Step
 from .worker_session import WorkerSession

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..recipes import BUILTIN_NAME
+from ..loading.recipes import BUILTIN_NAME
 from ..runtime.interfaces import declared_name
 from ..runtime.registry import OpLibrary, serving
 from .arrays import Array, dtype_of, is_float, to_tensor

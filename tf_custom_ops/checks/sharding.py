@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from ..isolation.probe import WIDE_MARGIN, Cut, Order, Overlap, Protection
+from ..workers.probe import WIDE_MARGIN, Cut, Order, Overlap, Protection
 from .arrays import Array, describe_error, element_name
 from .calls import Call
 from .compare import Difference, find_difference, rounding_noise, wrong_answer

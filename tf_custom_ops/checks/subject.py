@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..errors import Error
+from ..base.errors import Error
 from ..runtime import interfaces, tf_private
 from .arrays import Array, is_plain, to_array
 

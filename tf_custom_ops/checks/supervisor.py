@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..isolation import sanitizers
-from ..isolation.runner import Death, Runner
-from ..isolation.unpacking import Parcel
 from ..runtime.registry import OpLibrary
+from ..workers import sanitizers
+from ..workers.runner import Death, Runner
+from ..workers.unpacking import Parcel
 from . import tasks
 from .crashes import finding_for
 from .report import Finding, Result

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from ..isolation import worker
-from ..isolation.unpacking import Parcel, op_function, require, unpack
 from ..runtime.registry import OpLibrary
+from ..workers import worker
+from ..workers.unpacking import Parcel, op_function, require, unpack
 from . import (
     bad_input,
     compiled,

@@ -10,10 +10,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..isolation import worker
-from ..isolation.probe import Probe
-from ..isolation.unpacking import NotSent
 from ..runtime import registry, signatures, tf_private
+from ..workers import worker
+from ..workers.probe import Probe
+from ..workers.unpacking import NotSent
 from .advice import in_style
 from .arrays import Array, epsilon, is_inexact, is_plain, random_weights, to_array, to_tensor
 from .calls import Call

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import Error
-from . import build, cache, devices, doctor, flags, migrate, new, stubs
+from ..base.errors import Error
+from . import build, cache, devices, flags, migrate, new, stubs
+from .doctor import command as doctor
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"tfops {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (new, build, doctor, migrate, stubs, flags, cache, devices):
-        name = module.__name__.rpartition(".")[2]
+        name = module.__name__.split(".")[2]
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )

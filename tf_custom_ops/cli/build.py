@@ -6,8 +6,8 @@ import argparse
 import sys
 
 from ..api import build
-from ..builtin import bridge_recipe, builtin_recipe, device_recipe, gpu_recipe
-from ..errors import BuildError, Error
+from ..base.errors import BuildError, Error
+from ..loading.builtin import bridge_recipe, builtin_recipe, device_recipe, gpu_recipe
 from .build_options import add_build_options, read_build_options
 
 

@@ -6,9 +6,9 @@ import argparse
 import os
 import time
 
+from ..base.errors import Error
 from ..cache import eviction
 from ..cache.store import LIBRARIES, Cache
-from ..errors import Error
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

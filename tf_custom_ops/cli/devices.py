@@ -7,7 +7,7 @@ import json
 import os
 from typing import Any
 
-from ..errors import Error
+from ..base.errors import Error
 
 _NO_CAP = 1_000_000
 
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf
 
-    from ..threads.devices import devices
+    from ..scheduling.devices import devices
 
     try:
         seen = devices()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import shlex
 
-from ..errors import Error
+from ..base.errors import Error
 from ..toolchain import cuda, flags
 from ..toolchain.installation import find_tensorflow
 from ..toolchain.package import GPU_LAUNCHES, MATMUL, runtime_sources

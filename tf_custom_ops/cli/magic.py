@@ -10,7 +10,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 
 from ..api import load_inline
-from ..errors import Error
+from ..base.errors import Error
 from ..toolchain.compiler import split_flags
 from .build_options import add_build_options, read_build_options
 

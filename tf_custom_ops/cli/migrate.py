@@ -12,13 +12,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import Error
-from ..files import write_atomically
-from ..legacy.signs import GPU_FIX
+from ..base.errors import Error
+from ..base.files import write_atomically
+from ..migration.signs import GPU_FIX
 from .build_options import add_compile_options, read_compile_options
 
 if TYPE_CHECKING:
-    from ..builder.migration import Change
+    from ..migration.in_place import Change
 
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..builder.migration import migrate
+    from ..migration.in_place import migrate
 
     found = migrate(arguments.paths, read_compile_options(arguments))
     if arguments.write:

@@ -13,7 +13,7 @@ import secrets
 import shutil
 from pathlib import Path
 
-from ..errors import Error
+from ..base.errors import Error
 from ..inspection.problems import Unusable
 from ..inspection.trial import Trial
 from ..toolchain.installation import find_tensorflow

@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..base.errors import LoadError
+from ..base.files import digest_values
 from ..cache.store import Cache
-from ..errors import LoadError
-from ..files import digest_values
 from ..toolchain import instructions
 from ..toolchain.installation import Installation, find_tensorflow
 from .problems import LINK_CUDA, Problem, Unusable

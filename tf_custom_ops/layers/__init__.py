@@ -2,7 +2,7 @@
 
 import keras
 
-from ..errors import Error
+from ..base.errors import Error
 
 if int(keras.__version__.partition(".")[0]) < 3:
     raise Error(

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import threading
 
-from .. import forks
-from ..builtin import builtin_recipe, gpu_recipe
-from ..compiling import enable_ops
-from ..errors import BuildError
+from ..base import forks
+from ..base.errors import BuildError
+from ..loading.builtin import builtin_recipe, gpu_recipe
+from ..loading.enabling_xla import enable_ops
 from ..runtime import gradients, interfaces, tf_private
 from ..runtime.library import Library
 from ..toolchain.cuda import NOT_FOUND, find_toolkit

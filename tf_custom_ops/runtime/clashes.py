@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..errors import LoadError
+from ..base.errors import LoadError
 from ..inspection.trial import Registrations, gpu_only_problem
 from . import tf_private
 from .interfaces import declared_name

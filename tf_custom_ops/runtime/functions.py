@@ -5,11 +5,7 @@ from __future__ import annotations
 import copy
 from types import ModuleType
 
-from . import (
-    interfaces,
-    routing,
-    tf_private,
-)
+from . import interfaces, routing, tf_private
 from .library import Library
 from .registry import Loaded
 from .wrappers import wrappers_in

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..errors import Error
+from ..base.errors import Error
 from . import interfaces, registry, routing, tf_private, traces
 
 _lock = threading.Lock()

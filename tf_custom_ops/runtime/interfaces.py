@@ -14,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..files import digest_values
+from ..base.files import digest_values
 from ..inspection.trial import tensorflows_ops
 from . import tf_private
 

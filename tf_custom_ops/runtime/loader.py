@@ -9,23 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..built import Built, Origin
-from ..errors import LoadError
-from ..files import digest_bytes
+from ..base.errors import LoadError
+from ..base.files import digest_bytes
+from ..builder.built import Built, Origin
 from ..inspection.problems import Unusable
 from ..inspection.trial import remembered_trial
 from ..toolchain.installation import find_tensorflow
-from . import (
-    batching,
-    gradients,
-    naming,
-    opening,
-    registry,
-    renaming,
-    routing,
-    tf_private,
-    traces,
-)
+from . import batching, gradients, naming, opening, registry, renaming, routing, tf_private, traces
 from .clashes import check_registrations, kernels_by_op
 from .functions import library_of
 from .library import Library

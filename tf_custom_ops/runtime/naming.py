@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ..built import Built
-from ..errors import LoadError
-from . import (
-    batching,
-    interfaces,
-    registry,
-    tf_private,
-)
+from ..base.errors import LoadError
+from ..builder.built import Built
+from . import batching, interfaces, registry, tf_private
 from .registry import Loaded, OpLibrary
 
 

@@ -12,9 +12,9 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from ..built import Built
-from ..errors import LoadError
-from ..files import digest_file
+from ..base.errors import LoadError
+from ..base.files import digest_file
+from ..builder.built import Built
 from ..inspection.symbols import with_search_hint
 from ..toolchain.installation import find_tensorflow
 from ..toolchain.programs import ask

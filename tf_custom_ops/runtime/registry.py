@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..built import Built, Origin
-from ..errors import LoadError
+from ..base.errors import LoadError
+from ..builder.built import Built, Origin
 from ..toolchain.installation import find_tensorflow
 from . import interfaces
 from .library import Library

@@ -1,4 +1,4 @@
-"""The Python side of the library that kernels/reload/reloader.h describes."""
+"""The Python side of the library that kernels/hosts/tensorflow/reload/reloader.h describes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import LoadError
+from ..base.errors import LoadError
 from ..inspection.symbols import with_search_hint
 from . import tf_private
 

@@ -13,9 +13,9 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..built import Built
+from ..base.errors import LoadError
+from ..builder.built import Built
 from ..cache.store import Cache
-from ..errors import LoadError
 from ..inspection.problems import Unusable
 from ..inspection.trial import Trial
 from ..toolchain.installation import find_tensorflow

@@ -1,4 +1,4 @@
-"""Copies of a library that register its ops under a prefix. kernels/reload/hooks.cc does that."""
+"""Copies of a library that register its ops under a prefix. kernels/hosts/tensorflow/reload/hooks.cc does that."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..base.errors import LoadError
+from ..base.files import digest_bytes, safe_stem, write_atomically
 from ..cache.store import LIBRARIES, Cache
-from ..errors import LoadError
-from ..files import digest_bytes, safe_stem, write_atomically
 
 _MARK = b"tfops renames ops:"
 _ROOM = 4096 - len(_MARK)

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..errors import Error
+from ..base.errors import Error
 from . import interfaces, registry, tf_private
 from .library import Library
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-# kernels/runtime/help.cc writes both after the author's own text.
+# kernels/core/help.cc writes both after the author's own text.
 _SHAPE = re.compile(r"(?:Its shape is|The shape of each is) `\[([^`]*)\]`\.")
 _BATCHED = "It is `.Batched()`: each index of `...` is computed by itself."
 

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..errors import Error
-from ..files import digest_bytes
+from ..base.errors import Error
+from ..base.files import digest_bytes
 
 
 class _Missing:

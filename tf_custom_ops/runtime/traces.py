@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..errors import Error
+from ..base.errors import Error
 from . import interfaces, tf_private
 
 _MARK = re.compile(r"tfops_gradient_[0-9a-f]{16}")

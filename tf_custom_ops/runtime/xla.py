@@ -1,4 +1,4 @@
-"""The Python side of kernels/xla/bridge.cc: which ops XLA has been given, and which it cannot."""
+"""The Python side of kernels/hosts/tensorflow/xla/bridge.cc: which ops XLA has been given, and which it cannot."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from ..built import Built
-from ..errors import LoadError
+from ..base.errors import LoadError
+from ..builder.built import Built
 from . import gradients, interfaces, signatures, tf_private
 
 _XLA_DEVICE = "XLA_CPU_JIT"

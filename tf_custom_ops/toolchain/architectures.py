@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from ..errors import BuildError
+from ..base.errors import BuildError
 from .cuda import Toolkit, Version
 from .driver import Driver, Gpu, find_gpus
 

@@ -8,8 +8,8 @@ import shlex
 import shutil
 from dataclasses import dataclass, replace
 
-from ..errors import BuildError
-from ..files import digest_file, digest_values
+from ..base.errors import BuildError
+from ..base.files import digest_file, digest_values
 from . import response_files
 from .programs import ask
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import BuildError
-from ..files import digest_values
+from ..base.errors import BuildError
+from ..base.files import digest_values
 from .compiler import DEFAULT_COMPILERS
 from .installation import Installation
 from .programs import ask

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-from ..errors import BuildError
+from ..base.errors import BuildError
 from .installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
 from .package import HEADERS
 

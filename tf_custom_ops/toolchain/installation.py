@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..base.errors import Error
+from ..base.files import digest_bytes, digest_values
 from ..cache.store import Cache
-from ..errors import Error
-from ..files import digest_bytes, digest_values
 from . import ask_sysconfig
 from .programs import ask
 

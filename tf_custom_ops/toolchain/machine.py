@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..files import digest_values
+from ..base.files import digest_values
 
 # g++ peaks just under 1 GiB on a file that includes op_kernel.h, and higher with Eigen code.
 _BYTES_PER_COMPILE = 3 << 29

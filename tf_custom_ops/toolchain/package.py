@@ -11,18 +11,17 @@ KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.
 PREBUILT = _PACKAGE / "prebuilt.tfops"  # If it was installed with TFOPS_PREBUILD=1.
 
 HEADERS = KERNELS / "include"
-RELOAD_HOOKS = KERNELS / "reload" / "hooks.cc"
-RELOADER_EXPORTS = KERNELS / "reload" / "exports.cc"
-MATMUL = KERNELS / "matmul" / "matmul.cc"
-GPU_LAUNCHES = KERNELS / "gpu" / "launches.cc"
-TINY_OP = KERNELS / "doctor" / "tiny_op.cc"
-TINY_KERNEL = KERNELS / "doctor" / "tiny_kernel.cu"
-PROBE = KERNELS / "probe" / "probe.cc"
+RELOAD_HOOKS = KERNELS / "hosts/tensorflow/reload/hooks.cc"
+RELOADER_EXPORTS = KERNELS / "hosts/tensorflow/reload/exports.cc"
+MATMUL = KERNELS / "core/matmul/matmul.cc"
+GPU_LAUNCHES = KERNELS / "hosts/tensorflow/gpu/launches.cc"
+TINY_OP = KERNELS / "tools/doctor/tiny_op.cc"
+TINY_KERNEL = KERNELS / "tools/doctor/tiny_kernel.cu"
+PROBE = KERNELS / "tools/probe/probe.cc"
 RELOADER_SONAME = "libtfops_reloader.so.1"  # As in reload/reloader.h.
 
 
 def runtime_sources() -> list[Path]:
     """What stands behind tfops/op.h. The slowest to compile comes first."""
-    return sorted(
-        (KERNELS / "runtime").glob("*.cc"), key=lambda p: (p.stem != "with_tensorflow", p)
-    )
+    host = KERNELS / "hosts/tensorflow/with_tensorflow.cc"
+    return [host, *sorted((KERNELS / "core").glob("*.cc"))]

@@ -6,7 +6,7 @@ import os
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from ..files import StrPath
+from ..base.files import StrPath
 
 
 def ask(

@@ -4,7 +4,8 @@
 //   tfops::Matrix<const float> b = {weights.data(), columns, depth, depth};
 //   tfops::MatMul(a, b.Transposed(), {y.data(), rows, columns, columns});
 //
-// The code behind it is in kernels/matmul, which is compiled once and linked into each library.
+// The code behind it is in kernels/core/matmul, which is compiled once and linked into each
+// library.
 
 #ifndef TFOPS_MATMUL_H_
 #define TFOPS_MATMUL_H_

@@ -8,7 +8,7 @@
 //
 //   TFOPS_OP("Twice").Input("x: float[...]").Output("y: float[...]").Cpu(Twice);
 //
-// No TensorFlow header is included. The OpKernel and the shape function are in kernels/runtime,
+// No TensorFlow header is included. The OpKernel and the shape function are in kernels/core,
 // which is compiled once and linked into each library.
 
 #ifndef TFOPS_OP_H_

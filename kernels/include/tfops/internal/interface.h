@@ -88,7 +88,7 @@ Argument AllocateOutput(void* call, int output, const int64_t* sizes, int size_c
                              const int64_t* index, int index_count);
 void* DeviceContextOf(void* call);  // A tensorflow::DeviceContext, or null.
 
-// These are in kernels/gpu, which is linked only beside the CUDA runtime.
+// These are in kernels/hosts/tensorflow/gpu, which is linked only beside the CUDA runtime.
 void* BeginLaunches(void* call);  // Returns the stream.
 void EndLaunches(void* stream, bool wait);
 void CheckCuda(int error);

@@ -1,0 +1,111 @@
+// A signature's OpDef and shape function.
+
+#ifndef TFOPS_RUNTIME_TF_DEFINITION_H_
+#define TFOPS_RUNTIME_TF_DEFINITION_H_
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "../../core/help.h"
+#include "../../core/lists.h"
+#include "../../core/shapes.h"
+#include "attributes.h"
+#include "tensorflow/core/framework/op_def.pb.h"
+#include "tensorflow/core/framework/shape_inference.h"
+
+namespace tfops::internal {
+namespace {
+
+tf::DataType ToTensorFlow(DType dtype) { return static_cast<tf::DataType>(dtype); }
+
+void DefineTensor(const Signature& signature, const TensorSpec& spec, tf::OpDef::ArgDef* arg) {
+  arg->set_name(spec.name);
+  arg->set_description(HelpFor(spec));
+  if (spec.length_attr >= 0) {
+    const AttrSpec& length = signature.attrs[spec.length_attr];
+    arg->set_number_attr(length.name);
+    arg->set_description(
+        Cat(HelpFor(spec), " The length is `", length.name, "`. ", HelpFor(length)));
+  }
+  if (spec.type_variable < 0) return arg->set_type(ToTensorFlow(spec.dtype));
+  arg->set_type_attr(signature.type_variables[spec.type_variable]);
+}
+
+void DefineTypeVariable(const Signature& signature, int variable, tf::OpDef::AttrDef* attr) {
+  attr->set_name(signature.type_variables[variable]);
+  attr->set_type("type");
+  auto* allowed = attr->mutable_allowed_values()->mutable_list();
+  for (const TypedKernel& kernel : signature.kernels) {
+    const tf::DataType type = ToTensorFlow(kernel.types[variable]);
+    if (!std::count(allowed->type().begin(), allowed->type().end(), type)) allowed->add_type(type);
+  }
+  // A list may be empty.
+  const auto decides = [&](const TensorSpec& input) {
+    return input.type_variable == variable && input.length_attr < 0;
+  };
+  if (std::none_of(signature.inputs.begin(), signature.inputs.end(), decides)) {
+    attr->mutable_default_value()->set_type(allowed->type(0));
+  }
+}
+
+// Numeric bounds stay out of the OpDef, which can hold only some of them. So every bound fails
+// in the same words, and changing one does not change the op's interface.
+void DefineAttr(const AttrSpec& spec, tf::OpDef::AttrDef* attr) {
+  attr->set_name(spec.name);
+  attr->set_type(TypeOf(spec));
+  attr->set_description(HelpFor(spec));
+  if (spec.default_value) WriteValue(spec, *spec.default_value, attr->mutable_default_value());
+  for (const std::string& choice : spec.choices) {
+    attr->mutable_allowed_values()->mutable_list()->add_s(choice);
+  }
+}
+
+void Define(const Signature& signature, tf::OpDef* op) {
+  const Help help = HelpFor(signature);
+  op->set_name(signature.name);
+  op->set_summary(help.summary);
+  op->set_description(help.description);
+  for (const TensorSpec& spec : signature.inputs)
+    DefineTensor(signature, spec, op->add_input_arg());
+  for (const TensorSpec& spec : signature.outputs)
+    DefineTensor(signature, spec, op->add_output_arg());
+  for (size_t i = 0; i < signature.attrs.size(); ++i) {
+    DefineAttr(signature.attrs[i], op->add_attr());
+    if (!signature.CountsTensors(i)) continue;
+    // TensorFlow demands this bound. It would skip a call with no outputs, and so our own test.
+    op->mutable_attr(i)->set_has_minimum(true);
+    op->mutable_attr(i)->set_minimum(!Objection(signature.attrs[i], AttrValue(1)).empty());
+  }
+  for (size_t i = 0; i < signature.type_variables.size(); ++i) {
+    DefineTypeVariable(signature, i, op->add_attr());
+  }
+}
+
+absl::Status InferShapes(const Signature& signature, tf::shape_inference::InferenceContext* c) try {
+  const std::vector<AttrValue> attrs = ReadAttrs(signature, c);
+  const std::optional<Signature> written_out = WriteOutLists(signature, attrs);
+  std::vector<Shape> inputs(c->num_inputs());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!c->RankKnown(c->input(i))) continue;
+    Dims& dims = inputs[i].emplace();
+    for (int axis = 0; axis < c->Rank(c->input(i)); ++axis) {
+      dims.push_back(std::max(kUnknown, c->Value(c->Dim(c->input(i), axis))));
+    }
+  }
+  const std::vector<Shape> outputs =
+      InferOutputs(written_out ? *written_out : signature, attrs, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    std::vector<tf::shape_inference::DimensionHandle> dims;
+    for (const int64_t dim : outputs[i].value_or(Dims())) dims.push_back(c->MakeDim(dim));
+    c->set_output(i, outputs[i] ? c->MakeShape(dims) : c->UnknownShape());
+  }
+  return absl::OkStatus();
+} catch (...) {
+  return StatusOfException(signature.name);
+}
+
+}  // namespace
+}  // namespace tfops::internal
+
+#endif  // TFOPS_RUNTIME_TF_DEFINITION_H_

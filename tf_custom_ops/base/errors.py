@@ -1,0 +1,43 @@
+"""The toolkit's exceptions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..checks.report import Report
+
+
+class Error(Exception):
+    """Base of every error that the toolkit raises."""
+
+
+class BuildError(Error):
+    """Sources could not be turned into a library.
+
+    Attributes:
+        log: The whole output of the compiler or linker, if one of them failed.
+    """
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class LoadError(Error):
+    """A library cannot be loaded into this process."""
+
+
+class CheckError(Error):
+    """A check found a fault.
+
+    Attributes:
+        report: All that the checks found. The message is its text.
+    """
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(f"\n{report}")
+        self.report = report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CheckError, (self.report,)

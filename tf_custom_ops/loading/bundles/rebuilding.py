@@ -1,0 +1,85 @@
+"""Building a bundle's library again, with all that decided what the first build meant."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from ...base.errors import BuildError, LoadError
+from ...base.files import digest_file, safe_stem
+from ...builder.built import Built
+from ...builder.options import Options
+from ...builder.pipeline import build_files
+from ...builder.snapshots import FLAG_OPTIONS, Snapshot
+from ...inspection.trial import inspect_library
+from ...toolchain.installation import find_tensorflow
+from ...toolchain.instructions import without_instruction_flags
+from .manifest import Bundle, Entry
+
+
+def rebuild(bundle: Bundle, entry: Entry) -> Built:
+    if entry.sources is None:
+        raise LoadError("it came without sources. Get a build of it for this TensorFlow.")
+    snapshot, root = bundle.snapshot(entry.sources), bundle.path(entry.sources.folder)
+    options = snapshot.options_under(root, _folder_of_linked(snapshot))
+    plain = {
+        k: without_instruction_flags(v) if k in FLAG_OPTIONS else v for k, v in options.items()
+    }
+    try:
+        built = _build(entry, snapshot, root, options)
+    except (BuildError, LoadError):
+        if plain == options:
+            raise
+        built = _build(entry, snapshot, root, plain)  # The flags were for another processor.
+    _refuse_other_files(snapshot, built)
+    built = replace(built, name=entry.name, origin=None)
+    return replace(built, code=entry.code, snapshot=snapshot) if entry.code else built
+
+
+def _build(entry: Entry, snapshot: Snapshot, root: Path, saved: dict[str, Any]) -> Built:
+    # Nobody asked for this build, so say why the call is slow.
+    options = {**saved, "progress": True}
+    environment = {kind: options.pop(f"environment_{kind}", []) for kind in ("cflags", "ldflags")}
+    # Format 1 did not record the environment's flags, so the present ones have to serve.
+    is_recorded = entry.code or any(environment.values())
+    built = build_files(
+        [root / name for name in snapshot.sources],
+        cast(Options, options),
+        name=safe_stem(entry.name),
+        purpose="load",
+        folders=[root / name for name in snapshot.folders],
+        saved_environment=environment if is_recorded else None,
+    )
+    inspect_library(built.path, built.digest, find_tensorflow())
+    return built
+
+
+def _folder_of_linked(snapshot: Snapshot) -> Path | None:
+    """Where this machine has the binaries that were linked in and not shipped."""
+
+    def has(folder: str, name: str, digest: str) -> bool:
+        path = Path(folder, name)
+        return path.is_file() and digest in ("", digest_file(path))
+
+    if not snapshot.linked:
+        return None
+    for folder in filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep)):
+        if all(has(folder, *linked) for linked in snapshot.linked.items()):
+            return Path(folder).absolute()
+    raise LoadError(
+        f"it links {', '.join(snapshot.linked)}, which did not come along. Put the same files in "
+        "one folder, and name that folder in LIBRARY_PATH."
+    )
+
+
+def _refuse_other_files(shipped: Snapshot, built: Built) -> None:
+    """A source that names a file by an absolute path reads this machine's, not the shipped one."""
+    names, contents = {*map(os.path.basename, shipped.files)}, {*shipped.files.values()}
+    for name, data in built.snapshot.files.items() if built.snapshot else ():
+        if os.path.basename(name) in names and data not in contents:
+            raise LoadError(
+                f"its sources read this machine's {os.path.basename(name)}, which differs from the "
+                "one that it was built with. Put the shipped file in its place."
+            )

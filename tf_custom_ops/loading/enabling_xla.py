@@ -1,0 +1,90 @@
+"""`tfops.enable_xla`: from what the user names to ops, and the bridge on first need."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Collection
+from typing import Any
+
+from ..base.errors import BuildError, Error
+from ..builder.built import Built
+from ..runtime import gradients, interfaces, registry, tf_private, xla
+from ..toolchain.installation import find_tensorflow
+from .builtin import bridge_recipe
+
+_MISSING_HEADER = re.compile(r"fatal error: '?([\w./-]+)(?:' file not found|: No such file)")
+
+
+def enable(op_or_library: Any) -> None:
+    asked, beside = _ops_of(op_or_library)
+    _refuse_unless_one_works(asked)  # Before the wait for the bridge, where that is possible.
+    xla.start(find_bridge())
+    _refuse_unless_one_works(asked)
+    # A restored model may run the same code under other names.
+    twins = [twin for name in [*asked, *beside] for twin in registry.twins_of(name)]
+    xla.enable([*asked, *beside, *twins])
+
+
+def enable_ops(op_names: Collection[str]) -> None:
+    if not xla.are_enabled(op_names):
+        xla.start(find_bridge())
+        xla.enable(op_names)
+
+
+def find_bridge() -> Built:
+    """The one that this process has started, or else the installed package's."""
+    return xla.started_bridge() or _installed_bridge()
+
+
+@functools.cache
+def _installed_bridge() -> Built:
+    try:
+        return bridge_recipe({}).find("load")
+    except BuildError as error:
+        tensorflow = find_tensorflow()
+        if missing := _MISSING_HEADER.search(error.log):
+            reason = (
+                f"the headers of TensorFlow {tensorflow.version} include {missing[1]}, which its "
+                "wheel lacks. Use another version, or jit_compile=False."
+            )
+        else:
+            reason = f"the bridge could not be built for TensorFlow {tensorflow.version}.\n{error}"
+        raise BuildError(f"Custom ops cannot run under XLA here: {reason}", error.log) from None
+
+
+def _refuse_unless_one_works(op_names: list[str]) -> None:
+    refusals = []
+    for name in op_names:
+        reason = xla.objection(name) or xla.data_dependence(name)
+        if reason is None or xla.has_own_kernel(name):
+            return
+        refusals.append(f"{interfaces.declared_name(name)} cannot run under XLA: {reason}")
+    raise Error("\n".join(refusals))
+
+
+def _ops_of(given: Any) -> tuple[list[str], list[str]]:
+    """Those asked for, and the others of their library."""
+    if isinstance(given, str) or tf_private.op_name_of(given):
+        versions = registry.versions_of(given) if isinstance(given, str) else []
+        names = versions or [gradients.resolve_op_name(given)]
+        owners = filter(None, map(registry.owner_of, names))
+        beside = [other for entry in owners for other in sorted(entry.code.defined)]
+        if not beside and tf_private.is_from_op_library(given):
+            beside = _ops_among(inspect.unwrap(given).__globals__)
+        return names, beside
+    if getattr(inspect.getmodule(given), "__package__", None) == "tf_custom_ops.ops":
+        from ..ops import load
+
+        given = load()
+    if names := _ops_among(getattr(given, "__dict__", {})):
+        return names, []
+    raise Error(
+        f"{given!r} is neither an op nor a library. Write tfops.enable_xla(lib.my_op) or "
+        "tfops.enable_xla(lib)."
+    )
+
+
+def _ops_among(namespace: dict[str, Any]) -> list[str]:
+    return sorted(set(filter(None, map(tf_private.op_called_by, namespace.values()))))

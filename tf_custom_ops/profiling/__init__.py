@@ -1,0 +1,1 @@
+"""`tfops.profile`: how an op's Shard calls use their threads."""

@@ -1,0 +1,1 @@
+"""Where an op runs: devices, their thread pools, and RunHandler priorities."""

@@ -1,0 +1,93 @@
+"""The settings of TensorFlow's RunHandlerPool, of which a process has one."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import Error
+from ..toolchain import machine
+from .gate import Gate
+
+# With one, an urgent request often finds it busy with a long block. More only share the cores.
+_SPARE_THREADS = 2
+
+_lock = threading.Lock()
+_sizes: dict[str, int] = {}  # By kind of thread, once the first runner has fixed them.
+_gate: Gate | None = None
+_process: int | None = None
+
+
+def join_pool(given: Any) -> tuple[Any, Gate]:
+    """A session's ConfigProto that keeps all work on the pool, and the pool's gate."""
+    global _gate, _process
+    refuse_after_fork()
+    config = tf.compat.v1.ConfigProto()
+    if given is not None:
+        if not isinstance(given, type(config)):
+            raise TypeError(f"config must be a tf.compat.v1.ConfigProto, not {given!r}")
+        config.CopyFrom(given)
+    if objection := _objection(config):
+        raise Error(f"{objection}, so priorities would have no effect. Remove that setting.")
+
+    with _lock:
+        _sizes.update(_choose_sizes(config))
+        _process = os.getpid()
+        _gate = _gate or Gate(max(1, _sizes["inter"] - _SPARE_THREADS))
+    config.inter_op_parallelism_threads = _sizes["inter"]
+    config.intra_op_parallelism_threads = _sizes["intra"]
+    config.device_count["GPU"] = 0
+    config.allow_soft_placement = True
+    # The kernels of a function that is not inlined get the device's ordinary pool.
+    config.graph_options.optimizer_options.do_function_inlining = True
+    config.graph_options.rewrite_options.min_graph_nodes = -1
+    return config, _gate
+
+
+def refuse_after_fork() -> None:
+    if _process not in (None, os.getpid()):
+        raise Error("The RunHandlerPool has no threads after a fork: use the spawn method")
+
+
+def threads_in_environment(variable: str) -> int:
+    """0 if it sets no number."""
+    text = os.environ.get(variable, "").strip()
+    return int(text) if text.isdecimal() else 0
+
+
+def _objection(config: Any) -> str | None:
+    if config.use_per_session_threads:
+        return "use_per_session_threads turns the RunHandlerPool off"
+    if config.inter_op_parallelism_threads < 0:
+        return "A negative inter_op_parallelism_threads runs ops on the caller's thread"
+    if config.session_inter_op_thread_pool:
+        return "session_inter_op_thread_pool puts other pools in the RunHandlerPool's place"
+    if config.experimental.executor_type not in ("", "DEFAULT") or config.experimental.use_tfrt:
+        return "With executor_type or use_tfrt, ops bypass the RunHandlerPool"
+    if os.environ.get("TF_RUN_HANDLER_USE_SUB_THREAD_POOL", "").lower() == "true":
+        return "TF_RUN_HANDLER_USE_SUB_THREAD_POOL has threads serve the requests in turn"
+    return None
+
+
+def _choose_sizes(config: Any) -> dict[str, int]:
+    cores = machine.usable_cores()
+    # Inter-op threads run blocks too, so the spare ones count towards those.
+    defaults = {"inter": cores + _SPARE_THREADS, "intra": max(1, cores - _SPARE_THREADS)}
+    chosen = {}
+    for kind, default in defaults.items():
+        field, variable = f"{kind}_op_parallelism_threads", f"TF_NUM_{kind.upper()}OP_THREADS"
+        forced = threads_in_environment(variable)  # TensorFlow prefers it to the config.
+        asked = getattr(config, field)
+        if asked < 0:
+            raise Error(f"{field} cannot be negative")
+        chosen[kind] = _sizes.get(kind) or forced or asked or default
+        if asked and asked != chosen[kind]:
+            decider = "the first PriorityRunner" if _sizes else variable
+            raise Error(
+                f"{field} is {asked}, but the process has one RunHandlerPool, and {decider} has "
+                f"set it to {chosen[kind]}"
+            )
+    return chosen

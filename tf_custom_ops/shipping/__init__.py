@@ -1,0 +1,1 @@
+"""Carrying op libraries to other machines, in saved models and wheels."""

@@ -1,0 +1,105 @@
+"""Loading the libraries that a saved model carries, so that it runs its own code."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Sequence
+
+from ... import ops
+from ...base.errors import BuildError, LoadError
+from ...builder.built import Built
+from ...loading import builtin
+from ...loading.bundles import choosing
+from ...loading.bundles.manifest import Bundle, Entry
+from ...loading.enabling_xla import enable_ops, find_bridge
+from ...loading.recipes import BUILTIN_NAME, build_reloader
+from ...ops.library import add_gradients
+from ...runtime import loader, registry, renaming, xla
+from ...runtime.library import Library
+
+
+def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
+    """Returns the libraries by name, and the registered name for each op's saved name."""
+    # Nothing can be unloaded, so nothing is loaded from a damaged folder.
+    for build in (build for entry in bundle.entries for build in entry.builds):
+        bundle.content(bundle.path(build.file), build.sha256)
+
+    bridges = [entry for entry in bundle.entries if _own_name(entry) == builtin.BRIDGE_NAME]
+    loaded = [code.built for code in registry.loaded_by_toolkit()]
+    chosen = [
+        (entry, _own_library(bundle, entry))
+        if entry.is_own
+        else (entry, choosing.choose_or_rebuild(bundle, entry, loaded, copy=True))
+        for entry in bundle.entries
+        if entry not in bridges
+    ]
+    libraries: dict[str, Library] = {}
+    names: dict[str, str] = {}
+    for group in _by_shared_ops(chosen):
+        members = [built for _, built in group]
+        # The declared names of the package's ops are for the installed package's code.
+        is_copy = any(
+            b.is_own and not b.origin and renaming.can_rename(b.content()) for b in members
+        )
+        for (entry, _), (code, library) in zip(
+            group, loader.load_pinned(members, build_reloader, keep_names_free=is_copy)
+        ):
+            libraries[entry.name] = library
+            names |= {entry.prefix + op: code.names[op] for op in code.built.registers.ops}
+            if _own_name(entry) == BUILTIN_NAME and not code.built.origin:
+                add_gradients(library)
+    if xla_ops := [names[name] for name in bundle.xla_ops if name in names]:
+        _enable_xla(bundle, bridges, xla_ops)
+    return libraries, names
+
+
+def _own_name(entry: Entry) -> str | None:
+    """A bundle numbers the names that repeat."""
+    return re.sub(r"_\d+$", "", entry.name) if entry.is_own else None
+
+
+def _own_library(bundle: Bundle, entry: Entry) -> Built:
+    """The installed package's sources are the ones to rebuild: they know later TensorFlows."""
+    name = str(_own_name(entry))
+    if name not in builtin.RECIPES:
+        raise LoadError(f"The model needs {entry.name}, of a later tf_custom_ops. Upgrade it.")
+    copy, reasons = choosing.choose(bundle, entry, copy=True)
+    if copy and renaming.can_rename(copy.content()):
+        return copy
+    try:
+        recipe = builtin.RECIPES[name]({})
+        load_installed = ops.load if name == BUILTIN_NAME else recipe.load
+        load_installed()
+        return recipe.find("load")
+    except BuildError as error:
+        if copy:  # It is in format 1, and has to take the declared names.
+            return copy
+        raise choosing.nothing_fits(bundle, entry, reasons, error) from error
+
+
+def _by_shared_ops(chosen: Sequence[tuple[Entry, Built]]) -> list[list[tuple[Entry, Built]]]:
+    """A library that has kernels for another's op must be renamed together with that one."""
+
+    def saved_names(entry: Entry, built: Built) -> set[str]:
+        return {entry.prefix + name for name in built.registers.devices()}
+
+    groups: list[list[tuple[Entry, Built]]] = []
+    for item in chosen:
+        joined = [g for g in groups if any(saved_names(*item) & saved_names(*other) for other in g)]
+        groups = [group for group in groups if group not in joined]
+        groups.append([*(other for group in joined for other in group), item])
+    return groups
+
+
+def _enable_xla(bundle: Bundle, bridges: list[Entry], op_names: list[str]) -> None:
+    """One bridge serves the whole process, so another release's is only the last resort."""
+    copy = choosing.choose(bundle, bridges[0], copy=True)[0] if bridges else None
+    try:
+        xla.start(copy if copy and builtin.is_installed_code(copy) else find_bridge())
+    except BuildError as error:
+        if copy is None:
+            warnings.warn(f"The model's compiled functions will fail. {error}", stacklevel=7)
+            return
+        xla.start(copy)
+    enable_ops(op_names)

@@ -1,0 +1,51 @@
+"""The ops in a SavedModel's graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...runtime import tf_private
+
+# TensorFlow leaves this field of a MetaGraph to its user.
+_CARRIES_LIBRARIES = "with tfops libraries"
+
+
+def ops_in(saved_model: Any) -> set[str]:
+    return {node.op for node in _nodes(saved_model)}
+
+
+def rename_ops(saved_model: Any, names: Mapping[str, str]) -> None:
+    for node in _nodes(saved_model):
+        node.op = names.get(node.op, node.op)
+    for meta in saved_model.meta_graphs:
+        listed = meta.meta_info_def.stripped_op_list.op
+        by_name = {names.get(op.name, op.name): op.SerializeToString() for op in listed}
+        del listed[:]
+        for name, definition in sorted(by_name.items()):
+            listed.add().ParseFromString(definition)
+            listed[-1].name = name
+
+
+def uses_xla(saved_model: Any) -> bool:
+    return any(map(tf_private.must_compile, _functions(saved_model)))
+
+
+def mark_as_carrying_libraries(saved_model: Any) -> None:
+    """The mark tells a model that has lost its libraries from one that never had any."""
+    for meta in saved_model.meta_graphs:
+        meta.meta_info_def.meta_graph_version = _CARRIES_LIBRARIES
+
+
+def carries_libraries(saved_model: Any) -> bool:
+    versions = (meta.meta_info_def.meta_graph_version for meta in saved_model.meta_graphs)
+    return _CARRIES_LIBRARIES in versions
+
+
+def _functions(saved_model: Any) -> Iterator[Any]:
+    return (f for meta in saved_model.meta_graphs for f in meta.graph_def.library.function)
+
+
+def _nodes(saved_model: Any) -> Iterator[Any]:
+    yield from (node for meta in saved_model.meta_graphs for node in meta.graph_def.node)
+    yield from (node for function in _functions(saved_model) for node in function.node_def)

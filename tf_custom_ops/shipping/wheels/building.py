@@ -1,0 +1,100 @@
+"""Building a wheel's libraries for each TensorFlow, which takes the Python that has it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ...base.errors import BuildError, Error
+from ...builder import snapshots
+from ...loading import builtin
+from ...loading.recipes import Recipe
+from ..packing import Packed
+
+_PICKLE_PROTOCOL = 4
+# This very package, but the other environment's TensorFlow, which may lie beside another copy.
+_CHILD = """
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("tf_custom_ops", sys.argv[1])
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
+importlib.import_module("tf_custom_ops.shipping.wheels.building").serve(sys.argv[2])
+"""
+
+Task = Callable[[], list[Packed]]
+
+logger = logging.getLogger(__name__)
+
+
+def build_extension(
+    name: str, recipe: Recipe, depends: Sequence[Path] = (), with_sources: bool = True
+) -> list[Packed]:
+    built = recipe.build("load", depends=depends)
+    if with_sources and built.snapshot is None:
+        raise BuildError(
+            f"The sources of {name} changed during the build, or are over the limit of "
+            f"{snapshots.MOST_BYTES >> 20} MiB"
+        )
+    return [Packed.of(name, built, with_sources)]
+
+
+def build_own_kernels() -> list[Packed]:
+    packed = []
+    for name, make_recipe in builtin.RECIPES.items():
+        try:
+            packed += build_extension(name, make_recipe({"progress": False}))
+        except BuildError as error:
+            if name != builtin.BRIDGE_NAME:
+                raise
+            logger.warning("tfops: the wheel will have no bridge to XLA: %s", error)
+    return packed
+
+
+def for_each_python(task: Task, pythons: Sequence[str]) -> list[Packed]:
+    """With none, for this process's own TensorFlow."""
+    merged: dict[str, Packed] = {}
+    for built in (_in_child(task, python) for python in pythons) if pythons else [task()]:
+        for item in built:
+            merged.setdefault(item.name, item).builds.update(item.builds)
+    return list(merged.values())
+
+
+def _in_child(task: Task, python: str) -> list[Packed]:
+    # pip's isolated build would show its own TensorFlow to the child too.
+    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE")
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    package = Path(__file__).parents[2] / "__init__.py"
+    with tempfile.TemporaryDirectory() as folder:
+        exchange = Path(folder, "task")
+        exchange.write_bytes(pickle.dumps(task, _PICKLE_PROTOCOL))
+        try:
+            child = subprocess.run(
+                [python, "-c", _CHILD, package, exchange],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                errors="replace",
+            )
+        except OSError as error:
+            raise BuildError(f"Cannot run {python}: {error.strerror}") from None
+        if child.returncode != 0:
+            raise BuildError(
+                f"The build with {python} failed. It needs TensorFlow and tf_custom_ops.\n"
+                f"{child.stderr[-4000:]}"
+            )
+        packed: list[Packed] = pickle.loads(exchange.read_bytes())
+        return packed
+
+
+def serve(exchange: str) -> None:
+    try:
+        packed = pickle.loads(Path(exchange).read_bytes())()
+    except Error as error:
+        sys.exit(str(error))
+    Path(exchange).write_bytes(pickle.dumps(packed, _PICKLE_PROTOCOL))

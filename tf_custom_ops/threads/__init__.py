@@ -1,1 +1,0 @@
-"""Where an op runs: Shard profiles, devices and their pools, and RunHandler priorities."""

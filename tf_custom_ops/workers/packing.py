@@ -1,0 +1,146 @@
+"""Pickling a user's functions for a worker, with the ops and gradients that they need."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import linecache
+import marshal
+import os
+import site
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterator
+from types import CodeType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from ..base.errors import Error
+from ..runtime import gradients, tf_private
+from ..runtime.registry import loaded_by_others, loaded_by_toolkit, serving
+from ..runtime.wrappers import wrappers_in
+from . import unpacking
+from .unpacking import Parcel
+
+_lock = threading.Lock()
+
+
+def pack(value: object) -> Parcel:
+    parcel = Parcel(libraries=[*loaded_by_others(), *loaded_by_toolkit()])
+    waiting = {
+        name: function
+        for name, function in gradients.added_to_tensorflow().items()
+        if not name.startswith("CustomGradient")  # They belong to graphs of this process.
+    }
+    parcel.gradients = {name: None for name, function in waiting.items() if function is None}
+    waiting = {name: function for name, function in waiting.items() if function is not None}
+
+    # A copy is what the user sees now, and needs no import. But not everything can be copied.
+    with _lock:
+        try:
+            with _copying_own_modules():
+                parcel.value = _dump(value, parcel)
+        except Exception:
+            try:
+                parcel.value = _dump(value, parcel)
+            except Exception as error:
+                raise Error(_unsendable("The function or its reference", error)) from error
+        for manner in (_copying_own_modules, contextlib.nullcontext):
+            with manner():
+                for name in list(waiting):
+                    try:
+                        parcel.gradients[name] = _dump(waiting[name], parcel)
+                        del waiting[name]
+                    except Exception as error:  # It matters only if this gradient is needed.
+                        parcel.gradients[name] = _unsendable(f"The gradient of {name}", error)
+    return parcel
+
+
+def _unsendable(what: str, error: Exception) -> str:
+    return (
+        f"{what} cannot be sent to the child process that runs it: {error}. Keep that object out "
+        "of its globals and closure. tfops.check_gradient needs no child process."
+    )
+
+
+def _dump(value: object, parcel: Parcel) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file, parcel).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, parcel: Parcel) -> None:
+        super().__init__(file)
+        self._parcel = parcel
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, ModuleType) and tf_private.is_from_op_library(value):
+            return unpacking.op_module, (wrappers_in(value),)
+        if name := tf_private.op_called_by(value):
+            if tf_private.is_from_op_library(value):
+                return self._reduce_op(name, tf_private.is_raw_op(value))
+            if tf_private.is_raw_op(value):
+                return unpacking.own_raw_op, (name,)
+        if settings := tf_private.settings_of_tf_function(value):
+            return unpacking.tf_function, (value.python_function, settings)  # Without its traces.
+        if reduced := _reduce_for_keras(value):
+            return reduced
+        if isinstance(value, CodeType):
+            # AutoGraph finds the source by the file's name, which cloudpickle may drop.
+            self._keep_source(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+    def _reduce_op(self, name: str, is_raw: bool) -> Any:
+        if serving(name, self._parcel.libraries):
+            return unpacking.op_function, (name, is_raw)
+        reason = (
+            f"Cannot find the file that {name} was loaded from. If it has been replaced or "
+            "deleted, restart Python"
+        )
+        return unpacking.unavailable, (reason,)  # It may be only a neighbour of the op in use.
+
+    def _keep_source(self, filename: str) -> None:
+        """A notebook's cell is in no file."""
+        if filename not in self._parcel.cells and not os.path.exists(filename):
+            self._parcel.cells[filename] = linecache.getlines(filename)
+
+
+def _reduce_for_keras(value: object) -> Any:
+    """Keras 3's own way needs get_config, and a class that is registered in the child."""
+    layer = getattr(sys.modules.get("keras"), "Layer", None)  # Keras 2 has no such name.
+    if layer and isinstance(value, layer):
+        return unpacking.blank, (type(value),), dict(vars(value)), None, None, unpacking.fill
+    if layer and str(type(value).__module__).startswith("keras."):
+        for plain in (list, dict, set):  # Its tracking containers do not unpickle.
+            if isinstance(value, plain):
+                return plain, (plain(value),)
+    return None
+
+
+@contextlib.contextmanager
+def _copying_own_modules() -> Iterator[None]:
+    """Makes the modules that are not installed travel by value, as `__main__` does."""
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    folders.append(os.path.dirname(os.path.dirname(__file__)))
+    installed = tuple(f"{folder}/" for folder in folders)
+    copied_already = cloudpickle.list_registry_pickle_by_value()
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType
+        and (file := str(vars(module).get("__file__"))).endswith(".py")
+        and not (file.startswith(installed) or "/site-packages/" in file)
+        and module.__name__ == name
+        and name not in copied_already
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)

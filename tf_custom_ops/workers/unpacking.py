@@ -1,0 +1,154 @@
+"""What `packing.py` sends, and how a worker restores it. A library loads on first need."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import Error
+from ..base.files import digest_file
+from ..builder.built import Built
+from ..builder.options import Purpose
+from ..loading import recipes
+from ..runtime import loader, tf_private
+from ..runtime.library import Library
+from ..runtime.registry import OpLibrary, serving
+from . import worker
+
+
+@dataclass
+class Parcel:
+    libraries: list[OpLibrary]
+    value: bytes = b""
+    # By op name. None is `tf.no_gradient`, and a string says why the function could not be sent.
+    gradients: dict[str, bytes | str | None] = field(default_factory=dict)
+    cells: dict[str, list[str]] = field(default_factory=dict)
+
+
+_parcel = Parcel([])
+_opened: dict[OpLibrary, Library] = {}
+
+
+def unpack(parcel: Parcel) -> Any:
+    global _parcel
+    _parcel = parcel
+    for filename, lines in parcel.cells.items():
+        linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
+    tf_private.intercept_gradients(_gradient)
+    recipes.make_with(_make)
+    defined = {name for library in parcel.libraries for name in library.defined}
+    for name in {name for library in parcel.libraries for name in library.served} - defined:
+        if tf_private.op_definition(name):  # A kernel for one of TensorFlow's ops.
+            require(name)
+    return _loads(parcel.value)
+
+
+def require(op_name: str) -> None:
+    for library in serving(op_name, _parcel.libraries):
+        if library not in _opened:
+            _open(library)
+
+
+def op_function(op_name: str, is_raw: bool) -> Callable[..., Any]:
+    require(op_name)
+    found: Callable[..., Any] = next(
+        function
+        for library in serving(op_name, _parcel.libraries)
+        for function in vars(_opened[library]).values()
+        if tf_private.op_name_of(function) == op_name and tf_private.is_raw_op(function) == is_raw
+    )
+    return found
+
+
+def own_raw_op(op_name: str) -> Any:
+    return getattr(tf.raw_ops, op_name)
+
+
+def op_module(functions: dict[str, Callable[..., Any]]) -> ModuleType:
+    module = ModuleType("op_library")
+    vars(module).update(functions)
+    return module
+
+
+def tf_function(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    return tf.function(function, **settings)
+
+
+def blank(kind: type) -> object:
+    return object.__new__(kind)
+
+
+def fill(instance: object, attributes: dict[str, Any]) -> None:
+    vars(instance).update(attributes)
+
+
+def unavailable(reason: str) -> Callable[..., Any]:
+    def refuse(*_: object, **__: object) -> None:
+        raise NotSent(reason)
+
+    return refuse
+
+
+class NotSent(Error):
+    """The check cannot be made, which is no fault of the op."""
+
+
+def _open(library: OpLibrary) -> None:
+    built = library.built
+    if not os.path.isfile(built.path) or digest_file(built.path) != built.digest:
+        raise NotSent(
+            f"{built.path} has changed since this process loaded it, so a child would run "
+            "other code. Restart Python."
+        )
+    _opened[library] = loader.load_as(library, recipes.build_reloader)
+    # It may be here for one op, and have brought old versions of others.
+    for name in sorted(library.served):
+        current = serving(name, _parcel.libraries)
+        if library not in current:
+            for newer in current:
+                _open(newer)
+
+
+def _make(recipe: recipes.Recipe, purpose: Purpose) -> Built:
+    for library in reversed(_parcel.libraries):
+        if library.built.recipe == recipe:
+            if library not in _opened:
+                _open(library)
+            return library.built
+    with worker.link().building():
+        built = recipe.provide(purpose)
+    for name in built.registers.ops:  # Or it would take a name, and a gradient, that is another's.
+        require(name)
+    return built
+
+
+def _gradient(name: str, look_up: Callable[[], Any]) -> Any:
+    if name not in _parcel.gradients:
+        return look_up()
+    sent = _parcel.gradients[name]
+    if isinstance(sent, str):
+        return unavailable(sent)
+    return None if sent is None else _restore(sent)
+
+
+@functools.cache
+def _restore(data: bytes) -> Any:
+    with tf.init_scope():  # Tensors in a closure must not become part of a graph.
+        return _loads(data)
+
+
+def _loads(data: bytes) -> Any:
+    try:
+        return pickle.loads(data)
+    except Error:
+        raise
+    except Exception as error:
+        raise NotSent(f"The child process cannot restore a function: {error!r}") from None
