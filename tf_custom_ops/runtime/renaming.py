@@ -1,4 +1,4 @@
-"""Copies of a library that register its ops under a prefix. kernels/hosts/tensorflow/reload/hooks.cc does that."""
+"""Copies of a library that register its ops under a prefix, which `reload/hooks.cc` applies."""
 
 from __future__ import annotations
 

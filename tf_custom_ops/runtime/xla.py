@@ -1,4 +1,4 @@
-"""The Python side of kernels/hosts/tensorflow/xla/bridge.cc: which ops XLA has been given, and which it cannot."""
+"""The Python side of the XLA bridge: which ops XLA has been given, and which it cannot run."""
 
 from __future__ import annotations
 
