@@ -1,8 +1,8 @@
 #include "text.h"
 
-#include <stdexcept>
+#include <tfops/internal/exactly.h>
 
-#include "../ops/common/exactly.h"
+#include <stdexcept>
 
 namespace tfops::internal {
 namespace {

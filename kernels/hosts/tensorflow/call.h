@@ -1,9 +1,9 @@
 #ifndef TFOPS_RUNTIME_TF_CALL_H_
 #define TFOPS_RUNTIME_TF_CALL_H_
 
+#include <tfops/op_kernel.h>
+
 #include "../../core/shard_timing.h"
-#include "../../ops/common/host_memory.h"
-#include "../../ops/common/huge_pages.h"
 #include "layout.h"
 #include "tensorflow/core/framework/op_kernel.h"
 

@@ -1,7 +1,7 @@
 // What a kernel function asks for: outputs of its own size, scratch, and its device.
 
-#include "../../ops/common/host_memory.h"
-#include "../../ops/common/huge_pages.h"
+#include <tfops/op_kernel.h>
+
 #include "call.h"
 
 namespace tfops::internal {

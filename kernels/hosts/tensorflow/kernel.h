@@ -4,6 +4,7 @@
 #define TFOPS_RUNTIME_TF_KERNEL_H_
 
 #include <tfops/isa.h>
+#include <tfops/op_kernel.h>
 
 #include <algorithm>
 #include <memory>
@@ -12,7 +13,6 @@
 
 #include "../../core/lists.h"
 #include "../../core/parameters.h"
-#include "../../ops/common/named_kernel.h"
 #include "attributes.h"
 #include "call.h"
 #include "tensorflow/core/platform/denormal.h"

@@ -1,5 +1,7 @@
 // Context::Shard, on top of tensorflow::Shard.
 
+#include <tfops/op_kernel.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -8,7 +10,6 @@
 #include <functional>
 #include <mutex>
 
-#include "../../ops/common/usable_threads.h"
 #include "call.h"
 #include "tensorflow/core/util/work_sharder.h"
 #include "watchers.h"

@@ -3,12 +3,13 @@
 #ifndef TFOPS_COMMON_BOX_CHECKS_H_
 #define TFOPS_COMMON_BOX_CHECKS_H_
 
+#include <tfops/internal/exactly.h>
+
 #include <cmath>
 #include <cstdint>
 #include <string>
 
 #include "boxes.h"
-#include "exactly.h"
 
 #pragma GCC visibility push(hidden)
 namespace tfops {

@@ -3,14 +3,13 @@
 #ifndef TFOPS_ROI_POOL_COMPUTE_H_
 #define TFOPS_ROI_POOL_COMPUTE_H_
 
+#include <tfops/op_kernel.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <vector>
 
-#include "../common/host_memory.h"
-#include "../common/huge_pages.h"
-#include "../common/usable_threads.h"
 #include "arithmetic.h"
 #include "checks.h"
 #include "tensorflow/core/framework/op_kernel.h"

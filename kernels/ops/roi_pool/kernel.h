@@ -4,8 +4,8 @@
 #define TFOPS_ROI_POOL_KERNEL_H_
 
 #include <tfops/elements.h>
+#include <tfops/op_kernel.h>
 
-#include "../common/named_kernel.h"
 #include "checks.h"
 #include "tensorflow/core/framework/op_kernel.h"
 

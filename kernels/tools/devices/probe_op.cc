@@ -3,13 +3,13 @@
 #define EIGEN_USE_THREADS
 
 #include <tfops/isa.h>
+#include <tfops/op_kernel.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "../../ops/common/named_kernel.h"
 #include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"

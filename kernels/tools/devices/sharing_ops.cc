@@ -1,8 +1,9 @@
 // Ops that let a session, which has a device of its own, work on the eager context's resources.
 
+#include <tfops/op_kernel.h>
+
 #include <string>
 
-#include "../../ops/common/named_kernel.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"

@@ -1,5 +1,5 @@
-#ifndef TFOPS_COMMON_EXACTLY_H_
-#define TFOPS_COMMON_EXACTLY_H_
+#ifndef TFOPS_INTERNAL_EXACTLY_H_
+#define TFOPS_INTERNAL_EXACTLY_H_
 
 #include <cstdio>
 #include <cstdlib>
@@ -9,7 +9,7 @@
 #pragma GCC visibility push(hidden)
 namespace tfops {
 
-// The shortest text that reads back as `value`; StrCat would show 1.0000001 as 1.
+// Returns the shortest text that reads back as `value`. A plain "%g" would show 1.0000001 as 1.
 template <class Real>
 std::string Exactly(Real value) {
   char text[32];
@@ -23,4 +23,4 @@ std::string Exactly(Real value) {
 }  // namespace tfops
 #pragma GCC visibility pop
 
-#endif  // TFOPS_COMMON_EXACTLY_H_
+#endif  // TFOPS_INTERNAL_EXACTLY_H_

@@ -1,7 +1,10 @@
-#ifndef TFOPS_COMMON_HUGE_PAGES_H_
-#define TFOPS_COMMON_HUGE_PAGES_H_
+// Helpers for large buffers. A TFOPS_OP's outputs and scratch memory already get both.
+
+#ifndef TFOPS_MEMORY_H_
+#define TFOPS_MEMORY_H_
 
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -20,7 +23,16 @@ inline void AdviseHugePages(void* data, size_t bytes) {
           MADV_HUGEPAGE);
 }
 
+// Ask this before allocating. With oneDNN, TensorFlow's allocator waits 10 to 20 s before it
+// fails, even for more memory than the machine has.
+inline bool ExceedsHostMemory(int64_t bytes) {
+  constexpr int64_t kWorthAskingBytes = 1 << 30;
+  struct sysinfo machine;
+  return bytes > kWorthAskingBytes && sysinfo(&machine) == 0 &&
+         static_cast<uint64_t>(bytes) > (machine.totalram + machine.totalswap) * machine.mem_unit;
+}
+
 }  // namespace tfops
 #pragma GCC visibility pop
 
-#endif  // TFOPS_COMMON_HUGE_PAGES_H_
+#endif  // TFOPS_MEMORY_H_
