@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import logging
 import os
 import re
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..base.errors import BuildError
+from ..base.text import read_text
 from ..migration.copies import posed_as, posing_as
 from ..toolchain import flags as toolchain_flags
 from ..toolchain.package import KERNELS
@@ -22,7 +22,7 @@ from .plan import Plan, files_named_in
 from .sources import is_cuda
 from .tools import Tools
 
-_HAS_INCLUDE = re.compile(rb'__has_include\s*\(\s*[<"]([^>"\n]+)')
+_HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)')
 # These make a tool read files that it does not report.
 _READS_UNREPORTED = re.compile(
     r"-f(profile-use|profile-instr-use|auto-profile|branch-probabilities|modules)|--?(specs|config)\b"
@@ -136,15 +136,15 @@ def _lost(path: str) -> bool:
 
 def _optional_headers(path: str) -> list[str]:
     try:
-        return [os.fsdecode(name) for name in _HAS_INCLUDE.findall(Path(path).read_bytes())]
+        return _HAS_INCLUDE.findall(read_text(path).text)
     except OSError:
         return []
 
 
 def _utf8_copy(source: Path, copy: Path) -> Path | None:
     """Compilers skip a UTF-8 byte-order mark, but cannot read what Windows calls "Unicode"."""
-    data = source.read_bytes()
-    if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    file = read_text(source)
+    if not file.is_utf16:
         return None
-    copy.write_bytes(posing_as(source, data.decode("utf-16", "replace").encode()))
+    copy.write_bytes(posing_as(source, file.for_compiler()))
     return copy

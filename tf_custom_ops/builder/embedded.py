@@ -7,17 +7,17 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..base.text import read_text
 from .tools import Tools
 
-_MENTION = re.compile(rb'incbin|["nt\s]\.include\b', re.IGNORECASE)
+_MENTION = re.compile(r'incbin|["nt\s]\.include\b', re.IGNORECASE)
 _DIRECTIVE = re.compile(rb"(?:^|[;:])[ \t]*\.(incbin|include)\b[ \t]*(.*)", re.IGNORECASE | re.M)
 _FILE_NAME = re.compile(rb'"([^"\\]+)"')
 
 
 def may_embed(files: Iterable[str], flags: Sequence[str]) -> bool:
-    texts = [os.fsencode(" ".join(flags))]
-    texts += [Path(path).read_bytes() for path in files if os.path.isfile(path)]
-    return any(_MENTION.search(text.replace(b"\0", b"")) for text in texts)
+    texts = [" ".join(flags), *(read_text(path).text for path in files if os.path.isfile(path))]
+    return any(map(_MENTION.search, texts))
 
 
 def embedded_files(

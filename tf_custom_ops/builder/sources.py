@@ -10,6 +10,7 @@ from typing import Union
 
 from ..base.errors import BuildError
 from ..base.files import StrPath
+from ..base.text import read_text
 
 Sources = Union[StrPath, Iterable[StrPath]]
 
@@ -19,7 +20,7 @@ _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc")
 _ALL_SUFFIXES = (*_SUFFIXES, *_HEADER_SUFFIXES)
 # A macro can name the file too, as TFOPS_LOOPS does.
 _INCLUDE = re.compile(
-    rb'#[ \t]*(?:include[ \t]*[<"]|define[ \t]+\w+[ \t]+"(?=[^"\n]+\.(?:h|inc)))([^>"\n]+)'
+    r'#[ \t]*(?:include[ \t]*[<"]|define[ \t]+\w+[ \t]+"(?=[^"\n]+\.(?:h|inc)))([^>"\n]+)'
 )
 # A mistaken folder, such as the home folder, is refused instead of searched and compiled.
 _MOST_SOURCES = 1000
@@ -112,7 +113,7 @@ def with_included(
     """Adds what they reach by paths such as "../common/util.h", without asking a compiler."""
     found, folders = list(dict.fromkeys(files)), list(include_dirs)
     for file in found:
-        for name in map(os.fsdecode, _INCLUDE.findall(file.read_bytes())):
+        for name in _INCLUDE.findall(read_text(file).text):
             places = (Path(os.path.abspath(Path(f, name))) for f in [str(file.parent), *folders])
             header = next(filter(os.path.isfile, places), None)
             if header and header not in found and header.is_relative_to(within):

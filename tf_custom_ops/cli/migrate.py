@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import contextlib
 import difflib
+import io
 import os
-import re
 import stat
 import sys
 from pathlib import Path
@@ -20,7 +20,7 @@ from .build_options import add_compile_options, read_compile_options
 if TYPE_CHECKING:
     from ..migration.in_place import Change
 
-_NO_NEWLINE = "\n\\ No newline at end of file\n"
+_NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,13 +66,14 @@ def _diff_root(paths: list[Path]) -> Path:
 
 
 def _diff(change: Change, root: Path) -> bytes:
-    code = change.code
-    name = str(Path(os.path.realpath(code.path)).relative_to(root))
-    end = "\t" if " " in name else ""  # Tells `patch` where the name stops.
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (code.text, change.text))
-    lines = difflib.unified_diff(old, new, f"a/{name}{end}", f"b/{name}{end}")
-    text = "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
-    return text.encode(errors="surrogateescape" if code.is_8_bit else "replace")
+    file = change.code.file
+    name = os.fsencode(Path(os.path.realpath(change.code.path)).relative_to(root))
+    name += b"\t" if b" " in name else b""  # The tab tells `patch` where the name ends.
+    # A diff cannot hold UTF-16, so such a file is shown as the compiler reads it.
+    encode = file.for_compiler if file.is_utf16 else file.with_text
+    old, new = (io.BytesIO(encode(text)).readlines() for text in (file.text, change.text))
+    lines = difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + name, b"b/" + name)
+    return b"".join(line if line.endswith(b"\n") else line + _NO_NEWLINE for line in lines)
 
 
 def _write(changes: list[Change]) -> None:
@@ -81,13 +82,13 @@ def _write(changes: list[Change]) -> None:
     written: list[tuple[Path, bytes]] = []
     try:
         for path, change in zip(paths, changes):
-            if path.read_bytes() != change.code.data:
+            if path.read_bytes() != change.code.file.data:
                 raise Error(f"{path} was saved during the migration. Run it again.")
             if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
                 raise Error(f"Cannot write {path}: it is read-only. No file was changed.")
         for path, change in zip(paths, changes):
-            _replace(path, change.code.encode(change.text))
-            written.append((path, change.code.data))
+            _replace(path, change.code.file.with_text(change.text))
+            written.append((path, change.code.file.data))
     except BaseException as error:
         for earlier, data in written:
             _replace(earlier, data)

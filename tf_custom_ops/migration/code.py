@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import codecs
 import enum
 import functools
 import re
@@ -11,8 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..base.text import read_text
+
 _HIDDEN = re.compile(
-    r"""(?P<blank> //(?:\\\r?\n|[^\r\n])* | /\*.*?(?:\*/|\Z) | \\[ \t]*\r?\n | \A\ufeff )
+    r"""(?P<blank> //(?:\\\r?\n|[^\r\n])* | /\*.*?(?:\*/|\Z) | \\[ \t]*\r?\n )
       | (?<!\w)(?:u8|[uUL])?R(?P<raw>"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)")
       | (?<![\w.])\d[\w.]*'[\w.']*  # The quotes in 1'000'000 start nothing.
       | (?P<literal> "(?:\\\r?\n|\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' )""",
@@ -31,7 +32,6 @@ _POSTFIX = re.compile(r"\s*(?:(?:\.|->)\s*(?:template\s+)?\w+|(?:<[\w:,\s]*>\s*)
 _TEMPLATE_ARGUMENTS = re.compile(r"(?<=\w)<(?:[\w:,*&\s]|<[\w:,*&\s]*>)*>(?=\s*(?:[({*&]|::))")
 _KEYWORDS = {"return", "else", "do", "case", "throw", "if", "while", "for", "switch"}
 _KEYWORDS |= {"and", "or", "not"}
-_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 # What may stand before one of TensorFlow's names, such as "::tensorflow::".
 QUALIFIERS = rf"(?:(?<![\w:>])::\s*)?(?:\b(?!(?:{'|'.join(_KEYWORDS)})\b)\w+\s*::\s*)*"
@@ -59,18 +59,11 @@ class Code:
     """`masked` has spaces for comments and continued lines, and underscores inside literals."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.data = path, path.read_bytes()
-        # Either way the text turns back into the same bytes, whatever the real encoding is.
-        self.encoding = _UTF16.get(self.data[:2], "utf-8") if len(self.data) % 2 == 0 else "utf-8"
-        self.is_8_bit = self.encoding == "utf-8"
-        self._errors = "surrogateescape" if self.is_8_bit else "surrogatepass"
-        self.text = self.data.decode(self.encoding, self._errors)
+        self.path, self.file = path, read_text(path)
+        self.text = self.file.text
         self.masked = _HIDDEN.sub(_mask, self.text)
         self.directives = list(_DIRECTIVE.finditer(self.masked))
         self.line_end = "\r\n" if "\r\n" in self.text else "\n"
-
-    def encode(self, text: str) -> bytes:
-        return text.encode(self.encoding, self._errors)
 
     def find(self, pattern: str, keyword: str = "") -> Iterator[re.Match[str]]:
         """`keyword` is a part of every match. It spares most files a slow search."""

@@ -37,9 +37,7 @@ def write_copies(project: Project, edits: Mapping[Code, Sequence[Edit]], folder:
                 own[item.span] = Edit(*item.span, f"<{item.name}>")
         insertions = [edit for edit in edits.get(code, ()) if edit.start == edit.end]
         text = edited(code, _with_line_marks(code, [*insertions, *own.values()]))
-        body = text.removeprefix("\ufeff").encode(
-            errors="surrogateescape" if code.is_8_bit else "replace"
-        )
+        body = code.file.for_compiler(text)
         first = f'#include "{proofs.HEADER_NAME}"\n' if code is project.files[0] else ""
         (folder / name).write_bytes(first.encode() + posing_as(code.path, body))
     return folder / names[project.files[0]]

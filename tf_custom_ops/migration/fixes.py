@@ -114,8 +114,7 @@ def _proof_edits(proof: Proof, number: int) -> tuple[Edit, ...]:
 
 
 def add_lines(code: Code, position: int, lines: Iterable[str], rank: int = 0) -> Edit:
-    position = max(position, code.text.startswith("\ufeff"))
-    at_line_start = code.text[:position].lstrip("\ufeff")[-1:] in ("", "\n")
+    at_line_start = code.text[:position][-1:] in ("", "\n")
     text = code.line_end.join([*([] if at_line_start else [""]), *lines, ""])
     return insert(position, text, rank - (1 << 30))
 

@@ -135,7 +135,7 @@ def _changes(fixes: Iterable[Fix]) -> list[Change]:
     changes = []
     for path, listed in sorted(by_file.items()):
         code = listed[0].code
-        if any(fix.code.data != code.data for fix in listed):
+        if any(fix.code.file != code.file for fix in listed):
             raise BuildError(f"{path} was saved during the migration. Run it again.")
         changes.append(Change(code, edited(code, edits_of(code, listed))))
     return changes

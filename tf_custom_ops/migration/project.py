@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..base.text import read_text
 from ..toolchain.installation import Installation
 from .code import Code
 from .includes import Include, SearchPath
@@ -113,4 +114,4 @@ class Project:
 @functools.cache
 def _read(folder: str, header: str) -> str:
     path = Path(folder, header)
-    return path.read_text(errors="replace") if path.is_file() else ""
+    return read_text(path).text if path.is_file() else ""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .. import migration as legacy
 from ..base.errors import BuildError
+from ..base.text import read_text
 from ..builder import precompiled
 from ..builder.diagnostics import errors_in
 from ..builder.inputs import Reads
@@ -140,8 +141,7 @@ def project_of(plan: Plan, files: list[Path]) -> Project:
 
 
 def _text(path: Path) -> str:
-    """Good enough for a search, in UTF-16 too."""
     try:
-        return path.read_bytes().replace(b"\0", b"").decode("latin-1")
+        return read_text(path).text
     except OSError:
         return ""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..base.text import read_text
 from .code import Code, Compiled
 from .declarations import Declaration, declarations
 from .project import Project
@@ -32,7 +33,7 @@ def build_scripts(folder: Path) -> list[Path]:
 
 def set_aside(folder: Path, sources: Sequence[Path]) -> list[Path]:
     """Those in a subfolder that the folder's own build scripts do not mention, unlike the rest."""
-    text = "\n".join(path.read_text(errors="replace") for path in build_scripts(folder))
+    text = "\n".join(read_text(path).text for path in build_scripts(folder))
     mentioned = set(re.findall(r"[\w+-]+", text))
     below = [source.relative_to(folder) for source in sources if source.is_relative_to(folder)]
     named = [path for path in below if re.search(rf"(?<![\w-]){re.escape(path.name)}\b", text)]

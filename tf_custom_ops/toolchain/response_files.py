@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from ..base.errors import BuildError
+from ..base.text import read_text
 
 _MOST_NESTING = 20
 _WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s\\"'])+""", re.DOTALL)
@@ -41,7 +41,7 @@ def _read(word: str, depth: int = 0) -> Iterator[str]:
     if not os.path.isfile(word[1:]):
         raise BuildError(f"Response file not found: {word[1:]}")
     try:
-        text = Path(word[1:]).read_text("utf-8-sig", "surrogateescape")
+        text = read_text(word[1:]).text
     except OSError as error:
         raise BuildError(f"Cannot read the response file {word[1:]}: {error.strerror}") from None
     if "\0" in text or _WORD.sub("", text).strip():
