@@ -1,10 +1,17 @@
+import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from support import FIXTURES, ROOT, CountingCompiler
 
 import tf_custom_ops as tfops
+
+pytest_plugins = ["costs"]
+
+# It builds the XLA bridge, which keeps one core busy for a minute, and which other files wait for.
+FIRST_FILE = ROOT / "tests" / "xla" / "test_bridge.py"
 
 
 def pytest_configure(config):
@@ -13,6 +20,29 @@ def pytest_configure(config):
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # With fewer page faults, the many child processes import TensorFlow and compile sooner.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+    # Without bytecode on disk, every child process compiles the package's Python again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    os.environ.setdefault("PIP_COMPILE", "0")  # Most of what tests install is never imported.
+    config.option.loadscopereorder = False  # xdist would put the files with most tests first.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """TensorFlow's million objects live to the end, so the garbage collector need not scan them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Gives xdist's workers the long files first, so that they finish at about the same time."""
+    if hasattr(config, "workerinput"):
+        long_files = {item.path for item in items if item.get_closest_marker("slow")}
+        items.sort(key=lambda item: (item.path != FIRST_FILE, item.path not in long_files))
 
 
 @pytest.fixture

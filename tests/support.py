@@ -66,6 +66,11 @@ def run_python(code, *arguments, **options):
     return run([sys.executable, "-c", textwrap.dedent(code), *arguments], **options)
 
 
+def run_tfops(*arguments, **options):
+    """Runs the `tfops` command in a fork. Use TFOPS for the commands that need no TensorFlow."""
+    return run_forked("-m", "tf_custom_ops", *arguments, **options)
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -142,9 +147,9 @@ def value_and_slope(function):
 
 
 def run_tests(*arguments, **environment):
-    """Some of this suite again, under settings that are fixed when a process starts."""
-    code = "import sys, pytest; sys.exit(pytest.main(['-pno:cacheprovider', *sys.argv[1:]]))"
-    assert " passed" in run_forked(code, *arguments, cwd=ROOT / "tests", **environment).stdout
+    """Runs part of this suite again, under settings that are fixed when a process starts."""
+    command = ["-m", "pytest", "-pno:cacheprovider", *arguments]
+    assert " passed" in run_forked(*command, cwd=ROOT / "tests", **environment).stdout
 
 
 def code_blocks(page, language):
