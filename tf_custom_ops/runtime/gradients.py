@@ -61,7 +61,7 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
                     f"{op_name} already has a gradient from tf.RegisterGradient or "
                     "tf.no_gradient, which cannot be replaced"
                 ) from None
-        _marks[op_name] = traces.new_mark()
+        _marks[op_name] = traces.new_marker()
         _variables[op_name] = routing.variables_holding(op_name, function)
         _gradients[op_name] = function
         if old_mark:
@@ -156,7 +156,7 @@ def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
 
 
 def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
-    traces.leave_mark(_marks[op_name])
+    traces.leave_marker(_marks[op_name])
     function = _gradients[op_name]
     with routing.differentiating(op_name, function, _variables[op_name]):
         return _apply(op_name, function, op, *output_gradients)

@@ -1,0 +1,13 @@
+"""Every use of a private TensorFlow API, so that a new release can break this package only.
+
+Callers write `tf_private.op_definition(...)`, whichever file defines the function.
+"""
+
+# ruff: noqa: F403
+from .autodiff import *
+from .eager import *
+from .generated import *
+from .registries import *
+from .saved_models import *
+from .sessions import *
+from .tracing import *

@@ -1,0 +1,33 @@
+"""Reading the graph of a SavedModel, and changing it as TensorFlow reads it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from .importing import private_module
+
+_fingerprinting = private_module("python.saved_model.fingerprinting_utils")
+_loader = private_module("python.saved_model.loader_impl")
+
+
+def read_saved_model(folder: str) -> Any:
+    """The SavedModel message as it is on disk, without the changes of `intercept_saved_models`."""
+    return inspect.unwrap(_loader.parse_saved_model)(folder)
+
+
+def write_fingerprint(folder: str) -> None:
+    _fingerprinting.write_fingerprint(folder)
+
+
+def intercept_saved_models(change: Callable[[Any, Any], None]) -> None:
+    """From now on, `change(folder, SavedModel)` edits each model that TensorFlow reads."""
+    original = _loader.parse_saved_model
+
+    @functools.wraps(original)
+    def parse(folder: Any) -> Any:
+        saved_model = original(folder)
+        change(folder, saved_model)
+        return saved_model
+
+    _loader.parse_saved_model = parse
