@@ -34,6 +34,7 @@ def test_build_takes_every_option(empty_cache, write, tmp_path, capsys):
     assert "-DA=100" in json.loads((tmp_path / "compile_commands.json").read_text())[0]["arguments"]
 
 
+@pytest.mark.slow
 def test_errors_give_status_1_and_no_traceback(write, capsys):
     source = write("a.cc", "oops")
     assert main(["build", str(source)]) == 1

@@ -1,4 +1,4 @@
-"""Each cause, on a library that was really built that way."""
+"""Each cause of a failed load that the doctor knows, on a library really built that way."""
 
 import importlib.metadata
 import json
@@ -68,6 +68,7 @@ def test_a_sound_library_is_described_and_not_loaded(build_op, capsys):
         assert path.name.encode() not in maps.read()
 
 
+@pytest.mark.slow
 def test_tensorflow_is_not_linked(gxx, diagnose):
     message = diagnose(gxx(USES_TENSORFLOW, *tf.sysconfig.get_compile_flags()), "not-linked")
     assert "is not linked to TensorFlow" in message
@@ -76,13 +77,18 @@ def test_tensorflow_is_not_linked(gxx, diagnose):
 
 
 @pytest.mark.slow
-def test_tensorflow_is_linked_in_the_wrong_order(write, tmp_path, diagnose):
-    early = ["-Wl,--as-needed", *tf.sysconfig.get_link_flags(), *tf.sysconfig.get_compile_flags()]
+def test_tensorflow_is_linked_in_the_wrong_order(gxx, write, tmp_path, diagnose):
+    """GNU ld takes 13 s to read TensorFlow's library, so it gets a one-function copy of it."""
+    defined = "#include <string>\nnamespace tsl::port { std::string Hostname() { return {}; } }"
+    gxx(defined, "-std=c++17", name="libtensorflow_framework.so.2")
+    early = ["-Wl,--as-needed", f"-L{tmp_path}", *tf.sysconfig.get_link_flags()]
+    early += tf.sysconfig.get_compile_flags()
     path = tmp_path / "op.so"
     run(["g++", "-w", "-shared", "-fPIC", *early, write("a.cc", USES_TENSORFLOW), "-o", path])
     assert "in the wrong order" in diagnose(path, "not-linked")
 
 
+@pytest.mark.slow
 def test_tensorflows_second_library_is_not_linked(write):
     source = write("a.cc", returning("*TF_Version()", 'extern "C" const char* TF_Version();'))
     assert "Add -l:libtensorflow_cc.so.2" in failure_of_build(source, fixes=False)
@@ -92,6 +98,7 @@ def test_tensorflows_second_library_is_not_linked(write):
     assert b"libtensorflow_cc.so.2\0" in advised.read_bytes()
 
 
+@pytest.mark.slow
 def test_the_old_string_abi(gxx, diagnose):
     old = [flag.replace("ABI=1", "ABI=0") for flag in tf.sysconfig.get_compile_flags()]
     message = diagnose(
@@ -100,8 +107,9 @@ def test_the_old_string_abi(gxx, diagnose):
     assert "compiled with -D_GLIBCXX_USE_CXX11_ABI=0, and TensorFlow with the C++11" in message
 
 
+@pytest.mark.slow
 def test_the_new_string_abi(gxx, write, tmp_path, diagnose):
-    """No supported TensorFlow has the old one, so another library stands on that side."""
+    """No supported TensorFlow has the old one, so another library takes its place."""
     declared = "#include <string>\nint Length(const std::string& text)"
     gxx(f"{declared} {{ return 1; }}", "-D_GLIBCXX_USE_CXX11_ABI=0", name="libold.so")
     text = returning('Length("a")', f"{declared};")
@@ -111,6 +119,7 @@ def test_the_new_string_abi(gxx, write, tmp_path, diagnose):
     assert expected in failure_of_build(write("a.cc", text), ldflags=link)
 
 
+@pytest.mark.slow
 def test_an_older_standard(gxx, diagnose):
     """Today's Abseil refuses C++14, so this declares what it did while it still had a choice."""
     text = """
@@ -139,6 +148,7 @@ def test_another_tensorflow_is_named(diagnose):
     assert f"this is TensorFlow {tf.__version__}" in message
 
 
+@pytest.mark.slow
 def test_tensorflow_1_is_told_by_its_library(gxx, tmp_path, diagnose):
     old = gxx("", "-Wl,-soname,libtensorflow_framework.so.1", name="libtensorflow_framework.so.1")
     path = gxx("", "-Wl,--no-as-needed", old, f"-Wl,-rpath,{tmp_path}")  # So it would load.
@@ -158,12 +168,14 @@ def test_a_release_is_told_by_its_status_class(symbol, release):
     assert str(release_by_symbols([symbol], find_tensorflow())).startswith(release)
 
 
+@pytest.mark.slow
 def test_a_stale_declaration(write):
     text = "namespace tensorflow { void SetPerThreadMaxParallelism(long long); }"
     text += "void f() { tensorflow::SetPerThreadMaxParallelism(1); }"
     assert "has these with other parameters" in failure_of_build(write("a.cc", text))
 
 
+@pytest.mark.slow
 def test_a_symbol_that_is_declared_but_not_exported(gxx, write, diagnose):
     """As tensorflow/core/platform/test.h declares it. That header needs GoogleTest's."""
     declared = (
@@ -175,6 +187,7 @@ def test_a_symbol_that_is_declared_but_not_exported(gxx, write, diagnose):
     assert "do not export:\n  tsl::testing::RandomSeed()\n" in failure_of_build(write("a.cc", text))
 
 
+@pytest.mark.slow
 def test_a_missing_launcher(gxx, diagnose):
     diagnose(gxx(returning("launch_threads()", "int launch_threads();")), "missing-symbol")
     path = gxx(returning("PoolForwardLaucher(0)", "int PoolForwardLaucher(float*);"))
@@ -197,6 +210,7 @@ def test_a_missing_cuda_runtime(write, tmp_path, build_op, diagnose, capsys):
             tfops.load_library(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cause"), [("libhelper.so.3", "missing-library"), ("libcudart.so.9.0", "cuda-runtime")]
 )
@@ -205,6 +219,7 @@ def test_a_missing_library(gxx, diagnose, name, cause):
     assert name in diagnose(gxx(returning("Help()", "int Help();"), helper), cause)
 
 
+@pytest.mark.slow
 def test_a_newer_system(gxx, write, tmp_path, diagnose):
     def helper(version):
         script = write("versions", f"{version} {{ global: *; }};")
@@ -215,6 +230,7 @@ def test_a_newer_system(gxx, write, tmp_path, diagnose):
     assert "needs HELPER_2" in diagnose(path, "system-library")
 
 
+@pytest.mark.slow
 @needs("aarch64-linux-gnu-g++")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for Arm")
 def test_another_architecture(gxx, diagnose):
@@ -224,6 +240,7 @@ def test_another_architecture(gxx, diagnose):
     )
 
 
+@pytest.mark.slow
 def test_files_that_are_no_library(gxx, write, tmp_path, diagnose):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
     assert "git lfs pull" in diagnose(write("a.so", pointer), "git-lfs-pointer")

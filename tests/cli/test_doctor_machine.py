@@ -34,7 +34,9 @@ def test_a_sound_machine_runs_an_op(examine):
     [
         ("CXX", "no-such-c++", "compiler", "no-such-c++"),
         ("CXXFLAGS", "-std=c++11", "compiler", "from CXXFLAGS"),
-        ("CXXFLAGS", "-include no_such.h", "tiny op", "no_such.h"),
+        pytest.param(
+            "CXXFLAGS", "-include no_such.h", "tiny op", "no_such.h", marks=pytest.mark.slow
+        ),
         ("TFOPS_JOBS", "none", "compiler", "TFOPS_JOBS"),
         ("TFOPS_CACHE_DIR", "/dev/null/cache", "cache", "Cannot write to /dev/null/cache"),
         ("TFOPS_CACHE_SIZE", "lots", "cache", "TFOPS_CACHE_SIZE"),

@@ -42,7 +42,7 @@ def test_options_reach_the_compiler_as_they_were_typed(shell):
 @pytest.mark.parametrize(
     ("line", "source", "message"),
     [
-        ("", one_op("Broken", "oops;"), ".cc:4:"),
+        pytest.param("", one_op("Broken", "oops;"), ".cc:4:", marks=pytest.mark.slow),
         ("", one_op("Broken", clauses='.Require("n")'), ".cc:{}: Broken: n is no attribute"),
         ("--fast", one_op("Broken"), "unrecognized arguments: --fast"),
         ("a.b", one_op("Broken"), "cannot be the name of a variable"),

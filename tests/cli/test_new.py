@@ -48,14 +48,17 @@ def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossib
     assert run_forked(example[1], cwd=tmp_path / "site", **no_compiler).stdout.strip() == example[2]
 
 
-@pytest.mark.parametrize("name", ["ROIWarp", "warp_2d", "warp2DGrid", "a_b_warp", "warp_v2_"])
-def test_the_module_is_named_as_tensorflow_names_the_function(tmp_path, name):
-    assert main(["new", str(tmp_path / name)]) == 0
-    (source,) = (tmp_path / name).glob("*.cc")
-    op = re.search(r'TFOPS_OP\("(\w+)"', source.read_text())[1]
-    library = tfops.load_inline(one_op(op) + one_op(f"{op}Grad").replace("Run", "Grad"))
-    called = re.findall(r"\blib\.(\w+)\(", source.with_suffix(".py").read_text())
-    assert [getattr(library, function)() for function in called] == [1, 1]
+def test_the_module_is_named_as_tensorflow_names_the_function(tmp_path):
+    ops, called = [], []
+    for name in ["ROIWarp", "warp_2d", "warp2DGrid", "a_b_warp", "warp_v2_"]:
+        assert main(["new", str(tmp_path / name)]) == 0
+        (source,) = (tmp_path / name).glob("*.cc")
+        op = re.search(r'TFOPS_OP\("(\w+)"', source.read_text())[1]
+        ops += [op, f"{op}Grad"]
+        called += re.findall(r"\blib\.(\w+)\(", source.with_suffix(".py").read_text())
+    sources = [one_op(op, f"y() = {i};").replace("Run", f"Run{i}") for i, op in enumerate(ops)]
+    library = tfops.load_inline("".join(sources))
+    assert [getattr(library, function)() for function in called] == list(range(10))
 
 
 @pytest.mark.parametrize(

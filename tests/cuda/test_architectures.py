@@ -36,6 +36,7 @@ def test_the_usual_spellings(given):
     assert architectures.parse(given, "") == ["86", "90a", "120"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "gpus", "codes"),
     [
@@ -52,6 +53,7 @@ def test_the_choice(driver, names, gpus, codes):
     assert architectures.gencode_flags(names, TOOLKIT) == expected
 
 
+@pytest.mark.slow
 def test_what_the_toolkit_cannot_serve_is_refused(driver):
     driver(12050, 37)
     with pytest.raises(tfops.BuildError, match=r"Card 0 \(sm_37\) is older"):
@@ -78,6 +80,7 @@ def test_what_runs_where(codes, built_with, gpu, words):
     assert words in reason if words else reason is None
 
 
+@pytest.mark.slow
 def test_the_driver_is_asked_about_every_gpu(driver):
     driver(12040, 86, 90)
     assert find_driver() == Driver(Version(12, 4), [Gpu("Card 0", 86), Gpu("Card 1", 90)])
@@ -159,6 +162,7 @@ def test_the_doctor_names_a_mismatch(driver, monkeypatch, machine, status, chose
     assert re.search(words, finding.message)
 
 
+@pytest.mark.slow
 def test_the_doctor_on_a_gpu_with_no_toolkit(driver, no_nvcc):
     driver(99000, 80)
     found = examine()

@@ -1,11 +1,10 @@
 import re
-import sys
 
 import numpy as np
 import pytest
 from forking import run_forked
 from PIL import Image
-from support import ROOT, run
+from support import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +25,7 @@ def test_the_demo_checks_times_and_draws(tmp_path, own_photograph):
 
 
 def test_the_demo_names_a_file_that_is_no_photograph(write):
-    result = run([sys.executable, DEMO, write("notes.jpg", "text")], check=False)
+    result = run_forked(DEMO, write("notes.jpg", "text"), check=False)
     assert result.returncode == 1
     assert "Cannot read the photograph" in result.stderr
 
@@ -54,31 +53,22 @@ def program_of(page):
     return "\n".join(steps)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in (
-                "tutorial",
-                "writing_ops",
-                "vectors",
-                "checking",
-                "threads",
-                "detection",
-                "xla",
-                "cuda",
-            )
-        ),
-    ],
-)
+def expected_output(code):
+    return re.findall(r"^ *print\(.*\)  # (.*)$", code, re.MULTILINE)
+
+
+# A page of the manual is run if its code says what it prints.
+MANUAL = sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
+PAGES = ["README.md", *(page for page in MANUAL if expected_output(program_of(page)))]
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_a_page_prints_what_it_says(page, tmp_path, request):
     code = program_of(page)
     if "enable_xla" in code:
         request.getfixturevalue("bridge")
     if "tfops.layers" in code:
         pytest.importorskip("keras", "3")
-    expected = re.findall(r"^ *print\(.*\)  # (.*)$", code, re.MULTILINE)
+    expected = expected_output(code)
     assert expected
     assert run_forked(code, cwd=tmp_path).stdout.splitlines() == expected

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import shipped
 import tensorflow as tf
+from forking import run_forked
 from support import PIP, ROOT, needs, run, run_python
 
 pytestmark = [pytest.mark.slow, needs("git")]
@@ -34,7 +35,7 @@ def sites(tmp_path_factory):
         run([*git, *command])
 
     run([*PIP, "install", "--no-deps", "--target", from_git, f"git+{project.as_uri()}"])
-    run([*PIP, "wheel", "--no-deps", "--wheel-dir", work, project])
+    run([*PIP, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", work, project])
     run([*PIP, "install", "--no-deps", "--target", from_wheel, *work.glob("*.whl")])
     shutil.rmtree(project)
     return from_git, from_wheel
@@ -105,5 +106,5 @@ def test_a_prebuilt_wheel_needs_no_compiler(tmp_path, no_compiler, bridge):
         print(pool(np.arange(64.0).reshape(1, 8, 8, 1)).numpy().item())
         print(*{lib.path.parents[2] for lib in (tfops.ops.load(), device_recipe({}).load())})
     """
-    result = run_python(code, cwd=tmp_path, PYTHONPATH=tmp_path / "site", **no_compiler)
+    result = run_forked(code, cwd=tmp_path, PYTHONPATH=tmp_path / "site", **no_compiler)
     assert result.stdout == f"45.0\n{tmp_path}/site/tf_custom_ops\n"

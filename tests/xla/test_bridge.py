@@ -169,6 +169,7 @@ def test_an_op_of_tensorflows_keeps_its_own_kernel():
     assert "custom-call" not in jit(lambda x: tf.sin(x)).experimental_get_compiler_ir(X)("hlo")
 
 
+@pytest.mark.slow
 def test_headers_that_the_wheel_lacks_are_named(write, monkeypatch):
     source = write("bridge.cc", '#include "llvm/ADT/NotInTheWheel.h"\n')
     monkeypatch.setattr(
