@@ -23,7 +23,7 @@ TFOPS_OP("Lanes").Output("y: int32[]").Cpu(Run);
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vectors")
-    texts = [*code_blocks("docs/vectors.md", "cpp")[:2], ONE_FILE]
+    texts = [*code_blocks("docs/speed.md", "cpp")[:2], ONE_FILE]
     for name, text in zip(["clip_loops.inc", "clip.cc", "lanes.cc"], texts):
         (folder / name).write_text(text)
     return tfops.build(folder)
