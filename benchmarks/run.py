@@ -17,7 +17,7 @@ import priority_speed
 import profile_speed
 import xla_speed
 
-from tf_custom_ops.loading.builtin import builtin_recipe
+from tf_custom_ops.loading.builtin import combined_recipe
 
 
 def main() -> None:
@@ -40,7 +40,7 @@ def main() -> None:
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if arguments.only in (None, "kernels", "detection", "memory"):
-        builtin_recipe({}).build()
+        combined_recipe({}).build()
     if arguments.only in (None, "kernels"):
         kernel_speed.run(arguments.peers)
     if arguments.only in (None, "detection"):

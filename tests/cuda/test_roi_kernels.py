@@ -136,7 +136,7 @@ def test_they_register_only_when_asked_and_stay_out_of_saved_models(tmp_path):
     assert result.stdout.splitlines() == [
         "[]",
         "24 RoiAlign RoiAlignBoxGrad RoiAlignGrad RoiPool RoiPoolGrad RoiPoolGradGrad",
-        "3.0 builtin_ops",
+        "3.0 builtin_roi_pool",
     ]
     assert "warning" not in result.stderr.lower().replace("warning: all log messages", "")
 

@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-#include "../../kernels/ops/sampling/sampling.h"
+#include "../../kernels/ops/common/sampling.h"
 
 using namespace tfops;
 using namespace tfops::sampling;

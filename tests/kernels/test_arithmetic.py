@@ -42,7 +42,7 @@ def test_neon_agrees(sanitized, tmp_path):
 def test_sampling_gives_the_same_bits_on_neon(tmp_path):
     sources = [
         Path(__file__).with_name("sampling_check.cc"),
-        ROOT / "kernels/ops/sampling/sampling.cc",
+        ROOT / "kernels/ops/common/sampling.cc",
     ]
     flags = [*FLAGS[:-1], sources[1].parent, *EXACT_FLAGS, "-static", *sources]
     run(["g++", *flags, "-O0", "-o", tmp_path / "here"])

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..loading.recipes import BUILTIN_NAME
+from ..loading.families import FAMILIES
 from ..runtime.interfaces import declared_name
 from ..runtime.registry import OpLibrary, serving
 from .arrays import Array, dtype_of, is_float, to_tensor
@@ -89,7 +89,7 @@ def _loading(library: OpLibrary) -> str:
     recipe = library.built.recipe
     if recipe is None or len(recipe.sources) > _LONGEST_INLINE_SOURCE:
         return f"tf.load_op_library({str(library.built.path)!r})"
-    if recipe.name == BUILTIN_NAME:
+    if any(recipe.name == family.library_name for family in FAMILIES):
         return "tfops.ops.load()"
     options = "".join(f", {name}={value!r}" for name, value in recipe.options.items())
     if isinstance(recipe.sources, str):

@@ -7,7 +7,14 @@ import sys
 
 from ..api import build
 from ..base.errors import BuildError, Error
-from ..loading.builtin import bridge_recipe, builtin_recipe, device_recipe, gpu_recipe
+from ..loading.builtin import (
+    bridge_recipe,
+    combined_recipe,
+    device_recipe,
+    family_recipe,
+    gpu_recipe,
+)
+from ..loading.families import FAMILIES
 from .build_options import add_build_options, read_build_options
 
 
@@ -29,10 +36,12 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.cuda and arguments.output:
             print(gpu_recipe(for_gpu).build(output=arguments.output).path)
             return
-        print(builtin_recipe(options).build(output=arguments.output).path)
+        print(combined_recipe(options).build(output=arguments.output).path)
         if arguments.cuda:
             print(gpu_recipe({**for_gpu, "compile_commands": None}).build().path)
         if not arguments.output:
+            for family in FAMILIES:
+                family_recipe(family, {**options, "compile_commands": None}).build()
             device_recipe({**options, "compile_commands": None}).build()
             try:
                 bridge_recipe({"progress": options.get("progress")}).build()

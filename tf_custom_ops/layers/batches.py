@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..ops.boxes import is_list_by_image
+from ..ops.common import is_list_by_image
 
 _BATCHING_METHODS = ("fit", "evaluate", "predict")
 

@@ -10,8 +10,8 @@ import keras
 import tensorflow as tf
 
 from .. import ops
-from ..ops.arguments import box_type, pair
-from ..ops.convolution import padding_attrs
+from ..ops.common import box_type, pair
+from ..ops.deform_conv.functions import padding_attrs
 from .base import OpLayer, serializable, traced_output
 
 # The arguments that Keras looks up by name, and the module that does so.

@@ -10,8 +10,7 @@ import keras
 import tensorflow as tf
 
 from .. import ops
-from ..ops.arguments import as_float, pair
-from ..ops.boxes import check_format
+from ..ops.common import as_float, check_format, pair
 from .base import OpLayer, serializable, traced_output
 from .batches import refuse_cut_boxes
 from .rounding import refuse_widened_boxes

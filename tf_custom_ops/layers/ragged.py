@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..ops.refusals import checked
+from ..ops.common import checked
 
 
 def guard_reshaping_layers() -> None:

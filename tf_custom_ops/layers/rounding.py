@@ -14,7 +14,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..ops.precision import SHORT_TYPES, widened_error
+from ..ops.common import SHORT_TYPES, widened_error
 
 
 @tf.autograph.experimental.do_not_convert

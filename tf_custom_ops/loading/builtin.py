@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,13 @@ from ..toolchain.installation import CC_LIBRARY, find_tensorflow
 from ..toolchain.package import KERNELS, PREBUILT
 from .bundles import choosing
 from .bundles.manifest import Bundle
-from .recipes import BUILTIN_NAME, Recipe
+from .families import COMBINED_NAME, FAMILIES, Family
+from .recipes import Recipe
 
 DEVICES_NAME, BRIDGE_NAME, GPU_NAME = "device_ops", "xla_bridge", "builtin_gpu_kernels"
 
-_SOURCES = (  # The slowest to compile come first.
-    "ops/roi_pool/roi_pool_op.cc",
-    "ops/roi_pool/arithmetic.cc",
-    "ops/sampling/sampling.cc",
-    "ops/roi_align/roi_align_ops.cc",
-    "ops/roi_align/position_sensitive_ops.cc",
-    "ops/deform_conv/deform_conv_ops.cc",
-    "ops/common/require_op.cc",
-)
 # The kernels promise NaN checks and the same bits on any processor, whatever CXXFLAGS says.
 EXACT_FLAGS = ("-fno-fast-math", "-ffp-contract=off")
-_GPU_SOURCES = ("ops/roi_gpu/ops.cc", "ops/roi_gpu/roi_align.cu", "ops/roi_gpu/roi_pool.cu")
 _DEVICE_SOURCES = ("tools/devices/probe_op.cc", "tools/devices/sharing_ops.cc")
 _XLA_INCLUDES = ("external/highwayhash", "external/farmhash_archive/src")
 
@@ -70,21 +62,31 @@ def is_installed_code(built: Built) -> bool:
     return bool(built.snapshot and built.snapshot.equals_folder(KERNELS))
 
 
-def builtin_recipe(options: Options) -> Recipe:
+def family_recipe(family: Family, options: Options) -> Recipe:
+    return _ops_recipe(family.library_name, family.sources, options)
+
+
+def combined_recipe(options: Options) -> Recipe:
+    """Every family in one file, for a process that loads the ops without this package."""
+    sources = dict.fromkeys(source for family in FAMILIES for source in family.sources)
+    return _ops_recipe(COMBINED_NAME, sources, options)
+
+
+def _ops_recipe(name: str, sources: Iterable[str], options: Options) -> Recipe:
     options = _announced(options)
     options["cflags"] = [*as_flags(options.get("cflags"), "cflags"), *EXACT_FLAGS]
-    return _OwnRecipe.of([KERNELS / name for name in _SOURCES], options, BUILTIN_NAME)
+    return _OwnRecipe.of([KERNELS / "ops" / source for source in sources], options, name)
 
 
 def gpu_recipe(options: Options) -> Recipe:
     """Never prebuilt and never saved with a model, so that only asking for it loads it."""
-    options = _announced(options)
+    options = options.copy()
     options["cuda"] = True
-    options["cflags"] = [*as_flags(options.get("cflags"), "cflags"), *EXACT_FLAGS]
     # The CPU kernels fuse no multiplication with an addition, and flush subnormal numbers.
     like_the_cpu = ["--fmad=false", "--ftz=true"]
     options["nvcc_flags"] = [*as_flags(options.get("nvcc_flags"), "nvcc_flags"), *like_the_cpu]
-    return _OwnRecipe.of([KERNELS / name for name in _GPU_SOURCES], options, GPU_NAME)
+    sources = [source for family in FAMILIES for source in family.gpu_sources]
+    return _ops_recipe(GPU_NAME, sources, options)
 
 
 def device_recipe(options: Options) -> Recipe:
@@ -109,7 +111,7 @@ def bridge_recipe(options: Options) -> Recipe:
 
 
 RECIPES: dict[str, Callable[[Options], Recipe]] = {
-    BUILTIN_NAME: builtin_recipe,
+    **{family.library_name: functools.partial(family_recipe, family) for family in FAMILIES},
     DEVICES_NAME: device_recipe,
     BRIDGE_NAME: bridge_recipe,
 }

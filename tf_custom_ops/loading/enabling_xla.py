@@ -74,7 +74,7 @@ def _ops_of(given: Any) -> tuple[list[str], list[str]]:
         if not beside and tf_private.is_from_op_library(given):
             beside = _ops_among(inspect.unwrap(given).__globals__)
         return names, beside
-    if getattr(inspect.getmodule(given), "__package__", None) == "tf_custom_ops.ops":
+    if f"{getattr(inspect.getmodule(given), '__name__', '')}.".startswith("tf_custom_ops.ops."):
         from ..ops import load
 
         given = load()

@@ -17,8 +17,6 @@ from ..toolchain.package import RELOADER_EXPORTS, RELOADER_SONAME
 if TYPE_CHECKING:
     from ..runtime.library import Library
 
-BUILTIN_NAME = "builtin_ops"
-
 _DISPLAY_OPTIONS = ("jobs", "progress", "compile_commands")
 
 

@@ -1,9 +1,12 @@
-"""The ops that come with the package. They are compiled on first use."""
+"""The ops that come with the package. Each family of them is compiled on its first use.
 
-from .averaging import multilevel_roi_align, ps_roi_align, ps_roi_pool, roi_align
-from .convolution import deform_conv2d
-from .library import enable_gpu, load
-from .pooling import roi_pool
+To add a family, give it a folder here, a folder in kernels/ops and a row in loading/families.py.
+"""
+
+from .common import enable_gpu, load
+from .deform_conv.functions import deform_conv2d
+from .roi_align.functions import multilevel_roi_align, ps_roi_align, ps_roi_pool, roi_align
+from .roi_pool.functions import roi_pool
 
 __all__ = [
     "deform_conv2d",

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "../common/span.h"
-#include "../sampling/sampling.h"
+#include "../common/sampling.h"
 
 namespace tfops::deform_conv {
 

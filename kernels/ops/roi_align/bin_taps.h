@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "../common/span.h"
-#include "../sampling/sampling.h"
+#include "../common/sampling.h"
 
 namespace tfops::roi_align {
 

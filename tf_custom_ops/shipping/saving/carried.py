@@ -6,15 +6,15 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from ... import ops
 from ...base.errors import BuildError, LoadError
 from ...builder.built import Built
 from ...loading import builtin
 from ...loading.bundles import choosing
 from ...loading.bundles.manifest import Bundle, Entry
 from ...loading.enabling_xla import enable_ops, find_bridge
-from ...loading.recipes import BUILTIN_NAME, build_reloader
-from ...ops.library import add_gradients
+from ...loading.families import COMBINED_NAME, FAMILIES
+from ...loading.recipes import build_reloader
+from ...ops import common as builtin_ops
 from ...runtime import loader, registry, renaming, xla
 from ...runtime.library import Library
 
@@ -27,13 +27,12 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
 
     bridges = [entry for entry in bundle.entries if _own_name(entry) == builtin.BRIDGE_NAME]
     loaded = [code.built for code in registry.loaded_by_toolkit()]
-    chosen = [
-        (entry, _own_library(bundle, entry))
-        if entry.is_own
-        else (entry, choosing.choose_or_rebuild(bundle, entry, loaded, copy=True))
-        for entry in bundle.entries
-        if entry not in bridges
-    ]
+    chosen: list[tuple[Entry, Built]] = []
+    for entry in bundle.entries:
+        if not entry.is_own:
+            chosen.append((entry, choosing.choose_or_rebuild(bundle, entry, loaded, copy=True)))
+        elif entry not in bridges:
+            chosen += [(entry, built) for built in _choose_builtin(bundle, entry)]
     libraries: dict[str, Library] = {}
     names: dict[str, str] = {}
     for group in _by_shared_ops(chosen):
@@ -47,8 +46,10 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
         ):
             libraries[entry.name] = library
             names |= {entry.prefix + op: code.names[op] for op in code.built.registers.ops}
-            if _own_name(entry) == BUILTIN_NAME and not code.built.origin:
-                add_gradients(library)
+            if entry.is_own and not code.built.origin:
+                builtin_ops.add_gradients(library)
+            elif _own_name(entry) == COMBINED_NAME:  # The installed families serve in its place.
+                libraries[entry.name] = builtin_ops.load()
     if xla_ops := [names[name] for name in bundle.xla_ops if name in names]:
         _enable_xla(bundle, bridges, xla_ops)
     return libraries, names
@@ -59,23 +60,30 @@ def _own_name(entry: Entry) -> str | None:
     return re.sub(r"_\d+$", "", entry.name) if entry.is_own else None
 
 
-def _own_library(bundle: Bundle, entry: Entry) -> Built:
-    """The installed package's sources are the ones to rebuild: they know later TensorFlows."""
+def _choose_builtin(bundle: Bundle, entry: Entry) -> list[Built]:
+    """Returns the model's copy of a built-in library if it fits, or else the installed package's.
+
+    The saved sources are never rebuilt, because the installed ones know later TensorFlows.
+    """
     name = str(_own_name(entry))
-    if name not in builtin.RECIPES:
+    if name != COMBINED_NAME and name not in builtin.RECIPES:
         raise LoadError(f"The model needs {entry.name}, of a later tf_custom_ops. Upgrade it.")
     copy, reasons = choosing.choose(bundle, entry, copy=True)
     if copy and renaming.can_rename(copy.content()):
-        return copy
+        return [copy]
+    names = [family.library_name for family in FAMILIES] if name == COMBINED_NAME else [name]
     try:
-        recipe = builtin.RECIPES[name]({})
-        load_installed = ops.load if name == BUILTIN_NAME else recipe.load
-        load_installed()
-        return recipe.find("load")
+        return [_load_installed(name) for name in names]
     except BuildError as error:
-        if copy:  # It is in format 1, and has to take the declared names.
-            return copy
+        if copy:  # A library of manifest format 1 cannot be renamed, and takes the declared names.
+            return [copy]
         raise choosing.nothing_fits(bundle, entry, reasons, error) from error
+
+
+def _load_installed(name: str) -> Built:
+    recipe = builtin.RECIPES[name]({})
+    builtin_ops.add_gradients(recipe.load())
+    return recipe.find("load")
 
 
 def _by_shared_ops(chosen: Sequence[tuple[Entry, Built]]) -> list[list[tuple[Entry, Built]]]:

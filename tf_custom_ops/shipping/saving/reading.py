@@ -8,11 +8,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from ... import ops
 from ...base.errors import LoadError
 from ...base.files import StrPath
 from ...loading import builtin
 from ...loading.bundles.manifest import MANIFEST, Bundle
+from ...ops.common import load_families_of
 from ...runtime import interfaces, tf_private
 from ...runtime.library import Library
 from . import folders, graphs, publishing
@@ -83,8 +83,7 @@ def _load_ops(folder: str) -> dict[str, Library]:
                 f"{folder} uses {name}, a name that only the process which saved it knew. Save "
                 "the model with tfops.save."
             )
-    if any(name.startswith("TfOps>") and "DeviceProbe" not in name for name in used):
-        ops.load()
+    load_families_of(used)
     if any(name.startswith("TfOps>") and "DeviceProbe" in name for name in used):
         builtin.device_recipe({}).load()
     return {}

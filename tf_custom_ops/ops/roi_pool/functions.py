@@ -7,10 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..runtime import tf_private
-from .arguments import as_features, as_setting, pair_attr
-from .boxes import Boxes
-from .library import load
+from ...runtime import tf_private
+from ..common import Boxes, FamilyLibrary, as_features, as_setting, pair_attr
+from . import gradients
+
+_library = FamilyLibrary("roi_pool", gradients.for_library)
 
 
 @tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
@@ -62,7 +63,7 @@ def roi_pool(
 def _pool(
     features: tf.Tensor, rois: tf.Tensor, scale: tf.Tensor, size: Sequence[int], name: str | None
 ) -> tf.Tensor:
-    library = load()
+    library = _library.load()
 
     def pool(with_argmax: bool) -> Any:
         argmax_type = _argmax_type(features.shape)

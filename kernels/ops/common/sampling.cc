@@ -1,6 +1,6 @@
 #include "sampling.h"
 
-#define TFOPS_LOOPS "loops.inc"
+#define TFOPS_LOOPS "sampling_loops.inc"
 #include <tfops/vectors.h>
 
 namespace tfops::sampling {

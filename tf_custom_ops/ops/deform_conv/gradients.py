@@ -15,8 +15,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..runtime import tf_private
-from ..runtime.library import Library
+from ...runtime import tf_private
+from ...runtime.library import Library
 
 _ATTRS = ("strides", "padding", "dilations", "same_padding", "derivative")
 

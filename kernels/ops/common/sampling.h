@@ -1,8 +1,8 @@
 // Weighted sums of a map's pixels, across its channels: the arithmetic of every op that
 // interpolates or averages. Each gives the same bits with any instruction set.
 
-#ifndef TFOPS_SAMPLING_SAMPLING_H_
-#define TFOPS_SAMPLING_SAMPLING_H_
+#ifndef TFOPS_COMMON_SAMPLING_H_
+#define TFOPS_COMMON_SAMPLING_H_
 
 #include <tfops/elements.h>
 
@@ -72,4 +72,4 @@ void FinishStreaming();
 
 }  // namespace tfops::sampling
 
-#endif  // TFOPS_SAMPLING_SAMPLING_H_
+#endif  // TFOPS_COMMON_SAMPLING_H_

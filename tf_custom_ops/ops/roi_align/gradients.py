@@ -12,8 +12,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..runtime import tf_private
-from ..runtime.library import Library
+from ...runtime import tf_private
+from ...runtime.library import Library
 
 _SIZE = ("pooled_height", "pooled_width")
 _ALIGN = (*_SIZE, "sampling_ratio", "aligned")

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..runtime.library import Library
+from ...runtime.library import Library
 
 
 def for_library(library: Library) -> dict[str, Callable[..., Any]]:

@@ -6,7 +6,9 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from .library import load
+from .libraries import FamilyLibrary
+
+_library = FamilyLibrary("require")
 
 
 def refuse(message: str) -> NoReturn:
@@ -26,5 +28,5 @@ def checked(value: Any, holds: Any, message: str, *numbers: Any) -> Any:
             refuse(message.format(*map(int, numbers)))
         return value
     listed = [tf.cast(number, tf.int64) for number in numbers] or tf.zeros([0], tf.int64)
-    zero = load().tf_ops_require(holds, listed, message)
+    zero = _library.load().tf_ops_require(holds, listed, message)
     return value + tf.cast(zero, value.dtype)

@@ -1,0 +1,60 @@
+"""The families of built-in ops. Each is one library, which is built on the family's first use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Family:
+    """A group of built-in ops that share their code.
+
+    Attributes:
+        name: The name of its folder, in both kernels/ops and tf_custom_ops/ops.
+        op_prefixes: How the names of its ops begin, after "TfOps>".
+        sources: Its C++ files, relative to kernels/ops. The slowest to compile come first.
+        gpu_sources: The files of its GPU kernels, which `tfops.ops.enable_gpu` builds.
+    """
+
+    name: str
+    op_prefixes: tuple[str, ...]
+    sources: tuple[str, ...]
+    gpu_sources: tuple[str, ...] = ()
+
+    @property
+    def library_name(self) -> str:
+        """Saved models store this name, so a family must never be renamed."""
+        return f"builtin_{self.name}"
+
+    def defines(self, op_name: str) -> bool:
+        return op_name.startswith(tuple(f"TfOps>{prefix}" for prefix in self.op_prefixes))
+
+
+FAMILIES = (
+    Family(
+        "roi_pool",
+        op_prefixes=("RoiPool",),
+        sources=("roi_pool/roi_pool_op.cc", "roi_pool/arithmetic.cc"),
+        gpu_sources=("roi_gpu/ops.cc", "roi_gpu/roi_pool.cu"),
+    ),
+    Family(
+        "roi_align",
+        op_prefixes=("RoiAlign", "MultilevelRoiAlign", "PsRoi"),
+        sources=(
+            "common/sampling.cc",
+            "roi_align/roi_align_ops.cc",
+            "roi_align/position_sensitive_ops.cc",
+        ),
+        gpu_sources=("roi_gpu/roi_align.cu",),
+    ),
+    Family(
+        "deform_conv",
+        op_prefixes=("DeformConv2D",),
+        sources=("common/sampling.cc", "deform_conv/deform_conv_ops.cc"),
+    ),
+    Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
+)
+
+# Every family in one file. `tfops build --builtin -o` writes it, and the models that release 0.1
+# saved carry it.
+COMBINED_NAME = "builtin_ops"
