@@ -81,8 +81,8 @@ def test_two_workers_with_one_empty_cache_get_the_weights_of_one_process(sites, 
 
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(work, range(2)))
-    assert "building builtin_ops" in results[0].stderr + results[1].stderr
-    assert len(list(tmp_path.rglob("builtin_ops-*.so"))) == 1
+    assert "building builtin_roi_pool" in results[0].stderr + results[1].stderr
+    assert len(list(tmp_path.rglob("builtin_roi_pool-*.so"))) == 1
     expected = shipped.train(tf.distribute.get_strategy())
     for result in results:
         kernels, replicas, weights = json.loads(result.stdout)
