@@ -31,7 +31,7 @@ float ParseReal(Scanner& scanner) {
   return value;
 }
 
-// TensorFlow writes these into Python source, where only plain ASCII survives.
+// TensorFlow writes a default string into Python source, where only plain ASCII survives.
 std::string ParseString(Scanner& scanner) {
   const char quote = scanner.Peek();
   if (!scanner.Take("'") && !scanner.Take("\"")) scanner.Refuse("expected text in quotes");
@@ -46,11 +46,11 @@ std::string ParseString(Scanner& scanner) {
 
 Element ParseElement(DType dtype, Scanner& scanner) {
   Element element;
-  if (dtype == DType::kInt64) {
+  if (dtype == kTfOpsInt64) {
     element.integer = scanner.Integer();
-  } else if (dtype == DType::kFloat) {
+  } else if (dtype == kTfOpsFloat) {
     element.real = ParseReal(scanner);
-  } else if (dtype == DType::kString) {
+  } else if (dtype == kTfOpsString) {
     element.text = ParseString(scanner);
   } else if (scanner.Take("true")) {
     element.integer = 1;
@@ -75,18 +75,18 @@ std::vector<Bound> ParseBounds(DType dtype, Scanner& scanner) {
 }
 
 void ParseElementType(const std::string& word, size_t column, Scanner& scanner, AttrSpec& spec) {
-  spec.dtype = word == "int"      ? DType::kInt64
-               : word == "float"  ? DType::kFloat
-               : word == "bool"   ? DType::kBool
-               : word == "string" ? DType::kString
-                                  : DType::kNone;
-  if (spec.dtype == DType::kNone) {
+  spec.dtype = word == "int"      ? kTfOpsInt64
+               : word == "float"  ? kTfOpsFloat
+               : word == "bool"   ? kTfOpsBool
+               : word == "string" ? kTfOpsString
+                                  : kTfOpsNoDType;
+  if (spec.dtype == kTfOpsNoDType) {
     throw SyntaxError{
         "an attribute is int, float, bool, string, {'a', 'b'} or a list(...) of one of these. "
         "A dtype such as T needs no .Attr: it gets its types from .Cpu",
         column};
   }
-  if (spec.dtype == DType::kInt64 || spec.dtype == DType::kFloat) {
+  if (spec.dtype == kTfOpsInt64 || spec.dtype == kTfOpsFloat) {
     spec.bounds = ParseBounds(spec.dtype, scanner);
   }
 }
@@ -95,7 +95,7 @@ void ParseType(Scanner& scanner, AttrSpec& spec) {
   const size_t column = scanner.Column();
   if (scanner.Take("{")) {
     if (IsLetter(scanner.Peek())) ParseElementType("", column, scanner, spec);
-    spec.dtype = DType::kString;
+    spec.dtype = kTfOpsString;
     do {
       spec.choices.push_back(ParseString(scanner));
     } while (scanner.Take(","));
@@ -107,7 +107,7 @@ void ParseType(Scanner& scanner, AttrSpec& spec) {
   scanner.Expect("(");
   ParseType(scanner, spec);
   scanner.Expect(")");
-  spec.length_bounds = ParseBounds(DType::kInt64, scanner);
+  spec.length_bounds = ParseBounds(kTfOpsInt64, scanner);
 }
 
 AttrValue ParseValue(const AttrSpec& spec, Scanner& scanner) {
@@ -134,8 +134,8 @@ bool Compare(Number value, const std::string& comparison, Number limit) {
 
 bool Within(const std::vector<Bound>& bounds, DType dtype, const Element& element) {
   for (const auto& [comparison, limit] : bounds) {
-    if (dtype == DType::kFloat ? !Compare(element.real, comparison, limit.real)
-                               : !Compare(element.integer, comparison, limit.integer)) {
+    if (dtype == kTfOpsFloat ? !Compare(element.real, comparison, limit.real)
+                             : !Compare(element.integer, comparison, limit.integer)) {
       return false;
     }
   }
@@ -143,13 +143,13 @@ bool Within(const std::vector<Bound>& bounds, DType dtype, const Element& elemen
 }
 
 std::string DescribeElement(DType dtype, const Element& element) {
-  return dtype == DType::kString  ? Cat("'", element.text, "'")
-         : dtype == DType::kFloat ? Cat(element.real)
-         : dtype == DType::kBool  ? Cat(element.integer != 0)
-                                  : Cat(element.integer);
+  return dtype == kTfOpsString  ? Cat("'", element.text, "'")
+         : dtype == kTfOpsFloat ? Cat(element.real)
+         : dtype == kTfOpsBool  ? Cat(element.integer != 0)
+                                : Cat(element.integer);
 }
 
-std::string Describe(const std::vector<Bound>& bounds, DType dtype) {
+std::string ListBounds(const std::vector<Bound>& bounds, DType dtype) {
   std::vector<std::string> parts;
   for (const auto& [comparison, limit] : bounds) {
     parts.push_back(Cat(comparison, " ", DescribeElement(dtype, limit)));
@@ -166,18 +166,17 @@ AttrSpec ParseAttrType(std::string name, Scanner& scanner) {
   if (scanner.Take("=")) {
     const size_t column = scanner.Column();
     spec.default_value = ParseValue(spec, scanner);
-    const std::string objection = Objection(spec, *spec.default_value);
-    if (!objection.empty()) throw SyntaxError{Cat("by default ", objection), column};
+    const std::string problem = WhyNotAllowed(spec, *spec.default_value);
+    if (!problem.empty()) throw SyntaxError{Cat("by default ", problem), column};
   }
   return spec;
 }
 
-std::string Objection(const AttrSpec& spec, const AttrValue& value) {
+std::string WhyNotAllowed(const AttrSpec& spec, const AttrValue& value) {
   const Element length = {static_cast<int64_t>(value.size()), 0, ""};
-  bool allowed = Within(spec.length_bounds, DType::kInt64, length);
+  bool allowed = Within(spec.length_bounds, kTfOpsInt64, length);
   for (const Element& element : value) {
-    bool chosen = spec.choices.empty();
-    for (const std::string& choice : spec.choices) chosen |= choice == element.text;
+    const bool chosen = spec.choices.empty() || Contains(spec.choices, element.text);
     allowed &= chosen && Within(spec.bounds, spec.dtype, element);
   }
   if (allowed) return "";
@@ -193,18 +192,18 @@ std::string DescribeBounds(const AttrSpec& spec) {
   const char* subject = spec.is_list ? "each element must be " : "it must be ";
   std::vector<std::string> rules;
   if (!spec.length_bounds.empty()) {
-    rules.push_back(Cat("its length must be ", Describe(spec.length_bounds, DType::kInt64)));
+    rules.push_back(Cat("its length must be ", ListBounds(spec.length_bounds, kTfOpsInt64)));
   }
-  if (!spec.bounds.empty()) rules.push_back(Cat(subject, Describe(spec.bounds, spec.dtype)));
+  if (!spec.bounds.empty()) rules.push_back(Cat(subject, ListBounds(spec.bounds, spec.dtype)));
   if (!spec.choices.empty()) rules.push_back(Cat(subject, "'", Join(spec.choices, "' or '"), "'"));
   return Join(rules, ", and ");
 }
 
 std::string DescribeValue(const AttrSpec& spec, const AttrValue& value) {
-  constexpr size_t kMostShown = 20;
+  constexpr size_t kMaxShown = 20;
   std::vector<std::string> parts;
-  for (size_t i = 0; i < value.size() && i <= kMostShown; ++i) {
-    parts.push_back(i < kMostShown ? DescribeElement(spec.dtype, value[i]) : "...");
+  for (size_t i = 0; i < value.size() && i <= kMaxShown; ++i) {
+    parts.push_back(i < kMaxShown ? DescribeElement(spec.dtype, value[i]) : "...");
   }
   return spec.is_list ? Cat("[", Join(parts), "]") : Join(parts);
 }

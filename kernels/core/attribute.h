@@ -1,7 +1,7 @@
 // Attributes: "name: type bounds = default".
 
-#ifndef TFOPS_RUNTIME_ATTRIBUTE_H_
-#define TFOPS_RUNTIME_ATTRIBUTE_H_
+#ifndef TFOPS_CORE_ATTRIBUTE_H_
+#define TFOPS_CORE_ATTRIBUTE_H_
 
 #include <optional>
 #include <string>
@@ -28,9 +28,11 @@ struct Bound {
 };
 
 struct AttrSpec {
-  std::string name, doc;
-  DType dtype = DType::kNone;  // kInt64, kFloat, kBool or kString.
+  const TfOpsClause* clause = nullptr;
+  std::string name;
+  DType dtype = kTfOpsNoDType;  // Int64, float, bool or string.
   bool is_list = false;
+  bool is_presence = false;   // Whether it only says if an optional input is given.
   std::vector<Bound> bounds;  // On each element.
   std::vector<Bound> length_bounds;
   std::vector<std::string> choices;
@@ -40,10 +42,10 @@ struct AttrSpec {
 // Reads what follows "name:".
 AttrSpec ParseAttrType(std::string name, Scanner& scanner);
 
-// Why `value` is not allowed, or nothing.
-std::string Objection(const AttrSpec& spec, const AttrValue& value);
+// Returns why `value` is not allowed, or an empty string.
+std::string WhyNotAllowed(const AttrSpec& spec, const AttrValue& value);
 
-// Kernels read these as zero. The test is on the bits, since this thread may do the same.
+// Kernels read subnormal numbers as zero. This thread may do so too, so the test is on the bits.
 bool IsSubnormal(float value);
 
 std::string DescribeBounds(const AttrSpec& spec);
@@ -52,4 +54,4 @@ std::string DescribeValue(const AttrSpec& spec, const AttrValue& value);
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_ATTRIBUTE_H_
+#endif  // TFOPS_CORE_ATTRIBUTE_H_

@@ -7,7 +7,7 @@ using Operation = Expression::Operation;
 
 enum Level { kOrLevel, kAndLevel, kComparisonLevel, kSumLevel, kProductLevel, kUnaryLevel };
 
-// A token comes before any that is its prefix.
+// A token comes before any token that is its prefix.
 constexpr struct {
   Level level;
   const char* token;
@@ -29,9 +29,10 @@ constexpr struct {
 };
 
 // Each method returns the position of the node that it made.
-class Parser {
+class ExpressionParser {
  public:
-  Parser(Scanner& scanner, const std::vector<AttrSpec>& attrs, std::vector<std::string>& dims)
+  ExpressionParser(Scanner& scanner, const std::vector<AttrSpec>& attrs,
+                   std::vector<std::string>& dims)
       : scanner_(scanner), attrs_(attrs), dims_(dims) {}
 
   int Binary(int level = kOrLevel) {
@@ -59,7 +60,7 @@ class Parser {
   }
 
   int Nested() {
-    if (depth_++ > kMostNesting) scanner_.Refuse(Cat("nested more than ", kMostNesting, " deep"));
+    if (depth_++ > kMaxNesting) scanner_.Refuse(Cat("nested more than ", kMaxNesting, " deep"));
     const int node = Unary();
     --depth_;
     return node;
@@ -79,7 +80,7 @@ class Parser {
   int Call(const std::string& function, size_t column) {
     if (function == "len") {
       const size_t start = scanner_.Column();
-      const int attr = FindAttr(scanner_.Word("the name of a list attribute"));
+      const int attr = FindNamed(attrs_, scanner_.Word("the name of a list attribute"));
       if (attr < 0 || !attrs_[attr].is_list) throw SyntaxError{"len takes a list attribute", start};
       scanner_.Expect(")");
       return Add({Operation::kLength, attr, -1, -1, column});
@@ -94,15 +95,21 @@ class Parser {
   }
 
   int Name(std::string name, size_t column) {
-    const int attr = FindAttr(name);
+    const int attr = FindNamed(attrs_, name);
     if (attr < 0) {
-      if (scanner_.Take(kEach)) name += kEach;
+      if (scanner_.Take(kEach)) {
+        name += kEach;
+      } else if (scanner_.Take("[")) {  // An element of an input, as in sizes[0].
+        if (!IsDigit(scanner_.Peek())) scanner_.Refuse("expected i, or a whole number");
+        name += Cat("[", scanner_.Integer(), "]");
+        scanner_.Expect("]");
+      }
       size_t dim = 0;
       while (dim < dims_.size() && dims_[dim] != name) ++dim;
       if (dim == dims_.size()) dims_.push_back(name);
       return Add({Operation::kDim, static_cast<int64_t>(dim), -1, -1, column});
     }
-    if (attrs_[attr].dtype != DType::kInt64 && attrs_[attr].dtype != DType::kBool) {
+    if (attrs_[attr].dtype != kTfOpsInt64 && attrs_[attr].dtype != kTfOpsBool) {
       throw SyntaxError{Cat(name, " is no int or bool. Check it in the function, with ctx.Require"),
                         column};
     }
@@ -117,12 +124,6 @@ class Parser {
     const int node = Binary();
     scanner_.Expect(closing);
     return node;
-  }
-
-  int FindAttr(const std::string& name) const {
-    int attr = static_cast<int>(attrs_.size()) - 1;
-    while (attr >= 0 && attrs_[attr].name != name) --attr;
-    return attr;
   }
 
   int Add(const Expression::Node& node) {
@@ -183,7 +184,7 @@ int64_t Apply(Operation operation, int64_t a, int64_t b) {
 Expression Expression::Parse(Scanner& scanner, const std::vector<AttrSpec>& attrs,
                              std::vector<std::string>& dims) {
   const size_t start = scanner.Column();
-  Parser parser(scanner, attrs, dims);
+  ExpressionParser parser(scanner, attrs, dims);
   parser.Binary();
   return {scanner.Since(start), parser.nodes};
 }

@@ -1,7 +1,7 @@
 // Whole-number arithmetic on dimensions and attributes, any of which may be unknown.
 
-#ifndef TFOPS_RUNTIME_EXPRESSION_H_
-#define TFOPS_RUNTIME_EXPRESSION_H_
+#ifndef TFOPS_CORE_EXPRESSION_H_
+#define TFOPS_CORE_EXPRESSION_H_
 
 #include <cstdint>
 #include <optional>
@@ -16,13 +16,13 @@
 namespace tfops::internal {
 
 constexpr int64_t kUnknown = -1;  // A size that is not known yet.
-constexpr int kMostNesting = 32;
+constexpr int kMaxNesting = 32;
 
-// Ends the name of a dimension that each tensor of a list has its own size for.
+// A dimension whose name ends in this has a separate size in each tensor of a list.
 constexpr std::string_view kEach = "[i]";
-inline bool IsForEach(const std::string& dim) { return dim.back() == kEach.back(); }
+inline bool IsForEach(const std::string& dim) { return dim.find(kEach) != dim.npos; }
 
-// Thrown when there is no result. It completes a sentence, as in "overflows".
+// Thrown when arithmetic has no result. The verb completes a sentence, as in "overflows".
 struct ArithmeticFault {
   const char* verb;
 };
@@ -69,7 +69,7 @@ class Expression {
   static Expression Parse(Scanner& scanner, const std::vector<AttrSpec>& attrs,
                           std::vector<std::string>& dims);
 
-  // Nothing if the result depends on an unknown size.
+  // Returns nothing if the result depends on an unknown size.
   std::optional<int64_t> Evaluate(const std::vector<int64_t>& dims,
                                   const std::vector<AttrValue>& attrs) const {
     return EvaluateNode(nodes.back(), dims, attrs);
@@ -78,6 +78,11 @@ class Expression {
   // The number of the dimension, if the expression is nothing but its name. Otherwise -1.
   int LoneDim() const {
     return nodes.size() == 1 && nodes[0].operation == Operation::kDim ? nodes[0].value : -1;
+  }
+
+  // The value, if the expression is nothing but a number. Otherwise -1.
+  int64_t LoneNumber() const {
+    return nodes.size() == 1 && nodes[0].operation == Operation::kConstant ? nodes[0].value : -1;
   }
 
   // The two sides of an equation in which neither is a plain number, once Evaluate has a result.
@@ -95,4 +100,4 @@ class Expression {
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_EXPRESSION_H_
+#endif  // TFOPS_CORE_EXPRESSION_H_

@@ -3,7 +3,7 @@
 namespace tfops::internal {
 namespace {
 
-// TensorFlow pastes this into a raw, triple-quoted Python string, which three quotes would end.
+// TensorFlow pastes the text into a raw, triple-quoted Python string, which three quotes would end.
 std::string ForDocstring(const std::string& text) {
   std::string safe;
   int quotes = 0;
@@ -53,23 +53,39 @@ Help HelpFor(const Signature& signature) {
     lines.erase(lines.begin());
   } while (!lines.empty() && lines[0].empty());
 
-  std::vector<std::string> conditions;
-  for (const Expression& condition : signature.conditions) conditions.push_back(condition.text);
-  if (!conditions.empty()) {
-    lines.push_back(
-        Cat(lines.empty() ? "" : "\n", "Requires `", Join(conditions, "` and `"), "`."));
+  std::vector<std::string> sentences, conditions;
+  for (const auto& [expression, words, dim] : signature.rules) {
+    if (dim >= 0) {
+      sentences.push_back(Cat("`", signature.dims[dim], " = ", expression.text, "`",
+                              words.empty() ? "" : " is ", words, "."));
+    } else {
+      conditions.push_back(expression.text);
+    }
   }
-  // tf_custom_ops/runtime/signatures.py reads the clause back from this sentence.
+  if (!conditions.empty())
+    sentences.push_back(Cat("Requires `", Join(conditions, "` and `"), "`."));
   if (signature.is_batched) {
-    lines.push_back(Cat(lines.empty() ? "" : "\n",
-                        "It is `.Batched()`: each index of `...` is computed by itself."));
+    sentences.push_back("It is `.Batched()`: each index of `...` is computed by itself.");
   }
+  for (const std::string& sentence : sentences)
+    lines.push_back(Cat(lines.empty() ? "" : "\n", sentence));
   return {summary, ForDocstring(Join(lines, "\n"))};
 }
 
-std::string HelpFor(const TensorSpec& tensor) {
-  const char* subject = tensor.length_attr < 0 ? "Its shape is `" : "The shape of each is `";
-  return WithDoc(Cat(subject, ForDocstring(tensor.shape_text), "`."), tensor.doc);
+std::string HelpFor(const Signature& signature, const TensorSpec& tensor) {
+  const bool is_list = tensor.length_attr >= 0 && !signature.IsOptional(tensor);
+  std::string facts =
+      Cat(is_list ? "The shape of each is `" : "Its shape is `", tensor.shape_text, "`.");
+  if (tensor.only_if) facts += Cat(" It is empty unless `", tensor.only_if->text, "`.");
+  if (is_list) {
+    const AttrSpec& length = signature.attrs[tensor.length_attr];
+    facts += Cat(" The length is `", length.name, "`. ", HelpFor(length));
+  } else if (tensor.length_attr >= 0) {
+    facts += tensor.clause->kind == kTfOpsInput
+                 ? " It is optional: pass one tensor or None, and a list only to the raw op."
+                 : " The list is empty if the optional input is not given.";
+  }
+  return WithDoc(ForDocstring(facts), tensor.clause->doc);
 }
 
 std::string HelpFor(const AttrSpec& attr) {
@@ -79,7 +95,7 @@ std::string HelpFor(const AttrSpec& attr) {
   std::string bounds = DescribeBounds(bounded);
   if (!bounds.empty())
     bounds = Cat(static_cast<char>(bounds[0] - 'a' + 'A'), bounds.substr(1), ".");
-  return WithDoc(bounds, attr.doc);
+  return WithDoc(bounds, attr.clause ? attr.clause->doc : "");
 }
 
 }  // namespace tfops::internal

@@ -1,7 +1,7 @@
 // The text of an op's Python docstring.
 
-#ifndef TFOPS_RUNTIME_HELP_H_
-#define TFOPS_RUNTIME_HELP_H_
+#ifndef TFOPS_CORE_HELP_H_
+#define TFOPS_CORE_HELP_H_
 
 #include <string>
 
@@ -15,10 +15,10 @@ struct Help {
 };
 
 Help HelpFor(const Signature& signature);
-std::string HelpFor(const TensorSpec& tensor);
+std::string HelpFor(const Signature& signature, const TensorSpec& tensor);
 std::string HelpFor(const AttrSpec& attr);
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_HELP_H_
+#endif  // TFOPS_CORE_HELP_H_

@@ -1,5 +1,7 @@
 #include "parameters.h"
 
+#include <stdexcept>
+
 namespace tfops::internal {
 namespace {
 
@@ -7,188 +9,214 @@ constexpr struct {
   DType dtype;
   int64_t least, most;
 } kIntegerRanges[] = {
-    {DType::kInt8, INT8_MIN, INT8_MAX},    {DType::kUInt8, 0, UINT8_MAX},
-    {DType::kInt16, INT16_MIN, INT16_MAX}, {DType::kUInt16, 0, UINT16_MAX},
-    {DType::kInt32, INT32_MIN, INT32_MAX}, {DType::kUInt32, 0, UINT32_MAX},
-    {DType::kInt64, INT64_MIN, INT64_MAX}, {DType::kUInt64, 0, INT64_MAX},
+    {kTfOpsInt8, INT8_MIN, INT8_MAX},    {kTfOpsUInt8, 0, UINT8_MAX},
+    {kTfOpsInt16, INT16_MIN, INT16_MAX}, {kTfOpsUInt16, 0, UINT16_MAX},
+    {kTfOpsInt32, INT32_MIN, INT32_MAX}, {kTfOpsUInt32, 0, UINT32_MAX},
+    {kTfOpsInt64, INT64_MIN, INT64_MAX}, {kTfOpsUInt64, 0, INT64_MAX},
 };
 
 // The kind of attribute that a parameter of this type can receive.
 DType AttrTypeFor(DType dtype) {
   for (const auto& range : kIntegerRanges) {
-    if (range.dtype == dtype) return DType::kInt64;
+    if (range.dtype == dtype) return kTfOpsInt64;
   }
-  const bool real = dtype == DType::kDouble || dtype == DType::kHalf || dtype == DType::kBFloat16;
-  return real ? DType::kFloat : dtype;
+  const bool real = dtype == kTfOpsDouble || dtype == kTfOpsHalf || dtype == kTfOpsBFloat16;
+  return real ? kTfOpsFloat : dtype;
 }
 
 std::string CxxName(DType dtype) {
   // clang-format off
   switch (dtype) {
-    case DType::kHalf: return "tfops::Float16";
-    case DType::kBFloat16: return "tfops::BFloat16";
-    case DType::kString: return "std::string";
-    case DType::kComplex64: return "std::complex<float>";
-    case DType::kComplex128: return "std::complex<double>";
-    default: return Cat(NameOf(dtype), AttrTypeFor(dtype) == DType::kInt64 ? "_t" : "");
+    case kTfOpsHalf: return "tfops::Float16";
+    case kTfOpsBFloat16: return "tfops::BFloat16";
+    case kTfOpsString: return "std::string";
+    case kTfOpsComplex64: return "std::complex<float>";
+    case kTfOpsComplex128: return "std::complex<double>";
+    default: return Cat(NameOf(dtype), AttrTypeFor(dtype) == kTfOpsInt64 ? "_t" : "");
   }
   // clang-format on
 }
 
 // Whether a kernel would see zero or infinity in the place of another number.
 bool IsLost(float value, DType dtype) {
-  const float seen = dtype == DType::kHalf       ? static_cast<float>(Float16(value))
-                     : dtype == DType::kBFloat16 ? static_cast<float>(BFloat16(value))
-                                                 : value;
+  const float seen = dtype == kTfOpsHalf       ? static_cast<float>(Float16(value))
+                     : dtype == kTfOpsBFloat16 ? static_cast<float>(BFloat16(value))
+                                               : value;
   return IsSubnormal(value) || (seen == 0 && value != 0) ||
          (__builtin_isinf(seen) && !__builtin_isinf(value));
 }
 
-std::string Spell(Parameter parameter, const std::string& element) {
-  const Parameter::Kind kind = parameter.kind;
-  if (kind == Parameter::kValue) return element;
-  if (kind == Parameter::kList) return Cat("std::vector<", element, ">");
-  const char* view = kind == Parameter::kIn ? "In" : kind == Parameter::kOut ? "Out" : "DynamicOut";
-  const std::string tensor = Cat("tfops::", view, "<", element, ", ", parameter.rank, ">");
-  return parameter.is_tensor_list ? Cat("std::vector<", tensor, ">") : tensor;
+std::string Spell(TfOpsParameter parameter, const std::string& element) {
+  const TfOpsRole role = parameter.role;
+  const char* view = role == kTfOpsIn ? "In" : role == kTfOpsOut ? "Out" : "DynamicOut";
+  const std::string one =
+      role == kTfOpsValue ? element : Cat("tfops::", view, "<", element, ", ", parameter.rank, ">");
+  if (parameter.count == kTfOpsOne) return one;
+  return Cat(parameter.count == kTfOpsList ? "std::vector<" : "std::optional<", one, ">");
 }
 
 // What the signature asks of one parameter.
 struct Slot {
-  const Clause* clause;
+  const TfOpsClause* clause;
   std::string name;
-  Parameter wanted;
+  TfOpsParameter wanted;
   int type_variable;
+  TfOpsCount other_count;  // The function may take the parameter in this way too.
 };
+
+Slot SlotOf(const Signature& signature, const TensorSpec& tensor) {
+  const bool is_input = tensor.clause->kind == kTfOpsInput;
+  const TfOpsRole role = is_input ? kTfOpsIn : tensor.dynamic_count ? kTfOpsDynamicOut : kTfOpsOut;
+  const bool is_optional =
+      tensor.only_if || (signature.IsOptional(tensor) && !tensor.dynamic_count);
+  const TfOpsCount count = is_optional              ? kTfOpsOptional
+                           : tensor.length_attr < 0 ? kTfOpsOne
+                                                    : kTfOpsList;
+  const TfOpsCount other = tensor.length_attr >= 0 ? kTfOpsList
+                           : role == kTfOpsOut     ? kTfOpsOptional
+                                                   : count;
+  const TfOpsParameter wanted = {role, count, tensor.dtype, static_cast<int>(tensor.dims.size()),
+                                 false};
+  return {tensor.clause, tensor.name, wanted, tensor.type_variable, other};
+}
 
 std::vector<Slot> SlotsOf(const Signature& signature) {
   std::vector<Slot> slots;
-  for (const auto* tensors : {&signature.inputs, &signature.outputs}) {
-    for (const TensorSpec& tensor : *tensors) {
-      const Parameter::Kind kind = tensors == &signature.inputs ? Parameter::kIn
-                                   : tensor.dynamic_count       ? Parameter::kDynamicOut
-                                                                : Parameter::kOut;
-      const Parameter wanted = {kind, tensor.dtype, static_cast<int>(tensor.dims.size()),
-                                tensor.length_attr >= 0};
-      slots.push_back({&tensor.clause, tensor.name, wanted, tensor.type_variable});
-    }
-  }
-  for (size_t i = 0; i < signature.attrs.size(); ++i) {
-    const AttrSpec& attr = signature.attrs[i];
-    const Parameter wanted = {attr.is_list ? Parameter::kList : Parameter::kValue, attr.dtype, 0};
-    slots.push_back({&signature.attr_clauses[i], attr.name, wanted, -1});
+  for (const TensorSpec& input : signature.inputs) slots.push_back(SlotOf(signature, input));
+  for (const TensorSpec& output : signature.outputs) slots.push_back(SlotOf(signature, output));
+  for (const AttrSpec& attr : signature.attrs) {
+    if (attr.is_presence) continue;
+    const TfOpsCount count = attr.is_list ? kTfOpsList : kTfOpsOne;
+    slots.push_back(
+        {attr.clause, attr.name, {kTfOpsValue, count, attr.dtype, 0, false}, -1, count});
   }
   return slots;
 }
 
-bool Fits(Parameter given, Parameter wanted) {
-  if (wanted.kind == Parameter::kValue || wanted.kind == Parameter::kList) {
-    return given.kind == wanted.kind && AttrTypeFor(given.dtype) == wanted.dtype;
+bool Fits(TfOpsParameter given, const Slot& slot, DType dtype) {
+  const TfOpsParameter& wanted = slot.wanted;
+  if (given.count != wanted.count && given.count != slot.other_count) return false;
+  if (wanted.role == kTfOpsValue) {
+    return given.role == kTfOpsValue && AttrTypeFor(given.dtype) == dtype;
   }
-  const bool scalar_by_value = wanted.kind == Parameter::kIn && given.kind == Parameter::kValue;
-  return (given.kind == wanted.kind || scalar_by_value) && given.rank == wanted.rank &&
-         given.dtype == wanted.dtype && given.dtype != DType::kString &&
-         given.is_tensor_list == wanted.is_tensor_list;
+  const bool is_scalar_by_value =
+      wanted.role == kTfOpsIn && given.role == kTfOpsValue && given.count == kTfOpsOne;
+  return (given.role == wanted.role || is_scalar_by_value) && given.rank == wanted.rank &&
+         given.dtype == dtype && dtype != kTfOpsString && !given.is_struct_member;
 }
 
-std::string Spell(const Slot& slot, const Signature& signature) {
-  const std::string element = slot.type_variable < 0 ? CxxName(slot.wanted.dtype)
-                                                     : signature.type_variables[slot.type_variable];
-  return Spell(slot.wanted, element);
-}
+// Matches the kernels of one op.
+class Matcher {
+ public:
+  Matcher(const TfOpsOp& op, const Signature& signature)
+      : op_(op), signature_(signature), slots_(SlotsOf(signature)) {}
 
-std::string Advice(const std::vector<Slot>& slots, const Signature& signature, Device device) {
-  std::vector<std::string> parameters = {device == Device::kCpu ? "tfops::Context& ctx"
-                                                                : "tfops::GpuContext& ctx"};
-  for (const Slot& slot : slots) parameters.push_back(Cat(Spell(slot, signature), " ", slot.name));
-  return Cat("The signature calls for (", Join(parameters), ")");
-}
-
-std::vector<DType> Match(const Declaration& op, const Signature& signature,
-                         const std::vector<Slot>& slots, const TypedKernel& kernel) {
-  const std::vector<Parameter>& given = kernel.parameters;
-  const Device device = kernel.entry.device;
-  const char* subject = device == Device::kCpu ? "the function" : "the launcher";
-  if (given.size() != slots.size()) {
-    RefuseOp(op, Cat(subject, " has ", given.size() + 1, " parameters, not ", slots.size() + 1,
-                     ". ", Advice(slots, signature, device)));
-  }
-  std::vector<DType> types(signature.type_variables.size(), DType::kNone);
-  for (size_t i = 0; i < slots.size(); ++i) {
-    Parameter wanted = slots[i].wanted;
-    std::string reason;
-    if (const int variable = slots[i].type_variable; variable >= 0) {
-      if (types[variable] == DType::kNone) types[variable] = given[i].dtype;
-      wanted.dtype = types[variable];
-      if (wanted.dtype != given[i].dtype) {
-        reason = Cat(" with ", signature.type_variables[variable], " = ", CxxName(wanted.dtype));
+  std::vector<TypedKernel> MatchOn(TfOpsDevice device) const {
+    const char* clause = device == kTfOpsCpu ? ".Cpu" : ".Gpu";
+    std::vector<TypedKernel> kernels;
+    for (const TfOpsKernel* kernel = op_.kernels; kernel; kernel = kernel->next) {
+      if (kernel->device != device) continue;
+      if (kernel->run && !kernel->function)
+        RefuseOp(op_, Cat(clause, " was given a null function"));
+      const std::vector<DType> types = Match(*kernel);
+      for (size_t earlier = 0; earlier < kernels.size(); ++earlier) {
+        if (kernels[earlier].types != types) continue;
+        RefuseOp(op_, Cat("functions ", earlier + 1, " and ", kernels.size() + 1, " of ", clause,
+                          " serve the same dtypes"));
       }
+      kernels.push_back({kernel, types});
     }
-    if (Fits(given[i], wanted)) continue;
-    const std::string message =
-        Cat("parameter ", i + 2, " of ", subject, " is ", Spell(given[i], CxxName(given[i].dtype)),
-            ", but ", slots[i].name, " needs ", Spell(slots[i], signature), reason, ". ",
-            Advice(slots, signature, device));
-    RefuseClause(op, *slots[i].clause, {message, 0});
+    return kernels;
   }
-  return types;
-}
 
-std::vector<TypedKernel> MatchOn(Device device, const Declaration& op, const Signature& signature,
-                                 const std::vector<Slot>& slots) {
-  const char* clause = device == Device::kCpu ? ".Cpu" : ".Gpu";
-  std::vector<TypedKernel> kernels;
-  for (TypedKernel kernel : op.kernels) {
-    if (kernel.entry.device != device) continue;
-    if (kernel.entry.invoke && !kernel.entry.function) {
-      RefuseOp(op, Cat(clause, " was given a null function"));
-    }
-    kernel.types = Match(op, signature, slots, kernel);
-    for (size_t earlier = 0; earlier < kernels.size(); ++earlier) {
-      if (kernels[earlier].types != kernel.types) continue;
-      RefuseOp(op, Cat("functions ", earlier + 1, " and ", kernels.size() + 1, " of ", clause,
-                       " serve the same dtypes"));
-    }
-    kernels.push_back(kernel);
+  std::string Advice(TfOpsDevice device) const {
+    std::string text = device == kTfOpsCpu ? "tfops::Context& ctx" : "tfops::GpuContext& ctx";
+    for (const Slot& slot : slots_) text += Cat(", ", SpellSlot(slot), " ", slot.name);
+    return Cat("The signature calls for (", text, ")");
   }
-  return kernels;
-}
+
+ private:
+  std::vector<DType> Match(const TfOpsKernel& kernel) const {
+    const TfOpsParameter* given = kernel.parameters;
+    const size_t count = kernel.parameter_count;
+    const char* subject = kernel.device == kTfOpsCpu ? "the function" : "the launcher";
+    const char* counting = "";
+    for (size_t i = 0; i < count; ++i) {
+      if (given[i].is_struct_member) counting = "counting each member of a struct, ";
+    }
+    if (count != slots_.size()) {
+      RefuseOp(op_, Cat(counting, subject, " has ", count + 1, " parameters, not ",
+                        slots_.size() + 1, ". ", Advice(kernel.device)));
+    }
+    std::vector<DType> types(signature_.type_variables.size(), kTfOpsNoDType);
+    for (size_t i = 0; i < count; ++i) {
+      const Slot& slot = slots_[i];
+      const int variable = slot.type_variable;
+      if (variable >= 0 && types[variable] == kTfOpsNoDType) types[variable] = given[i].dtype;
+      const DType dtype = variable < 0 ? slot.wanted.dtype : types[variable];
+      if (Fits(given[i], slot, dtype)) continue;
+      std::string needs = SpellSlot(slot);
+      if (variable >= 0 && dtype != given[i].dtype) {
+        needs += Cat(" with ", signature_.type_variables[variable].name, " = ", CxxName(dtype));
+      }
+      if (given[i].is_struct_member && slot.wanted.role != kTfOpsValue)
+        needs += ", outside any struct";
+      RefuseClause(op_, *slot.clause,
+                   {Cat(counting, "parameter ", i + 2, " of ", subject, " is ",
+                        Spell(given[i], CxxName(given[i].dtype)), ", but ", slot.name, " needs ",
+                        needs, ". ", Advice(kernel.device)),
+                    0});
+    }
+    return types;
+  }
+
+  std::string SpellSlot(const Slot& slot) const {
+    return Spell(slot.wanted, slot.type_variable < 0
+                                  ? CxxName(slot.wanted.dtype)
+                                  : signature_.type_variables[slot.type_variable].name);
+  }
+
+  const TfOpsOp& op_;
+  const Signature& signature_;
+  const std::vector<Slot> slots_;
+};
 
 }  // namespace
 
-std::vector<TypedKernel> MatchKernels(const Declaration& op, const Signature& signature) {
-  const std::vector<Slot> slots = SlotsOf(signature);
-  if (op.kernels.empty()) {
-    RefuseOp(op, Cat("it has no .Cpu(function). ", Advice(slots, signature, Device::kCpu)));
-  }
-  std::vector<TypedKernel> kernels = MatchOn(Device::kCpu, op, signature, slots);
-  const std::vector<TypedKernel> launchers = MatchOn(Device::kGpu, op, signature, slots);
-  // Those that were left out give the op its dtypes only if nothing else does.
-  if (kernels.empty() || (!launchers.empty() && launchers[0].entry.invoke)) {
+std::vector<TypedKernel> MatchKernels(const TfOpsOp& op, const Signature& signature) {
+  const Matcher matcher(op, signature);
+  if (!op.kernels) RefuseOp(op, Cat("it has no .Cpu(function). ", matcher.Advice(kTfOpsCpu)));
+  std::vector<TypedKernel> kernels = matcher.MatchOn(kTfOpsCpu);
+  const std::vector<TypedKernel> launchers = matcher.MatchOn(kTfOpsGpu);
+  // Launchers that a build without CUDA left out give the op its dtypes only if nothing else does.
+  if (kernels.empty() || (!launchers.empty() && launchers[0].steps->run)) {
     kernels.insert(kernels.end(), launchers.begin(), launchers.end());
+  }
+  for (size_t i = 0; i < signature.type_variables.size(); ++i) {
+    const auto& [name, dtype] = signature.type_variables[i];
+    bool is_served = dtype == kTfOpsNoDType || op.is_defined_elsewhere;
+    for (const TypedKernel& kernel : kernels) is_served |= kernel.types[i] == dtype;
+    if (!is_served)
+      RefuseOp(op, Cat("no function serves the default ", name, " = ", NameOf(dtype)));
   }
   return kernels;
 }
 
-std::string NarrowingObjection(const AttrSpec& spec, const AttrValue& value, Parameter parameter) {
-  for (const auto& [dtype, least, most] : kIntegerRanges) {
-    for (const Element& element : value) {
-      if (dtype == parameter.dtype && (element.integer < least || element.integer > most)) {
-        return Cat(spec.name, " is ", DescribeValue(spec, value), ", but the kernel takes it as ",
-                   CxxName(dtype));
-      }
-    }
-  }
+void CheckNotNarrowed(const AttrSpec& spec, const AttrValue& value, DType parameter) {
+  const auto refuse = [&](const std::string& consequence) {
+    throw std::invalid_argument(Cat(spec.name, " is ", DescribeValue(spec, value),
+                                    ", but the kernel takes it as ", CxxName(parameter),
+                                    consequence));
+  };
   for (const Element& element : value) {
-    if (!IsLost(element.real, parameter.dtype)) continue;
-    const char* remedy = IsSubnormal(element.real)
-                             ? "Pass 0, or a magnitude of at least 1.2e-38"
-                             : "Declare the parameter as float or tfops::Wide<T>";
-    return Cat(spec.name, " is ", DescribeValue(spec, value), ", but the kernel takes it as ",
-               CxxName(parameter.dtype), " and would see ",
-               __builtin_fabsf(element.real) < 1 ? "0" : "infinity", ". ", remedy);
+    for (const auto& [dtype, least, most] : kIntegerRanges) {
+      if (dtype == parameter && (element.integer < least || element.integer > most)) refuse("");
+    }
+    if (!IsLost(element.real, parameter)) continue;
+    refuse(Cat(" and would see ", __builtin_fabsf(element.real) < 1 ? "0. " : "infinity. ",
+               IsSubnormal(element.real) ? "Pass 0, or a magnitude of at least 1.2e-38"
+                                         : "Declare the parameter as float or tfops::Wide<T>"));
   }
-  return "";
 }
 
 }  // namespace tfops::internal

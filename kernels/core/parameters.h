@@ -1,7 +1,7 @@
-// Whether kernel functions fit their signature.
+// Checks the parameters of kernel functions against their signature.
 
-#ifndef TFOPS_RUNTIME_PARAMETERS_H_
-#define TFOPS_RUNTIME_PARAMETERS_H_
+#ifndef TFOPS_CORE_PARAMETERS_H_
+#define TFOPS_CORE_PARAMETERS_H_
 
 #include <string>
 #include <vector>
@@ -11,13 +11,13 @@
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
 
-// The op's kernels, each with the types that it gives the type variables. Refuses a mismatch.
-std::vector<TypedKernel> MatchKernels(const Declaration& op, const Signature& signature);
+// Returns the op's kernels, each with its dtypes for the type variables. Refuses a mismatch.
+std::vector<TypedKernel> MatchKernels(const TfOpsOp& op, const Signature& signature);
 
-// Why `value` would change on its way into a parameter by more than rounding, or nothing.
-std::string NarrowingObjection(const AttrSpec& spec, const AttrValue& value, Parameter parameter);
+// Throws if a parameter of this dtype would change the attribute's value by more than rounding.
+void CheckNotNarrowed(const AttrSpec& spec, const AttrValue& value, DType parameter);
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_PARAMETERS_H_
+#endif  // TFOPS_CORE_PARAMETERS_H_

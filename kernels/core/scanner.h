@@ -1,7 +1,7 @@
-// Reading the text of one clause, token by token.
+// Reads the text of one clause, token by token.
 
-#ifndef TFOPS_RUNTIME_SCANNER_H_
-#define TFOPS_RUNTIME_SCANNER_H_
+#ifndef TFOPS_CORE_SCANNER_H_
+#define TFOPS_CORE_SCANNER_H_
 
 #include <cstdint>
 #include <string>
@@ -18,7 +18,7 @@ struct SyntaxError {
   size_t column;
 };
 
-// Those of <cctype> depend on the locale.
+// The functions of <cctype> would depend on the locale.
 inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 inline bool IsUpper(char c) { return c >= 'A' && c <= 'Z'; }
 inline bool IsLetter(char c) { return IsUpper(c) || (c >= 'a' && c <= 'z'); }
@@ -63,6 +63,13 @@ class Scanner {
     return TakeWhile(IsWordCharacter);
   }
 
+  // Reads "name:".
+  std::string Label() {
+    const std::string name = Word("a name");
+    Expect(":");
+    return name;
+  }
+
   int64_t Integer() {
     const size_t start = Column();
     const int sign = Take("-") ? -1 : 1;
@@ -95,4 +102,4 @@ class Scanner {
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_SCANNER_H_
+#endif  // TFOPS_CORE_SCANNER_H_

@@ -5,7 +5,7 @@
 namespace tfops::internal {
 namespace {
 
-constexpr size_t kMostTensorFlowDims = 253;
+constexpr size_t kMaxTensorRank = 253;
 
 // How many dimensions "..." stands for.
 int BatchRank(const TensorSpec& spec, const Dims& dims) {
@@ -24,18 +24,16 @@ class Solver {
       : signature_(signature),
         attrs_(attrs),
         inputs_(inputs),
-        sizes_(signature.dims.size(), kUnknown) {}
+        sizes_(signature.dims.size(), kUnknown),
+        origins_(signature.dims.size()) {}
 
-  std::vector<Shape> Solve() {
+  std::vector<Shape> Solve(const ValueReader& read_value) {
+    for (size_t input = 0; input < inputs_.size(); ++input) ReadValues(input, read_value);
     for (size_t input = 0; input < inputs_.size(); ++input) {
       if (inputs_[input]) ReadNames(input);
     }
-    // Conditions come before any other arithmetic, since they may be there to guard it.
-    for (const Expression& condition : signature_.conditions) {
-      if (Evaluate(condition) != 0) continue;
-      const auto sides = condition.Sides(sizes_, attrs_);
-      Refuse(condition, sides ? Cat("is ", sides->first, " == ", sides->second) : "fails");
-    }
+    // Rules come before any other arithmetic, since a condition may be there to guard it.
+    for (const Rule& rule : signature_.rules) rule.dim < 0 ? CheckCondition(rule) : Compute(rule);
     for (size_t input = 0; input < inputs_.size(); ++input) {
       if (inputs_[input]) CheckArithmetic(input);
     }
@@ -46,6 +44,31 @@ class Solver {
   }
 
  private:
+  // Where a dimension got its size: from an input's shape, an input's value, or a .Dim.
+  struct Origin {
+    int input = -1;
+    bool is_value = false;
+    const Rule* rule = nullptr;
+  };
+
+  void ReadValues(int input, const ValueReader& read_value) {
+    const TensorSpec& spec = signature_.inputs[input];
+    const Shape& shape = inputs_[input];
+    // An input of the wrong shape is refused later.
+    if (!shape || shape->size() != spec.dims.size()) return;
+    for (const auto& [index, dim] : spec.values) {
+      const bool exists = shape->empty() || index < shape->front();
+      const std::optional<int64_t> value = exists ? read_value(input, index) : std::nullopt;
+      if (!value) continue;
+      if (*value < 0) {
+        throw std::invalid_argument(
+            Cat(signature_.dims[dim], " is ", *value, ", but a size cannot be negative"));
+      }
+      sizes_[dim] = *value;
+      origins_[dim] = {input, /*is_value=*/true};
+    }
+  }
+
   void ReadNames(int input) {
     const TensorSpec& spec = signature_.inputs[input];
     const Dims& dims = *inputs_[input];
@@ -59,7 +82,9 @@ class Solver {
     if (spec.batch_axis >= 0) ReadBatch(input);
     for (size_t axis = 0; axis < spec.dims.size(); ++axis) {
       const int dim = spec.dims[axis].size.LoneDim();
-      if (dim >= 0 && sizes_[dim] == kUnknown) sizes_[dim] = dims[RealAxis(spec, dims, axis)];
+      if (dim < 0 || sizes_[dim] != kUnknown) continue;
+      sizes_[dim] = dims[RealAxis(spec, dims, axis)];
+      if (sizes_[dim] != kUnknown) origins_[dim].input = input;
     }
   }
 
@@ -84,14 +109,40 @@ class Solver {
     batch_ = std::move(merged);
   }
 
+  void CheckCondition(const Rule& rule) const {
+    const Expression& condition = rule.expression;
+    if (Evaluate(condition) != 0) return;
+    if (!rule.words.empty()) throw std::invalid_argument(rule.words + Given(", but ", condition));
+    const auto sides = condition.Sides(sizes_, attrs_);
+    Refuse(condition, sides ? Cat("is ", sides->first, " == ", sides->second) : "fails");
+  }
+
+  // The computed size replaces any that an input gave. CheckArithmetic then compares the two.
+  void Compute(const Rule& rule) {
+    const std::optional<int64_t> size = Evaluate(rule.expression);
+    if (!size) return;
+    if (*size < 0) {
+      throw std::invalid_argument(
+          Cat(Meaning(rule), " would be ", *size, Given(", given that ", rule.expression)));
+    }
+    sizes_[rule.dim] = *size;
+    origins_[rule.dim] = {-1, false, &rule};
+  }
+
   void CheckArithmetic(int input) const {
     const TensorSpec& spec = signature_.inputs[input];
     for (size_t axis = 0; axis < spec.dims.size(); ++axis) {
       if (spec.dims[axis].kind != DimSpec::kSize) continue;
       const Expression& size = spec.dims[axis].size;
       const int64_t wanted = SizeOf(size);
-      const int64_t given = (*inputs_[input])[RealAxis(spec, *inputs_[input], axis)];
+      const int real_axis = RealAxis(spec, *inputs_[input], axis);
+      const int64_t given = (*inputs_[input])[real_axis];
       if (wanted == kUnknown || given == kUnknown || wanted == given) continue;
+      if (const Rule* rule = size.LoneDim() < 0 ? nullptr : origins_[size.LoneDim()].rule) {
+        throw std::invalid_argument(Cat(Stated(input), ", but its axis ", real_axis,
+                                        " must have the size ", wanted, ": ", Meaning(*rule),
+                                        Given(", given that ", rule->expression)));
+      }
       const bool plain = size.LoneDim() >= 0 || size.text == Cat(wanted);
       throw std::invalid_argument(
           Cat(Premises(size), Mismatch(input),
@@ -100,6 +151,7 @@ class Solver {
   }
 
   Shape ShapeOf(const TensorSpec& spec) const {
+    if (spec.only_if && Evaluate(*spec.only_if) == 0) return Dims{0};
     Dims dims;
     dims.reserve(spec.dims.size());
     for (const DimSpec& dim : spec.dims) {
@@ -127,7 +179,7 @@ class Solver {
     return size.value_or(kUnknown);
   }
 
-  // The rest only writes messages.
+  // The remaining methods only write messages.
 
   [[noreturn]] void Refuse(const Expression& expression, const std::string& verb) const {
     throw std::invalid_argument(
@@ -142,53 +194,73 @@ class Solver {
     return Cat(Stated(input), " and must be ", signature_.inputs[input].shape_text);
   }
 
+  static std::string Meaning(const Rule& rule) {
+    return rule.words.empty() ? Cat('"', rule.expression.text, '"') : rule.words;
+  }
+
+  // What the expression's dimensions are and why, as in "x is [8, 10], so cols = 10".
+  std::vector<std::string> DimFacts(const Expression& expression) const {
+    std::vector<std::vector<std::string>> by_input(inputs_.size());
+    std::vector<std::string> facts, others;
+    for (const Expression::Node& node : expression.nodes) {
+      if (node.operation != Expression::Operation::kDim || sizes_[node.value] == kUnknown) continue;
+      const Origin& origin = origins_[node.value];
+      auto& list = origin.is_value || origin.rule ? others : by_input[origin.input];
+      const std::string size = Cat(signature_.dims[node.value], " = ", sizes_[node.value]);
+      if (!Contains(list, size)) list.push_back(size);
+    }
+    for (size_t input = 0; input < inputs_.size(); ++input) {
+      if (by_input[input].empty()) continue;
+      facts.push_back(Cat(Stated(input), ", so ", Join(by_input[input], " and ")));
+    }
+    facts.insert(facts.end(), others.begin(), others.end());
+    return facts;
+  }
+
+  // The expression's attributes, as in "width = 4".
+  std::vector<std::string> AttrFacts(const Expression& expression) const {
+    std::vector<std::string> facts;
+    for (const Expression::Node& node : expression.nodes) {
+      if (!node.NamesAttr()) continue;
+      const AttrSpec& spec = signature_.attrs[node.value];
+      const std::string fact = Cat(spec.name, " = ", DescribeValue(spec, attrs_[node.value]));
+      if (!Contains(facts, fact)) facts.push_back(fact);
+    }
+    return facts;
+  }
+
   // As in "x is [8, 10], so cols = 10, but ".
   std::string Premises(const Expression& expression) const {
-    std::vector<bool> pending(sizes_.size());
-    for (const Expression::Node& node : expression.nodes) {
-      if (node.operation == Expression::Operation::kDim) pending[node.value] = true;
-    }
-    std::vector<std::string> premises;
-    for (size_t input = 0; input < inputs_.size(); ++input) {
-      const TensorSpec& spec = signature_.inputs[input];
-      std::vector<std::string> sizes;
-      for (size_t axis = 0; inputs_[input] && axis < spec.dims.size(); ++axis) {
-        const int dim = spec.dims[axis].size.LoneDim();
-        if (dim < 0 || !pending[dim]) continue;
-        if ((*inputs_[input])[RealAxis(spec, *inputs_[input], axis)] == kUnknown) continue;
-        pending[dim] = false;
-        sizes.push_back(Cat(signature_.dims[dim], " = ", sizes_[dim]));
-      }
-      if (!sizes.empty()) premises.push_back(Cat(Stated(input), ", so ", Join(sizes, " and ")));
-    }
-    return premises.empty() ? "" : Cat(Join(premises, ", and "), ", but ");
+    const std::vector<std::string> facts = DimFacts(expression);
+    return facts.empty() ? "" : Cat(Join(facts, ", and "), ", but ");
   }
 
   // As in " for width = 4".
   std::string AttrsOf(const Expression& expression) const {
-    std::vector<bool> named(attrs_.size());
-    std::vector<std::string> values;
-    for (const Expression::Node& node : expression.nodes) {
-      if (!node.NamesAttr() || named[node.value]) continue;
-      named[node.value] = true;
-      const AttrSpec& spec = signature_.attrs[node.value];
-      values.push_back(Cat(spec.name, " = ", DescribeValue(spec, attrs_[node.value])));
-    }
-    return values.empty() ? "" : Cat(" for ", Join(values, " and "));
+    const std::vector<std::string> facts = AttrFacts(expression);
+    return facts.empty() ? "" : Cat(" for ", Join(facts, " and "));
+  }
+
+  // All the facts after `lead`, as in ", but x is [8, 10], so cols = 10; width = 4".
+  std::string Given(const char* lead, const Expression& expression) const {
+    std::vector<std::string> facts = DimFacts(expression);
+    if (const auto attrs = AttrFacts(expression); !attrs.empty()) facts.push_back(Join(attrs));
+    return facts.empty() ? "" : Cat(lead, Join(facts, "; "));
   }
 
   const Signature& signature_;
   const std::vector<AttrValue>& attrs_;
   const std::vector<Shape>& inputs_;
   Dims sizes_;  // Of the signature's named dimensions.
+  std::vector<Origin> origins_;
   Shape batch_;
 };
 
 }  // namespace
 
 std::vector<Shape> InferOutputs(const Signature& signature, const std::vector<AttrValue>& attrs,
-                                const std::vector<Shape>& inputs) {
-  return Solver(signature, attrs, inputs).Solve();
+                                const std::vector<Shape>& inputs, const ValueReader& read_value) {
+  return Solver(signature, attrs, inputs).Solve(read_value);
 }
 
 void CheckSize(const std::string& name, const Dims& dims) {
@@ -200,8 +272,8 @@ void CheckSize(const std::string& name, const Dims& dims) {
       throw std::invalid_argument(Cat("the shape of ", name, " is too large: ", Describe(dims)));
     }
   }
-  if (dims.size() > kMostTensorFlowDims) {
-    throw std::invalid_argument(Cat(name, " has more than ", kMostTensorFlowDims, " dimensions"));
+  if (dims.size() > kMaxTensorRank) {
+    throw std::invalid_argument(Cat(name, " has more than ", kMaxTensorRank, " dimensions"));
   }
 }
 

@@ -1,10 +1,11 @@
-// From the shapes of the inputs to those of the outputs. The shape function and the kernel both
-// use this, so they cannot disagree.
+// Checks the shapes of the inputs, and works out those of the outputs. The shape function and the
+// kernel both use this code, so they cannot disagree.
 
-#ifndef TFOPS_RUNTIME_SHAPES_H_
-#define TFOPS_RUNTIME_SHAPES_H_
+#ifndef TFOPS_CORE_SHAPES_H_
+#define TFOPS_CORE_SHAPES_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -16,9 +17,22 @@ namespace tfops::internal {
 using Dims = std::vector<int64_t>;  // kUnknown marks a size that is not known.
 using Shape = std::optional<Dims>;  // Empty if the rank is not known.
 
+// Returns an element of an integer input, if it is known. It is only asked for one that exists.
+using ValueReader = std::function<std::optional<int64_t>(int input, int64_t index)>;
+
 // Throws std::invalid_argument if what is known contradicts the signature.
 std::vector<Shape> InferOutputs(const Signature& signature, const std::vector<AttrValue>& attrs,
-                                const std::vector<Shape>& inputs);
+                                const std::vector<Shape>& inputs, const ValueReader& read_value);
+
+// Whether the "if" of an output fails. The output then has the shape [0].
+inline bool IsSwitchedOff(const TensorSpec& output, const std::vector<AttrValue>& attrs) {
+  return output.only_if && output.only_if->Evaluate({}, attrs) == 0;
+}
+
+inline int64_t IntegerAt(const void* data, DType dtype, int64_t index) {
+  return dtype == kTfOpsInt32 ? static_cast<const int32_t*>(data)[index]
+                              : static_cast<const int64_t*>(data)[index];
+}
 
 // Throws std::invalid_argument if a view of this shape could overflow its offsets.
 void CheckSize(const std::string& name, const Dims& dims);
@@ -31,4 +45,4 @@ std::string Describe(const Dims& dims);
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_SHAPES_H_
+#endif  // TFOPS_CORE_SHAPES_H_

@@ -1,7 +1,7 @@
 // What a kernel has learnt about the work that it gives to Shard.
 
-#ifndef TFOPS_RUNTIME_SHARD_TIMING_H_
-#define TFOPS_RUNTIME_SHARD_TIMING_H_
+#ifndef TFOPS_CORE_SHARD_TIMING_H_
+#define TFOPS_CORE_SHARD_TIMING_H_
 
 #include <algorithm>
 #include <atomic>
@@ -26,8 +26,8 @@ class Relaxed {
 // The timings of one use of Shard, in nanoseconds. "Work" is the time on one thread.
 class ShardTiming {
  public:
-  // `elements` is the size of the call's tensors. When that changes, the work is taken to change
-  // with it, since a unit that is a row may have grown while the number of rows has not.
+  // `elements` is the size of the call's tensors. The work is assumed to change in proportion,
+  // since a unit that is a row may have grown while the number of rows has not.
   std::optional<double> ExpectedWork(int64_t total, double elements) const {
     const int64_t last_total = total_;
     if (last_total == 0) return std::nullopt;
@@ -37,8 +37,8 @@ class ShardTiming {
 
   bool WorthThreads(double work, int threads) {
     const double gain = work - work / threads;
-    // Close calls now and then go the other way, which is how the overhead is measured. They do so
-    // a few times in a row, because threads that have long slept are slower to wake.
+    // A close decision is sometimes reversed, to measure the overhead. It is reversed a few times
+    // in a row, because threads that have slept for long are slower to wake.
     const bool close = gain > overhead_ / 3 && gain < overhead_ * 3;
     if (close) close_calls_ = (close_calls_ + 1) % 64;
     return (gain > overhead_) != (close && close_calls_ > 60);
@@ -46,7 +46,7 @@ class ShardTiming {
 
   void RecordAlone(int64_t total, double elements, int threads, double work) {
     if (shared_time_ > 0 && total == total_ && elements == elements_) {
-      // One stall must not move it far.
+      // One stall must not move the estimate far.
       const double last = overhead_;
       const double seen = std::clamp(shared_time_ - work / threads, last / 2, last * 1.5);
       overhead_ = std::clamp(last + (seen - last) / 3, 2e3, 3e5);
@@ -65,7 +65,7 @@ class ShardTiming {
  private:
   Relaxed<int64_t> total_ = 0;
   Relaxed<double> elements_ = 0, work_ = 0, shared_time_ = 0;
-  Relaxed<double> overhead_ = 40e3;  // Of waking threads and waiting for them.
+  Relaxed<double> overhead_ = 40e3;  // The cost of waking threads and waiting for them.
   Relaxed<int> close_calls_ = 0;
 };
 
@@ -78,7 +78,7 @@ class ShardTimings {
       if (!owner && places_[i].compare_exchange_strong(owner, place)) return timings_[i];
       if (owner == place) return timings_[i];
     }
-    return timings_[kPlaces - 1];  // Any further places share it.
+    return timings_[kPlaces - 1];  // Any further places share the last timing.
   }
 
  private:
@@ -90,4 +90,4 @@ class ShardTimings {
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_SHARD_TIMING_H_
+#endif  // TFOPS_CORE_SHARD_TIMING_H_

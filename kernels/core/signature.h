@@ -1,8 +1,9 @@
-// A TFOPS_OP as it was written, and as it is understood.
+// What the clauses of a TFOPS_OP mean.
 
-#ifndef TFOPS_RUNTIME_SIGNATURE_H_
-#define TFOPS_RUNTIME_SIGNATURE_H_
+#ifndef TFOPS_CORE_SIGNATURE_H_
+#define TFOPS_CORE_SIGNATURE_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,55 +13,63 @@
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
 
-constexpr size_t kMostClauses = 100;
-constexpr size_t kLongestClause = 1000;
-
-struct Clause {
-  ClauseKind kind;
-  std::string text, doc;
-  int line;
-};
+constexpr size_t kMaxClauses = 100, kMaxArguments = kMaxClauses;
+constexpr size_t kMaxClauseLength = 1000;
 
 struct TypedKernel {
-  Kernel entry;
-  std::vector<Parameter> parameters;
-  std::vector<DType> types;  // Its value for each of the signature's type variables.
+  const TfOpsKernel* steps;
+  std::vector<DType> types;  // Its dtype for each of the signature's type variables.
 };
 
-struct Declaration {
-  std::string name, file;
-  int line;
-  std::vector<Clause> clauses;
-  std::vector<TypedKernel> kernels;
+struct TypeVariable {
+  std::string name;
+  DType default_dtype = kTfOpsNoDType;
 };
 
 struct DimSpec {
   enum Kind { kSize, kBatch, kDynamic };  // An expression, "..." and "?".
   Kind kind;
-  Expression size;
+  Expression size;  // The other two kinds have only its text.
 };
 
 struct TensorSpec {
-  std::string name, doc;
-  std::string shape_text;
-  DType dtype = DType::kNone;  // Or else it has a type variable.
+  struct Value {  // An element of this input that is a size.
+    int64_t index;
+    int dim;
+  };
+
+  const TfOpsClause* clause;
+  std::string name, shape_text;
+  DType dtype = kTfOpsNoDType;  // Or else it has a type variable.
   int type_variable = -1;
-  int length_attr = -1;  // If it is a list of tensors, the attribute that counts them.
+  int length_attr = -1;  // For a list or an optional input, the attribute that counts the tensors.
   std::vector<DimSpec> dims;
   int batch_axis = -1;
   int dynamic_count = 0;
-  Clause clause;
+  std::vector<Value> values;
+  std::optional<Expression> only_if;  // The "if" after an output's shape.
+};
+
+// A .Require, or a .Dim, which gives the dimension `dim` its size.
+struct Rule {
+  Expression expression;
+  std::string words;
+  int dim = -1;
 };
 
 struct Signature {
   std::string name, doc;
   std::vector<TensorSpec> inputs, outputs;
   std::vector<AttrSpec> attrs;
-  std::vector<Clause> attr_clauses;
-  std::vector<Expression> conditions;
-  std::vector<std::string> dims, type_variables;
-  bool is_batched = false;
+  std::vector<Rule> rules;
+  std::vector<std::string> dims;
+  std::vector<TypeVariable> type_variables;
+  bool is_batched = false, keeps_subnormals = false;
   std::vector<TypedKernel> kernels;  // From MatchKernels.
+
+  bool IsOptional(const TensorSpec& tensor) const {
+    return tensor.length_attr >= 0 && attrs[tensor.length_attr].is_presence;
+  }
 
   bool CountsTensors(int attr) const {
     for (const auto* specs : {&inputs, &outputs}) {
@@ -72,14 +81,13 @@ struct Signature {
   }
 };
 
-// Throws std::invalid_argument, with a message that starts at the file and line.
-Signature ParseClauses(const Declaration& op);
-
-[[noreturn]] void RefuseOp(const Declaration& op, const std::string& message);
-[[noreturn]] void RefuseClause(const Declaration& op, const Clause& clause,
+// These three throw std::invalid_argument, with a message that starts with the file and the line.
+Signature ParseClauses(const TfOpsOp& op);
+[[noreturn]] void RefuseOp(const TfOpsOp& op, const std::string& message);
+[[noreturn]] void RefuseClause(const TfOpsOp& op, const TfOpsClause& clause,
                                const SyntaxError& error);
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
-#endif  // TFOPS_RUNTIME_SIGNATURE_H_
+#endif  // TFOPS_CORE_SIGNATURE_H_

@@ -2,42 +2,37 @@
 
 #include <tfops/internal/exactly.h>
 
-#include <stdexcept>
-
 namespace tfops::internal {
 namespace {
 
-// The first name of a type is the one that messages use.
+// Messages use the first name of each dtype.
 constexpr struct {
   const char* name;
   DType dtype;
 } kDTypeNames[] = {
-    {"float", DType::kFloat},         {"float32", DType::kFloat},
-    {"double", DType::kDouble},       {"float64", DType::kDouble},
-    {"half", DType::kHalf},           {"float16", DType::kHalf},
-    {"bfloat16", DType::kBFloat16},   {"bool", DType::kBool},
-    {"int8", DType::kInt8},           {"uint8", DType::kUInt8},
-    {"int16", DType::kInt16},         {"uint16", DType::kUInt16},
-    {"int32", DType::kInt32},         {"uint32", DType::kUInt32},
-    {"int64", DType::kInt64},         {"uint64", DType::kUInt64},
-    {"complex64", DType::kComplex64}, {"complex128", DType::kComplex128},
-    {"string", DType::kString},
+    {"float", kTfOpsFloat},       {"float32", kTfOpsFloat},       {"double", kTfOpsDouble},
+    {"float64", kTfOpsDouble},    {"half", kTfOpsHalf},           {"float16", kTfOpsHalf},
+    {"bfloat16", kTfOpsBFloat16}, {"bool", kTfOpsBool},           {"int8", kTfOpsInt8},
+    {"uint8", kTfOpsUInt8},       {"int16", kTfOpsInt16},         {"uint16", kTfOpsUInt16},
+    {"int32", kTfOpsInt32},       {"uint32", kTfOpsUInt32},       {"int64", kTfOpsInt64},
+    {"uint64", kTfOpsUInt64},     {"complex64", kTfOpsComplex64}, {"complex128", kTfOpsComplex128},
+    {"string", kTfOpsString},
 };
 
 std::string TextOf(const Item& item) {
   switch (item.dtype) {
-    case DType::kString:
+    case kTfOpsString:
       return item.length ? std::string(item.text, item.length) : "";
-    case DType::kBool:
+    case kTfOpsBool:
       return item.integer ? "true" : "false";
-    case DType::kUInt64:
+    case kTfOpsUInt64:
       return std::to_string(static_cast<uint64_t>(item.integer));
-    case DType::kFloat:
-    case DType::kHalf:
-    case DType::kBFloat16:
+    case kTfOpsFloat:
+    case kTfOpsHalf:
+    case kTfOpsBFloat16:
       return Exactly(static_cast<float>(item.real));
-    case DType::kDouble:
-    case DType::kNone:
+    case kTfOpsDouble:
+    case kTfOpsNoDType:
       return Exactly(item.real);
     default:
       return std::to_string(item.integer);
@@ -99,24 +94,7 @@ DType DTypeNamed(std::string_view name) {
   for (const auto& entry : kDTypeNames) {
     if (entry.name == name) return entry.dtype;
   }
-  return DType::kNone;
-}
-
-void Fail(const Item* parts, int part_count) {
-  throw std::invalid_argument(Concatenate(parts, part_count));
-}
-
-void FailBounds(const char* name, const int64_t* dims, int rank, const char* access,
-                const int64_t* index, int index_count) {
-  const auto listed = [](const int64_t* values, int count) {
-    std::vector<std::string> parts;
-    for (int i = 0; i < count; ++i) parts.push_back(Cat(values[i]));
-    return Join(parts);
-  };
-  std::string written = access;
-  written.insert(written.size() - 1, listed(index, index_count));
-  throw std::out_of_range(
-      Cat(name, written, " is out of bounds: ", name, " is [", listed(dims, rank), "]"));
+  return kTfOpsNoDType;
 }
 
 }  // namespace tfops::internal

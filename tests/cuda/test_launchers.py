@@ -102,7 +102,7 @@ def test_nor_does_it_with_any_compiler_unoptimised(cxx, write, tmp_path):
     command = [cxx, *flags.compile_flags(find_tensorflow()), "-O0", "-Wall", "-Werror"]
     run([*command, "-c", write("a.cc", source), "-o", tmp_path / "a.o"])
     undefined = run(["nm", "--undefined-only", "--demangle", tmp_path / "a.o"]).stdout
-    assert "AddKernel" in undefined
+    assert "tfops_status_of_exception" in undefined
     assert "Plain(" not in undefined and "void Typed<" not in undefined
 
 

@@ -1,8 +1,9 @@
 // Parses signatures and solves their shapes, without TensorFlow. See test_signatures.py.
 //
 // Each line of input is one op, in fields that tabs separate. A field starts with a letter: i, o,
-// a, r or b for a clause, and s for an input's shape. Attributes take their defaults.
+// a, r, b or d for a clause, and s for an input's shape. Attributes take their defaults.
 
+#include <deque>
 #include <iostream>
 #include <sstream>
 #include <stdexcept>
@@ -13,13 +14,20 @@
 using namespace tfops::internal;
 
 static std::string Solve(const std::string& line) {
-  Declaration op = {"Op", "op.cc", 0, {}, {}};
+  TfOpsOp op = {sizeof op, TFOPS_ABI_VERSION, "Op", "op.cc", 0, false, nullptr, nullptr};
+  std::deque<std::string> texts;
+  std::deque<TfOpsClause> clauses;
+  const TfOpsClause** end = &op.clauses;
   std::vector<Shape> inputs;
   std::istringstream fields(line);
   for (std::string field; std::getline(fields, field, '\t');) {
     if (field[0] != 's') {
-      const auto kind = static_cast<ClauseKind>(std::string("ioarb").find(field[0]));
-      op.clauses.push_back({kind, field.substr(1), field, static_cast<int>(op.clauses.size()) + 1});
+      const auto kind = static_cast<TfOpsClauseKind>(std::string("ioarb-d").find(field[0]));
+      const char* text = texts.emplace_back(field).c_str();
+      clauses.push_back({nullptr, kind, text + 1, kind == kTfOpsRequire ? "" : text,
+                         static_cast<int>(texts.size())});
+      *end = &clauses.back();
+      end = &clauses.back().next;
     } else if (inputs.emplace_back(); field != "s*") {
       std::istringstream sizes(field.substr(1));
       inputs.back().emplace();
@@ -36,7 +44,8 @@ static std::string Solve(const std::string& line) {
   }
   inputs.resize(signature.inputs.size());
   std::string result = "ok";
-  for (const Shape& shape : InferOutputs(signature, attrs, inputs)) {
+  for (const Shape& shape :
+       InferOutputs(signature, attrs, inputs, [](int, int64_t index) { return index; })) {
     result += " " + (shape ? Describe(*shape) : "*");
   }
   return result;

@@ -2,37 +2,20 @@
 
 import keyword
 import operator
-import os
 import random
 import re
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import ROOT, needs, run
+from support import needs
 
-from tf_custom_ops.base.files import digest_file, digest_values
-
-pytestmark = needs("g++")
-
-FLAGS = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "kernels/include"]
-FLAGS += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
+pytestmark = [needs("g++"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
-def solve(tmp_path_factory):
-    runtime = ROOT / "kernels/core"
-    sources = [Path(__file__).with_name("signature_check.cc"), *runtime.glob("*.cc")]
-    read = sorted([*sources, *(ROOT / "kernels").rglob("*.h")])
-    name = f"signature-check-{digest_values(FLAGS, list(map(digest_file, read)))}"
-    program = Path(os.environ["TFOPS_CACHE_DIR"], name)
-    if not program.exists():
-        folder = tmp_path_factory.mktemp("signatures")
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(lambda source: run(["g++", *FLAGS, "-c", source], cwd=folder), sources))
-        program.parent.mkdir(parents=True, exist_ok=True)
-        run(["g++", *FLAGS, *folder.glob("*.o"), "-o", program])
+def solve(link_with_core):
+    program = link_with_core(Path(__file__).with_name("signature_check.cc"))
 
     def solve_all(ops):
         text = "".join("\t".join(fields) + "\n" for fields in ops).encode("latin-1")
@@ -75,6 +58,17 @@ def solve(tmp_path_factory):
         ("ix: n * float[2]", "n *", "a list's length is an int attribute"),
         ("ix: sizes * float[2]", "sizes", "a list's length is an int attribute"),
         ("ix: float[m[i]]", "m[i]", "m[i] can only be in the shape of a list"),
+        ("oz: optional float[]", "optional", "only an input is optional"),
+        ("ix: optional(rate) float[]", "optional", "the name rate is used twice"),
+        ("oz: float[n] if n > 1", "n > 1", "can name only attributes"),
+        ("oz: float[?] if 1", "1", "can have no ?"),
+        ("oz: float[a[0]]", "a[0]", "a is an input, whose value gives a size only if"),
+        ("ix: int32[x[0]]", "x[0]", "x is an input"),
+        ("oz: float[n[0]]", "n[0]", "n[0] is no attribute"),
+        ("oz: float[a[n]]", "n]]", "expected i, or a whole number"),
+        ("dn + 1 = 2", "n +", "expected a new name and its size"),
+        ("dm = m + 1", "m + 1", "m is no attribute"),
+        ("aT: type = int32", "T", "no input or output has this dtype"),
         ("rn[i] > 0", "n[i]", "n[i] can only be in the shape of a list"),
         ("r0 < n < 9", "< 9", "comparisons do not chain"),
         ("rn = 1", "=", "expected the end"),
@@ -116,6 +110,7 @@ def test_a_mistake_is_pointed_at(solve, clause, at, message):
         (["ix: T[...]", "oy: T[...]", "oz: T[2, ...]"], "since z does not start with ..."),
         (["ix: T[...]", "iw: T[2, ...]", "oy: T[...]"], "since w has ... after another dimension"),
         (["ix: T[...]", "oy: T[..., ?]"], "since y has a size that depends on the data"),
+        (["ix: T[...]", "oy: T[...] if 1"], "since y may be switched off"),
     ],
 )
 def test_only_a_signature_that_can_be_batched_may_ask_for_it(solve, clauses, answer):
@@ -230,6 +225,9 @@ def test_damaged_signatures_are_accepted_or_pointed_at(solve):
             "amode: {'a', \"b\"} = 'a'",
             "arate: float > -1e-3, <= inf = .5",
             "oz: T[?, ...]",
+            rng.choice(
+                ["ib: optional(bs) T[n]", "dh = n / 2", "oo: T[n] if on", "iv: int32[v[0]]"]
+            ),
         ]
         victim = rng.randrange(len(clauses))
         for _ in range(rng.randint(1, 3)):
@@ -241,6 +239,6 @@ def test_damaged_signatures_are_accepted_or_pointed_at(solve):
     refusals = [answer.split("\n") for answer in answers if answer.startswith("error op.cc")]
     assert 0 < sum(answer.startswith("ok") for answer in answers) < len(refusals)
     for headline, shown, caret in refusals:
-        assert re.match(r"error op.cc:[1-8]: Op: \S", headline)
+        assert re.match(r"error op.cc:[1-9]: Op: \S", headline)
         assert caret.strip() == "^"
         assert len(caret) <= len(shown) + 1

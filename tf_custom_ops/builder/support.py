@@ -43,9 +43,9 @@ def _without_macros(flags: list[str]) -> list[str]:
 def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
     """Those that define what is declared in the headers which these objects have read."""
     read = [path for part in objects.values() for path in part.digests]
-    has_launchers = any(b"BeginLaunches" in path.read_bytes() for path in objects)
+    has_launchers = any(b"FinishLaunches" in path.read_bytes() for path in objects)
     behind = {
-        ("/tfops/op.h", str(RELOADER_EXPORTS)): runtime_sources(),
+        ("/tfops/op.h", "/tfops/abi.h", str(RELOADER_EXPORTS)): runtime_sources(),
         ("/tfops/matmul.h",): [MATMUL],
     }
     return [

@@ -35,6 +35,7 @@ class Registrations:
     gpu_codes: list[str] = field(default_factory=list)  # Such as sm_80 and compute_80.
     cuda_stamp: str = ""
     definitions: list[str] = field(default_factory=list)  # The serialized OpDef of each of `ops`.
+    signatures: dict[str, Any] = field(default_factory=dict)  # See runtime/signatures.py.
     instructions: list[str] = field(default_factory=list)  # As /proc/cpuinfo names them.
     has_dependencies: bool = False  # Whether it needs shared libraries that TensorFlow does not.
     depends_on_names: bool = False
@@ -258,4 +259,4 @@ def tensorflows_ops() -> frozenset[str]:
 
 
 def _record_key(tensorflow: Installation, digest: str) -> str:
-    return digest_values("trial 4", tensorflow.fingerprint, digest)
+    return digest_values("trial 5", tensorflow.fingerprint, digest)

@@ -69,6 +69,12 @@ def _kernels(api: ctypes.CDLL) -> Counter[bytes]:
     return Counter(_list_items(_call(api, "TF_GetAllRegisteredKernels", status)))
 
 
+def _signatures(library: ctypes.CDLL) -> Any:
+    if not hasattr(library, "tfops_signatures"):  # It has no TFOPS_OP, or is an earlier release's.
+        return {}
+    return json.loads(ctypes.string_at(_call(library, "tfops_signatures")))
+
+
 def _try_library(
     framework: ctypes.CDLL,
     api: ctypes.CDLL,
@@ -82,7 +88,7 @@ def _try_library(
     registry = _call(framework, "_ZN10tensorflow10OpRegistry6GlobalEv")
     _call(framework, "_ZN10tensorflow10OpRegistry18DeferRegistrationsEv", registry)
     try:
-        ctypes.CDLL(os.fsdecode(path))
+        library = ctypes.CDLL(os.fsdecode(path))
     except OSError as error:
         return {"dlerror": str(error)}
     status = _call(api, "TF_NewStatus")
@@ -96,6 +102,7 @@ def _try_library(
     return {
         "ops": [name for name, _ in added],
         "definitions": [definition.hex() for _, definition in added],
+        "signatures": _signatures(library),
         "has_dependencies": len(_mapped_files() - mapped_before) > 1,
         "kernels": [kernel.hex() for kernel in (_kernels(api) - kernels_before).elements()],
     }

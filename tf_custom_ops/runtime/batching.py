@@ -8,22 +8,23 @@ from typing import Any
 from . import interfaces, signatures, tf_private
 
 
-def add_rules(definitions: Iterable[Any]) -> None:
-    for definition in definitions:
-        signatures.record(definition)
-        signature = signatures.signature_of(definition.name)
-        if signature and signature.is_batched:
-            tf_private.set_batching_rule(definition.name, batched_inputs)
+def add_rules(op_names: Iterable[str]) -> None:
+    for name in op_names:
+        if _is_batched(signatures.signature_of(name)):
+            tf_private.set_batching_rule(name, batched_inputs)
 
 
-def is_withdrawn(op_name: str, edited: Any) -> bool:
-    """Whether an edit's OpDef drops the clause, which graphs of this op may have relied on."""
-    before, after = signatures.signature_of(op_name), signatures.read(edited)
-    return bool(before and before.is_batched and not (after and after.is_batched))
+def is_withdrawn(op_name: str, edited: signatures.Signature | None) -> bool:
+    """Whether an edit drops `.Batched()`, which graphs of this op may have relied on."""
+    return _is_batched(signatures.signature_of(op_name)) and not _is_batched(edited)
+
+
+def _is_batched(signature: signatures.Signature | None) -> bool:
+    return bool(signature and signature.is_batched)
 
 
 def batched_inputs(op_name: str, get_attr: Callable[[str], Any]) -> list[bool] | None:
-    """Whether each input tensor starts with `...`. None for an op that takes the loop."""
+    """Whether each input tensor starts with `...`. Returns None for an op that needs a loop."""
     signature = signatures.signature_of(op_name)
     if not (signature and signature.is_batched):
         return None

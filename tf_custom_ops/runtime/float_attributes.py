@@ -1,4 +1,4 @@
-"""Keeping the value of a `float` attribute on its way through a generated function.
+"""Keeps the value of a `float` attribute on its way through a generated function.
 
 TensorFlow casts the argument to 32 bits before any kernel sees it, so only Python can tell that
 1e40 was not infinity. The generated code also cuts a default to six digits.
@@ -6,8 +6,6 @@ TensorFlow casts the argument to 32 bits before any kernel sees it, so only Pyth
 
 from __future__ import annotations
 
-import functools
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -15,58 +13,31 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
-from . import interfaces, tf_private
+from . import interfaces
 
 # Rounding takes a larger magnitude to infinity, and a smaller one to a subnormal number, which
 # TensorFlow's threads read as zero.
 _TOO_LARGE = 2.0**128 - 2.0**103
 _SMALLEST = 2.0**-126 - 2.0**-150
-_MARK = "_tfops_checks_floats"
 # Source code for an argument. The usual numbers pass without the cost of a call.
 _CHECKED = "_check_{0}({0})"
 _DEFAULT_OR_CHECKED = "{0} if {0} is _default_{0} else " + _CHECKED
 _USUAL_OR_CHECKED = (
-    "{0} if {0}.__class__ in _PLAIN and "
+    "{0} if {0}.__class__ in _NUMBERS and "
     f"({_SMALLEST} <= {{0}} < {_TOO_LARGE} or not {{0}} or {-_TOO_LARGE} < {{0}} <= {-_SMALLEST}) "
     f"else {_CHECKED}"
 )
 
 
-def with_checks(generated: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns the function itself if its op has no float attribute, or if it is checked already."""
-    definition = tf_private.op_definition(str(tf_private.op_name_of(generated)))
-    attrs = {attr.name: attr for attr in definition.attr if attr.type in ("float", "list(float)")}
-    if not attrs or hasattr(generated, _MARK):
-        return generated
-
-    # Compiling the exact parameters is quicker to call than *args, and AutoGraph leaves it alone.
-    is_raw, signature = tf_private.is_raw_op(generated), inspect.signature(generated)
-    namespace: dict[str, Any] = {"_generated": generated, "_PLAIN": (float, int)}
-    names = {"name", *(part.name for part in (*definition.input_arg, *definition.attr))}
-    parameters, declared, passed = [], ["*"] * is_raw, []
-    for name, parameter in signature.parameters.items():
-        value = name
-        # TensorFlow adds an underscore to a name that Python reserves.
-        if attr := attrs.get(name if name in names else name[:-1]):
-            default = _exact_default(attr)
-            parameter = parameter if default is None else parameter.replace(default=default)
-            namespace[f"_check_{name}"] = _check_for(definition.name, attr, default)
-            template = _USUAL_OR_CHECKED if attr.type == "float" else _DEFAULT_OR_CHECKED
-            value = template.format(name)
-        namespace[f"_default_{name}"] = parameter.default
-        parameters.append(parameter)
-        declared.append(name if parameter.default is parameter.empty else f"{name}=_default_{name}")
-        passed.append(f"{name}={value}" if is_raw else value)
-    exec(f"def checked({', '.join(declared)}): return _generated({', '.join(passed)})", namespace)
-
-    checked: Callable[..., Any] = functools.wraps(generated)(namespace["checked"])
-    # tf.function takes default arguments from the signature.
-    vars(checked).update({_MARK: True, "__signature__": signature.replace(parameters=parameters)})
-    return checked
+def checked_source(op_name: str, attr: Any, parameter: str, namespace: dict[str, Any]) -> str:
+    """Returns an expression that checks the parameter, and adds what it needs to `namespace`."""
+    namespace["_NUMBERS"] = (float, int)
+    namespace[f"_check_{parameter}"] = _check_for(op_name, attr, exact_default(attr))
+    return (_USUAL_OR_CHECKED if attr.type == "float" else _DEFAULT_OR_CHECKED).format(parameter)
 
 
-def _exact_default(attr: Any) -> float | None:
-    """With the fewest digits that give the same 32 bits. A list's default has them already."""
+def exact_default(attr: Any) -> float | None:
+    """The default in the fewest digits that give the same 32 bits. A list's is exact already."""
     has_default = attr.default_value.HasField("f")
     return float(str(np.float32(attr.default_value.f))) if has_default else None
 
@@ -100,7 +71,7 @@ def _refuse(op_name: str, attr_name: str, value: Any, is_tiny: bool) -> NoReturn
         f"become {result}, since a float attribute holds magnitudes from 1.2e-38 to 3.4e38. Pass "
         f"{literal} if that is meant. For a wider range, give the op a float64 scalar input."
     )
-    # These are the errors of an attribute that is outside its bounds.
+    # An attribute that is outside its bounds raises these same two types.
     if tf.executing_eagerly():
         raise tf.errors.InvalidArgumentError(None, None, message)
     raise ValueError(message)

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import Error
-from . import interfaces, registry, routing, tf_private, traces
+from . import interfaces, registry, routing, signatures, tf_private, traces
 
 _lock = threading.Lock()
 # TensorFlow accepts one registration an op, so it gets a dispatcher that looks in here.
@@ -196,7 +196,8 @@ def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[A
     ordered: list[Any] = []
     for argument in arguments:
         count = interfaces.tensor_count(argument, op.get_attr)
-        given = by_name.get(argument.name)
+        is_absent = count == 0 and argument.name in signatures.optional_inputs(op_name)
+        given = None if is_absent else by_name.get(argument.name)
         gradients = [None] * count if given is None else _as_list(given)
         if len(gradients) != count:
             raise Error(

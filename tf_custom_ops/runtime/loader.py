@@ -15,12 +15,22 @@ from ..builder.built import Built, Origin
 from ..inspection.problems import Unusable
 from ..inspection.trial import remembered_trial
 from ..toolchain.installation import find_tensorflow
-from . import batching, gradients, naming, opening, registry, renaming, routing, tf_private, traces
+from . import (
+    batching,
+    gradients,
+    naming,
+    opening,
+    registry,
+    renaming,
+    routing,
+    signatures,
+    tf_private,
+    traces,
+)
 from .clashes import check_registrations, kernels_by_op
 from .functions import library_of
 from .library import Library
 from .registry import Loaded, OpLibrary
-from .wrappers import wrappers_in
 
 BuildReloader = Callable[[], Path]
 
@@ -271,7 +281,7 @@ def _load_new(
     if not definitions:  # TensorFlow lists none if it has opened the file by another path.
         definitions = [tf_private.parse_op(bytes.fromhex(op)) for op in built.registers.definitions]
         module = tf_private.generate_wrappers(definitions, "follows_True")
-    if missing := code.defined - set(map(tf_private.op_name_of, wrappers_in(module).values())):
+    if missing := code.defined - set(map(tf_private.op_name_of, vars(module).values())):
         raise LoadError(
             f"TensorFlow made no Python function for {', '.join(sorted(missing))} in {path}. "
             "Is the name a Python keyword?"
@@ -293,7 +303,8 @@ def _open_with_reloader(
 
 
 def _add(entry: Loaded) -> Loaded:
-    batching.add_rules(entry.definitions)
+    signatures.record(entry.code.built.registers, entry.code.names)
+    batching.add_rules(definition.name for definition in entry.definitions)
     registry.put_last(entry)
     if entry.code.prefix:
         gradients.note_second_version(entry.code.built.registers.ops)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from ..base.errors import LoadError
 from ..builder.built import Built
-from . import batching, interfaces, registry, tf_private
+from . import batching, interfaces, registry, signatures, tf_private
 from .registry import Loaded, OpLibrary
 
 
@@ -19,7 +19,8 @@ def can_take_over(built: Built, prefix: str, earlier: list[Loaded]) -> bool:
             is_replaceable = owner and owner in earlier and not owner.is_pinned
             if not (is_replaceable and interfaces.have_same_interface(registered, definition)):
                 return False
-            if batching.is_withdrawn(registered.name, definition):
+            edited = signatures.stated_in(built.registers, definition.name)
+            if batching.is_withdrawn(registered.name, edited):
                 return False
     return True
 

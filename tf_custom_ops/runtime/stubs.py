@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from . import tf_private
+from . import signatures, tf_private
 from .library import Library
 from .wrappers import functions_of
 
@@ -67,12 +67,9 @@ def _describe(op: Any, function: Callable[..., Any], name: str, raw_name: str | 
         {arg.name: _one_or_many(arg, "_TensorLike", "_abc.Sequence") for arg in op.input_arg}
     )
     types["name"] = "_builtins.str | None"
-    parameters = "".join(
-        # TensorFlow adds an underscore to a name that Python reserves.
-        f"    {key}: {types.get(key) or types.get(key[:-1], '_typing.Any')}"
-        f"{'' if parameter.default is parameter.empty else ' = ...'},\n"
-        for key, parameter in inspect.signature(function).parameters.items()
-    )
+    raw_parameters = _parameters(inspect.unwrap(function), types)
+    types.update(dict.fromkeys(signatures.optional_inputs(op.name), "_TensorLike | None"))
+    parameters = _parameters(function, types)
 
     parts = []
     outputs = [_one_or_many(arg, "_tf.Tensor", "_builtins.list") for arg in op.output_arg]
@@ -86,8 +83,19 @@ def _describe(op: Any, function: Callable[..., Any], name: str, raw_name: str | 
         parts.append(f"class {result}(_typing.NamedTuple):\n{fields}")
     parts.append(f"def {name}(\n{parameters}) -> {result}:\n{_docstring(function)}\n")
     if raw_name:
-        parts.append(f"def {raw_name}(\n    *,\n{parameters}) -> {result}: ...\n")
+        parts.append(f"def {raw_name}(\n    *,\n{raw_parameters}) -> {result}: ...\n")
     return parts
+
+
+def _parameters(function: Callable[..., Any], types: dict[str, str]) -> str:
+    lines: list[str] = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in lines:
+            lines.append("*")
+        # TensorFlow adds an underscore to a name that Python reserves.
+        kind = types.get(name) or types.get(name[:-1], "_typing.Any")
+        lines.append(f"{name}: {kind}{'' if parameter.default is parameter.empty else ' = ...'}")
+    return "".join(f"    {line},\n" for line in lines)
 
 
 def _one_or_many(argument: Any, one: str, container: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import float_attributes, tf_private
+from . import arguments, tf_private
 from .library import Library
 
 BAD_DOC_ADVICE = (
@@ -17,7 +17,7 @@ BAD_DOC_ADVICE = (
 
 def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
     wrappers = {
-        name: float_attributes.with_checks(value)
+        name: arguments.with_conversions(value)
         for name, value in vars(module).items()
         if tf_private.op_name_of(value)
     }

@@ -22,6 +22,5 @@ RELOADER_SONAME = "libtfops_reloader.so.1"  # As in reload/reloader.h.
 
 
 def runtime_sources() -> list[Path]:
-    """What stands behind tfops/op.h. The slowest to compile comes first."""
-    host = KERNELS / "hosts/tensorflow/with_tensorflow.cc"
-    return [host, *sorted((KERNELS / "core").glob("*.cc"))]
+    """The host and the core, which every `TFOPS_OP` is linked with. The slower one comes first."""
+    return [KERNELS / "hosts/tensorflow/with_tensorflow.cc", KERNELS / "core/core.cc"]

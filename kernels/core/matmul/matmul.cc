@@ -13,7 +13,8 @@
 #define EIGEN_DONT_PARALLELIZE
 #include <Eigen/Core>
 
-// What TensorFlow's own products call. It picks the widest instructions as it runs.
+// TensorFlow's own products call this function, which picks the widest instructions at run time.
+// It is weak, so it is null in a process without oneDNN.
 extern "C" __attribute__((weak, visibility("default"))) int dnnl_sgemm(
     char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k, float alpha,
     const float* a, int64_t lda, const float* b, int64_t ldb, float beta, float* c, int64_t ldc);
@@ -40,7 +41,7 @@ void WithEigen(Matrix<const Real> m, Use use) {
 }
 
 template <class T>
-bool IsSound(Matrix<T> m) {
+bool HasValidSizes(Matrix<T> m) {
   return m.rows >= 0 && m.columns >= 0 && m.stride >= (m.transposed ? m.rows : m.columns);
 }
 
@@ -72,7 +73,7 @@ void Multiply(Matrix<const Real> a, Matrix<const Real> b, Matrix<Real> c, bool a
   if (a.columns != b.rows || a.rows != c.rows || b.columns != c.columns) {
     throw std::invalid_argument("MatMul was given matrices whose sizes do not fit one another");
   }
-  if (!IsSound(a) || !IsSound(b) || !IsSound(c)) {
+  if (!HasValidSizes(a) || !HasValidSizes(b) || !HasValidSizes(c)) {
     throw std::invalid_argument("MatMul was given a negative size, or a stride shorter than a row");
   }
   if (Overlap<Real>(a, c) || Overlap<Real>(b, c)) {
@@ -101,11 +102,13 @@ void Multiply(Matrix<const Real> a, Matrix<const Real> b, Matrix<Real> c, bool a
 
 }  // namespace
 
-void MatMul(Matrix<const float> a, Matrix<const float> b, Matrix<float> c, bool accumulate) {
+void tfops_matmul_float(Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
+                        bool accumulate) {
   Multiply(a, b, c, accumulate);
 }
 
-void MatMul(Matrix<const double> a, Matrix<const double> b, Matrix<double> c, bool accumulate) {
+void tfops_matmul_double(Matrix<const double> a, Matrix<const double> b, Matrix<double> c,
+                         bool accumulate) {
   Multiply(a, b, c, accumulate);
 }
 

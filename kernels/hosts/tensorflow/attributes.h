@@ -1,7 +1,7 @@
-// Attribute values, to and from TensorFlow's.
+// Converts dtypes and attribute values to and from TensorFlow's.
 
-#ifndef TFOPS_RUNTIME_TF_ATTRIBUTES_H_
-#define TFOPS_RUNTIME_TF_ATTRIBUTES_H_
+#ifndef TFOPS_TENSORFLOW_ATTRIBUTES_H_
+#define TFOPS_TENSORFLOW_ATTRIBUTES_H_
 
 #include <string>
 #include <vector>
@@ -13,18 +13,20 @@
 namespace tfops::internal {
 namespace {
 
+tf::DataType ToTensorFlow(DType dtype) { return static_cast<tf::DataType>(dtype); }
+
 std::string TypeOf(const AttrSpec& spec) {
-  const char* element = spec.dtype == DType::kInt64 ? "int" : NameOf(spec.dtype);
+  const char* element = spec.dtype == kTfOpsInt64 ? "int" : NameOf(spec.dtype);
   return spec.is_list ? Cat("list(", element, ")") : element;
 }
 
 void WriteValue(const AttrSpec& spec, const AttrValue& value, tf::AttrValue* to) {
   tf::AttrValue::ListValue* list = spec.is_list ? to->mutable_list() : nullptr;
   for (const auto& [integer, real, text] : value) {
-    if (spec.dtype == DType::kInt64) list ? list->add_i(integer) : to->set_i(integer);
-    if (spec.dtype == DType::kBool) list ? list->add_b(integer) : to->set_b(integer);
-    if (spec.dtype == DType::kFloat) list ? list->add_f(real) : to->set_f(real);
-    if (spec.dtype == DType::kString) list ? list->add_s(text) : to->set_s(text);
+    if (spec.dtype == kTfOpsInt64) list ? list->add_i(integer) : to->set_i(integer);
+    if (spec.dtype == kTfOpsBool) list ? list->add_b(integer) : to->set_b(integer);
+    if (spec.dtype == kTfOpsFloat) list ? list->add_f(real) : to->set_f(real);
+    if (spec.dtype == kTfOpsString) list ? list->add_s(text) : to->set_s(text);
   }
 }
 
@@ -48,17 +50,17 @@ AttrValue ReadAs(const AttrSpec& spec, const Node* node) {
   return value;
 }
 
-// From an OpKernelConstruction or an InferenceContext. Throws if a value is out of bounds.
+// `node` is an OpKernelConstruction or an InferenceContext. Throws if a value is out of bounds.
 template <class Node>
 std::vector<AttrValue> ReadAttrs(const Signature& signature, const Node* node) {
   std::vector<AttrValue> values;
   for (const AttrSpec& spec : signature.attrs) {
-    values.push_back(spec.dtype == DType::kInt64   ? ReadAs<int64_t>(spec, node)
-                     : spec.dtype == DType::kFloat ? ReadAs<float>(spec, node)
-                     : spec.dtype == DType::kBool  ? ReadAs<bool>(spec, node)
-                                                   : ReadAs<std::string>(spec, node));
-    const std::string objection = Objection(spec, values.back());
-    if (!objection.empty()) throw std::invalid_argument(objection);
+    values.push_back(spec.dtype == kTfOpsInt64   ? ReadAs<int64_t>(spec, node)
+                     : spec.dtype == kTfOpsFloat ? ReadAs<float>(spec, node)
+                     : spec.dtype == kTfOpsBool  ? ReadAs<bool>(spec, node)
+                                                 : ReadAs<std::string>(spec, node));
+    const std::string problem = WhyNotAllowed(spec, values.back());
+    if (!problem.empty()) throw std::invalid_argument(problem);
   }
   return values;
 }
@@ -66,4 +68,4 @@ std::vector<AttrValue> ReadAttrs(const Signature& signature, const Node* node) {
 }  // namespace
 }  // namespace tfops::internal
 
-#endif  // TFOPS_RUNTIME_TF_ATTRIBUTES_H_
+#endif  // TFOPS_TENSORFLOW_ATTRIBUTES_H_

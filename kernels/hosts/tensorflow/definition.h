@@ -1,7 +1,7 @@
 // A signature's OpDef and shape function.
 
-#ifndef TFOPS_RUNTIME_TF_DEFINITION_H_
-#define TFOPS_RUNTIME_TF_DEFINITION_H_
+#ifndef TFOPS_TENSORFLOW_DEFINITION_H_
+#define TFOPS_TENSORFLOW_DEFINITION_H_
 
 #include <algorithm>
 #include <string>
@@ -17,34 +17,29 @@
 namespace tfops::internal {
 namespace {
 
-tf::DataType ToTensorFlow(DType dtype) { return static_cast<tf::DataType>(dtype); }
-
 void DefineTensor(const Signature& signature, const TensorSpec& spec, tf::OpDef::ArgDef* arg) {
   arg->set_name(spec.name);
-  arg->set_description(HelpFor(spec));
-  if (spec.length_attr >= 0) {
-    const AttrSpec& length = signature.attrs[spec.length_attr];
-    arg->set_number_attr(length.name);
-    arg->set_description(
-        Cat(HelpFor(spec), " The length is `", length.name, "`. ", HelpFor(length)));
-  }
+  arg->set_description(HelpFor(signature, spec));
+  if (spec.length_attr >= 0) arg->set_number_attr(signature.attrs[spec.length_attr].name);
   if (spec.type_variable < 0) return arg->set_type(ToTensorFlow(spec.dtype));
-  arg->set_type_attr(signature.type_variables[spec.type_variable]);
+  arg->set_type_attr(signature.type_variables[spec.type_variable].name);
 }
 
 void DefineTypeVariable(const Signature& signature, int variable, tf::OpDef::AttrDef* attr) {
-  attr->set_name(signature.type_variables[variable]);
+  attr->set_name(signature.type_variables[variable].name);
   attr->set_type("type");
   auto* allowed = attr->mutable_allowed_values()->mutable_list();
   for (const TypedKernel& kernel : signature.kernels) {
     const tf::DataType type = ToTensorFlow(kernel.types[variable]);
     if (!std::count(allowed->type().begin(), allowed->type().end(), type)) allowed->add_type(type);
   }
-  // A list may be empty.
+  // A list may be empty, so it cannot be relied on to give the dtype.
   const auto decides = [&](const TensorSpec& input) {
     return input.type_variable == variable && input.length_attr < 0;
   };
-  if (std::none_of(signature.inputs.begin(), signature.inputs.end(), decides)) {
+  if (const DType stated = signature.type_variables[variable].default_dtype) {
+    attr->mutable_default_value()->set_type(ToTensorFlow(stated));
+  } else if (std::none_of(signature.inputs.begin(), signature.inputs.end(), decides)) {
     attr->mutable_default_value()->set_type(allowed->type(0));
   }
 }
@@ -73,18 +68,33 @@ void Define(const Signature& signature, tf::OpDef* op) {
   for (size_t i = 0; i < signature.attrs.size(); ++i) {
     DefineAttr(signature.attrs[i], op->add_attr());
     if (!signature.CountsTensors(i)) continue;
-    // TensorFlow demands this bound. It would skip a call with no outputs, and so our own test.
+    // TensorFlow demands a minimum on a list's length. It skips a call that has no outputs, so the
+    // kernel could not refuse a length of 0.
     op->mutable_attr(i)->set_has_minimum(true);
-    op->mutable_attr(i)->set_minimum(!Objection(signature.attrs[i], AttrValue(1)).empty());
+    op->mutable_attr(i)->set_minimum(!WhyNotAllowed(signature.attrs[i], AttrValue(1)).empty());
   }
   for (size_t i = 0; i < signature.type_variables.size(); ++i) {
     DefineTypeVariable(signature, i, op->add_attr());
   }
 }
 
+// Asking for an input's value makes TensorFlow work it out if it can, and infer shapes again.
+std::optional<int64_t> KnownValue(tf::shape_inference::InferenceContext* c, int input,
+                                  int64_t index) {
+  if (const tf::Tensor* tensor = c->input_tensor(input)) {
+    return IntegerAt(tensor->data(), static_cast<DType>(tensor->dtype()), index);
+  }
+  // Some elements of a vector may be known, as in the tf.shape of a partly known tensor.
+  tf::shape_inference::ShapeHandle sizes;
+  const bool is_known = c->Rank(c->input(input)) == 1 &&
+                        c->MakeShapeFromShapeTensor(input, &sizes).ok() && index < c->Rank(sizes) &&
+                        c->ValueKnown(c->Dim(sizes, index));
+  return is_known ? std::optional(c->Value(c->Dim(sizes, index))) : std::nullopt;
+}
+
 absl::Status InferShapes(const Signature& signature, tf::shape_inference::InferenceContext* c) try {
   const std::vector<AttrValue> attrs = ReadAttrs(signature, c);
-  const std::optional<Signature> written_out = WriteOutLists(signature, attrs);
+  const std::optional<Signature> expanded = ExpandLists(signature, attrs);
   std::vector<Shape> inputs(c->num_inputs());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!c->RankKnown(c->input(i))) continue;
@@ -94,7 +104,8 @@ absl::Status InferShapes(const Signature& signature, tf::shape_inference::Infere
     }
   }
   const std::vector<Shape> outputs =
-      InferOutputs(written_out ? *written_out : signature, attrs, inputs);
+      InferOutputs(expanded ? *expanded : signature, attrs, inputs,
+                   [c](int input, int64_t index) { return KnownValue(c, input, index); });
   for (size_t i = 0; i < outputs.size(); ++i) {
     std::vector<tf::shape_inference::DimensionHandle> dims;
     for (const int64_t dim : outputs[i].value_or(Dims())) dims.push_back(c->MakeDim(dim));
@@ -108,4 +119,4 @@ absl::Status InferShapes(const Signature& signature, tf::shape_inference::Infere
 }  // namespace
 }  // namespace tfops::internal
 
-#endif  // TFOPS_RUNTIME_TF_DEFINITION_H_
+#endif  // TFOPS_TENSORFLOW_DEFINITION_H_

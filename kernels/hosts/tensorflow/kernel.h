@@ -1,106 +1,118 @@
 // The one OpKernel behind every TFOPS_OP.
 
-#ifndef TFOPS_RUNTIME_TF_KERNEL_H_
-#define TFOPS_RUNTIME_TF_KERNEL_H_
+#ifndef TFOPS_TENSORFLOW_KERNEL_H_
+#define TFOPS_TENSORFLOW_KERNEL_H_
 
-#include <tfops/isa.h>
 #include <tfops/op_kernel.h>
 
-#include <algorithm>
-#include <memory>
-#include <mutex>
-#include <vector>
+#include <optional>
 
-#include "../../core/lists.h"
-#include "../../core/parameters.h"
+#include "../../core/instance.h"
 #include "attributes.h"
-#include "call.h"
+#include "gpu/launches.h"
 #include "tensorflow/core/platform/denormal.h"
 
 namespace tfops::internal {
 namespace {
 
+class TensorFlowCall final : public Call {
+ public:
+  explicit TensorFlowCall(tf::OpKernelContext* context) : context_(context) {}
+
+  int InputRank(int input) const override { return context_->input(input).dims(); }
+  int64_t InputDim(int input, int axis) const override {
+    return context_->input(input).dim_size(axis);
+  }
+  void* InputData(int input) const override { return context_->input(input).data(); }
+
+  bool IsOutputWanted(int output) const override { return context_->output_required(output); }
+  bool IsOutputAllocated(int output) const override { return context_->mutable_output(output); }
+
+  void* AllocateOutput(int output, const Dims& dims) override {
+    const tf::TensorShape shape(dims);
+    if (!gpu) ThrowIfError(CheckFitsHostMemory(*context_, output, shape));
+    tf::Tensor* tensor;
+    ThrowIfError(context_->allocate_output(output, shape, &tensor));
+    void* data = tensor->data();
+    if (!gpu) AdviseHugePages(data, tensor->TotalBytes());
+    return data;
+  }
+
+  void* AllocateScratch(int64_t bytes) override {
+    return context_->get_allocator({})->AllocateRaw(tf::Allocator::kAllocatorAlignment, bytes);
+  }
+  void FreeScratch(void* data) override { context_->get_allocator({})->DeallocateRaw(data); }
+
+  int CountThreads() const override { return UsableThreads(context_); }
+
+  void Shard(int64_t total, int64_t cycles_per_unit,
+             const std::function<void(int64_t, int64_t)>& block) override {
+    const auto* threads = context_->device()->tensorflow_cpu_worker_threads();
+    tf::Shard(threads->num_threads, threads->workers, total, cycles_per_unit,
+              [&](int64_t start, int64_t limit) {
+                // A Shard inside a block must not wait for threads that are all waiting too.
+                const tf::ScopedPerThreadMaxParallelism no_nesting(1);
+                std::optional<tf::port::ScopedDontFlushDenormal> exact;
+                if (signature->keeps_subnormals) exact.emplace();
+                block(start, limit);
+              });
+  }
+
+ private:
+  tf::OpKernelContext* const context_;
+};
+
 class DeclaredKernel : public NamedKernel {
  public:
   DeclaredKernel(tf::OpKernelConstruction* context, const Signature& signature,
                  const TypedKernel& kernel)
-      : NamedKernel(context), signature_(signature), entry_(kernel.entry) {
+      : NamedKernel(context), signature_(signature), is_gpu_(kernel.steps->device == kTfOpsGpu) {
     try {
-      if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
-      attrs_ = ReadAttrs(signature, context);
-      written_out_ = WriteOutLists(signature, attrs_);
-      const size_t first = signature.inputs.size() + signature.outputs.size();
-      for (size_t i = 0; i < attrs_.size(); ++i) AddItems(i, kernel.parameters[first + i]);
+      if (is_gpu_ && !BeginLaunches) {
+        throw std::runtime_error(
+            "the library lacks the files that `tfops flags --sources --cuda` lists");
+      }
+      instance_.emplace(signature, kernel, ReadAttrs(signature, context));
+      CheckTypes(instance_->expanded().inputs, input_types(), kernel);
+      CheckTypes(instance_->expanded().outputs, output_types(), kernel);
     } catch (...) {
       context->SetStatus(StatusOfException(signature.name));
     }
   }
 
-  void Compute(tf::OpKernelContext* context) override {
-    try {
-      Run(context);
-    } catch (...) {
-      context->SetStatus(StatusOfException(signature_.name));
-    }
+  void Compute(tf::OpKernelContext* context) override try {
+    // TensorFlow's own threads flush subnormal numbers. The calling thread must do the same, or a
+    // result would depend on which thread ran a block.
+    const tf::port::ScopedFlushDenormal flush;
+    std::optional<tf::port::ScopedDontFlushDenormal> exact;
+    if (signature_.keeps_subnormals) exact.emplace();
+    TensorFlowCall call(context);
+    TfOpsGpu gpu;
+    if (is_gpu_) call.gpu = &(gpu = BeginLaunches(context->op_device_context()));
+    instance_->Run(call);
+  } catch (...) {
+    context->SetStatus(StatusOfException(signature_.name));
   }
 
  private:
-  void AddItems(size_t attr, Parameter parameter) {
-    const AttrSpec& spec = signature_.attrs[attr];
-    const std::string objection = NarrowingObjection(spec, attrs_[attr], parameter);
-    if (!objection.empty()) throw std::invalid_argument(objection);
-    std::vector<Item>& items = items_.emplace_back();
-    for (const auto& [integer, real, text] : attrs_[attr]) {
-      items.push_back({spec.dtype, integer, real, text.data(), text.size()});
+  // The clauses of a TFOPS_KERNELS may disagree with the op that another library has defined.
+  static void CheckTypes(const std::vector<TensorSpec>& specs, const tf::DataTypeVector& given,
+                         const TypedKernel& kernel) {
+    tf::DataTypeVector expected;
+    for (const TensorSpec& spec : specs) {
+      expected.push_back(
+          ToTensorFlow(spec.type_variable < 0 ? spec.dtype : kernel.types[spec.type_variable]));
     }
-  }
-
-  // Its inputs and outputs are numbered as the context's are.
-  const Signature& tensors() const { return written_out_ ? *written_out_ : signature_; }
-
-  std::shared_ptr<const Layout> LayoutFor(tf::OpKernelContext* context) {
-    const std::lock_guard lock(mutex_);
-    if (!layout_ || !layout_->Fits(context)) {
-      layout_ = std::make_shared<Layout>(tensors(), attrs_, context);
-    }
-    return layout_;
-  }
-
-  void Run(tf::OpKernelContext* context) {
-    const std::shared_ptr<const Layout> layout = LayoutFor(context);
-    Call call = {context, tensors(), *layout, timings_, entry_.device};
-    // TensorFlow's threads do this. So must any other caller, or a block's thread would matter.
-    const tf::port::ScopedFlushDenormal flush;
-
-    Argument arguments[kMostClauses];
-    std::vector<Argument> listed(written_out_ ? layout->arguments.size() : 0);
-    Argument* next = written_out_ ? listed.data() : arguments;
-    std::copy(layout->arguments.begin(), layout->arguments.end(), next);
-    for (int i = 0; i < num_inputs(); ++i, ++next) next->data = context->input(i).data();
-    for (int i = 0; i < num_outputs(); ++i, ++next) {
-      if (layout->outputs[i]) next->data = Allocate(call, i, *layout->outputs[i]);
-    }
-    if (written_out_) next = GroupLists(signature_, attrs_, listed.data(), arguments);
-    for (const std::vector<Item>& items : items_) {
-      *next++ = {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1};
-    }
-
-    entry_.invoke(entry_.function, &call, arguments);
-    for (int i = 0; i < num_outputs(); ++i) {
-      if (layout->outputs[i] || context->mutable_output(i)) continue;
-      throw std::runtime_error(
-          Cat("the function did not call ", tensors().outputs[i].name, ".Allocate"));
-    }
+    if (expected == given) return;
+    throw std::invalid_argument(
+        Cat("the op has tensors of the dtypes (", tf::DataTypeSliceString(given),
+            ") where this kernel's clauses have (", tf::DataTypeSliceString(expected),
+            "). Give TFOPS_KERNELS the same clauses as the op's definition"));
   }
 
   const Signature& signature_;
-  const Kernel entry_;
-  std::vector<AttrValue> attrs_;
-  std::optional<Signature> written_out_;  // If it has lists of tensors.
-  std::vector<std::vector<Item>> items_;  // The same values, as the headers read them.
-  ShardTimings timings_;
-  std::mutex mutex_;
-  std::shared_ptr<const Layout> layout_;
+  const bool is_gpu_;
+  std::optional<Instance> instance_;
 };
 
 class DeclaredKernelFactory : public tf::kernel_factory::OpKernelFactory {
@@ -120,4 +132,4 @@ class DeclaredKernelFactory : public tf::kernel_factory::OpKernelFactory {
 }  // namespace
 }  // namespace tfops::internal
 
-#endif  // TFOPS_RUNTIME_TF_KERNEL_H_
+#endif  // TFOPS_TENSORFLOW_KERNEL_H_

@@ -1,12 +1,12 @@
-#ifndef TFOPS_RUNTIME_TF_NEW_OP_H_
-#define TFOPS_RUNTIME_TF_NEW_OP_H_
+#ifndef TFOPS_TENSORFLOW_NEW_OP_H_
+#define TFOPS_TENSORFLOW_NEW_OP_H_
 
 #include "tensorflow/core/framework/op.h"
 
 namespace tfops {
 namespace {
 
-// TensorFlow may defer the registration, so the function keeps a copy.
+// TensorFlow may defer the registration, so the callback keeps a copy of the op.
 void RegisterNewOp(const tensorflow::OpRegistrationData& op) {
   tensorflow::OpRegistry::Global()->Register([op](tensorflow::OpRegistrationData* registered) {
     *registered = op;
@@ -17,4 +17,4 @@ void RegisterNewOp(const tensorflow::OpRegistrationData& op) {
 }  // namespace
 }  // namespace tfops
 
-#endif  // TFOPS_RUNTIME_TF_NEW_OP_H_
+#endif  // TFOPS_TENSORFLOW_NEW_OP_H_

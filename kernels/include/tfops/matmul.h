@@ -4,8 +4,8 @@
 //   tfops::Matrix<const float> b = {weights.data(), columns, depth, depth};
 //   tfops::MatMul(a, b.Transposed(), {y.data(), rows, columns, columns});
 //
-// The code behind it is in kernels/core/matmul, which is compiled once and linked into each
-// library.
+// The code behind it is in kernels/core/matmul, which needs no host. It is compiled once, and
+// linked into each library that includes this header.
 
 #ifndef TFOPS_MATMUL_H_
 #define TFOPS_MATMUL_H_
@@ -30,12 +30,23 @@ struct Matrix {
   }
 };
 
+extern "C" {
+TFOPS_HIDDEN void tfops_matmul_float(Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
+                                     bool accumulate);
+TFOPS_HIDDEN void tfops_matmul_double(Matrix<const double> a, Matrix<const double> b,
+                                      Matrix<double> c, bool accumulate);
+}
+
 // c = a * b, or with `accumulate`, c += a * b.
 // Throws std::invalid_argument if the sizes do not fit one another, or if c overlaps a or b.
-TFOPS_HIDDEN void MatMul(Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
-                         bool accumulate = false);
-TFOPS_HIDDEN void MatMul(Matrix<const double> a, Matrix<const double> b, Matrix<double> c,
-                         bool accumulate = false);
+TFOPS_HIDDEN inline void MatMul(Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
+                                bool accumulate = false) {
+  tfops_matmul_float(a, b, c, accumulate);
+}
+TFOPS_HIDDEN inline void MatMul(Matrix<const double> a, Matrix<const double> b, Matrix<double> c,
+                                bool accumulate = false) {
+  tfops_matmul_double(a, b, c, accumulate);
+}
 
 }  // namespace tfops
 

@@ -8,8 +8,8 @@
 //
 //   TFOPS_OP("Twice").Input("x: float[...]").Output("y: float[...]").Cpu(Twice);
 //
-// No TensorFlow header is included. The OpKernel and the shape function are in kernels/core,
-// which is compiled once and linked into each library.
+// This includes no TensorFlow header. It describes the op in the terms of abi.h. The OpKernel and
+// the shape function are in the host, which is compiled once and linked into each library.
 
 #ifndef TFOPS_OP_H_
 #define TFOPS_OP_H_
@@ -33,41 +33,58 @@ constexpr bool kLeavesNoAddress = !std::is_function_v<Launcher>;
 constexpr bool kLeavesNoAddress = true;
 #endif
 
-// `line` lets an error in a clause point at it.
+// Each clause takes its `line` from the caller, so that an error can point at the clause.
 class OpBuilder {
  public:
-  OpBuilder(const char* name, const char* file, int line) : op_(BeginOp(name, file, line)) {}
+  __attribute__((noinline)) OpBuilder(TfOpsEntry* entry, const char* name, const char* file,
+                                      int line, bool is_defined_elsewhere)
+      : entry_(entry),
+        op_(new TfOpsOp{sizeof(TfOpsOp), TFOPS_ABI_VERSION, Copy(name), file, line,
+                        is_defined_elsewhere, nullptr, nullptr}),
+        clauses_end_(&op_->clauses),
+        kernels_(&op_->kernels) {}
 
   // "name: dtype[dimensions]", as in "boxes: T[..., count, 4]". A list of tensors has an attribute
-  // for its length: "maps: levels * T[height[i], width[i], channels]".
+  // for its length: "maps: levels * T[height[i], width[i], channels]". An input that
+  // may be None is "bias: optional T[channels]".
   OpBuilder& Input(const char* spec, const char* doc = "", int line = __builtin_LINE()) {
-    return Add(ClauseKind::kInput, spec, doc, line);
+    return Add(kTfOpsInput, spec, doc, line);
   }
 
-  // Likewise. "?" stands for a size that the function chooses.
+  // As for Input. "?" stands for a size that the function chooses. With "if with_indices" after the
+  // shape, the output is empty unless that condition on attributes holds.
   OpBuilder& Output(const char* spec, const char* doc = "", int line = __builtin_LINE()) {
-    return Add(ClauseKind::kOutput, spec, doc, line);
+    return Add(kTfOpsOutput, spec, doc, line);
   }
 
   // "name: type bounds = default", as in "width: int >= 1 = 2".
   OpBuilder& Attr(const char* spec, const char* doc = "", int line = __builtin_LINE()) {
-    return Add(ClauseKind::kAttr, spec, doc, line);
+    return Add(kTfOpsAttr, spec, doc, line);
   }
 
-  // A condition on dimensions and attributes, as in "cols % width == 0".
-  OpBuilder& Require(const char* condition, int line = __builtin_LINE()) {
-    return Add(ClauseKind::kRequire, condition, "", line);
+  // A condition on dimensions and attributes, as in "cols % width == 0". If the `rule` is given in
+  // words, an error shows those words in place of the formula.
+  OpBuilder& Require(const char* condition, const char* rule = "", int line = __builtin_LINE()) {
+    return Add(kTfOpsRequire, condition, rule, line);
+  }
+
+  // Names a computed size, as in "bins = cols / width". Errors explain the size by its `meaning`.
+  OpBuilder& Dim(const char* spec, const char* meaning = "", int line = __builtin_LINE()) {
+    return Add(kTfOpsDim, spec, meaning, line);
+  }
+
+  // Runs the function with subnormal numbers intact. TensorFlow's threads read them as zero.
+  OpBuilder& KeepSubnormals(int line = __builtin_LINE()) {
+    return Add(kTfOpsKeepSubnormals, "", "", line);
   }
 
   // Promises that the results at one index of a leading "..." depend on the inputs at that index
   // alone. tf.vectorized_map and Jacobians then make one call in place of a loop.
-  OpBuilder& Batched(int line = __builtin_LINE()) {
-    return Add(ClauseKind::kBatched, "", "", line);
-  }
+  OpBuilder& Batched(int line = __builtin_LINE()) { return Add(kTfOpsBatched, "", "", line); }
 
   // Text for Python's help(). Its first line is the summary.
   OpBuilder& Doc(const char* text, int line = __builtin_LINE()) {
-    return Add(ClauseKind::kDoc, "", text, line);
+    return Add(kTfOpsDoc, "", text, line);
   }
 
   // Calls add_clauses(*this), so that an op and its gradients can share clauses.
@@ -80,48 +97,67 @@ class OpBuilder {
   // Functions, or TFOPS_TYPES. Each takes the context, the inputs, the outputs and the attributes.
   template <class... Kernels>
   OpBuilder& Cpu(Kernels... kernels) {
-    (AddKernels<Role::kCpu>(op_, kernels), ...);
+    (AddKernels<Target::kCpu>(kernels_, kernels), ...);
     return *this;
   }
 
-  // Likewise, with a GpuContext. A build without CUDA needs only their declarations.
+  // As for Cpu, with a GpuContext. A build without CUDA needs only their declarations.
 #if (defined(GOOGLE_CUDA) && GOOGLE_CUDA) || defined(__CUDACC__)
   template <class... Launchers>
   OpBuilder& Gpu(Launchers... launchers) {
-    (AddKernels<Role::kGpu>(op_, launchers), ...);
+    (AddKernels<Target::kGpu>(kernels_, launchers), ...);
     return *this;
   }
 #else
   template <class... Launchers, class = std::enable_if_t<(kLeavesNoAddress<Launchers> && ...)>>
   TFOPS_INLINE OpBuilder& Gpu(const Launchers&...) {
-    (AddLeftOut(op_, static_cast<const std::decay_t<Launchers>*>(nullptr)), ...);
+    (AddLeftOut(kernels_, static_cast<const std::decay_t<Launchers>*>(nullptr)), ...);
     return *this;
   }
   TFOPS_INLINE OpBuilder& Gpu(...) { return *this; }
 #endif
 
-  struct Registered {
-    Registered(const OpBuilder& builder) { RegisterOp(builder.op_); }
+  // Initialising one of these from the finished chain of clauses shows the op to the host.
+  struct Published {
+    Published(const OpBuilder& builder) {
+      builder.entry_->op = builder.op_;
+      if (builder.entry_->when_ready) builder.entry_->when_ready(builder.op_);
+    }
   };
 
  private:
-  OpBuilder& Add(ClauseKind kind, const char* text, const char* doc, int line) {
-    AddClause(op_, kind, text, doc, line);
+  // The text of a clause may be a temporary string.
+  static const char* Copy(const char* text) { return __builtin_strdup(text ? text : ""); }
+
+  __attribute__((noinline)) OpBuilder& Add(TfOpsClauseKind kind, const char* text, const char* doc,
+                                           int line) {
+    auto* clause = new TfOpsClause{nullptr, kind, Copy(text), Copy(doc), line};
+    *clauses_end_ = clause;
+    clauses_end_ = &clause->next;
     return *this;
   }
 
-  Declaration* op_;
+  TfOpsEntry* entry_;
+  TfOpsOp* op_;
+  const TfOpsClause** clauses_end_;
+  KernelList kernels_;
 };
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
 
 #define TFOPS_INTERNAL_JOIN(a, b) a##b
-#define TFOPS_INTERNAL_OP(name, number)                                                       \
-  [[maybe_unused]] static const ::tfops::internal::OpBuilder::Registered TFOPS_INTERNAL_JOIN( \
-      tfops_op_, number) = ::tfops::internal::OpBuilder(name, __FILE__, __LINE__)
+#define TFOPS_INTERNAL_OP(name, number, is_defined_elsewhere)                                  \
+  TFOPS_ENTRY TFOPS_INTERNAL_JOIN(tfops_entry_, number);                                       \
+  [[maybe_unused]] static const ::tfops::internal::OpBuilder::Published TFOPS_INTERNAL_JOIN(   \
+      tfops_op_, number) =                                                                     \
+      ::tfops::internal::OpBuilder(&TFOPS_INTERNAL_JOIN(tfops_entry_, number), name, __FILE__, \
+                                   __LINE__, is_defined_elsewhere)
 
-#define TFOPS_OP(name) TFOPS_INTERNAL_OP(name, __COUNTER__)
+#define TFOPS_OP(name) TFOPS_INTERNAL_OP(name, __COUNTER__, false)
+
+// Adds kernels to an op that another library defines. Give it the same clauses as that op has.
+#define TFOPS_KERNELS(name) TFOPS_INTERNAL_OP(name, __COUNTER__, true)
 
 // The function template, once for each of the types.
 #define TFOPS_TYPES(function, ...)              \

@@ -1,5 +1,5 @@
 // Reloading has three parts. hooks.cc is in every library, between it and TensorFlow's registries.
-// The reloader is a library of its own, made of exports.cc and runtime/tf/reloader.inc, which takes
+// The reloader is a library of its own, made of exports.cc and reloader.inc, which takes
 // an edited library's registrations from the hooks. reloading.py decides what becomes of them.
 
 #ifndef TFOPS_RELOAD_RELOADER_H_

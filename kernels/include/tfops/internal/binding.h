@@ -1,4 +1,4 @@
-// Describes a kernel function's parameters to the runtime, and calls it with the runtime's values.
+// Turns a C++ kernel function into the TfOpsKernel of abi.h.
 
 #ifndef TFOPS_INTERNAL_BINDING_H_
 #define TFOPS_INTERNAL_BINDING_H_
@@ -7,123 +7,104 @@
 #include <utility>
 
 #include "context.h"
-#include "dtypes.h"
 #include "gpu_context.h"
-#include "interface.h"
-#include "views.h"
+#include "parameters.h"
 
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
 
-template <class T>
-constexpr DType ElementType() {
-  static_assert(DTypeOf<T>() != DType::kNone && DTypeOf<T>() != DType::kString,
-                "a tensor holds bool, integers, float, double, tfops::Float16, tfops::BFloat16 "
-                "or std::complex");
-  return DTypeOf<T>();
-}
+// Without waiting, a fault on the GPU is blamed on some later op.
+#ifdef TFOPS_DEBUG
+constexpr bool kWaitsForGpu = true;
+#else
+constexpr bool kWaitsForGpu = false;
+#endif
 
-// An attribute, or a scalar input taken by value.
-template <class T, bool = IsList<T>::value>
-struct Binding {
-  static_assert(DTypeOf<T>() != DType::kNone,
-                "after the context, a kernel function takes tfops::In, tfops::Out, "
-                "tfops::DynamicOut, numbers, bool, std::string_view, std::string or std::vector");
-  static constexpr Parameter Describe() { return {Parameter::kValue, DTypeOf<T>(), 0}; }
-  static T Make(void*, const Argument& given) {
-    return given.items ? FromItem<T>(*given.items) : *static_cast<const T*>(given.data);
-  }
+template <size_t kPosition, class T>
+struct Kept {
+  T value;
 };
-
-template <class List>
-struct Binding<List, true> {
-  using Element = typename List::value_type;
-  static_assert(DTypeOf<Element>() != DType::kNone, "a list holds numbers, bool or strings");
-  static constexpr Parameter Describe() { return {Parameter::kList, DTypeOf<Element>(), 0}; }
-  static List Make(void*, const Argument& given) {
-    List list;
-    for (int64_t i = 0; i < given.dims[0]; ++i) list.push_back(FromItem<Element>(given.items[i]));
-    return list;
-  }
-};
-
-template <class T, int Rank>
-struct Binding<View<T, Rank>, false> {
-  static constexpr Parameter Describe() {
-    return {std::is_const_v<T> ? Parameter::kIn : Parameter::kOut,
-            ElementType<std::remove_const_t<T>>(), Rank};
-  }
-  static View<T, Rank> Make(void*, const Argument& given) {
-    return {given.name, static_cast<T*>(given.data), given.dims};
-  }
-};
-
-template <class T, int Rank>
-struct Binding<DynamicOut<T, Rank>, false> {
-  static constexpr Parameter Describe() { return {Parameter::kDynamicOut, ElementType<T>(), Rank}; }
-  static DynamicOut<T, Rank> Make(void* call, const Argument& given) {
-    return {call, given.output};
-  }
-};
-
-template <class List, class Tensor>
-struct TensorListBinding {
-  static constexpr Parameter Describe() {
-    Parameter parameter = Binding<Tensor>::Describe();
-    parameter.is_tensor_list = true;
-    return parameter;
-  }
-  static List Make(void* call, const Argument& given) {
-    List list;
-    for (int64_t i = 0; i < given.dims[0]; ++i) {
-      list.push_back(Binding<Tensor>::Make(call, static_cast<const Argument*>(given.data)[i]));
-    }
-    return list;
-  }
-};
-
-template <template <class...> class List, class T, int Rank, class Allocator>
-struct Binding<List<View<T, Rank>, Allocator>, false>
-    : TensorListBinding<List<View<T, Rank>, Allocator>, View<T, Rank>> {};
-
-template <template <class...> class List, class T, int Rank, class Allocator>
-struct Binding<List<DynamicOut<T, Rank>, Allocator>, false>
-    : TensorListBinding<List<DynamicOut<T, Rank>, Allocator>, DynamicOut<T, Rank>> {};
 
 template <class Function, class Positions, class... Parameters>
-struct Caller;
+struct Steps;
 
 template <class Function, size_t... kPositions, class... Parameters>
-struct Caller<Function, std::index_sequence<kPositions...>, Parameters...> {
+struct Steps<Function, std::index_sequence<kPositions...>, Parameters...> {
+  // Attributes come last. Create makes the first one that is worth keeping and all after it.
+  static constexpr size_t kFirstKept = [] {
+    size_t first = 0;
+    (void)((!IsWorthKeeping<Parameters>() && ++first) && ...);
+    return first;
+  }();
+  static constexpr bool kHasState = kFirstKept < sizeof...(Parameters);
+
+  struct State
+      : Kept<kPositions, std::conditional_t<(kPositions < kFirstKept), bool, Parameters>>... {};
+
+  template <size_t kPosition, class T>
+  static auto Keep([[maybe_unused]] const Argument*& next) {
+    if constexpr (kPosition < kFirstKept) {
+      return false;
+    } else {
+      return AttrReader{next}.Read<T>();
+    }
+  }
+
+  static TfOpsStatus Create(const Argument* arguments, void** state) {
+    const Argument* next = arguments + kFirstKept;
+    TFOPS_RETURN_STATUS_OF(*state = new State{{Keep<kPositions, Parameters>(next)}...});
+  }
+
+  static void Destroy(void* state) { delete static_cast<State*>(state); }
+
+  template <size_t kPosition, class T>
+  static TFOPS_INLINE decltype(auto) Get([[maybe_unused]] void* state,
+                                         [[maybe_unused]] TfOpsCall* call,
+                                         [[maybe_unused]] const Argument* arguments) {
+    if constexpr (kPosition < kFirstKept) {
+      return Binding<T>::Make(call, arguments[kPosition]);
+    } else {
+      return (static_cast<const Kept<kPosition, T>*>(static_cast<State*>(state))->value);
+    }
+  }
+
   template <class AnyContext>
-  static void Invoke(AnyContext& context, void (*function)(), [[maybe_unused]] void* call,
-                     [[maybe_unused]] const Argument* arguments) {
-    reinterpret_cast<Function>(function)(
-        context, Binding<std::decay_t<Parameters>>::Make(call, arguments[kPositions])...);
-  }
-
-  static void OnCpu(void (*function)(), void* call, const Argument* arguments) {
-    Context context(call);
-    Invoke(context, function, call, arguments);
-  }
-
-  static void OnGpu(void (*function)(), void* call, const Argument* arguments) {
-    GpuContext context(call, BeginLaunches(call));
-    Invoke(context, function, call, arguments);
-#ifdef TFOPS_DEBUG  // Otherwise a fault on the GPU is blamed on some later op.
-    EndLaunches(context.stream(), /*wait=*/true);
-#else
-    EndLaunches(context.stream(), /*wait=*/false);
-#endif
+  static TfOpsStatus Run(const TfOpsKernel* kernel, [[maybe_unused]] void* state, TfOpsCall* call,
+                         [[maybe_unused]] const Argument* arguments) {
+    AnyContext context(call);
+    const auto function = reinterpret_cast<Function>(kernel->function);
+    TFOPS_RETURN_STATUS_OF(
+        function(context, Get<kPositions, Parameters>(state, call, arguments)...);
+        if constexpr (std::is_same_v<AnyContext, GpuContext>)
+            FinishLaunches(*call->gpu, kWaitsForGpu));
   }
 };
 
-// A launcher that is left out still has its parameters checked, but its address is never taken.
-enum class Role { kCpu, kGpu, kGpuLeftOut };
+// Appends to the op's list of kernels.
+class KernelList {
+ public:
+  explicit KernelList(const TfOpsKernel** end) : end_(end) {}
 
-template <Role kRole, class Result, class First, class... Parameters>
-void AddKernels(Declaration* op, Result (*function)(First, Parameters...)) {
-  constexpr bool kIsCpu = kRole == Role::kCpu;
+  __attribute__((noinline)) TfOpsKernel* Add(TfOpsDevice device, void (*function)()) {
+    auto* kernel = new TfOpsKernel{};
+    kernel->struct_size = sizeof(TfOpsKernel);
+    kernel->device = device;
+    kernel->function = function;
+    *end_ = kernel;
+    end_ = &kernel->next;
+    return kernel;
+  }
+
+ private:
+  const TfOpsKernel** end_;
+};
+
+// A build without CUDA checks a launcher's parameters, but never takes its address.
+enum class Target { kCpu, kGpu, kGpuLeftOut };
+
+template <Target kTarget, class Result, class First, class... Parameters>
+void AddKernels(KernelList& list, Result (*function)(First, Parameters...)) {
+  constexpr bool kIsCpu = kTarget == Target::kCpu;
   static_assert(!kIsCpu || std::is_same_v<std::decay_t<First>, Context>,
                 "a kernel function's first parameter is tfops::Context&");
   static_assert(kIsCpu || std::is_same_v<std::decay_t<First>, GpuContext>,
@@ -133,25 +114,30 @@ void AddKernels(Declaration* op, Result (*function)(First, Parameters...)) {
                   std::is_const_v<std::remove_reference_t<Parameters>>) &&
                  ...),
                 "after the context, take parameters by value or by const reference");
-  const Parameter parameters[] = {Binding<std::decay_t<Parameters>>::Describe()..., {}};
-  using Call = Caller<decltype(function), std::index_sequence_for<Parameters...>, Parameters...>;
-  Kernel kernel = {kIsCpu ? Device::kCpu : Device::kGpu, reinterpret_cast<void (*)()>(function),
-                   nullptr};
-  if constexpr (kRole == Role::kCpu) kernel.invoke = &Call::OnCpu;
-  if constexpr (kRole == Role::kGpu) kernel.invoke = &Call::OnGpu;
-  AddKernel(op, kernel, parameters, sizeof...(Parameters));
+  [[maybe_unused]] TfOpsKernel* kernel =
+      list.Add(kIsCpu ? kTfOpsCpu : kTfOpsGpu, reinterpret_cast<void (*)()>(function));
+  (Describe<std::decay_t<Parameters>>(kernel, /*is_struct_member=*/false), ...);
+  if constexpr (kTarget != Target::kGpuLeftOut) {
+    using Its = Steps<decltype(function), std::index_sequence_for<Parameters...>,
+                      std::decay_t<Parameters>...>;
+    kernel->run = &Its::template Run<std::decay_t<First>>;
+    if constexpr (Its::kHasState) {
+      kernel->create = &Its::Create;
+      kernel->destroy = &Its::Destroy;
+    }
+  }
 }
 
-template <Role kRole, class Result, class First, class... Parameters>
-void AddKernels(Declaration*, Result (*)(First, Parameters...) noexcept) {
+template <Target kTarget, class Result, class First, class... Parameters>
+void AddKernels(KernelList&, Result (*)(First, Parameters...) noexcept) {
   static_assert(!std::is_same_v<First, First>,
                 "a failed check is an exception, so a kernel function cannot be noexcept");
 }
 
 // A lambda with no captures.
-template <Role kRole, class Lambda, class = decltype(&Lambda::operator())>
-void AddKernels(Declaration* op, Lambda lambda) {
-  AddKernels<kRole>(op, +lambda);
+template <Target kTarget, class Lambda, class = decltype(&Lambda::operator())>
+void AddKernels(KernelList& list, Lambda lambda) {
+  AddKernels<kTarget>(list, +lambda);
 }
 
 // What TFOPS_TYPES makes: `instantiate` takes a null T*, and returns the function for T.
@@ -165,20 +151,20 @@ ForTypes<Instantiate, Types...> MakeForTypes(Instantiate instantiate) {
   return {instantiate};
 }
 
-template <Role kRole, class Instantiate, class... Types>
-void AddKernels(Declaration* op, ForTypes<Instantiate, Types...> kernels) {
-  (AddKernels<kRole>(op, kernels.instantiate(static_cast<Types*>(nullptr))), ...);
+template <Target kTarget, class Instantiate, class... Types>
+void AddKernels(KernelList& list, ForTypes<Instantiate, Types...> kernels) {
+  (AddKernels<kTarget>(list, kernels.instantiate(static_cast<Types*>(nullptr))), ...);
 }
 
-// The same from the type alone, of which the pointer is a null example.
+// These add a launcher from its type alone. The pointer is null, and only carries that type.
 template <class Function>
-void AddLeftOut(Declaration* op, const Function*) {
-  AddKernels<Role::kGpuLeftOut>(op, decltype(+std::declval<Function>()){});
+void AddLeftOut(KernelList& list, const Function*) {
+  AddKernels<Target::kGpuLeftOut>(list, decltype(+std::declval<Function>()){});
 }
 
 template <class Instantiate, class... Types>
-void AddLeftOut(Declaration* op, const ForTypes<Instantiate, Types...>*) {
-  (AddKernels<Role::kGpuLeftOut>(op, std::invoke_result_t<Instantiate, Types*>{}), ...);
+void AddLeftOut(KernelList& list, const ForTypes<Instantiate, Types...>*) {
+  (AddKernels<Target::kGpuLeftOut>(list, std::invoke_result_t<Instantiate, Types*>{}), ...);
 }
 
 }  // namespace tfops::internal

@@ -1,3 +1,5 @@
+// The first parameter of a GPU launcher.
+
 #ifndef TFOPS_INTERNAL_GPU_CONTEXT_H_
 #define TFOPS_INTERNAL_GPU_CONTEXT_H_
 
@@ -5,35 +7,42 @@
 
 #include "attributes.h"
 #include "context.h"
-#include "interface.h"
+#include "errors.h"
 
 struct CUstream_st;  // What a cudaStream_t points to.
 
 namespace tfops {
 
-// What a launcher can ask of TensorFlow. A launcher runs on the host and queues work for the GPU.
+// What a launcher can ask of its host. A launcher runs on the CPU and queues work for the GPU.
 // Its views and its scratch are in the GPU's memory.
 class GpuContext : public internal::CallContext {
  public:
-  TFOPS_INLINE GpuContext(void* call, void* stream)
-      : CallContext(call), stream_(static_cast<CUstream_st*>(stream)) {}
+  TFOPS_INLINE explicit GpuContext(TfOpsCall* call) : CallContext(call) {}
 
   // The device's cudaStream_t. TensorFlow orders only the work that is queued on it.
-  TFOPS_INLINE CUstream_st* stream() const { return stream_; }
+  TFOPS_INLINE CUstream_st* stream() const { return static_cast<CUstream_st*>(call_->gpu->stream); }
 
   // Whether tf.config.experimental.enable_op_determinism is on, which rules out atomic sums.
-  TFOPS_INLINE bool deterministic() const { return internal::WantsDeterminism(); }
+  TFOPS_INLINE bool deterministic() const { return call_->gpu->is_deterministic; }
 
   // Ends the op with an InternalError, unless this result of a CUDA call is cudaSuccess.
-  TFOPS_INLINE void Check(int cuda_error) const { internal::CheckCuda(cuda_error); }
+  TFOPS_INLINE void Check(int cuda_error) const {
+    internal::ThrowIfError(call_->gpu->check(cuda_error));
+  }
 
   // Queues function(i) for each i in [0, total), on a thread each. Call it from a CUDA file.
   template <class Function>
   TFOPS_HIDDEN void ForEach(int64_t total, Function function) const;
-
- private:
-  CUstream_st* stream_;
 };
+
+namespace internal {
+
+// builder/support.py links the host's GPU code into a library whose objects have this name.
+TFOPS_HIDDEN __attribute__((noinline)) inline void FinishLaunches(const TfOpsGpu& gpu, bool wait) {
+  ThrowIfError(gpu.finish(gpu.stream, wait));
+}
+
+}  // namespace internal
 
 #ifdef __CUDACC__
 
@@ -51,12 +60,12 @@ static __global__ void RunForEach(int64_t total, Function function) {
 
 template <class Function>
 void GpuContext::ForEach(int64_t total, Function function) const {
-  constexpr int64_t kThreads = 256, kMostBlocks = INT32_MAX;
+  constexpr int64_t kThreads = 256, kMaxBlocks = INT32_MAX;
   Require(total >= 0, "ForEach was given a total of ", total);
   if (total == 0) return;  // CUDA refuses a launch of no blocks.
   const int64_t wanted = (total - 1) / kThreads + 1;
-  const unsigned blocks = wanted < kMostBlocks ? wanted : kMostBlocks;
-  internal::RunForEach<<<blocks, kThreads, 0, stream_>>>(total, function);
+  const unsigned blocks = wanted < kMaxBlocks ? wanted : kMaxBlocks;
+  internal::RunForEach<<<blocks, kThreads, 0, stream()>>>(total, function);
   Check(cudaGetLastError());
 }
 

@@ -10,7 +10,7 @@
 #endif
 
 #include "attributes.h"
-#include "interface.h"
+#include "errors.h"
 
 namespace tfops {
 
@@ -21,7 +21,7 @@ class Scratch;
 // With TFOPS_DEBUG defined, as debug=True does, an index out of bounds fails the op.
 template <class T, int Rank>
 class View {
-  static_assert(Rank >= 0 && Rank <= internal::kMostDims, "a view has 0 to 8 dimensions");
+  static_assert(Rank >= 0 && Rank <= TFOPS_MAX_DIMS, "a view has 0 to 8 dimensions");
 
  public:
   TFOPS_ANYWHERE View(const char* name, T* data, const int64_t* dims) : name_(name), data_(data) {
@@ -89,12 +89,12 @@ class View {
 
  private:
   TFOPS_ANYWHERE void FailBounds(const char* access, const int64_t* index, int count) const {
-#ifdef __CUDA_ARCH__  // There are no exceptions here, and the name is in the host's memory.
+#ifdef __CUDA_ARCH__  // There are no exceptions here, and the name is in the CPU's memory.
     printf("tfops: an index is out of bounds in %s of a view of rank %d:\n", access, Rank);
     for (int i = 0; i < count; ++i) printf("  %lld\n", static_cast<long long>(index[i]));
     __trap();
 #else
-    internal::FailBounds(name_, dims_, Rank, access, index, count);
+    tfops_throw_out_of_bounds(name_, dims_, Rank, access, index, count);
 #endif
   }
 
@@ -114,40 +114,45 @@ using Out = View<T, Rank>;
 template <class T, int Rank>
 class DynamicOut {
  public:
-  TFOPS_INLINE DynamicOut(void* call, int output) : call_(call), output_(output) {}
+  TFOPS_INLINE DynamicOut(TfOpsCall* call, int output) : call_(call), output_(output) {}
 
   // Call this exactly once, with one size for each "?".
   template <class... Sizes>
   TFOPS_INLINE Out<T, Rank> Allocate(Sizes... sizes) const {
     static_assert((std::is_integral_v<Sizes> && ...), "sizes must be integers");
     const int64_t given[] = {static_cast<int64_t>(sizes)..., 0};
-    const auto made = internal::AllocateOutput(call_, output_, given, sizeof...(Sizes));
+    TfOpsArgument made;
+    internal::ThrowIfError(
+        call_->host->allocate_output(call_, output_, given, sizeof...(Sizes), &made));
     return {made.name, static_cast<T*>(made.data), made.dims};
   }
 
  private:
-  void* call_;
+  TfOpsCall* call_;
   int output_;
 };
 
-// Uninitialised memory from TensorFlow's allocator, freed at the end of the scope.
+// Uninitialised memory from the host's allocator, freed at the end of the scope.
 template <class T, int Rank>
 class Scratch : public View<T, Rank> {
   static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 64,
                 "scratch memory runs no constructor or destructor, and is aligned to 64 bytes");
 
  public:
-  TFOPS_INLINE Scratch(void* call, const int64_t* dims)
-      : View<T, Rank>("scratch",
-                      static_cast<T*>(internal::AllocateScratch(call, dims, Rank, sizeof(T))),
-                      dims),
-        call_(call) {}
-  TFOPS_INLINE ~Scratch() { internal::FreeScratch(call_, this->data()); }
+  TFOPS_INLINE Scratch(TfOpsCall* call, const int64_t* dims)
+      : View<T, Rank>("scratch", Allocate(call, dims), dims), call_(call) {}
+  TFOPS_INLINE ~Scratch() { call_->host->free_scratch(call_, this->data()); }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
  private:
-  void* call_;
+  static TFOPS_INLINE T* Allocate(TfOpsCall* call, const int64_t* dims) {
+    void* data;
+    internal::ThrowIfError(call->host->allocate_scratch(call, dims, Rank, sizeof(T), &data));
+    return static_cast<T*>(data);
+  }
+
+  TfOpsCall* call_;
 };
 
 }  // namespace tfops

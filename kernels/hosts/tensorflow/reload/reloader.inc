@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "new_op.h"
-#include "reload/reloader.h"
+#include "../new_op.h"
+#include "reloader.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"

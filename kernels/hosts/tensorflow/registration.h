@@ -1,4 +1,7 @@
-// Registers a TFOPS_OP and its kernels.
+// Registers a signature and its kernels with TensorFlow.
+
+#ifndef TFOPS_TENSORFLOW_REGISTRATION_H_
+#define TFOPS_TENSORFLOW_REGISTRATION_H_
 
 #include <memory>
 
@@ -27,38 +30,23 @@ void RegisterDefinition(const Signature& signature) {
 
 void RegisterKernel(const Signature& signature, const TypedKernel& kernel) {
   tf::KernelDefBuilder definition(signature.name.c_str());
-  const bool is_gpu = kernel.entry.device == Device::kGpu;
+  const bool is_gpu = kernel.steps->device == kTfOpsGpu;
   definition.Device(is_gpu ? tf::DEVICE_GPU : tf::DEVICE_CPU);
   for (size_t i = 0; is_gpu && i < signature.inputs.size(); ++i) {
-    // The launcher reads a scalar that it takes by value.
-    if (kernel.parameters[i].kind == Parameter::kValue) {
+    // The CPU reads a scalar that the launcher takes by value, and an input that gives a size.
+    if (kernel.steps->parameters[i].role == kTfOpsValue || !signature.inputs[i].values.empty()) {
       definition.HostMemory(signature.inputs[i].name.c_str());
     }
   }
   for (size_t i = 0; i < kernel.types.size(); ++i) {
-    definition.TypeConstraint(signature.type_variables[i].c_str(), ToTensorFlow(kernel.types[i]));
+    definition.TypeConstraint(signature.type_variables[i].name.c_str(),
+                              ToTensorFlow(kernel.types[i]));
   }
   tf::kernel_factory::OpKernelRegistrar(definition.Build(), "tfops::DeclaredKernel",
                                         std::make_unique<DeclaredKernelFactory>(signature, kernel));
 }
 
 }  // namespace
-
-void RegisterOp(Declaration* declared) {
-  const std::unique_ptr<Declaration> op(declared);
-  try {
-    // Never freed: kernels may run while the process exits.
-    Signature& signature = *new Signature(ParseClauses(*op));
-    signature.kernels = MatchKernels(*op, signature);
-    RegisterDefinition(signature);
-    for (const TypedKernel& kernel : signature.kernels) {
-      if (kernel.entry.invoke) RegisterKernel(signature, kernel);
-    }
-  } catch (const std::invalid_argument& error) {
-    // This runs in a static initializer. A registration that fails is how it can fail the load.
-    const absl::Status status = absl::InvalidArgumentError(Cat("TFOPS_OP at ", error.what()));
-    tf::OpRegistry::Global()->Register([status](tf::OpRegistrationData*) { return status; });
-  }
-}
-
 }  // namespace tfops::internal
+
+#endif  // TFOPS_TENSORFLOW_REGISTRATION_H_

@@ -1,0 +1,174 @@
+#include "instance.h"
+
+#include <tfops/isa.h>
+
+#include <algorithm>
+
+#include "errors.h"
+#include "lists.h"
+#include "parameters.h"
+
+namespace tfops::internal {
+namespace {
+
+double CountElements(const Dims& dims) {
+  double product = 1;
+  for (const int64_t dim : dims) product *= dim;
+  return product;
+}
+
+}  // namespace
+
+Argument ArgumentFor(const TensorSpec& spec, const Dims& dims) {
+  Argument argument = {spec.name.c_str(), nullptr, {}, nullptr, -1};
+  FlattenBatch(spec, dims, argument.dims);
+  return argument;
+}
+
+Instance::Instance(const Signature& signature, const TypedKernel& kernel,
+                   std::vector<AttrValue> attrs)
+    : signature_(signature),
+      kernel_(kernel),
+      attrs_(std::move(attrs)),
+      expanded_(ExpandLists(signature, attrs_)) {
+  if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
+  const TfOpsParameter* parameter = kernel.steps->parameters + signature.inputs.size();
+  for (const TensorSpec& output : signature.outputs) {
+    is_skippable_.insert(is_skippable_.end(), CountTensors(output, attrs_),
+                         parameter++->count == kTfOpsOptional);
+  }
+  for (size_t i = 0; i < attrs_.size(); ++i) {
+    const AttrSpec& spec = signature.attrs[i];
+    if (spec.is_presence) continue;
+    CheckNotNarrowed(spec, attrs_[i], parameter++->dtype);
+    std::vector<Item>& items = items_.emplace_back();
+    for (const auto& [integer, real, text] : attrs_[i]) {
+      items.push_back({spec.dtype, integer, real, text.data(), text.size()});
+    }
+  }
+  if (!kernel.steps->create) return;
+  Argument arguments[kMaxArguments];
+  std::vector<Argument> blank(expanded().inputs.size() + expanded().outputs.size());
+  Arrange(blank.data(), arguments);
+  ThrowIfError(kernel.steps->create(arguments, &state_));
+}
+
+Instance::~Instance() {
+  if (kernel_.steps->destroy) kernel_.steps->destroy(state_);
+}
+
+void Instance::Run(Call& call) {
+  const std::shared_ptr<const Layout> layout = Prepare(call);
+  const std::vector<TensorSpec>& outputs = expanded().outputs;
+  call.signature = &expanded();
+  call.layout = layout.get();
+  call.timings = &timings_;
+
+  // Without lists, each tensor is an argument as it stands, and the call allocates no memory.
+  Argument arguments[kMaxArguments];
+  std::vector<Argument> listed(expanded_ ? layout->tensors.size() : 0);
+  Argument* const tensors = expanded_ ? listed.data() : arguments;
+  std::copy(layout->tensors.begin(), layout->tensors.end(), tensors);
+  Argument* next = tensors;
+  for (size_t i = 0; i < layout->inputs.size(); ++i) next++->data = call.InputData(i);
+  for (size_t i = 0; i < outputs.size(); ++i, ++next) {
+    if (is_skippable_[i] && !call.IsOutputWanted(i)) {
+      next->name = nullptr;
+    } else if (!outputs[i].dynamic_count) {
+      next->data = call.AllocateOutput(i, *layout->outputs[i]);
+    }
+  }
+  Arrange(tensors, arguments);
+
+  ThrowIfError(kernel_.steps->run(kernel_.steps, state_, &call, arguments));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].dynamic_count || call.IsOutputAllocated(i)) continue;
+    throw std::runtime_error(Cat("the function did not call ", outputs[i].name, ".Allocate"));
+  }
+}
+
+// Completes `arguments`. Without lists, `tensors` may be the start of that same array.
+void Instance::Arrange(Argument* tensors, Argument* arguments) const {
+  const TfOpsParameter* parameter = kernel_.steps->parameters;
+  for (const auto* specs : {&signature_.inputs, &signature_.outputs}) {
+    for (const TensorSpec& spec : *specs) {
+      const int64_t count = CountTensors(spec, attrs_);
+      if (parameter++->count == kTfOpsList) {
+        *arguments = {nullptr, tensors, {count}, nullptr, -1};
+      } else if (arguments != tensors) {
+        *arguments = count ? *tensors : Argument{};
+      }
+      ++arguments;
+      tensors += count;
+    }
+  }
+  for (const std::vector<Item>& items : items_) {
+    *arguments++ = {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1};
+  }
+}
+
+std::shared_ptr<const Layout> Instance::Prepare(const Call& call) {
+  const std::lock_guard lock(mutex_);
+  if (layout_ && Fits(*layout_, call)) return layout_;
+  const auto layout = std::make_shared<Layout>(Solve(call));
+  if (kernel_.steps->prepare) {
+    Argument arguments[kMaxArguments];
+    Arrange(layout->tensors.data(), arguments);
+    ThrowIfError(kernel_.steps->prepare(state_, arguments));
+  }
+  return layout_ = layout;
+}
+
+Layout Instance::Solve(const Call& call) const {
+  const Signature& signature = expanded();
+  Layout layout;
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    Dims dims(call.InputRank(i));
+    for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = call.InputDim(i, axis);
+    layout.elements += CountElements(dims);
+    layout.inputs.push_back(std::move(dims));
+  }
+  layout.outputs = InferOutputs(signature, attrs_, layout.inputs, [&](int input, int64_t index) {
+    layout.values.push_back({input, index, ReadValue(call, input, index)});
+    return layout.values.back().size;
+  });
+
+  for (size_t i = 0; i < layout.inputs.size(); ++i) {
+    layout.tensors.push_back(ArgumentFor(signature.inputs[i], *layout.inputs[i]));
+  }
+  for (size_t i = 0; i < layout.outputs.size(); ++i) {
+    const TensorSpec& spec = signature.outputs[i];
+    const Shape& shape = layout.outputs[i];
+    if (!shape || std::count(shape->begin(), shape->end(), kUnknown) > spec.dynamic_count) {
+      throw std::invalid_argument(Cat(spec.name, " is ", spec.shape_text,
+                                      ", but the list that would give its size is empty"));
+    }
+    if (spec.dynamic_count || IsSwitchedOff(spec, attrs_)) {
+      layout.tensors.push_back({nullptr, nullptr, {}, nullptr, static_cast<int>(i)});
+    } else {
+      layout.tensors.push_back(ArgumentFor(spec, *shape));
+      layout.elements += CountElements(*shape);
+    }
+  }
+  return layout;
+}
+
+bool Instance::Fits(const Layout& layout, const Call& call) const {
+  for (size_t i = 0; i < layout.inputs.size(); ++i) {
+    const Dims& dims = *layout.inputs[i];
+    if (call.InputRank(i) != static_cast<int>(dims.size())) return false;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (call.InputDim(i, axis) != dims[axis]) return false;
+    }
+  }
+  for (const auto& [input, index, size] : layout.values) {
+    if (ReadValue(call, input, index) != size) return false;
+  }
+  return true;
+}
+
+int64_t Instance::ReadValue(const Call& call, int input, int64_t index) const {
+  return IntegerAt(call.InputData(input), expanded().inputs[input].dtype, index);
+}
+
+}  // namespace tfops::internal

@@ -1,0 +1,81 @@
+#include "library.h"
+
+#include <stdexcept>
+
+#include "parameters.h"
+
+// The linker defines these around the section of TFOPS_ENTRY. Both are null if there is no op.
+extern "C" {
+extern TfOpsEntry __start_tfops_ops[] __attribute__((weak, visibility("hidden")));
+extern TfOpsEntry __stop_tfops_ops[] __attribute__((weak, visibility("hidden")));
+}
+
+namespace tfops::internal {
+namespace {
+
+// Nothing that is quoted here can hold a quote or a backslash, since it has been parsed.
+std::string JsonString(std::string text) {
+  for (char& c : text) c = IsSpace(c) ? ' ' : c;
+  return Cat('"', text, '"');
+}
+
+std::string JsonOfShapes(const std::vector<TensorSpec>& tensors) {
+  std::vector<std::string> members;
+  for (const TensorSpec& tensor : tensors) {
+    std::vector<std::string> dims;
+    for (const DimSpec& dim : tensor.dims) dims.push_back(JsonString(dim.size.text));
+    members.push_back(Cat(JsonString(tensor.name), ": [", Join(dims), "]"));
+  }
+  return Cat("{", Join(members), "}");
+}
+
+std::string JsonOf(const Signature& signature) {
+  std::vector<std::string> optional;
+  for (const TensorSpec& input : signature.inputs) {
+    if (signature.IsOptional(input)) optional.push_back(JsonString(input.name));
+  }
+  return Cat(JsonString(signature.name), ": {\"inputs\": ", JsonOfShapes(signature.inputs),
+             ", \"outputs\": ", JsonOfShapes(signature.outputs), ", \"optional\": [",
+             Join(optional), "], \"is_batched\": ", signature.is_batched, "}");
+}
+
+std::string JsonOfLibrary() {
+  std::vector<std::string> members;
+  for (const TfOpsEntry* entry = __start_tfops_ops; entry != __stop_tfops_ops; ++entry) {
+    try {
+      const Signature signature = ReadOp(*entry->op);
+      if (!entry->op->is_defined_elsewhere) members.push_back(JsonOf(signature));
+    } catch (const std::invalid_argument&) {
+      // The host has reported this mistake already.
+    }
+  }
+  return Cat("{", Join(members), "}");
+}
+
+}  // namespace
+
+void VisitOps(void (*visit)(const TfOpsOp* op)) {
+  for (TfOpsEntry* entry = __start_tfops_ops; entry != __stop_tfops_ops; ++entry) {
+    entry->op ? visit(entry->op) : void(entry->when_ready = visit);
+  }
+}
+
+Signature ReadOp(const TfOpsOp& op) {
+  if (op.abi_version != TFOPS_ABI_VERSION) {
+    throw std::invalid_argument(
+        Cat("tfops/abi.h: an op was compiled for version ", op.abi_version,
+            " of this interface, but is linked to a host for version ", TFOPS_ABI_VERSION,
+            ". Compile all of the library's files again, with one release of tf_custom_ops"));
+  }
+  Signature signature = ParseClauses(op);
+  signature.kernels = MatchKernels(op, signature);
+  return signature;
+}
+
+}  // namespace tfops::internal
+
+// The signatures of the library's ops, as a JSON object. runtime/signatures.py has the fields.
+extern "C" __attribute__((visibility("default"))) const char* tfops_signatures() {
+  static const std::string* const json = new std::string(tfops::internal::JsonOfLibrary());
+  return json->c_str();
+}

@@ -1,0 +1,168 @@
+// For each type that a kernel function can take: how to describe it to the host, and how to make
+// it from what the host passes.
+
+#ifndef TFOPS_INTERNAL_PARAMETERS_H_
+#define TFOPS_INTERNAL_PARAMETERS_H_
+
+#include <type_traits>
+
+#include "dtypes.h"
+#include "views.h"
+
+#pragma GCC visibility push(hidden)
+namespace tfops::internal {
+
+__attribute__((noinline)) inline void AddParameter(TfOpsKernel* kernel, TfOpsRole role,
+                                                   TfOpsCount count, DType dtype, int rank,
+                                                   bool is_struct_member) {
+  auto* parameters = static_cast<TfOpsParameter*>(
+      __builtin_realloc(const_cast<TfOpsParameter*>(kernel->parameters),
+                        (kernel->parameter_count + 1) * sizeof(TfOpsParameter)));
+  parameters[kernel->parameter_count++] = {role, count, dtype, rank, is_struct_member};
+  kernel->parameters = parameters;
+}
+
+template <class T>
+constexpr DType ElementType() {
+  static_assert(DTypeOf<T>() != kTfOpsNoDType && DTypeOf<T>() != kTfOpsString,
+                "a tensor holds bool, integers, float, double, tfops::Float16, tfops::BFloat16 "
+                "or std::complex");
+  return DTypeOf<T>();
+}
+
+// A number or a string: an attribute, or a scalar input that is taken by value.
+template <class T, class = void>
+struct Binding {
+  static_assert(DTypeOf<T>() != kTfOpsNoDType,
+                "after the context, a kernel function takes tfops::In, tfops::Out, "
+                "tfops::DynamicOut, numbers, bool, std::string_view, std::string, std::vector, "
+                "std::optional of a tensor, or a plain struct of attributes");
+  static constexpr TfOpsParameter kParameter = {kTfOpsValue, kTfOpsOne, DTypeOf<T>(), 0, false};
+  static T Make(TfOpsCall*, const Argument& given) {
+    return given.items ? FromItem<T>(*given.items) : *static_cast<const T*>(given.data);
+  }
+};
+
+template <class T, int Rank>
+struct Binding<View<T, Rank>> {
+  static constexpr TfOpsParameter kParameter = {std::is_const_v<T> ? kTfOpsIn : kTfOpsOut,
+                                                kTfOpsOne, ElementType<std::remove_const_t<T>>(),
+                                                Rank, false};
+  static View<T, Rank> Make(TfOpsCall*, const Argument& given) {
+    return {given.name, static_cast<T*>(given.data), given.dims};
+  }
+};
+
+template <class T, int Rank>
+struct Binding<DynamicOut<T, Rank>> {
+  static constexpr TfOpsParameter kParameter = {kTfOpsDynamicOut, kTfOpsOne, ElementType<T>(), Rank,
+                                                false};
+  static DynamicOut<T, Rank> Make(TfOpsCall* call, const Argument& given) {
+    return {call, given.output};
+  }
+};
+
+template <class Container>
+constexpr TfOpsParameter ParameterHolding(TfOpsCount count) {
+  constexpr TfOpsParameter kElement = Binding<typename Container::value_type>::kParameter;
+  static_assert(kElement.count == kTfOpsOne, "a list holds numbers, bool, strings or tensors");
+  return {kElement.role, count, kElement.dtype, kElement.rank, false};
+}
+
+template <class List>
+struct Binding<List, std::enable_if_t<IsList<List>::value>> {
+  static constexpr TfOpsParameter kParameter = ParameterHolding<List>(kTfOpsList);
+  static List Make([[maybe_unused]] TfOpsCall* call, const Argument& given) {
+    using Element = typename List::value_type;
+    List list;
+    for (int64_t i = 0; i < given.dims[0]; ++i) {
+      if constexpr (kParameter.role == kTfOpsValue) {
+        list.push_back(FromItem<Element>(given.items[i]));
+      } else {
+        list.push_back(Binding<Element>::Make(call, static_cast<const Argument*>(given.data)[i]));
+      }
+    }
+    return list;
+  }
+};
+
+template <class Optional>
+struct Binding<Optional, std::enable_if_t<IsOptional<Optional>::value>> {
+  static constexpr TfOpsParameter kParameter = ParameterHolding<Optional>(kTfOpsOptional);
+  static Optional Make(TfOpsCall* call, const Argument& given) {
+    using Tensor = typename Optional::value_type;
+    return given.name ? Optional(Binding<Tensor>::Make(call, given)) : Optional();
+  }
+};
+
+// A plain struct stands for one attribute for each of its members. C++17 cannot list the members,
+// so the struct is initialised from objects that convert to any type, which reveals each type.
+template <class T>
+constexpr bool kIsStruct = std::is_class_v<T> && std::is_aggregate_v<T>;
+
+// Initialises Struct with as many copies of `converter` as it accepts.
+template <class Struct, class Converter, class... Copies>
+Struct FillStruct(long, const Converter&, const Copies&... copies) {
+  static_assert(std::is_copy_assignable_v<Struct>,
+                "a struct of attributes holds plain values: no references, constants or tensors");
+  return Struct{copies...};
+}
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+template <class Struct, class Converter, class... Copies,
+          class = decltype(Struct{std::declval<Copies>()..., std::declval<Converter>()})>
+Struct FillStruct(int, const Converter& converter, const Copies&... copies) {
+  return FillStruct<Struct>(0, converter, copies..., converter);
+}
+#pragma GCC diagnostic pop
+
+template <class T>
+void Describe(TfOpsKernel* kernel, bool is_struct_member);
+
+struct MemberDescriber {
+  template <class T>
+  operator T() const {
+    Describe<T>(kernel, /*is_struct_member=*/true);
+    return T();
+  }
+  TfOpsKernel* kernel;
+};
+
+template <class T>
+TFOPS_INLINE void Describe(TfOpsKernel* kernel, [[maybe_unused]] bool is_struct_member) {
+  if constexpr (kIsStruct<T>) {
+    FillStruct<T>(0, MemberDescriber{kernel});
+  } else {
+    constexpr TfOpsParameter kIs = Binding<T>::kParameter;
+    AddParameter(kernel, kIs.role, kIs.count, kIs.dtype, kIs.rank, is_struct_member);
+  }
+}
+
+// Makes attributes from consecutive arguments.
+struct AttrReader {
+  template <class T>
+  T Read() const {
+    if constexpr (kIsStruct<T>) {
+      return FillStruct<T>(0, *this);
+    } else {
+      return Binding<T>::Make(nullptr, *next++);
+    }
+  }
+  template <class T>
+  operator T() const {
+    return Read<T>();
+  }
+  const Argument*& next;
+};
+
+// Whether making a T may allocate memory, so that it is worth keeping from one call to the next.
+template <class T>
+constexpr bool IsWorthKeeping() {
+  if constexpr (IsList<T>::value) return Binding<T>::kParameter.role == kTfOpsValue;
+  return kIsStruct<T> || IsString<T>::value;
+}
+
+}  // namespace tfops::internal
+#pragma GCC visibility pop
+
+#endif  // TFOPS_INTERNAL_PARAMETERS_H_
