@@ -10,24 +10,24 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
-from .elf import DAMAGE, Binary, open_binary
+from .elf import Binary, Damaged, open_binary
 from .problems import LINK_CUDA, Problem, Unusable
 from .releases import built_for, release_by_symbols
 from .symbols import SEARCH_ADVICE, Linkage, demangle, leading_names, linkage_of
 
 _REBUILD = "Rebuild it with `tfops build`, or with the flags that `tfops flags` prints."
-_TENSORFLOWS = {"tensorflow", "tsl", "absl", "xla", "stream_executor"}
-_CUDA_CALL = re.compile(r"(__)?cuda[A-Z]|cu([A-Z]|blas|dnn|fft|rand|sparse|solver)")
-_CUDA_LIBRARY = re.compile(r"lib(cudart|cuda|cublas|cudnn|cufft|curand|cusparse|cusolver)\.so")
-_LAUNCHER = re.compile(r"(?i)laun?cher|gpu|cuda|CUstream")
-_BEFORE_CXX17 = re.compile(r"absl::(lts_\w+::)?(string_view\b|optional<|variant<|any\b)")
+_TENSORFLOW_NAMESPACES = {"tensorflow", "tsl", "absl", "xla", "stream_executor"}
+_CUDA_CALL = r"(__)?cuda[A-Z]|cu([A-Z]|blas|dnn|fft|rand|sparse|solver)"
+_CUDA_LIBRARY = r"lib(cudart|cuda|cublas|cudnn|cufft|curand|cusparse|cusolver)\.so"
+_LAUNCHER = r"(?i)laun?cher|gpu|cuda|CUstream"
+_BEFORE_CXX17 = r"absl::(lts_\w+::)?(string_view\b|optional<|variant<|any\b)"
 _STD_STRING = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >"
-# A search of TensorFlow's names takes 30 ms, and the first few symbols tell the story.
+# Searching TensorFlow's symbols takes 30 ms each time, and the first few explain the failure.
 _MOST_SEARCHES = 60
-_MOST_NAMESAKES = 500
+_MOST_SIMILAR_NAMES = 500
 
-# Each has a cause, what it says of the library, and the fix.
-_VERDICTS = {
+# For each reason why a symbol is unresolved: the cause's name, the message and the fix.
+_EXPLANATIONS = {
     "not linked": (
         "not-linked",
         "is not linked to TensorFlow. Either its link command lacked {framework}, or that came "
@@ -95,7 +95,7 @@ def explain_refusal(
     try:
         with open_binary(path) as library:
             problems = list(_problems(library, linkage, dlerror, tensorflow))
-    except DAMAGE:
+    except Damaged:
         problems = []
     unknown = Problem("refused", "cannot be opened.", "")
     return Unusable(*problems or [unknown], dlerror=dlerror, symbols=linkage.unresolved)
@@ -106,7 +106,7 @@ def _problems(
 ) -> Iterator[Problem]:
     if release := release_by_symbols(linkage.unresolved, tensorflow):
         yield built_for(release, tensorflow.version)
-    elif linkage.not_found:  # What they would have defined is unresolved too, and says nothing.
+    elif linkage.not_found:  # A missing library also explains its unresolved symbols.
         yield from map(_missing_library, linkage.not_found)
     elif newer := re.search(r"(\S+): version [`'](\S+)' not found", dlerror):
         message = f"was built on a newer system: it needs {newer[2]}, which {newer[1]} lacks."
@@ -117,7 +117,7 @@ def _problems(
 
 
 def _missing_library(name: str) -> Problem:
-    if _CUDA_LIBRARY.match(name):
+    if re.match(_CUDA_LIBRARY, name):
         message = f"needs the CUDA runtime or library {name}, which is not installed or not found."
         fix = f"Install it, or rebuild for the CPU with `tfops build`. {SEARCH_ADVICE}"
         return Problem("cuda-runtime", message, fix)
@@ -131,57 +131,60 @@ def _unresolved(library: Binary, linkage: Linkage, tensorflow: Installation) -> 
     with contextlib.ExitStack() as stack:
         providers = [stack.enter_context(open_binary(path)) for path in own + others]
         searches = itertools.count()
-        verdicts = {
+        reasons = {
             symbol: _by_exports(symbol, providers, next(searches) < _MOST_SEARCHES)
             for symbol in linkage.unresolved
         }
-    undecided = [symbol for symbol, verdict in verdicts.items() if verdict is None]
+    undecided = [symbol for symbol, reason in reasons.items() if reason is None]
     declared = _declared(undecided[:_MOST_SEARCHES], tensorflow)
     has_gpu_kernels = any("DEVICE_GPU" in name for name in library.imports())
 
     groups = defaultdict(list)
-    for symbol, verdict in verdicts.items():
+    for symbol, reason in reasons.items():
         text = demangle(symbol)
-        is_launcher = _LAUNCHER.search(text) or (
+        is_launcher = re.search(_LAUNCHER, text) or (
             has_gpu_kernels and re.search("(?i)kernel|launch", text)
         )
         kind = "not exported" if symbol in declared else "launcher" if is_launcher else "missing"
-        groups[verdict or (kind, "")].append(text)
+        groups[reason or (kind, "")].append(text)
     facts = {
         "framework": FRAMEWORK_LIBRARY,
         "cc": CC_LIBRARY,
         "version": tensorflow.version,
         "standard": next((flag for flag in tensorflow.abi_flags if "std=" in flag), "-std=c++17"),
     }
-    for kind, provider in sorted(groups, key=lambda group: list(_VERDICTS).index(group[0])):
-        cause, message, fix = _VERDICTS[kind]
+    for kind, provider in sorted(groups, key=lambda group: list(_EXPLANATIONS).index(group[0])):
+        cause, message, fix = _EXPLANATIONS[kind]
         message = message.format(provider=provider, **facts)
         yield Problem(cause, message, fix.format(**facts), groups[kind, provider])
 
 
 def _by_exports(symbol: str, providers: Sequence[Binary], search: bool) -> tuple[str, str] | None:
-    """The verdict, and the library that has a namesake. TensorFlow's two come first."""
-    if _CUDA_CALL.match(symbol):
+    """Why the symbol is unresolved, and which library has a similar one.
+
+    `providers` starts with TensorFlow's two libraries. Returns None if no export explains it.
+    """
+    if re.match(_CUDA_CALL, symbol):
         return "cuda runtime", ""
-    for provider, verdict in zip(providers, ("not linked", "other library")):
+    for provider, reason in zip(providers, ("not linked", "other library")):
         if provider.exports(symbol):
-            return verdict, ""
+            return reason, ""
     text = demangle(symbol)
-    if _BEFORE_CXX17.search(text):
+    if re.search(_BEFORE_CXX17, text):
         return "standard", ""
     names, prefix = leading_names(symbol)
     if not (search and names and symbol.startswith("_Z")):
         return None
-    verdict_by_name = None
+    reason_by_name = None
     for index, provider in enumerate(providers):
-        found = itertools.islice(provider.names_starting(prefix), _MOST_NAMESAKES)
+        found = itertools.islice(provider.names_starting(prefix), _MOST_SIMILAR_NAMES)
         for other in map(demangle, filter(provider.exports, found)):
             if _in_either_abi(other) == _in_either_abi(text):
                 name = "TensorFlow" if index < 2 else provider.path.name
                 return "new strings" if "cxx11" in text else "old strings", name
             if index < 2 and "(" in text and other.partition("(")[0] == text.partition("(")[0]:
-                verdict_by_name = "parameters", ""
-    return verdict_by_name
+                reason_by_name = "parameters", ""
+    return reason_by_name
 
 
 def _in_either_abi(text: str) -> str:
@@ -190,13 +193,16 @@ def _in_either_abi(text: str) -> str:
 
 
 def _declared(symbols: Collection[str], tensorflow: Installation) -> set[str]:
+    """The symbols that one of TensorFlow's headers declares."""
     wanted = {}
     for symbol in symbols:
         names = [name for name in leading_names(symbol)[0] if not name.startswith("lts_")]
-        if names and (names[0] in _TENSORFLOWS or symbol.startswith("TF_")):
+        if names and (names[0] in _TENSORFLOW_NAMESPACES or symbol.startswith("TF_")):
             wanted[symbol] = names
     found: set[str] = set()
-    headers = (Path(tensorflow.include_dir, top).rglob("*.h") for top in sorted(_TENSORFLOWS))
+    headers = (
+        Path(tensorflow.include_dir, top).rglob("*.h") for top in sorted(_TENSORFLOW_NAMESPACES)
+    )
     for header in itertools.chain.from_iterable(headers if wanted else []):
         text = header.read_text(errors="replace")
         found.update(symbol for symbol, names in wanted.items() if _declares(text, names))
@@ -206,7 +212,7 @@ def _declared(symbols: Collection[str], tensorflow: Installation) -> set[str]:
 
 
 def _declares(header: str, names: list[str]) -> bool:
-    """Users put their own code in `namespace tensorflow` too, so a namesake is not enough."""
+    """Users put their own code in `namespace tensorflow` too, so the name alone proves nothing."""
     if names[-1] not in header:
         return False
     *scopes, name = map(re.escape, names)

@@ -1,11 +1,11 @@
-"""The GPU code inside a library, whoever built it."""
+"""Which GPU architectures a library has code for, read from its .nv_fatbin section."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
 
-# NVIDIA does not document these. They are as nvcc 12.9 and 13.0 write them.
+# NVIDIA does not document this format. These layouts are what nvcc 12.9 and 13.0 write.
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _FILE = struct.Struct("<8xQ")  # The size of its entries.
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # Kind, header size, payload size, architecture, flags.
@@ -14,9 +14,9 @@ _FOR_ONE_GPU = 1 << 20  # As in sm_90a.
 
 
 def codes_in(section: bytes) -> list[str]:
-    """Names such as sm_80 and compute_80. Each CUDA file has its own, so these are the common ones.
+    """The architectures, such as sm_80 and compute_80, that every CUDA file has code for.
 
-    Empty if the files have none in common, or the format is another.
+    The list is empty if they have none in common, or if the format is unknown.
     """
     files = list(_files_in(section))
     common = set.intersection(*files) if files else set()

@@ -12,7 +12,7 @@ _MOST_SYMBOLS_SHOWN = 20
 
 @dataclass(frozen=True)
 class Problem:
-    cause: str  # Its name in `tfops doctor --json` and in docs/troubleshooting.md.
+    cause: str  # The problem's name in `tfops doctor --json` and in the manual.
     message: str  # Completes the sentence "The library ...".
     fix: str
     symbols: Sequence[str] = ()
@@ -22,10 +22,10 @@ class Problem:
 
 
 class Unusable(Exception):
-    """Its message completes the sentence "The library ..."."""
+    """A library cannot be loaded. The message completes the sentence "The library ..."."""
 
     def __init__(self, *problems: Problem, dlerror: str = "", symbols: Sequence[str] = ()) -> None:
-        """`dlerror` is the dynamic linker's refusal, and `symbols` are those that it missed."""
+        """`dlerror` is the dynamic linker's message, and `symbols` are the unresolved ones."""
         said = f"\n(The dynamic linker said: {dlerror})" if dlerror else ""
         super().__init__("\nIt also ".join(map(str, problems)) + said)
         self.problems, self.dlerror, self.symbols = problems, dlerror, symbols

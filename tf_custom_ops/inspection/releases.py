@@ -36,7 +36,7 @@ def built_for(release: str, installed: str) -> Problem:
 
 
 def release_by_soname(names: Collection[str]) -> str | None:
-    """Such a library may even load, if it finds that TensorFlow, and register its ops there."""
+    """A library for TensorFlow 1 may even load, and register its ops in that release's library."""
     found = (
         f"{release} (it needs {name})" for name, release in _BY_SONAME.items() if name in names
     )
@@ -44,7 +44,7 @@ def release_by_soname(names: Collection[str]) -> str | None:
 
 
 def release_by_symbols(unresolved: Sequence[str], tensorflow: Installation) -> str | None:
-    """None if nothing says that it is another."""
+    """The other TensorFlow release that the unresolved symbols point to, if any."""
     symbols = " ".join(unresolved)
     wanted, installed = _ABSEIL.search(symbols), _abseil_release(tensorflow)
     if wanted and installed and wanted[0] != installed:

@@ -1,4 +1,4 @@
-"""Symbols' names, and which of them the dynamic linker cannot find."""
+"""Reading C++ symbol names, and finding the symbols that the dynamic linker cannot resolve."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def demangle(symbol: str) -> str:
 
 
 def leading_names(symbol: str) -> tuple[list[str], str]:
-    """The namespaces, class and function that a symbol starts with, and that part of it."""
+    """The namespace, class and function names in a mangled symbol, and the prefix with them."""
     start = re.match(r"_Z(T[VIS])?(N[rVK]*)?", symbol)
     if not start:
         return [symbol], symbol

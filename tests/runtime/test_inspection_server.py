@@ -1,4 +1,4 @@
-"""The process that waits between trials."""
+"""The fork server whose children load each new library before this process does."""
 
 import os
 import uuid
@@ -14,7 +14,7 @@ def servers():
     children = [
         child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE
     ]
-    return [child for child in children if "trial_child.py" in " ".join(child.cmdline())]
+    return [child for child in children if child.cmdline()[1:4] == ["-I", "-S", "-c"]]
 
 
 def never_built(name):
@@ -40,7 +40,7 @@ def test_one_serves_every_build_and_is_replaced_if_it_dies(build_anew):
     assert build_anew("ServedThird") == ("ServedThird",)
 
 
-def test_a_trial_sees_the_present_environment_and_folder(build_anew, monkeypatch, write):
+def test_a_child_sees_the_present_environment_and_folder(build_anew, monkeypatch, write):
     build_anew("BeforeTheChange")
     monkeypatch.setenv("TFOPS_TEST_FILE", "marker")
     monkeypatch.chdir(write("here/marker", "").parent)
