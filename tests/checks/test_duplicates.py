@@ -5,7 +5,7 @@ import tensorflow as tf
 from checking import X, failure, with_gradient
 
 import tf_custom_ops as tfops
-from tf_custom_ops.checks.duplicates import merge
+from tf_custom_ops.checks.caller.duplicates import merge
 from tf_custom_ops.checks.report import Finding, Result
 
 
@@ -24,7 +24,7 @@ def test_what_follows_from_a_fault_is_listed_under_it(faulty):
 
 
 @pytest.mark.slow
-def test_a_stray_write_explains_the_crashes_on_bad_input(faulty):
+def test_an_overrun_explains_the_crashes_on_bad_input(faulty):
     finding = failure(faulty.writes_outside, X[0], checks=["memory", "bad input"])
     assert [finding.check, *{other.check for other in finding.also}] == ["memory", "bad input"]
 

@@ -10,8 +10,8 @@ from forking import run_forked
 from support import FIXTURES
 
 import tf_custom_ops as tfops
-from tf_custom_ops.checks.calls import Call
-from tf_custom_ops.checks.gpu import has_kernel
+from tf_custom_ops.checks.suite.gpu import has_kernel
+from tf_custom_ops.checks.worker import Call
 
 pytestmark = pytest.mark.slow
 
@@ -35,16 +35,19 @@ def test_a_kernel_counts_only_for_its_types():
 def test_each_fault_is_found():
     code = """
         import json, sys, numpy as np, tensorflow as tf
-        from tf_custom_ops.checks import calls, gpu, report, session, subject
+        from tf_custom_ops.checks import messages, report, worker
+        from tf_custom_ops.checks.suite import gpu
+        from tf_custom_ops.workers import make_subject
         cpu = tf.config.list_physical_devices("CPU")[0]
         two = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(cpu, two)
         op, x, found = tf.load_op_library(sys.argv[1]).astray, np.float32([1, 2, 3]), {}
         for fault in ("none", "value", "launch", "empty", "order", "honest"):
             result = report.Result("gpu")
-            sample = subject.make_subject(op, [x], {"fault": fault}, [])
-            call = calls.Call("Astray", [x], {"fault": fault}, 1)
-            gpu.compare_devices(session.Session("gpu", sample, 0, result._take), call, "CPU:1")
+            sample = make_subject(op, [x], {"fault": fault}, [])
+            call = worker.Call("Astray", [x], {"fault": fault}, 1)
+            session = worker.Session("gpu", sample, 0, lambda sent: messages.record(result, sent))
+            gpu.compare_devices(session, call, "CPU:1")
             found[fault] = " ".join([result.status, *(f.message for f in result.findings)])
         print(json.dumps(found))
     """

@@ -15,7 +15,7 @@ from forking import run_forked
 from support import IS_CLANG, needs, one_op, run_python, wait_until
 
 import tf_custom_ops as tfops
-from tf_custom_ops.workers import server
+from tf_custom_ops.workers import running
 
 pytestmark = pytest.mark.slow
 
@@ -191,7 +191,7 @@ def test_with_no_compiler_what_needs_the_probe_is_skipped(faulty, monkeypatch):
 
 def test_a_server_that_has_ended_is_replaced_and_threads_get_one_each(faulty):
     result("shapes", faulty.sound_double, X)
-    server._idle[-1]._process.kill()
+    running._servers._idle[-1][1]._process.kill()
     with futures.ThreadPoolExecutor(2) as pool:
         ops = [faulty.swaps_sides, faulty.stops_short]
         found = pool.map(lambda op: failures(op, X, checks=["shapes", "memory"]), ops)

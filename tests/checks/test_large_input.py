@@ -6,8 +6,8 @@ from checking import X, failure, normal, result
 from support import FIXTURES
 
 import tf_custom_ops as tfops
-from tf_custom_ops.checks.calls import Call
-from tf_custom_ops.checks.dimensions import Dimensions
+from tf_custom_ops.checks.mutations.dimensions import Dimensions
+from tf_custom_ops.checks.worker import Call
 
 pytestmark = pytest.mark.slow
 

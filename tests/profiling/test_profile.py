@@ -9,7 +9,7 @@ import tf_custom_ops as tfops
 pytestmark = pytest.mark.slow
 
 X = np.zeros(16, np.float32)
-DEAR = 10**7
+COSTLY = 10**7
 
 
 def glance(op, *inputs, **options):
@@ -24,9 +24,9 @@ def assert_tiles(call):
 
 
 def test_a_hand_written_kernel_shows_its_blocks_and_scaling(nap):
-    profile = glance(nap, X, 2000, DEAR, threads=4)
+    profile = glance(nap, X, 2000, COSTLY, threads=4)
     (call,), (kernel,) = profile.calls, profile.kernels
-    assert (call.op, call.total, call.cost_per_unit, call.threads) == ("Nap", 16, DEAR, 4)
+    assert (call.op, call.total, call.cost_per_unit, call.threads) == ("Nap", 16, COSTLY, 4)
     assert (call.is_timed, call.recommendation) == (False, None)
     assert_tiles(call)
     assert len({block.thread for block in call.shards}) >= 4
@@ -37,7 +37,9 @@ def test_a_hand_written_kernel_shows_its_blocks_and_scaling(nap):
 
 
 def test_time_outside_shard_and_imbalance(nap):
-    profile = glance(lambda x: [nap(x, 500, DEAR, "serial"), nap(x[:2], 30_000, DEAR, "uneven")], X)
+    profile = glance(
+        lambda x: [nap(x, 500, COSTLY, "serial"), nap(x[:2], 30_000, COSTLY, "uneven")], X
+    )
     assert 0.024 <= profile.outside_shard < profile.kernel_seconds - 0.030
     assert profile.calls[1].imbalance > 0.8
     assert "which is most in Nap" in " ".join(str(profile).split())
@@ -46,9 +48,9 @@ def test_time_outside_shard_and_imbalance(nap):
 def test_every_way_to_share_work_is_one_call(nap):
     styles = ["parallel_for", "ids", "fixed", "nested"]
     profile = glance(
-        lambda x: [nap(x, 10, DEAR, style) for style in styles] + [nap(x[:0], 0, 1)], X
+        lambda x: [nap(x, 10, COSTLY, style) for style in styles] + [nap(x[:0], 0, 1)], X
     )
-    assert [call.cost_per_unit for call in profile.calls] == [DEAR, DEAR, None, DEAR]
+    assert [call.cost_per_unit for call in profile.calls] == [COSTLY, COSTLY, None, COSTLY]
     assert [block.start for block in profile.calls[2].shards] == [0, 3, 6, 9, 12, 15]
     for call in profile.calls:
         assert_tiles(call)
@@ -77,16 +79,16 @@ def test_a_cost_too_low_gets_the_measured_one(nap):
 
 
 def test_each_place_gets_its_own_advice(nap):
-    profile = tfops.profile(nap, X, 1000, DEAR, "twice", threads=2)
+    profile = tfops.profile(nap, X, 1000, COSTLY, "twice", threads=2)
     idle, busy = (call.recommendation for call in profile.calls)
     assert min(idle.tried) < min(busy.tried)  # Each is the nearest to what its own units take.
-    assert (busy.within_noise, busy.cost_per_unit) == (True, DEAR) or busy.cost_per_unit > 10**4
-    assert max(busy.tried.values()) > 1.3 * busy.tried[DEAR]
+    assert (busy.within_noise, busy.cost_per_unit) == (True, COSTLY) or busy.cost_per_unit > 10**4
+    assert max(busy.tried.values()) > 1.3 * busy.tried[COSTLY]
     assert max(idle.tried.values()) < max(busy.tried.values())
 
 
 def test_a_cost_too_high_is_lowered(nap):
-    found = tfops.profile(nap, X, 0, DEAR, threads=2).calls[0].recommendation
+    found = tfops.profile(nap, X, 0, COSTLY, threads=2).calls[0].recommendation
     assert found.cost_per_unit < 10**4
     assert not found.within_noise
 
@@ -126,7 +128,7 @@ def test_failures_of_the_op(nap):
     with pytest.raises(TypeError, match="cost"):
         glance(nap, X, 1)
     with pytest.raises(tfops.Error, match=r"SIGABRT.*pool of 2"):
-        glance(nap, X, 0, DEAR, "fragile")
+        glance(nap, X, 0, COSTLY, "fragile")
     with pytest.raises(tfops.Error, match=r"Nap did not return in 0.5 s.*raise timeout"):
         glance(nap, X, 10**7, 1, timeout=0.5)
     with pytest.raises(tfops.Error, match="200,000"):

@@ -11,7 +11,7 @@ import tensorflow as tf
 from PIL import Image
 
 import tf_custom_ops as tfops
-from tf_custom_ops.profiling.results import Block, Kernel, Recommendation, ShardCall
+from tf_custom_ops.profiling.timings import Block, Kernel, Recommendation, ShardCall
 from tf_custom_ops.profiling.tuning import _is_beyond_chance
 
 BLOCKS = [Block(0, 0.002, 0.005, 0, 6), Block(1, 0.003, 0.004, 6, 10)]

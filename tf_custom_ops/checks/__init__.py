@@ -1,1 +1,14 @@
-"""`tfops.check`: one module for each check, and what they share."""
+"""`tfops.check`: looking for bugs in an op, from one sample call.
+
+Imports point down this list:
+
+    driver          reads the arguments, runs each chosen check, and makes the report
+    caller/         starts workers, and turns a worker's crash or hang into a finding
+    tasks           the functions that a worker is started with
+    suite/          the checks, one module each; a new check goes here
+    differences/    finite differences, for the gradient and reference checks
+    mutations/      faulty variants of a call, for the bad input and sanitizers checks
+    worker/         the session that a check is given, and the op calls that it records
+    messages        what the caller and a worker send each other
+    report          the results that the user sees
+"""

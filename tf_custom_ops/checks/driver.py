@@ -16,20 +16,24 @@ from ..base.errors import BuildError, CheckError, Error
 from ..builder.progress import progress_bar
 from ..loading.enabling_xla import find_bridge
 from ..toolchain import machine
-from ..workers import sanitizers, worker
-from ..workers.packing import pack
-from ..workers.probe import build_probe
-from ..workers.runner import Runner
-from ..workers.server import Setup, borrow_server
-from . import duplicates, gradient, tasks
-from .arrays import total_bytes
-from .options import number_option
+from ..workers import (
+    Subject,
+    build_probe,
+    make_subject,
+    number_option,
+    pack,
+    refuse_nesting,
+    sanitizers,
+    start_workers,
+)
+from ..workers.arrays import total_bytes
+from . import tasks
+from .caller import duplicates
+from .caller.supervisor import Supervisor
+from .messages import SampleRan, Settings, record
 from .report import Report, Result
-from .session import Session
-from .subject import Subject, make_subject
-from .supervisor import Supervisor
-from .tasks import CHECKS, GPU, SAMPLE, SANITIZERS, XLA
-from .worker_session import Settings
+from .suite import CHECKS, GPU, SAMPLE, SANITIZERS, XLA, gradient
+from .worker import Session
 
 # pytest then shows the report alone, without this module's frames.
 __tracebackhide__ = operator.methodcaller("errisinstance", CheckError)
@@ -40,19 +44,18 @@ _LEAST_MEMORY = 64 << 20
 _SANITIZER_SLOWDOWN = 4
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",
-    # These would pool tensors' memory, out of the guards' reach.
+    # These two would reuse tensors' memory, so the probe could not guard each tensor.
     "TF_ENABLE_ONEDNN_OPTS": "0",
     "TF_CPU_ALLOCATOR_USE_BFC": "0",
-    "TF_CPP_MIN_LOG_LEVEL": "3",
 }
 # The caller's TensorFlow may hold most of the GPU's memory.
-_GPU_ENVIRONMENT = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
+_GPU_ENVIRONMENT = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 def check(
     op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], options: dict[str, Any]
 ) -> Report:
-    worker.refuse_nesting("tfops.check")
+    refuse_nesting("tfops.check")
     subject = make_subject(op, inputs, attrs, [k for k, v in options.items() if v is not None])
     names, settings = _choose(options), _settings(options)
     reference = options["reference"]
@@ -65,13 +68,11 @@ def check(
         reason = f"the probe could not be built: {str(error).splitlines()[0]}"
         settings = replace(settings, no_probe=reason)
 
-    setup = Setup(tasks.__name__, preload, _ENVIRONMENT)
     with (
         progress_bar(f"checking {subject.name}", len(names) + 1, None) as bar,
-        borrow_server(setup) as server,
+        start_workers(tasks.__name__, preload, _ENVIRONMENT, settings.memory_limit) as workers,
     ):
-        runner = Runner(server, setup, settings.memory_limit)
-        supervisor = Supervisor(runner, pack((subject, reference)), settings)
+        supervisor = Supervisor(workers, pack((subject, reference)), settings)
         found = {}
         for result in _run(supervisor, subject, names, has_reference=reference is not None):
             found[result.name] = result
@@ -82,7 +83,7 @@ def check(
     if found[SAMPLE].findings:
         listed.insert(0, found[SAMPLE])
     if "gradient" in found and "reference" in found:
-        gradient.defer_to_reference(found["gradient"], found["reference"])
+        duplicates.defer_to_reference(found["gradient"], found["reference"])
     duplicates.merge(listed)
     return _conclude(subject, settings.seed, listed)
 
@@ -92,10 +93,10 @@ def check_gradient(op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], see
         raise Error("tfops.check_gradient needs eager execution; tfops.check works without it")
     subject = make_subject(op, inputs, attrs, [] if seed is None else ["seed"])
     result, seed = Result("gradient"), _seed(seed)
-    session = Session(result.name, subject, seed, result._take)
+    session = Session(result.name, subject, seed, functools.partial(record, result))
     with np.errstate(all="ignore"):
         gradient.run(session, is_required=True)
-    # A test that asked for this alone must not pass unchecked.
+    # Only the gradient was asked for, so a gradient that could not be checked must fail.
     if not result.covered and result.status != "failed":
         message = f"The gradient could not be checked: {'; '.join(result.skipped)}."
         session.fail(message, "the sample or the function is not what was meant.")
@@ -112,22 +113,21 @@ def _conclude(subject: Subject, seed: int, results: list[Result]) -> Report:
 def _run(
     supervisor: Supervisor, subject: Subject, names: list[str], has_reference: bool
 ) -> Iterator[Result]:
-    reached: dict[str, Any] = {}
-    yield supervisor.run(SAMPLE, reached.__setitem__)
-    size, results = reached.get("results", (0, None))
+    yield supervisor.run(SAMPLE)
+    sample = supervisor.sample or SampleRan(has_gradient_run=False)
     supervisor.parcel.libraries += [
         library for library in supervisor.libraries if library not in supervisor.parcel.libraries
     ]
     settings = supervisor.settings = replace(
         supervisor.settings,
-        sample_bytes=size + total_bytes(subject.inputs),
-        no_gradient=None if "results" in reached else "the gradient fails on the sample",
+        sample_bytes=sample.size + total_bytes(subject.inputs),
+        no_gradient=None if sample.has_gradient_run else "the gradient fails on the sample",
     )
 
     for name in names:
-        if name == SANITIZERS:  # They can tell why the sample fails.
+        if name == SANITIZERS:  # The sanitizers can tell why the sample fails.
             yield _sanitize(supervisor)
-        elif "forward" not in reached:
+        elif supervisor.sample is None:
             yield Result(name, skipped=["the sample fails"])
         elif name == "reference" and not has_reference:
             yield Result(name, skipped=["no reference was given"])
@@ -140,13 +140,13 @@ def _run(
             yield supervisor.run(name)
         else:
             supervisor.settings = replace(
-                settings, on_one_thread=results if name == "sharding" else None
+                settings, on_one_thread=sample.results if name == "sharding" else None
             )
             yield supervisor.run(name)
 
 
 def _with_bridge(settings: Settings) -> Settings:
-    """It is built here, beyond a worker's limits."""
+    """The XLA bridge is built in this process, where a worker's time limit does not apply."""
     try:
         return replace(settings, bridge=str(find_bridge().path))
     except BuildError as error:
@@ -154,14 +154,12 @@ def _with_bridge(settings: Settings) -> Settings:
 
 
 def _on_gpu(plain: Supervisor) -> Result:
-    """In workers of its own, since the others see no GPU, and their guards would hinder CUDA."""
+    """The GPU needs its own workers: the others hide it, and their guard pages hinder CUDA."""
     if not tf.config.get_visible_devices("GPU"):
         return Result(GPU, skipped=["TensorFlow sees no GPU"])
-    setup = Setup(tasks.__name__, [], _GPU_ENVIRONMENT)
     settings = replace(plain.settings, no_probe="the guards are for the CPU's memory")
-    with borrow_server(setup) as server:
-        runner = Runner(server, setup, settings.memory_limit)
-        return Supervisor(runner, plain.parcel, settings, plain.libraries).run(GPU)
+    with start_workers(tasks.__name__, [], _GPU_ENVIRONMENT, settings.memory_limit) as workers:
+        return Supervisor(workers, plain.parcel, settings, plain.libraries).run(GPU)
 
 
 def _sanitize(plain: Supervisor) -> Result:
@@ -179,15 +177,10 @@ def _sanitize(plain: Supervisor) -> Result:
         no_gradient=None,
         is_sanitized=True,
     )
-    usual = plain.runner.setup
-    setup = replace(
-        usual,
-        preload=[*sanitizers.runtime_libraries(), *usual.preload],
-        environment={**usual.environment, **sanitizers.environment(settings.largest_for_bad_input)},
-    )
-    with borrow_server(setup) as server:
-        runner = Runner(server, setup, settings.memory_limit)
-        result = Supervisor(runner, parcel, settings).run(SANITIZERS)
+    preload = [*sanitizers.runtime_libraries(), *plain.workers.server.setup.preload]
+    environment = {**_ENVIRONMENT, **sanitizers.environment(settings.largest_for_bad_input)}
+    with start_workers(tasks.__name__, preload, environment, settings.memory_limit) as workers:
+        result = Supervisor(workers, parcel, settings).run(SANITIZERS)
     result.skipped += left_out
     return result
 

@@ -22,7 +22,7 @@ class Finding:
 
     Attributes:
         check: The name of the check that found it.
-        level: "failed", or "warning" for what is merely absent or may be meant.
+        level: "failed", or "warning" for something that is only missing, or may be intended.
         message: What was seen.
         cause: What usually causes that.
         where: The input, output or element, such as `y[0, 2]`, or a sanitizer's `file:line`.
@@ -60,11 +60,11 @@ class Result:
     """The outcome of one check.
 
     Attributes:
-        name: The check's.
-        findings: Its failures and warnings.
-        covered: What it tried and found sound.
-        skipped: What it could not try, and why.
-        merged: What it found that is listed under another check's finding, with that check's name.
+        name: The name of the check.
+        findings: The check's failures and warnings.
+        covered: What the check tried and found sound.
+        skipped: What the check could not try, and why.
+        merged: Findings that are listed under another check's finding, each with that check's name.
     """
 
     name: str
@@ -79,13 +79,6 @@ class Result:
         if found := [*self.findings, *(finding for _, finding in self.merged)]:
             return "failed" if any(f.level == "failed" for f in found) else "warning"
         return "passed" if self.covered else "skipped"
-
-    def _take(self, kind: str, value: Any) -> None:
-        """A worker that replaces a dead one may say some things again."""
-        if kind == "finding":
-            self.findings += [value] * all(value.message != old.message for old in self.findings)
-        elif value not in getattr(self, kind):
-            getattr(self, kind).append(value)
 
     def _details(self) -> list[str]:
         levels = [finding.level for finding in self.findings]
@@ -113,7 +106,7 @@ class Report:
 
     @property
     def findings(self) -> list[Finding]:
-        """Failures first."""
+        """The findings of all checks, with failures before warnings."""
         return sorted((f for r in self for f in r.findings), key=lambda f: f.level != "failed")
 
     @property

@@ -14,51 +14,53 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import Error
+from ..base.fork_server import Death
 from ..builder.progress import progress_bar
-from ..checks import crashes
-from ..checks.options import number_option
-from ..checks.subject import make_subject
-from ..scheduling.handler_pool import threads_in_environment
 from ..toolchain import machine
-from ..workers import worker
-from ..workers.packing import pack
-from ..workers.probe import build_probe
-from ..workers.recorder import Form
-from ..workers.runner import Death, Runner
-from ..workers.server import Setup, borrow_server
+from ..workers import (
+    build_probe,
+    describe_death,
+    make_subject,
+    number_option,
+    pack,
+    refuse_nesting,
+    start_workers,
+)
 from . import measuring
-from .measuring import Job, Run
-from .results import Block, Kernel, Profile, Recommendation, ShardCall
+from .messages import Job, Note, Recommended, Run, Timed
+from .recorder import Form
+from .results import Profile
+from .timings import Block, Kernel, Recommendation, ShardCall
 
 _DEFAULT_TIMEOUT = 60.0
 _MOST_THREADS = 1024
 _MOST_SIZES = 32
-_PASSES = 2  # Over the sizes, so that a slow spell of the machine does not fall on one alone.
-_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+_PASSES = 2  # Each pool size is timed twice, so that a slow spell does not distort just one.
+_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1"}
 
 
 @dataclass
-class _Findings:
+class _Received:
     seconds: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
     recommendations: dict[int, Recommendation] = field(default_factory=dict)  # By site.
     notes: list[str] = field(default_factory=list)
     run: Run | None = None
 
-    def take(self, threads: int, kind: str, value: Any) -> None:
-        if kind == "seconds":
-            self.seconds[threads] += value
-        elif kind == "recommendation":
-            self.recommendations.update([value])
-        elif kind == "note":
-            self.notes.append(value)
+    def take(self, message: Timed | Recommended | Note | Run) -> None:
+        if isinstance(message, Timed):
+            self.seconds[message.threads] += message.kernel_seconds
+        elif isinstance(message, Recommended):
+            self.recommendations[message.site] = message.recommendation
+        elif isinstance(message, Note):
+            self.notes.append(message.text)
         else:
-            self.run = value
+            self.run = message
 
 
 def profile(
     op: Any, inputs: Sequence[Any], attrs: Mapping[str, Any], options: dict[str, Any]
 ) -> Profile:
-    worker.refuse_nesting("tfops.profile")
+    refuse_nesting("tfops.profile")
     subject = make_subject(op, inputs, attrs, [k for k, v in options.items() if v is not None])
     sizes = _pool_sizes(options["threads"])
     seconds = float(number_option(options, "timeout", 0.1, _DEFAULT_TIMEOUT))
@@ -66,37 +68,33 @@ def profile(
     recommend = options["recommend"] is None or bool(options["recommend"])
     jobs[-1] = replace(jobs[-1], is_last=True, recommend=recommend)
 
-    setup, found = Setup(measuring.__name__, [str(build_probe())], _ENVIRONMENT), _Findings()
+    preload, memory, found = [str(build_probe())], machine.usable_memory(), _Received()
     with (
         progress_bar(f"profiling {subject.name}", len(jobs), None) as bar,
-        borrow_server(setup) as server,
+        start_workers(measuring.__name__, preload, _ENVIRONMENT, memory) as workers,
     ):
-        parcel, runner = pack(subject), Runner(server, setup, machine.usable_memory())
+        parcel = pack(subject)
         for job in jobs:
-            task = functools.partial(measuring.measure, parcel, job)
-            failure = runner.run(task, functools.partial(found.take, job.threads))
-            if failure:
+            if death := workers.run(functools.partial(measuring.measure, parcel, job), found.take):
                 break
             bar.update()
-    if failure and found.run is None:
-        raise Error(
-            _describe(subject.name, failure, f"on a pool of {job.threads}", seconds, runner)
-        )
-    if failure:
-        found.notes.append(
-            _describe(subject.name, failure, "while other costs were tried", seconds, runner)
-        )
+    if death:
+        when = "while other costs were tried" if found.run else f"on a pool of {job.threads}"
+        message = _describe(subject.name, death._replace(seconds=seconds), when, memory)
+        if found.run is None:
+            raise Error(message)
+        found.notes.append(message)
     if sizes[-1] > (cores := machine.usable_cores()):
         found.notes.append(f"This process has {cores} cores, so more threads cannot gain.")
     return _assemble(subject.name, sizes[-1], found)
 
 
 def _pool_sizes(given: Any) -> list[int]:
-    """Ascending, from 1."""
+    """The thread counts to time, in ascending order and always with 1."""
     if given is None:
         given = (
             tf.config.threading.get_intra_op_parallelism_threads()
-            or threads_in_environment("TF_NUM_INTRAOP_THREADS")
+            or machine.threads_in_environment("TF_NUM_INTRAOP_THREADS")
             or len(os.sched_getaffinity(0))
         )
     is_list = isinstance(given, Iterable) and not isinstance(given, str)
@@ -112,14 +110,14 @@ def _pool_sizes(given: Any) -> list[int]:
     return sorted({1, *powers, *map(int, sizes)})
 
 
-def _describe(name: str, death: Death, when: str, timeout: float, runner: Runner) -> str:
-    when += "" if death.memo is None else f", at a cost of {death.memo:,}"
-    seen = crashes.describe(replace(death, seconds=timeout), name, when, runner.memory_limit)
+def _describe(name: str, death: Death, when: str, memory_limit: int) -> str:
+    when += "" if death.note is None else f", at a cost of {death.note:,}"
+    seen = describe_death(death, name, when, memory_limit)
     advice = "If it is only slow, raise timeout." if death.kind == "time" else "Try tfops.check."
     return f"{seen} {advice}"
 
 
-def _assemble(name: str, threads: int, found: _Findings) -> Profile:
+def _assemble(name: str, threads: int, found: _Received) -> Profile:
     run = found.run
     assert run is not None
     if not run.kernel_seconds:

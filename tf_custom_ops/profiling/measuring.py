@@ -1,73 +1,49 @@
-"""What a profile's workers run: the subject, over and over, on a pool of one size."""
+"""What a profile's workers run: the sample call, repeatedly, on a pool of one size."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import pickle
 import time
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
 from ..base.errors import Error
-from ..checks.arrays import describe_error, is_inexact, to_tensor
-from ..checks.subject import Subject
+from ..base.fork_server import Failed, caller
 from ..runtime import interfaces
-from ..workers import worker
-from ..workers.recorder import Recorder, Records
-from ..workers.unpacking import Parcel, unpack
+from ..workers import Parcel, Subject, unpack
+from ..workers.arrays import describe_error, is_inexact, to_tensor
 from . import tuning
-from .results import covered
+from .messages import Job, Note, Run, Timed
+from .recorder import Recorder
 
 _WARM_UP_SECONDS = 0.05
 _MEASURING_SECONDS = 0.2
 _FEWEST_RUNS = 3
 
 
-@dataclass(frozen=True)
-class Job:
-    threads: int
-    gradient: bool
-    timeout: float
-    is_last: bool = False  # Its run is the one that is shown.
-    recommend: bool = False
-
-
-@dataclass(frozen=True)
-class Run:
-    began: int
-    ended: int
-    records: Records
-    op_names: dict[int, str]  # Without those of TensorFlow's own plumbing, such as _Arg.
-
-    @functools.cached_property
-    def kernel_seconds(self) -> float:
-        spans = [each[["op", "began", "ended"]].tolist() for each in self.records[:2]]
-        return covered((a, b) for each in spans for op, a, b in each if op in self.op_names) / 1e9
-
-
 def measure(parcel: Parcel, job: Job) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(job.threads)
     warnings.simplefilter("ignore")
-    link, recorder = worker.link(), Recorder()
+    recorder = Recorder()
     step = _Step(unpack(parcel), job.gradient)
     try:
         runs = _timed_runs(recorder, step, job.timeout)
     except Exception as error:
-        return link.send("error", _sendable(error))
-    link.send("seconds", [run.kernel_seconds for run in runs])
+        return caller().send(Failed(_sendable(error)))
+    caller().send(Timed(job.threads, [run.kernel_seconds for run in runs]))
     if not job.is_last:
         return
     typical = sorted(runs, key=lambda run: run.kernel_seconds)[len(runs) // 2]
-    link.send("run", typical)
+    caller().send(typical)
     if job.recommend:
         try:
             tuning.Tuner(recorder, step, job.timeout).run(typical.records, typical.op_names)
         except Exception as error:
-            link.send("note", f"It failed while other costs were tried: {describe_error(error)}")
+            text = f"It failed while other costs were tried: {describe_error(error)}"
+            caller().send(Note(text))
 
 
 def _timed_runs(recorder: Recorder, step: _Step, timeout: float) -> list[Run]:
@@ -75,7 +51,7 @@ def _timed_runs(recorder: Recorder, step: _Step, timeout: float) -> list[Run]:
         runs: list[Run] = []
         end = time.monotonic() + seconds
         while len(runs) < fewest or time.monotonic() < end:
-            worker.link().allow_quietly(timeout)
+            caller().allow_quietly(timeout)
             runs.append(_timed_run(recorder, step))
         return runs
 
@@ -106,7 +82,7 @@ class _Step:
         self._tensors = [to_tensor(array) for array in subject.inputs]
         self._sources = [t for t, array in zip(self._tensors, subject.inputs) if is_inexact(array)]
         self._weights: list[tf.Tensor] = []
-        tf.identity(0.0)  # Starts the runtime before the clock does.
+        tf.identity(0.0)  # Starts TensorFlow's runtime before anything is timed.
 
     def __call__(self) -> list[Any]:
         if not self._with_gradient:
@@ -125,9 +101,9 @@ class _Step:
 
 
 def _sendable(error: Exception) -> Exception:
-    """Bad input raises in the caller what it would have raised there."""
+    """The same error if it can be pickled, so the caller sees what a direct call raises."""
     if isinstance(error, tf.errors.OpError):
-        error = type(error)(None, None, error.message)  # Without its graph.
+        error = type(error)(None, None, error.message)  # Drops the graph, which cannot be pickled.
     if type(error).__module__.startswith(("builtins", "tensorflow.", "tf_custom_ops.")):
         with contextlib.suppress(Exception):
             pickle.loads(pickle.dumps(error))

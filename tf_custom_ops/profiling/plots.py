@@ -13,13 +13,13 @@ from matplotlib.patches import Patch
 
 from ..base.errors import Error
 from ..base.files import StrPath
-from .results import Profile
 from .tables import time_unit
+from .timings import Timings
 from .trace import save
 
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
 _OUTSIDE, _WAITING = "#555555", "#dddddd"
-_WIDE = 0.01  # Of the whole timeline.
+_WIDE = 0.01  # A span is wide if it takes this share of the whole timeline.
 
 
 class _InlineFigure(Figure):
@@ -27,7 +27,7 @@ class _InlineFigure(Figure):
         return _render(self, "png")
 
 
-def timeline(profile: Profile) -> Figure:
+def timeline(profile: Timings) -> Figure:
     # Each layer covers part of the one before.
     layers: dict[tuple[str, str], list[Any]] = defaultdict(list)
     layers["kernel, outside Shard", _OUTSIDE] += profile.kernels
@@ -48,7 +48,7 @@ def timeline(profile: Profile) -> Figure:
         for thread in {span.thread for span in listed}:
             own = [span for span in listed if span.thread == thread]
             bars = [((span.began - first) * scale, span.seconds * scale) for span in own]
-            # An outline parts wide blocks, and keeps narrow ones in sight.
+            # A white outline separates wide blocks, and a coloured one keeps narrow blocks visible.
             wide = [span.seconds > _WIDE * (last - first) for span in own]
             edges = ["white" if is_wide else colour for is_wide in wide]
             width = 0.8 * label.startswith("blocks")
@@ -69,7 +69,7 @@ def timeline(profile: Profile) -> Figure:
     return figure
 
 
-def scaling(profile: Profile) -> Figure:
+def scaling(profile: Timings) -> Figure:
     figure = _InlineFigure((4.5, 3.2), layout="constrained")
     axes = figure.add_subplot()
     sizes, speedups = list(profile.speedup), list(profile.speedup.values())
@@ -100,7 +100,7 @@ def saved(figure: Figure, path: StrPath | None) -> Figure:
     return figure
 
 
-def as_html(profile: Profile) -> str:
+def as_html(profile: Timings) -> str:
     figures = {"Timeline": timeline(profile), "Scaling": scaling(profile)}
     return "".join(
         f'\n<img alt="{label}" src="data:image/png;base64,'

@@ -8,18 +8,18 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .results import Profile, ShardCall
+from .timings import ShardCall, Timings
 
 _MOST_ROWS = 30
 _WIDTH = 100
-_FAR = 10
+_FAR = 10  # A declared cost is far off if it differs from the measured one by this factor.
 _NOTABLE = 0.25
-_NOTABLE_SECONDS = 3e-4  # Less than that is mostly the waking of threads.
+_NOTABLE_SECONDS = 3e-4  # A shorter time is mostly spent waking threads.
 
 _Table = list[list[str]]  # The first row is the header.
 
 
-def as_text(profile: Profile) -> str:
+def as_text(profile: Timings) -> str:
     parts = []
     for part in _parts(profile):
         if isinstance(part, str):
@@ -31,7 +31,7 @@ def as_text(profile: Profile) -> str:
     return "\n\n".join(parts)
 
 
-def as_html(profile: Profile) -> str:
+def as_html(profile: Timings) -> str:
     def row(cells: list[str], tag: str) -> str:
         return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
@@ -52,7 +52,7 @@ def time_unit(seconds: float) -> tuple[float, str]:
     return (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
 
 
-def _parts(profile: Profile) -> Iterator[str | _Table]:
+def _parts(profile: Timings) -> Iterator[str | _Table]:
     share = profile.outside_shard / profile.kernel_seconds
     yield (
         f"Profile of {profile.name} on {_count(profile.threads, 'thread')}: "
@@ -130,7 +130,7 @@ def _unevenness(calls: list[ShardCall]) -> str | None:
     return None
 
 
-def _serial_ops(profile: Profile) -> str:
+def _serial_ops(profile: Timings) -> str:
     seconds: defaultdict[str, float] = defaultdict(float)
     for kernel in profile.kernels:
         seconds[kernel.op] += kernel.seconds

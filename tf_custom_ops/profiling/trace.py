@@ -9,10 +9,10 @@ from typing import Any
 from ..base.errors import Error
 from ..base.files import StrPath
 from ..builder.outputs import write_output
-from .results import Block, Kernel, Profile, ShardCall
+from .timings import Block, Kernel, ShardCall, Timings
 
 
-def write(profile: Profile, path: StrPath) -> None:
+def write(profile: Timings, path: StrPath) -> None:
     events = [_event(kernel, kernel.op, "kernel") for kernel in profile.kernels]
     for call in profile.calls:
         details = ("total", "cost_per_unit", "measured_cost", "imbalance")

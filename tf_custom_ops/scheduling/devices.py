@@ -30,12 +30,12 @@ class Device(NamedTuple):
         incarnation: A random number that differs for each creation of the device.
         description: Of the physical device.
         worker_threads: `CpuWorkerThreads.num_threads`, the size of the pool that Shard uses.
-        eigen_threads: Those of the Eigen device, or 0 if there is none.
+        eigen_threads: The threads of the Eigen device, or 0 if there is none.
         max_parallelism: `GetPerThreadMaxParallelism()`, which is 1,000,000 without a cap.
         gpu_stream: The address of the kernel's stream, or 0 if it has none.
         isa: The instruction set that vectorised loops use.
         thread: The name of the kernel's thread.
-        shard_threads: The same for each unit of a Shard with one costly unit for each worker.
+        shard_threads: The name of the thread that ran each unit, in a Shard of one unit a thread.
     """
 
     name: Any
@@ -59,7 +59,7 @@ def device_ops() -> Library:
     return device_recipe({}).load()
 
 
-@tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
+@tf.autograph.experimental.do_not_convert  # AutoGraph would otherwise rewrite the builder's code.
 def probe_device(*, foldable: bool = False, name: str | None = None) -> Device:
     """An op that reports what it sees where it runs: eagerly, in a graph, or in a dataset.
 
@@ -73,7 +73,7 @@ def probe_device(*, foldable: bool = False, name: str | None = None) -> Device:
     """
     library = device_ops()
     probe = library.tf_ops_foldable_device_probe if foldable else library.tf_ops_device_probe
-    outputs = probe(0, name=name)  # TensorFlow folds no op that lacks inputs.
+    outputs = probe(0, name=name)  # TensorFlow never folds an op that has no input.
     return Device._make([*outputs[:3], Locality(*outputs[3:6]), *outputs[6:]])
 
 

@@ -1,8 +1,8 @@
 """Decides when a request goes to the RunHandlerPool.
 
 The pool cannot interrupt a request, which holds an inter-op thread from its first op to its last.
-If batch work took them all, an urgent request would wait for one of those to end. So only a few
-requests of a priority or above run at once, and the pool has threads to spare.
+If batch work took them all, an urgent request would wait for one of those to end. So at most one
+request per core runs at a given priority or higher, and the pool has threads to spare.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class Gate:
 
     @contextlib.contextmanager
     def turn(self, priority: int, seconds: float | None) -> Iterator[bool]:
-        """Gives False if the time ran out first."""
+        """Waits until a request may run. Yields False if the time ran out first."""
         ticket = _Ticket(-priority, next(self._numbers))
         try:
             with self._lock:

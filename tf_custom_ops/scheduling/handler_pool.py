@@ -12,11 +12,13 @@ from ..base.errors import Error
 from ..toolchain import machine
 from .gate import Gate
 
-# With one, an urgent request often finds it busy with a long block. More only share the cores.
+# With one spare thread, an urgent request often finds it busy with a long block. More than two only
+# compete for the cores.
 _SPARE_THREADS = 2
 
 _lock = threading.Lock()
-_sizes: dict[str, int] = {}  # By kind of thread, once the first runner has fixed them.
+# The "inter" and "intra" thread counts, once the first runner sets them.
+_sizes: dict[str, int] = {}
 _gate: Gate | None = None
 _process: int | None = None
 
@@ -30,8 +32,8 @@ def join_pool(given: Any) -> tuple[Any, Gate]:
         if not isinstance(given, type(config)):
             raise TypeError(f"config must be a tf.compat.v1.ConfigProto, not {given!r}")
         config.CopyFrom(given)
-    if objection := _objection(config):
-        raise Error(f"{objection}, so priorities would have no effect. Remove that setting.")
+    if conflict := _conflicting_setting(config):
+        raise Error(f"{conflict}, so priorities would have no effect. Remove that setting.")
 
     with _lock:
         _sizes.update(_choose_sizes(config))
@@ -52,13 +54,7 @@ def refuse_after_fork() -> None:
         raise Error("The RunHandlerPool has no threads after a fork: use the spawn method")
 
 
-def threads_in_environment(variable: str) -> int:
-    """0 if it sets no number."""
-    text = os.environ.get(variable, "").strip()
-    return int(text) if text.isdecimal() else 0
-
-
-def _objection(config: Any) -> str | None:
+def _conflicting_setting(config: Any) -> str | None:
     if config.use_per_session_threads:
         return "use_per_session_threads turns the RunHandlerPool off"
     if config.inter_op_parallelism_threads < 0:
@@ -74,12 +70,13 @@ def _objection(config: Any) -> str | None:
 
 def _choose_sizes(config: Any) -> dict[str, int]:
     cores = machine.usable_cores()
-    # Inter-op threads run blocks too, so the spare ones count towards those.
+    # Inter-op threads also run Shard's blocks, so the spare ones replace intra-op threads.
     defaults = {"inter": cores + _SPARE_THREADS, "intra": max(1, cores - _SPARE_THREADS)}
     chosen = {}
     for kind, default in defaults.items():
         field, variable = f"{kind}_op_parallelism_threads", f"TF_NUM_{kind.upper()}OP_THREADS"
-        forced = threads_in_environment(variable)  # TensorFlow prefers it to the config.
+        # In TensorFlow, the variable overrides the config.
+        forced = machine.threads_in_environment(variable)
         asked = getattr(config, field)
         if asked < 0:
             raise Error(f"{field} cannot be negative")

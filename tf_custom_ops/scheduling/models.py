@@ -1,4 +1,4 @@
-"""From what a PriorityRunner is given to a function that can be traced."""
+"""Turning the model that a PriorityRunner is given into a function that can be traced."""
 
 from __future__ import annotations
 
@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..api import restore_ops
+from ..base import forks
 from ..base.errors import Error
 from ..runtime import tf_private
+from ..shipping.saving.reading import restore_ops
 
 _DEFAULT_SIGNATURE = "serving_default"
 
 
 class _Traced:
     def __init__(self, model: Any) -> None:
-        # Two fixed parameters, since reduce_retracing fails when their number varies.
+        # `call` has exactly two parameters, since reduce_retracing fails when their number varies.
         def call(inputs: Any, named: Any) -> Any:
             return model(*inputs, **named)
 
@@ -35,12 +36,13 @@ def load_if_path(model: Any) -> Any:
     if not tf.saved_model.contains_saved_model(folder):
         raise Error(f"{folder} is not the folder of a SavedModel. Load other formats yourself.")
     with tf.device("/CPU:0"):
-        restore_ops(folder)
+        with forks.postponed():
+            restore_ops(folder)
         return tf.saved_model.load(folder)
 
 
 def as_function(model: Any, signature: str | None) -> Any:
-    """What `trace_and_bind` takes."""
+    """The part of the model to call, in the form that `trace_and_bind` takes."""
     signatures = getattr(model, "signatures", None)
     if signature is not None or not callable(model):
         if signatures is None:
@@ -60,7 +62,7 @@ def as_function(model: Any, signature: str | None) -> Any:
 
 
 def optional_parameters(function: Any) -> dict[str, float]:
-    """Each one's position, which is infinite if it has none. Takes a result of `as_function`."""
+    """The position of each optional parameter, which is infinite for a keyword-only one."""
     if isinstance(function, _Traced):
         try:
             # A Keras model passes its arguments on to `call`.
@@ -88,7 +90,7 @@ def trace_and_bind(function: Any, inputs: Any, named: Any) -> tuple[Any, list[An
         and function.structured_input_signature
         and not function.structured_input_signature[0]
     ):
-        # A signature takes keywords, or else tensors and nothing less.
+        # A SavedModel signature takes keywords. By position it takes only tensors, not arrays.
         if len(inputs) == 1 and isinstance(inputs[0], Mapping) and not named:
             inputs, named = [], inputs[0]
         inputs = [tf.convert_to_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]

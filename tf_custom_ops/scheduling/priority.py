@@ -20,11 +20,12 @@ from .program import Program
 
 _MOST_PROGRAMS = 32
 _PRIORITIES = range(-(2**31), 2**31)  # The pool compares them as C ints.
-_LONGEST_TIMEOUT = 1e8  # TensorFlow counts nanoseconds in 64 bits. A longer one is none.
+# A longer timeout would overflow TensorFlow's nanoseconds, and counts as none.
+_LONGEST_TIMEOUT = 1e8
 
 
 class _Default(int):
-    """Tells a priority that was left out from a 0 that was given."""
+    """Distinguishes a priority that was left out from an explicit 0."""
 
 
 _DEFAULT_PRIORITY = _Default(0)
@@ -55,7 +56,7 @@ class PriorityRunner:
 
     def __init__(self, model: Any, *, signature: str | None = None, config: Any = None) -> None:
         _require_eager()
-        self._model = load_if_path(model)  # It owns the variables of its signatures.
+        self._model = load_if_path(model)  # The model keeps its signatures' variables alive.
         self._function = as_function(self._model, signature)
         self._optional = optional_parameters(self._function)
         self._config, self._gate = join_pool(config)
@@ -107,7 +108,8 @@ class PriorityRunner:
             call = deadline.wait_for(
                 lambda: self._run(function, inputs, named, int(priority), deadline)
             )
-        # A tape belongs to its thread, and would otherwise take the results for constants.
+        # Record the call on this thread's tapes, which would otherwise treat the results as
+        # constants.
         tf_private.record_call(*call, _refuse_gradient)
         return tf_private.pack_outputs(call.function, call.outputs)
 
@@ -140,7 +142,7 @@ class PriorityRunner:
         return _Call(traced, tensors, outputs)
 
     def _follow_set_seed(self) -> None:
-        """A seeded op's sequence is in its kernel, so new sessions start them all again."""
+        """Restarts random numbers after `set_seed`, by dropping the sessions that hold them."""
         with self._lock:
             if self._seeding is not (seeding := tf_private.seeding()):
                 self._seeding = seeding
@@ -152,7 +154,7 @@ class PriorityRunner:
         key = (registry.replaced_count(), id(traced), *map(id, shared.values()))
         if program := self._find(key):
             return program
-        with self._building:  # Not the other lock, which calls that are ready need.
+        with self._building:  # `_lock` stays free meanwhile, for calls whose program exists.
             program = self._find(key) or self._add(key, Program(traced, shared, self._config))
         return program
 
@@ -161,7 +163,7 @@ class PriorityRunner:
         with self._lock:
             earlier = [other for other in self._programs if other[1] == key[1]]
             for stale in [other for other in earlier if other[0] != key[0]]:
-                del self._programs[stale]  # Its ops have been reloaded since.
+                del self._programs[stale]  # An op has been reloaded since it was made.
             if program.is_seeded and any(other[0] == key[0] for other in earlier):
                 raise Error(
                     "The function has seeded random ops and is now given other variables or "
@@ -187,7 +189,7 @@ class _Deadline:
         self._seconds, self._start = seconds, time.monotonic()
 
     def remaining(self) -> float | None:
-        """Raises when there is none left."""
+        """The seconds left. Raises DeadlineExceededError if there are none."""
         if self._seconds is None:
             return None
         left = self._start + self._seconds - time.monotonic()
@@ -200,7 +202,7 @@ class _Deadline:
         return tf.errors.DeadlineExceededError(None, None, message)
 
     def wait_for(self, work: Callable[[], Any]) -> Any:
-        """A session that times out still waits for its ops, however long they starve."""
+        """Runs `work` on another thread, since a session that times out still awaits its ops."""
         outcome: futures.Future[Any] = futures.Future()
 
         def run() -> None:
@@ -209,7 +211,7 @@ class _Deadline:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        # No daemon: one that came back from TensorFlow while Python exits would abort the process.
+        # A daemon thread that returns from TensorFlow while Python exits would abort the process.
         threading.Thread(target=run, name="tfops request", daemon=False).start()
         if not futures.wait([outcome], self.remaining()).done:
             raise self.error()

@@ -27,7 +27,8 @@ class Program:
                 "A PriorityRunner cannot pass in a variant, such as a dataset, or return a variant "
                 "or a resource"
             )
-        self._function, self._shared = function, shared  # The runner knows them by their ids.
+        # Kept alive, since the runner's keys hold their ids.
+        self._function, self._shared = function, shared
         self._is_verified = False
         values = [_reachable(tensor) for tensor in shared.values()]
 
@@ -42,7 +43,7 @@ class Program:
         try:
             session.run(stores)
         finally:
-            values.clear()  # A graph lives on until the next garbage collection.
+            values.clear()  # The graph refers to this list until the next garbage collection.
         self._fed, self._dtypes = list(fed), [output.dtype for output in call.outputs]
         self._run = tf_private.prepare_run(session, list(feeds.values()), call)
 

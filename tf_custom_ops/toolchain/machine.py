@@ -33,6 +33,12 @@ def usable_cores() -> int:
     return cores
 
 
+def threads_in_environment(variable: str) -> int:
+    """The thread count that an environment variable sets, or 0 if it sets none."""
+    text = os.environ.get(variable, "").strip()
+    return int(text) if text.isdecimal() else 0
+
+
 def usable_memory() -> int:
     import psutil
 

@@ -1,1 +1,27 @@
-"""Running Python and ops in child processes, where a crash or a hang harms nothing."""
+"""Running the user's function in child processes, for `tfops.check` and `tfops.profile`.
+
+The caller describes the sample call with `make_subject`, pickles it with `pack`, and gives tasks
+to `start_workers`. A task gets the call back with `unpack`, which loads the op libraries it needs.
+"""
+
+from .options import number_option
+from .packing import pack
+from .probe import build_probe
+from .running import Workers, describe_death, refuse_nesting, start_workers
+from .subject import Subject, make_subject
+from .unpacking import NotSent, Parcel, unpack
+
+__all__ = [
+    "NotSent",
+    "Parcel",
+    "Subject",
+    "Workers",
+    "build_probe",
+    "describe_death",
+    "make_subject",
+    "number_option",
+    "pack",
+    "refuse_nesting",
+    "start_workers",
+    "unpack",
+]

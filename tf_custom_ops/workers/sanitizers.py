@@ -43,7 +43,7 @@ _FRAME = re.compile(r"^ +#(\d+) 0x\w+ .*?\((/.*)\+(0x\w+)\)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Complaint:
+class SanitizerError:
     problem: str
     line: str | None  # As file:number.
 
@@ -84,7 +84,7 @@ def rebuild(library: OpLibrary) -> OpLibrary:
     return replace(library, built=replace(built, path=sanitized.path, digest=sanitized.digest))
 
 
-def read_complaint(log: str, libraries: list[OpLibrary]) -> Complaint | None:
+def read_error(log: str, libraries: list[OpLibrary]) -> SanitizerError | None:
     if not (match := _PROBLEM.search(log)):
         return None
     report = log[match.start() :]
@@ -93,7 +93,7 @@ def read_complaint(log: str, libraries: list[OpLibrary]) -> Complaint | None:
         parts.append(f"a {access[1].lower()} of {access[2]} bytes")
     if place := _PLACE.search(report):
         parts.append(place[1])
-    return Complaint(", ".join(parts), _source_line(report, libraries))
+    return SanitizerError(", ".join(parts), _source_line(report, libraries))
 
 
 def _source_line(report: str, libraries: list[OpLibrary]) -> str | None:

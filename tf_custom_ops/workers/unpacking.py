@@ -15,13 +15,15 @@ import tensorflow as tf
 
 from ..base.errors import Error
 from ..base.files import digest_file
+from ..base.fork_server import caller
 from ..builder.built import Built
 from ..builder.options import Purpose
 from ..loading import recipes
 from ..runtime import loader, tf_private
 from ..runtime.library import Library
 from ..runtime.registry import OpLibrary, serving
-from . import worker
+
+_BUILD_SECONDS = 1800
 
 
 @dataclass
@@ -123,7 +125,7 @@ def _make(recipe: recipes.Recipe, purpose: Purpose) -> Built:
             if library not in _opened:
                 _open(library)
             return library.built
-    with worker.link().building():
+    with caller().time_limit(_BUILD_SECONDS):
         built = recipe.provide(purpose)
     for name in built.registers.ops:  # Or it would take a name, and a gradient, that is another's.
         require(name)

@@ -1,0 +1,115 @@
+"""Running one check to its end, with a new worker after each crash or hang."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from ...base.fork_server import Death
+from ...runtime.registry import OpLibrary
+from ...workers import Parcel, Workers, sanitizers
+from .. import messages, tasks
+from ..messages import Part, SavedCall, Settings, Skipped, Step, record
+from ..report import Finding, Result
+from ..suite import SAMPLE, SANITIZERS
+from .crashes import finding_for
+from .scripts import write_script
+
+# A check gives up on an op call after this many crashes, and a hang counts as several. An op that
+# validates nothing would otherwise take minutes to check.
+_MOST_DEATHS = 12
+_COST_OF_A_HANG = 6
+
+
+@dataclass
+class _Progress:
+    """What the current worker last said that it was doing."""
+
+    step: Step = field(default_factory=lambda: Step("while it was being loaded"))
+    part: Part = ()
+    is_declared: bool = False
+
+
+@dataclass
+class Supervisor:
+    workers: Workers
+    parcel: Parcel
+    settings: Settings
+    libraries: list[OpLibrary] = field(default_factory=list)  # Those that workers have loaded.
+    sample: messages.SampleRan | None = None
+
+    def run(self, name: str) -> Result:
+        result, finished, slow, deaths = Result(name), set[Part](), set[Part](), Counter[Part]()
+        while True:
+            now = _Progress()
+            settings = replace(self.settings, finished=frozenset(finished), slow=frozenset(slow))
+            task = functools.partial(tasks.run_check, name, self.parcel, settings)
+            death = self.workers.run(task, functools.partial(self._receive, result, finished, now))
+            if death is None:
+                return result
+            if now.step.short_limit and death.kind != "died":
+                finished.remove(now.part)
+                slow.add(now.part)
+                continue
+            if finding := self._finding(result, death, now):
+                self._receive(result, finished, now, finding)
+            if not now.part:
+                if name != SAMPLE:
+                    record(result, Skipped("the rest, which that failure stands in the way of"))
+                return result
+            call = now.part[:2]
+            deaths[call] += 1 if death.kind == "died" else _COST_OF_A_HANG
+            if deaths[call] >= _MOST_DEATHS:
+                finished.add(call)
+                record(result, Skipped(f"the remaining cases of {call[0]}, after so many failures"))
+
+    def _receive(self, result: Result, begun: set[Part], now: _Progress, message: object) -> None:
+        if isinstance(message, messages.NeedsScript):
+            script = self._script([message.call], "check", "memory")
+            message = replace(message.finding, script=script)
+        if isinstance(message, Finding):
+            record(result, replace(message, op=message.op or next(iter(now.part), None) or None))
+        elif isinstance(message, (messages.Covered, Skipped)):
+            record(result, message)
+        elif isinstance(message, Step):
+            now.step = message
+        elif isinstance(message, messages.PartBegun):
+            now.part = message.part
+            begun.add(message.part)
+        elif isinstance(message, messages.OpStyle):
+            now.is_declared = message.is_declared
+        elif isinstance(message, messages.LibrariesLoaded):
+            self.libraries += [new for new in message.libraries if new not in self.libraries]
+        else:
+            assert isinstance(message, messages.SampleRan)
+            self.sample = message
+
+    def _finding(self, result: Result, death: Death, now: _Progress) -> Finding | None:
+        error = sanitizers.read_error(death.log, self.libraries)
+        known_lines = {finding.where for finding in result.findings if finding.where}
+        if error and error.line in known_lines:
+            return None
+        calls, needs, check = death.note or [], now.step.needs, result.name
+        if error:
+            needs = "check"
+        elif needs == "call" and death.kind == "died" and not self._crashes_unguarded(calls):
+            # Only the guard pages made the call crash, so the script runs a check that has them.
+            needs, check = "check", check if check == SANITIZERS else "memory"
+        limit = self.settings.memory_limit
+        finding = finding_for(result.name, death, now.step, now.is_declared, limit, error)
+        return replace(finding, script=self._script(calls, needs, check))
+
+    def _script(self, calls: list[SavedCall], needs: str, check: str) -> str | None:
+        ending = {
+            "call": "call(*inputs)",
+            "trace": "tf.function(lambda: call(*inputs), autograph=False).get_concrete_function()",
+            "check": f"tfops.check(call, *inputs, checks={check!r}, seed={self.settings.seed})",
+        }[needs]
+        return write_script(calls, self.libraries, ending)
+
+    def _crashes_unguarded(self, calls: list[SavedCall]) -> bool:
+        if not calls or calls[0].inputs is None:
+            return True
+        task = functools.partial(tasks.replay, calls[0], self.parcel, self.libraries, self.settings)
+        return self.workers.run(task, lambda _: None) is not None

@@ -1,0 +1,114 @@
+"""Which sizes of a call can be changed, and the input shapes that follow from new sizes."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...runtime import signatures
+from ..worker import Call
+
+Shapes = dict[int, list[int]]  # By the input's position.
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    "min": min,
+    "max": max,
+    "len": len,
+    "ceil_div": lambda a, b: -(-a // b),
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.USub: operator.neg,
+    ast.Invert: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+class Dimensions:
+    """A signature ties axes to one another. In a hand-written op, each axis is a size of its own.
+
+    Attributes:
+        sizes: By name, those that can be chosen freely. An int attribute may be a size too.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._axes = call, _axes_of(call)
+        self.sizes: dict[str, int] = {}
+        for index, axes in self._axes.items():
+            for text, size in zip(axes, call.inputs[index].shape):
+                if _is_name(text) and text.partition("[")[0] not in call.attrs:
+                    self.sizes[text] = size
+        counts = call.list_length_attrs
+        for attr in call.definition.attr:
+            if attr.type == "int" and attr.name in call.attrs and attr.name not in counts:
+                self.sizes[attr.name] = int(call.attrs[attr.name])
+
+    def shapes(self, changed: Mapping[str, int]) -> Shapes | None:
+        """None if the signature's arithmetic fails for these sizes."""
+        known = {**self._call.attrs, **self.sizes, **changed}
+        try:
+            shapes = {i: [_size(text, known) for text in axes] for i, axes in self._axes.items()}
+        except (ArithmeticError, LookupError, SyntaxError):
+            return None
+        return None if any(size < 0 for shape in shapes.values() for size in shape) else shapes
+
+
+def _axes_of(call: Call) -> dict[int, list[str]]:
+    """The name or the expression that gives each axis of each input."""
+    signature, arguments = signatures.signature_of(call.op), call.input_arguments()
+    axes = {}
+    for index, (argument, array) in enumerate(zip(arguments, call.inputs)):
+        if signature is None:
+            axes[index] = [f"axis {n} of {call.input_names[index]}" for n in range(array.ndim)]
+            continue
+        place = sum(other.name == argument.name for other in arguments[:index])
+        dims = [dim.replace("[i]", f"[{place}]") for dim in signature.inputs[argument.name]]
+        if "..." in dims:
+            at = dims.index("...")
+            dims[at : at + 1] = [f"axis {n} of ..." for n in range(array.ndim - len(dims) + 1)]
+        axes[index] = dims
+    return axes
+
+
+def _is_name(text: str) -> bool:
+    return bool(re.fullmatch(r"axis \d+ of .*|[A-Za-z]\w*(\[\d+\])?", text))
+
+
+def _size(text: str, known: Mapping[str, Any]) -> int:
+    if text in known:
+        return int(known[text])
+    # These have the same precedence in Python. The prefix keeps a name from being a keyword.
+    source = re.sub(r"\b(?=[A-Za-z])", "_", text).replace("&&", " and ").replace("||", " or ")
+    return int(_evaluate(ast.parse(re.sub(r"!(?!=)", "~", source), mode="eval").body, known))
+
+
+def _evaluate(node: Any, known: Mapping[str, Any]) -> Any:
+    def value(child: Any) -> Any:
+        return _evaluate(child, known)
+
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.Name):
+        return known[node.id[1:]]
+    if isinstance(node, ast.Subscript):
+        name, position = ast.unparse(node.value)[1:], value(node.slice)
+        return known[name][position] if name in known else known[f"{name}[{position}]"]
+    if isinstance(node, ast.Call):
+        return _FUNCTIONS[ast.unparse(node.func)[1:]](*map(value, node.args))
+    if isinstance(node, ast.BoolOp):
+        return (all if isinstance(node.op, ast.And) else any)(map(value, node.values))
+    if isinstance(node, ast.Compare):
+        return _FUNCTIONS[type(node.ops[0])](value(node.left), value(node.comparators[0]))
+    if isinstance(node, ast.UnaryOp):
+        return _FUNCTIONS[type(node.op)](value(node.operand))
+    return _FUNCTIONS[type(node.op)](value(node.left), value(node.right))

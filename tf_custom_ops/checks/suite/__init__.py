@@ -1,0 +1,44 @@
+"""The checks. Each is a module whose `run(session)` is called in a worker process.
+
+To add a check, write such a module and list it in `CHECKS`, which is in the order of the report.
+`shapes.py` is a short example. If other faults make the new check fail too, say so in
+`caller/duplicates.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..worker import WorkerSession
+from . import (
+    bad_input,
+    dtypes,
+    gpu,
+    gradient,
+    memory,
+    modes,
+    reference,
+    repeatability,
+    sanitizers,
+    shapes,
+    sharding,
+    vectorization,
+    xla,
+)
+
+SAMPLE, XLA, GPU, SANITIZERS = "sample", "xla", "gpu", "sanitizers"
+CHECKS: dict[str, Callable[[WorkerSession], None]] = {
+    "gradient": gradient.run,
+    "reference": reference.run,
+    "shapes": shapes.run,
+    "dtypes": dtypes.run,
+    "sharding": sharding.run,
+    "memory": memory.run,
+    "repeatability": repeatability.run,
+    "modes": modes.run,
+    XLA: xla.run,
+    "vectorization": vectorization.run,
+    GPU: gpu.run,
+    "bad input": bad_input.run,
+    SANITIZERS: sanitizers.run,
+}

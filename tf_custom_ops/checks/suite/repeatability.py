@@ -1,0 +1,188 @@
+"""The repeatability check: the same results on every call, whatever other calls do."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from concurrent import futures
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ...runtime import tf_private
+from ...workers.arrays import Array, cast, describe_error, is_inexact, is_numeric, to_array, widen
+from ...workers.compare import find_difference, rounding_noise, wrong_answer
+from ..mutations import longer_calls
+from ..worker import Advice, Call, Step, WorkerSession
+
+_STATE = Advice(
+    "state that outlives a call: a static or member variable, or a random seed. An op that is "
+    "meant to vary must be declared stateful.",
+    "state that outlives a call: a static or global variable, or a random seed. A TFOPS_OP "
+    "depends on its inputs and attributes alone, so take the seed as an input.",
+)
+_SHARED = Advice(
+    "Compute keeps scratch or sizes in a member or static variable. TensorFlow runs one kernel "
+    "object for concurrent calls.",
+    "the function keeps scratch or sizes in a static or global variable, which concurrent calls "
+    "share. Use ctx.Scratch.",
+)
+_REPEATS = 4
+_INTERLEAVINGS = 8
+_FREE_CALLS = 16
+
+
+class _Repeat(NamedTuple):
+    words: str
+    cause: Advice
+    which: int  # The position of the call that was repeated.
+    outputs: list[Array]
+
+
+def run(session: WorkerSession) -> None:
+    for part, call in session.each_call():
+        if session.begin(*part):
+            _check(session, call)
+
+
+def _check(session: WorkerSession, call: Call) -> None:
+    session.step(Step("when it was called again", _STATE, needs="check"))
+    calls, expected = [call], [call.run()]
+    # Concurrent calls need different inputs, or both would write the same values to shared scratch.
+    for other in _other_calls(call):
+        try:
+            expected.append(other.run())
+            calls.append(other)
+            break
+        except Exception:
+            continue
+
+    rounding = None
+    try:
+        for words, cause, which, outputs in _repeats(session, calls):
+            # An op that varies between calls would hide in its own noise, so allow for noise only
+            # in the concurrent calls.
+            again = calls[which]
+            noise = (
+                rounding_noise(again.run, again.inputs, session.rng) if cause == _SHARED else None
+            )
+            difference = find_difference(call.output_names, expected[which], outputs, noise)
+            if difference and call.definition.is_stateful and cause == _STATE:
+                return session.skip(f"{call.name}, which is declared stateful and does vary")
+            if difference and not difference.is_rounding:
+                message = (
+                    f"{words}, {call.name} gives another answer: {difference.against('at first')}."
+                )
+                return session.fail(message, cause, **difference.fields())
+            if difference and not rounding:
+                rounding = words, difference
+        if _remembers_a_size(session, call, expected[0]):
+            return None
+    except tf.errors.OpError as error:
+        return session.fail(f"On a later call, {call.name} raised {describe_error(error)}", _SHARED)
+    if rounding and session.is_custom(call.op):
+        words, difference = rounding
+        session.warn(
+            f"{words}, {call.name} differs by rounding alone: {difference.against('at first')}.",
+            "threads add their partial sums in the order that they finish.",
+            **difference.fields(),
+        )
+    else:
+        session.covered(call.name)
+
+
+def _remembers_a_size(session: WorkerSession, call: Call, expected: list[Array]) -> bool:
+    """Gives a new kernel object a longer input first, and then the sample again."""
+    cause = "the kernel keeps a size, or something computed from one, from its first call."
+    session.step(Step("after a call with a longer input", cause, needs="check"))
+    noise = rounding_noise(call.run, call.inputs, session.rng)
+    for axis, longer in longer_calls(call):
+        tf_private.forget_kernels()
+        with contextlib.suppress(tf.errors.OpError):
+            longer.run()
+        if difference := wrong_answer(call.output_names, expected, call.run(), noise):
+            message = (
+                f"After a first call that was longer in axis {axis}, {call.name} gives another "
+                f"answer: {difference.against('without it')}."
+            )
+            session.fail(message, cause, **difference.fields())
+            return True
+    return False
+
+
+def _other_calls(call: Call) -> Iterator[Call]:
+    """Calls with other values, the most changed first. The op may refuse some of them."""
+
+    def changed(array: Array) -> Array:
+        return cast(np.flip(widen(array)) * 0.75 + 0.125, array.dtype)
+
+    inexact = {i: changed(x) for i, x in enumerate(call.inputs) if is_inexact(x)}
+    # Reordered rows stay valid, even if they hold boxes or indices.
+    flipped = {i: x[::-1] for i, x in enumerate(call.inputs) if is_numeric(x) and len(x.shape) > 1}
+    if inexact:
+        largest = max(inexact, key=lambda i: call.inputs[i].size)
+        yield call.with_inputs({**flipped, largest: inexact[largest]})
+    exact = {i: x[::-1] for i, x in enumerate(call.inputs) if is_numeric(x) and x.size > 4}
+    yield call.with_inputs(exact)
+
+
+def _repeats(session: WorkerSession, calls: list[Call]) -> Iterator[_Repeat]:
+    for _ in range(_REPEATS):
+        for which, call in enumerate(calls):
+            session.reset_timer()
+            yield _Repeat("Called again", _STATE, which, call.run())
+
+    pair = [0, len(calls) - 1]
+    session.step(Step("in concurrent calls", _SHARED, needs="check"))
+    with futures.ThreadPoolExecutor(2) as pool:
+        allocations = _count_allocations(session, calls[0])
+        for number in range(_INTERLEAVINGS if allocations else 0):
+            tensors = [calls[which].tensors() for which in pair]
+            with session.probe.interleaving_calls(number % allocations, session.seed * 64 + number):
+                results = _together(session, pool, [calls[which] for which in pair], tensors, 1)
+            yield from (
+                _Repeat("In concurrent calls", _SHARED, w, r[0]) for w, r in zip(pair, results)
+            )
+
+        repeats = _FREE_CALLS if calls[0].input_bytes < 1 << 20 else 2
+        tensors = [calls[which].tensors() for which in pair]
+        results = _together(session, pool, [calls[which] for which in pair], tensors, repeats)
+        for which, listed in zip(pair, results):
+            yield from (
+                _Repeat("In concurrent calls", _SHARED, which, outputs) for outputs in listed
+            )
+
+
+def _count_allocations(session: WorkerSession, call: Call) -> int:
+    """At each allocation, the probe can make two concurrent calls wait for each other."""
+    if session.no_guards:
+        session.skip(f"calls in lockstep, since {session.no_guards}")
+        return 0
+    tensors = call.tensors()
+    first = session.probe.buffer_count()
+    call.apply(tensors)
+    return session.probe.buffer_count() - first
+
+
+def _together(
+    session: WorkerSession,
+    pool: futures.Executor,
+    calls: list[Call],
+    tensors: list[list[tf.Tensor]],
+    repeats: int,
+) -> list[list[list[Array]]]:
+    start = threading.Barrier(len(calls))
+
+    def repeat(call: Call, inputs: list[tf.Tensor]) -> list[list[tf.Tensor]]:
+        start.wait()
+        results = []
+        for _ in range(repeats):
+            session.reset_timer()
+            results.append(call.apply(inputs))
+        return results
+
+    with session.attributing_crashes_to(calls[:1]):
+        results = list(pool.map(repeat, calls, tensors))
+    return [[[*map(to_array, outputs)] for outputs in listed] for listed in results]
