@@ -28,7 +28,7 @@ class Profile(Timings):
         return tables.as_text(self)
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self) + _plots().as_html(self)
+        return tables.as_html(self) + str(_plots().as_html(self))
 
 
 def _plots() -> Any:

@@ -1,4 +1,8 @@
-"""Trying other costs for a Shard call, in the worker that has just profiled it."""
+"""Trying other costs for a Shard call, in the worker that has just profiled it.
+
+One cost is timed for each way of cutting the work. The best is then timed afresh against the
+present cost. A gain counts if it is at least 5% and 2 microseconds, and passes a sign test.
+"""
 
 from __future__ import annotations
 

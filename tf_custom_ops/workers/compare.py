@@ -1,4 +1,8 @@
-"""Comparing results, and telling rounding from wrong answers."""
+"""Comparing results, and telling rounding from wrong answers.
+
+A difference is rounding if it is within a tolerance of the element's size plus the array's median
+size, or if changing the inputs' last bits moves the result about as much.
+"""
 
 from __future__ import annotations
 

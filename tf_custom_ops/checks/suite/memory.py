@@ -1,4 +1,8 @@
-"""The memory check: outputs are written whole, and nothing else is written or read."""
+"""The memory check: outputs are written whole, and nothing else is written or read.
+
+The probe (kernels/tools/probe) gives each tensor its own pages, fills them with known bytes, and
+surrounds them with a margin, where writes are seen, or with guard pages, where any access crashes.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The sharding check: the same results however Shard and ParallelFor split the work."""
+"""The sharding check: the same results however Shard and ParallelFor split the work.
+
+The probe (kernels/tools/probe) replaces both functions, and forces each split in `SPLITS` whatever
+the cost. On x86-64 it also steps two threads in turn through the first 1,500 instructions of their
+blocks, so that a narrow race shows even on one core. Stepping also tells whether an overlapping
+write comes after a lock or an atomic instruction.
+"""
 
 from __future__ import annotations
 
