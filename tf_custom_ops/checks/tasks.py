@@ -9,6 +9,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import numpy.random  # NumPy would otherwise import this anew in each worker.
 import tensorflow as tf
 
 from ..base.fork_server import caller
