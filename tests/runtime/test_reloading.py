@@ -327,7 +327,7 @@ def test_a_function_that_is_still_running_does_not_keep_the_old_code(edit):
 @pytest.mark.slow
 @pytest.mark.parametrize("patience", [10, 0.05])
 def test_nor_does_an_eager_call_that_is_still_running(edit, monkeypatch, patience):
-    monkeypatch.setattr(reloading, "_MOST_WAIT_SECONDS", patience)
+    monkeypatch.setattr(reloading, "_MAX_WAIT_SECONDS", patience)
     edit = functools.partial(edit, cflags=["-include", "unistd.h"])
     op = edit("(x(0) < 0 ? sleep(4) + 1 : 1)")
     edit(2)  # The next edit is then in the cache, and comes while the call is running.
@@ -366,3 +366,19 @@ def test_many_reloads_while_another_thread_calls(edit, count):
         thread.join()
     assert set(seen) <= set(range(count + 1))
     assert len(set(seen)) > count / 2
+
+
+@pytest.mark.parametrize("by_name", [False, True], ids=["tfops.gradient", "tf.RegisterGradient"])
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
+def test_a_tape_from_before_a_reload_is_refused(edit, wrap, by_name):
+    x, op = tf.constant([1.0]), edit(2)
+    (tf.RegisterGradient if by_name else tfops.gradient)(edit.name)(lambda _, dy: op(dy))
+    forward = wrap(lambda x: op(x))
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        before, unrelated = forward(x), wrap(lambda x: 5 * x)(x)
+        edit(3)
+        after = forward(x)
+    with pytest.raises(tfops.Error, match=f"recorded before {edit.name} was reloaded"):
+        tape.gradient(before, x)
+    assert (tape.gradient(after, x), tape.gradient(unrelated, x)) == (3, 5)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,18 @@ import tensorflow as tf
 
 from ..base.errors import LoadError
 from ..inspection.trial import Registrations, gpu_only_problem
-from . import tf_private
+from . import registry, tf_private
 from .interfaces import declared_name
-from .registry import OpLibrary
+from .registry import Loaded, OpLibrary
 
 
-def check_registrations(
-    code: OpLibrary, replaced_kernels: Collection[str], pinned_ops: Collection[str]
-) -> None:
-    """Raises LoadError where TensorFlow would silently break an op, or change a model's.
+def check_registrations(code: OpLibrary, replaced: Iterable[Loaded] = ()) -> None:
+    """Raises LoadError if the library would silently break an op, or change a model's op.
 
-    `replaced_kernels` names the ops whose kernels a reload takes over, and `pinned_ops` those that
-    restored models and wheels run.
+    `replaced` has the earlier versions whose kernels the library is about to override.
     """
+    replaced_kernels = {name for entry in replaced for name in entry.kernels}
+    pinned_ops = {name for e in registry.entries() if e.is_pinned for name in e.code.defined}
     path, found = code.built.path, code.built.registers
     ops, kernels = found.ops, kernels_by_op(found)
     if not ops and not kernels:
@@ -34,8 +33,8 @@ def check_registrations(
     for declared, added in kernels.items():
         name = code.names[declared]
         # A new op has no working kernel to break, and the first look-up takes 20 ms.
-        unopposed = declared in ops or name in replaced_kernels
-        registered = [] if unopposed else tf_private.registered_kernels(name)
+        cannot_clash = declared in ops or name in replaced_kernels
+        registered = [] if cannot_clash else tf_private.registered_kernels(name)
         for kernel, existing in itertools.product(added, registered):
             if name in pinned_ops and _overlap(kernel, existing):
                 raise LoadError(
@@ -60,7 +59,7 @@ def check_registrations(
 def kernels_by_op(
     found: Registrations, names: Mapping[str, str] | None = None
 ) -> dict[str, list[Any]]:
-    """With `names`, each op has its registered name in place of its declared one."""
+    """The KernelDefs of each op. With `names`, registered names replace declared names."""
     kernels = defaultdict(list)
     for serialized in found.kernels:
         kernel = tf_private.parse_kernel(bytes.fromhex(serialized))
@@ -72,7 +71,7 @@ def kernels_by_op(
 def _check_pairing(path: Path, ops: list[str], ops_with_kernels: list[str]) -> None:
     """An op and its kernels may come in separate libraries, so only a mismatch is an error."""
     bare = [n for n in ops if n not in ops_with_kernels and not tf_private.registered_kernels(n)]
-    # Names that start with "_" are internal, and the trial does not list them.
+    # Names that start with "_" are internal, and `Registrations.ops` leaves them out.
     undefined = [
         name
         for name in ops_with_kernels
@@ -90,15 +89,17 @@ def _check_pairing(path: Path, ops: list[str], ops_with_kernels: list[str]) -> N
 
 
 def _check_devices(path: Path, found: Registrations, kernels: Mapping[str, list[Any]]) -> None:
-    def has_no_other(name: str) -> bool:
+    def has_only_gpu_kernels(name: str) -> bool:
         return all(kernel.device_type == "GPU" for kernel in tf_private.registered_kernels(name))
 
-    if left_out := [name for name in found.gpu_only if has_no_other(name)]:
+    if left_out := [name for name in found.gpu_only if has_only_gpu_kernels(name)]:
         _warn(f"{path} {gpu_only_problem(left_out, is_left_out=True)}")
     devices = {name: {kernel.device_type for kernel in kernels.get(name, [])} for name in found.ops}
-    stranded = [name for name in found.ops if devices[name] == {"GPU"} and has_no_other(name)]
-    if stranded and not tf.config.list_physical_devices("GPU"):
-        _warn(f"{path} {gpu_only_problem(stranded, is_left_out=False)}")
+    gpu_ops = [
+        name for name in found.ops if devices[name] == {"GPU"} and has_only_gpu_kernels(name)
+    ]
+    if gpu_ops and not tf.config.list_physical_devices("GPU"):
+        _warn(f"{path} {gpu_only_problem(gpu_ops, is_left_out=False)}")
 
 
 def _compete(first: Any, second: Any) -> bool:

@@ -1,4 +1,8 @@
-"""Registering gradients, by input name and as often as needed."""
+"""Registering gradients, and choosing the right one when a process has several versions of an op.
+
+TensorFlow accepts one gradient for each op name. `register` gives it a dispatcher, so that the
+function behind the dispatcher can be replaced.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +10,27 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from ..base.errors import Error
-from . import interfaces, registry, routing, signatures, tf_private, traces
+from . import gradient_results, interfaces, registry, routing, tf_private, traces
+
+
+class _Gradient(NamedTuple):
+    function: Callable[..., Any]
+    marker: str  # The name of a node that it leaves in each graph that it is traced into.
+    variables: list[str]  # The function's variables that held the op's library at registration.
+    registered_at: int
+
 
 _lock = threading.Lock()
-# TensorFlow accepts one registration an op, so it gets a dispatcher that looks in here.
-_gradients: dict[str, Callable[..., Any]] = {}
-_marks: dict[str, str] = {}  # What each of those leaves in a graph that it is traced into.
-_variables: dict[str, list[str]] = {}  # Those by which each reaches its op's library.
+_gradients: dict[str, _Gradient] = {}
 _watchers: dict[str, Callable[[set[str]], None]] = {}
-# Whether an op had a gradient already when a second version of it was loaded.
-_had_gradient: dict[str, bool] = {}
+# Ops that had no gradient yet when a second version was loaded. A later `tf.RegisterGradient` of
+# such a name could be meant for either version.
+_ambiguous: set[str] = set()
 
 
 def resolve_op_name(op: object) -> str:
@@ -38,6 +48,58 @@ def resolve_op_name(op: object) -> str:
     return name
 
 
+def register(op_name: str, function: Callable[..., Any]) -> None:
+    if not callable(function):
+        raise Error(f"The gradient of {op_name} must be a function, not {function!r}")
+    with _lock:
+        old = _gradients.get(op_name)
+        if not old:
+            try:
+                tf.RegisterGradient(op_name)(functools.partial(_dispatch, op_name))
+            except KeyError:
+                raise Error(
+                    f"{op_name} already has a gradient from tf.RegisterGradient or "
+                    "tf.no_gradient, which cannot be replaced"
+                ) from None
+        variables = routing.variables_holding(op_name, function)
+        _gradients[op_name] = _Gradient(function, traces.new_marker(), variables, tf_private.now())
+        if old:
+            traces.note_new_gradient(op_name, old.marker)
+
+
+def note_second_version(declared_names: Iterable[str]) -> None:
+    _ambiguous.update(name for name in declared_names if not tf_private.has_gradient(name))
+    _intercept_lookups()
+
+
+def follow_edit(old_names: Mapping[str, str], new_names: Mapping[str, str]) -> None:
+    """Lets each op that an edit renamed keep its gradient. Both mappings are by declared name."""
+    _intercept_lookups()
+    for declared, name in new_names.items():
+        old = old_names.get(declared, name)
+        if old != name and name not in _gradients and tf_private.has_gradient(old):
+            ours = _gradients.get(old)
+            function = ours.function if ours else tf_private.registered_gradient(old)
+            with contextlib.suppress(Error):  # The new name has one from `tf.RegisterGradient`.
+                register(name, function or (lambda op, *_: [None] * len(op.inputs)))
+
+
+def watch(op_name: str, watcher: Callable[[set[str]], None]) -> None:
+    """Each time that the op's gradient is traced, `watcher` gets the names of the ops in it."""
+    with _lock:
+        _intercept_lookups()
+        _watchers[op_name] = watcher
+
+
+def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
+    """Gradients by op name, in the form that TensorFlow calls. None means `tf.no_gradient`."""
+    with _lock:
+        known = tf_private.gradients_from_outside()
+        for name, gradient in _gradients.items():
+            known[name] = functools.partial(gradient_results.call, name, gradient.function)
+    return {**{other: known[n] for n in known for other in registry.twins_of(n)}, **known}
+
+
 def _only_version(declared: str) -> str:
     *others, latest = registry.versions_of(declared) or [declared]
     if others and set(others) - set(registry.twins_of(latest)):
@@ -48,66 +110,38 @@ def _only_version(declared: str) -> str:
     return latest
 
 
-def register(op_name: str, function: Callable[..., Any]) -> None:
-    if not callable(function):
-        raise Error(f"The gradient of {op_name} must be a function, not {function!r}")
-    with _lock:
-        old_mark = _marks.get(op_name)
-        if not old_mark:
-            try:
-                tf.RegisterGradient(op_name)(functools.partial(_dispatch, op_name))
-            except KeyError:
-                raise Error(
-                    f"{op_name} already has a gradient from tf.RegisterGradient or "
-                    "tf.no_gradient, which cannot be replaced"
-                ) from None
-        _marks[op_name] = traces.new_marker()
-        _variables[op_name] = routing.variables_holding(op_name, function)
-        _gradients[op_name] = function
-        if old_mark:
-            traces.note_new_gradient(op_name, old_mark)
-
-
-def note_second_version(declared_names: Iterable[str]) -> None:
-    """From now on these names alone do not say which op is meant."""
-    for name in declared_names:
-        if name not in _had_gradient:
-            _had_gradient[name] = tf_private.has_gradient(name)
-    _intercept_lookups()
+def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
+    gradient = _gradients[op_name]
+    traces.leave_marker(gradient.marker)
+    with routing.differentiating(op_name, gradient.function, gradient.variables):
+        return gradient_results.call(op_name, gradient.function, op, *output_gradients)
 
 
 @functools.cache
 def _intercept_lookups() -> None:
+    """A process with one version of each op never calls this, and keeps TensorFlow's lookup."""
     tf_private.intercept_gradients(_look_up)
 
 
-def _look_up(op_name: str, usual_way: Callable[[], Any]) -> Any:
+def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
     try:
-        function = usual_way()
+        function = usual_lookup()
     except LookupError:
-        twin = next(filter(tf_private.has_gradient, registry.twins_of(op_name)), None)
-        if twin is None and interfaces.prefix_of(op_name):
-            raise LookupError(
-                f"This version of {interfaces.declared_name(op_name)} has no gradient. Register "
-                "one with @tfops.gradient(lib.my_op). A restored model's lib comes from "
-                "tfops.restore_ops."
-            ) from None
-        if twin is None:
+        if other := next(filter(tf_private.has_gradient, registry.twins_of(op_name)), None):
+            return tf_private.registered_gradient(other)
+        if not interfaces.prefix_of(op_name):
             raise
-        return tf_private.registered_gradient(twin)
-    is_by_name = op_name not in _gradients and tf_private.has_gradient(op_name)
-    if is_by_name and _had_gradient.get(op_name) is False:
-        others = set(registry.versions_of(op_name)) - {op_name, *registry.twins_of(op_name)}
-        if others:
+        raise LookupError(
+            f"This version of {interfaces.declared_name(op_name)} has no gradient. Register one "
+            "with @tfops.gradient(lib.my_op). A restored model's lib comes from tfops.restore_ops."
+        ) from None
+    if op_name in _ambiguous and op_name not in _gradients:
+        same_code = {op_name, *registry.twins_of(op_name)}
+        if not same_code.issuperset(registry.versions_of(op_name)):
             return functools.partial(_refuse_as_ambiguous, op_name)
-    if is_by_name and function and registry.owner_of(op_name):
-        function = functools.partial(_with_own_version, function)
-    return _watched(op_name, function)
-
-
-def _with_own_version(function: Callable[..., Any], op: Any, *output_gradients: Any) -> Any:
-    with routing.differentiating(op.type):
-        return function(op, *output_gradients)
+    if function and (op_name in _watchers or registry.owner_of(op_name)):
+        return functools.partial(_call_checked, op_name, function)
+    return function
 
 
 def _refuse_as_ambiguous(op_name: str, *_: Any) -> None:
@@ -117,97 +151,34 @@ def _refuse_as_ambiguous(op_name: str, *_: Any) -> None:
     )
 
 
-def watch(op_name: str, watcher: Callable[[set[str]], None]) -> None:
-    """Each time that the op's gradient is traced, `watcher` gets the names of the ops in it."""
-    with _lock:
-        _intercept_lookups()
-        _watchers[op_name] = watcher
+def _call_checked(op_name: str, function: Any, op: Any, *output_gradients: Any) -> Any:
+    traces.check_recorded_op(op)
+    with routing.differentiating(op.type):
+        if tf.executing_eagerly():
+            return function(op, *output_gradients)
+        with tf_private.collecting_ops() as used:
+            result = function(op, *output_gradients)
+    _refuse_edited_ops(op_name, op.type, used)
+    if op_name in _watchers:
+        _watchers[op_name](used)
+    return result
 
 
-def _watched(op_name: str, function: Any) -> Any:
-    if function is None or op_name not in _watchers or tf.executing_eagerly():
-        return function
-
-    def watched(*arguments: Any) -> Any:
-        graph = tf.compat.v1.get_default_graph()
-        before = graph.version
-        result = function(*arguments)
-        _watchers[op_name]({op.type for op in graph.get_operations()[before:]})
-        return result
-
-    return watched
-
-
-def inherit(op_name: str, earlier_name: str) -> None:
-    """Gives an op that an edit renamed the gradient that it had, if it has none of its own."""
-    with contextlib.suppress(LookupError, Error):  # It had none, or it has one from TensorFlow.
-        function = _gradients.get(earlier_name) or tf_private.registered_gradient(earlier_name)
-        if op_name not in _gradients:
-            register(op_name, function or (lambda op, *_: [None] * len(op.inputs)))
-
-
-def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
-    """By op name, in the form that TensorFlow calls. None stands for `tf.no_gradient`."""
-    with _lock:
-        ours = {name: functools.partial(_apply, name, f) for name, f in _gradients.items()}
-        outside = tf_private.gradients_from_outside()
-    known = {**outside, **ours}
-    return {**{twin: known[n] for n in known for twin in registry.twins_of(n)}, **known}
-
-
-def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
-    traces.leave_marker(_marks[op_name])
-    function = _gradients[op_name]
-    with routing.differentiating(op_name, function, _variables[op_name]):
-        return _apply(op_name, function, op, *output_gradients)
-
-
-def _apply(
-    op_name: str, function: Callable[..., Any], op: Any, *output_gradients: Any
-) -> list[Any]:
-    if not tf_private.op_definition(op_name):  # A twin's name, in the child process of a check.
-        op_name = op.type
-    # After tf.gather a gradient is a tf.IndexedSlices, on which arithmetic does not work.
-    dense = [
-        tf.convert_to_tensor(given) if isinstance(given, tf.IndexedSlices) else given
-        for given in output_gradients
-    ]
-    result = function(op, *dense)
-    if isinstance(result, Mapping):
-        return _in_input_order(op_name, op, result)
-    gradients = _as_list(result)
-    if len(gradients) != len(op.inputs):
-        raise Error(
-            f"The gradient of {op_name} returned {len(gradients)} values for {len(op.inputs)} "
-            "inputs. Return one for each (None where there is none), or a dict by input name."
+def _refuse_edited_ops(gradient_name: str, op_name: str, used: set[str]) -> None:
+    """A restored model's gradient may call ops that the model does not carry and cannot pin."""
+    differentiated, owner = registry.owner_of(op_name), registry.owner_of(gradient_name)
+    if not (differentiated and differentiated.is_pinned and owner):
+        return
+    gradient = _gradients.get(gradient_name)
+    since = max(differentiated.pinned_at, gradient.registered_at if gradient else 0)
+    edited = {name for e in registry.entries() if e.edited_at > since for name in e.code.served}
+    if changed := (used & edited) - owner.code.served:
+        advice = (
+            "register the gradient again with @tfops.gradient" if gradient else "restart Python"
         )
-    return gradients
-
-
-def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[Any]:
-    arguments = tf_private.op_definition(op_name).input_arg
-    names = [argument.name for argument in arguments]
-    for name in by_name:
-        if name not in names:
-            raise Error(
-                f"The gradient of {op_name} returned a value for {name!r}, but the op's inputs "
-                f"are {', '.join(names)}"
-            )
-    ordered: list[Any] = []
-    for argument in arguments:
-        count = interfaces.tensor_count(argument, op.get_attr)
-        is_absent = count == 0 and argument.name in signatures.optional_inputs(op_name)
-        given = None if is_absent else by_name.get(argument.name)
-        gradients = [None] * count if given is None else _as_list(given)
-        if len(gradients) != count:
-            raise Error(
-                f"The gradient of {op_name} returned {len(gradients)} values for "
-                f"{argument.name!r}, which is {count} tensors"
-            )
-        ordered += gradients
-    return ordered
-
-
-def _as_list(value: Any) -> list[Any]:
-    is_sequence = isinstance(value, (list, tuple)) and not isinstance(value, tf.IndexedSlices)
-    return list(value) if is_sequence else [value]
+        raise Error(
+            f"A restored model or a wheel runs {interfaces.declared_name(op_name)}, whose gradient "
+            f"calls {interfaces.declared_name(min(changed))}, and that op has been edited since. "
+            f"To use the edited op, {advice}. To keep a model's gradient as it was saved, build "
+            "both ops into one library."
+        )

@@ -30,7 +30,7 @@ def prefix_of(name: str) -> str:
 
 
 def prefixes_for(code: str) -> Iterator[str]:
-    """They follow from the code, so that a graph which leaks one never runs other code with it."""
+    """Prefixes are derived from the code, so a graph saved with one never runs other code."""
     for attempt in itertools.count():
         yield f"Version{int(digest_values(code, attempt), 16) % 10**8:08}>"
 
@@ -47,7 +47,7 @@ def is_custom(name: str) -> bool:
 
 
 def tensor_count(argument: Any, get_attr: Callable[[str], Any]) -> int:
-    """How many tensors an ArgDef stands for, in an op with these attributes."""
+    """How many tensors an input or output has, in an op with these attributes."""
     if argument.number_attr:
         return int(get_attr(argument.number_attr))
     return len(get_attr(argument.type_list_attr)) if argument.type_list_attr else 1

@@ -21,7 +21,10 @@ from ..toolchain.programs import ask
 from . import registry
 from .wrappers import BAD_DOC_ADVICE
 
-_FENV_BYTES = 64  # More than fenv_t takes on x86-64 or Arm.
+_FENV_BYTES = 64  # This is more than fenv_t takes on x86-64 or Arm.
+
+# The digest of each shared library that op libraries link to, by the name that they link to.
+_dependencies: dict[str, str] = {}
 
 
 def load_op_library(path: Path) -> ModuleType:
@@ -51,7 +54,7 @@ def keeping_float_settings() -> Iterator[None]:
         libm.fesetenv(settings)
 
 
-def is_open(path: Path) -> bool:
+def is_open(path: Path | str) -> bool:
     """Whether dlopen would hand back something already loaded, by this name or this inode."""
     try:
         ctypes.CDLL(str(path), mode=os.RTLD_NOLOAD)
@@ -60,8 +63,8 @@ def is_open(path: Path) -> bool:
     return True
 
 
-def is_mapped(path: Path, ending: bytes = b"") -> bool:
-    """A replaced file is listed with " (deleted)" after its name."""
+def _is_mapped(path: Path, ending: bytes = b"") -> bool:
+    """Linux lists a file that has since been replaced with the ending " (deleted)"."""
     line_end = b" %s%s\n" % (os.fsencode(path.resolve()), ending)
     return line_end in Path("/proc/self/maps").read_bytes()
 
@@ -72,7 +75,7 @@ def is_open_elsewhere(built: Built) -> bool:
     if not is_open(path):
         return False
     same_path = [entry.code.built for entry in registry.entries() if entry.file == path]
-    if any(other.digest != built.digest for other in same_path) or not is_mapped(path):
+    if any(other.digest != built.digest for other in same_path) or not _is_mapped(path):
         raise LoadError(
             f"{path} has changed since this process loaded it, and the old code would keep "
             "running. Restart Python, or load the sources with tfops.load, which can reload."
@@ -80,27 +83,21 @@ def is_open_elsewhere(built: Built) -> bool:
     return not same_path
 
 
-def dependencies_of(built: Built) -> dict[str, str]:
-    """The digests of the shared libraries that it needs, by the names that it needs them by.
-
-    Raises:
-        LoadError: This process has other code under one of those names, which it would run.
-    """
+def check_dependencies(built: Built) -> None:
+    """Raises LoadError if the process has other code under the name of a library that it needs."""
     if not built.registers.has_dependencies:
-        return {}
-    digests = {}
-    for name, path in _resolved(built.path).items():
-        digests[name] = digest_file(path)
-        known = {e.dependencies[name] for e in registry.entries() if name in e.dependencies}
-        if known - {digests[name]} or (not known and is_mapped(path, b" (deleted)")):
+        return
+    for name, path in _dependencies_of(built.path).items():
+        digest, known = digest_file(path), _dependencies.get(name)
+        if (known != digest and is_open(name)) if known else _is_mapped(path, b" (deleted)"):
             raise LoadError(
                 f"{built.name} links to {path}, but this process has already loaded other code as "
                 f"{name}, and would go on running that. Restart Python, or link it statically."
             )
-    return digests
+        _dependencies[name] = digest
 
 
-def _resolved(library: Path) -> dict[str, Path]:
+def _dependencies_of(library: Path) -> dict[str, Path]:
     """Leaves out the system's libraries and TensorFlow's, which an update may replace safely."""
     try:
         listed = ask(["ldd", library]).stdout

@@ -19,7 +19,7 @@ from . import interfaces
 from .library import Library
 
 _families = itertools.count(1)
-# No option of these changes what a gradient is.
+# Builds that differ only in these options have the same gradient.
 _NEUTRAL_OPTIONS = ("debug", "fixes")
 _ENVIRONMENT_OPTIONS = ("environment_cflags", "environment_ldflags")
 
@@ -29,9 +29,9 @@ class OpLibrary:
     """A library as this process has registered it. It can be sent to another process.
 
     Attributes:
-        built: Its code.
-        prefix: What its ops' registered names have before their declared names.
-        names: The registered name of each op that it defines or has kernels for.
+        built: The library's file, and what it was built from.
+        prefix: The text before each declared name in its ops' registered names, if any.
+        names: By declared name, the registered name of each op that it defines or has kernels for.
         family: A number that it shares with its earlier and later edits.
     """
 
@@ -42,10 +42,12 @@ class OpLibrary:
 
     @functools.cached_property
     def defined(self) -> frozenset[str]:
+        """The registered names of the ops that it defines."""
         return frozenset(self.names[name] for name in self.built.registers.ops)
 
     @functools.cached_property
     def served(self) -> frozenset[str]:
+        """The same, and the names of other libraries' ops that it has kernels for."""
         return frozenset(self.names.values())
 
 
@@ -58,24 +60,40 @@ class Loaded:
         file: The file that was opened, which is a renamed copy for some libraries.
         definitions: Its OpDefs, with their registered names.
         kernels: Its KernelDefs, by the registered name of their op.
-        dependencies: The digest of each shared library that it needs, by file name.
-        origins: The calls of `tfops.load` that gave it.
+        origins: The calls of `tfops.load` that returned it. A library from elsewhere has none.
         libraries: Its `Library` objects, by whether they follow edits.
-        modules: The generated modules that hold the functions of those.
+        modules: The generated modules behind those objects, by the same key.
         is_replaced: Whether an edit has taken over any of its registered names.
-        is_pinned: Whether a restored model or a wheel runs it, so that no edit may take over.
+        edited_at: The `tf_private.now` at which it last superseded another version, or 0.
+        pinned_at: The same for when a restored model or a wheel first used it.
     """
 
     code: OpLibrary
     file: Path
     definitions: list[Any]
     kernels: dict[str, list[Any]]
-    dependencies: dict[str, str]
     origins: list[Origin] = field(default_factory=list)
     libraries: dict[bool, Library] = field(default_factory=dict)
     modules: dict[bool, ModuleType] = field(default_factory=dict)
     is_replaced: bool = False
-    is_pinned: bool = False
+    edited_at: int = 0
+    pinned_at: int = 0
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.pinned_at > 0
+
+    def runs(self, built: Built) -> bool:
+        """Whether this is the same file as `built`, or a shipped and a local build of one code.
+
+        Two local builds differ for a reason, such as the GPUs that they are for. Two shipped builds
+        may only claim the same code, and one model must not supply another's built-in ops.
+        """
+        ours = self.code.built
+        is_one_local = bool(self.origins) != bool(built.origin)
+        return ours.digest == built.digest or (
+            is_one_local and ours.code == built.code and ours.registers == built.registers
+        )
 
     def describe(self) -> str:
         sources = sorted(source for origin in self.origins for source in origin.sources)
@@ -91,13 +109,17 @@ def entries() -> Sequence[Loaded]:
     return _entries
 
 
+def running() -> list[Loaded]:
+    return [entry for entry in _entries if not entry.is_replaced]
+
+
 def put_last(entry: Loaded) -> None:
     global _entries
     _entries = (*(other for other in _entries if other is not entry), entry)
 
 
 def replaced_count() -> int:
-    """It grows each time that a reload replaces kernels."""
+    """A number that grows each time that a reload replaces kernels."""
     return sum(entry.is_replaced for entry in _entries)
 
 
@@ -120,27 +142,29 @@ def versions_of(declared: str) -> list[str]:
 
 
 def twins_of(op_name: str) -> list[str]:
-    """Other builds of an op from the same sources, which have the same gradient."""
+    """The names of other builds of the op from the same sources, which share its gradient."""
     owner, declared = owner_of(op_name), interfaces.declared_name(op_name)
     names = {entry.code.names.get(declared, op_name) for entry in _entries} - {op_name}
     return [
         name
         for name in sorted(names)
-        if owner and (other := owner_of(name)) and _are_twins(owner.code.built, other.code.built)
+        if owner
+        and (other := owner_of(name))
+        and _have_same_sources(owner.code.built, other.code.built)
     ]
 
 
-def _are_twins(first: Built, second: Built) -> bool:
+def _have_same_sources(first: Built, second: Built) -> bool:
     if first.has_same_code(second) or not (first.snapshot and second.snapshot):
         return first.has_same_code(second)
-    # Manifest format 1 does not record the environment's flags, and so has no identity either.
+    # Manifest format 1 records no `code` and no flags from the environment, so ignore those.
     is_exact = first.code != first.digest and second.code != second.digest
     ignored = (*_NEUTRAL_OPTIONS, *(() if is_exact else _ENVIRONMENT_OPTIONS))
     return first.snapshot.resembles(second.snapshot, ignored)
 
 
 def serving(op_name: str, libraries: Iterable[OpLibrary]) -> list[OpLibrary]:
-    """Those that define the op or have its kernels, less the ones that an edit has replaced."""
+    """The libraries that define the op or have its kernels, unless an edit has replaced them."""
     listed = [library for library in libraries if op_name in library.served]
     return [
         library
@@ -158,7 +182,10 @@ def loaded_by_toolkit() -> list[OpLibrary]:
 
 
 def loaded_by_others() -> list[OpLibrary]:
-    """Those of a bare `tf.load_op_library`, which keeps no list. Definitions come first."""
+    """Libraries that a bare `tf.load_op_library` opened. Those that define ops come first.
+
+    TensorFlow keeps no list of them, so they are found among the process's memory mappings.
+    """
     known = {os.path.realpath(entry.file) for entry in _entries}
     tensorflow = os.path.realpath(find_tensorflow().library_dir)
     lines = [line.split(None, 5) for line in Path("/proc/self/maps").read_bytes().splitlines()]
@@ -173,9 +200,10 @@ def loaded_by_others() -> list[OpLibrary]:
 
 @functools.cache
 def _examine(path: str, inode: bytes) -> OpLibrary | None:
+    """`inode` only keeps the cached result from outliving a replaced file."""
     from ..inspection.elf import calls_tensorflow  # Slow to import.
 
-    with contextlib.suppress(LoadError, OSError):  # A Python extension, say.
+    with contextlib.suppress(LoadError, OSError):  # It is no op library.
         if calls_tensorflow(Path(path)):
             built = Built.from_file(path)
             if names := built.registers.devices():

@@ -9,7 +9,7 @@ import copy
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,28 +21,27 @@ from ..inspection.trial import Trial
 from ..toolchain.installation import find_tensorflow
 from . import opening, tf_private
 from .clashes import describe_kernel
-from .registry import OpLibrary
+from .registry import Loaded, OpLibrary
 from .reloader import Reloader
-from .wrappers import BAD_DOC_ADVICE
+from .wrappers import BAD_DOC_ADVICE, generate_module
 
-Kernels = dict[str, list[Any]]  # KernelDefs, by the registered name of their op.
+# The caller supplies the reloader's library on first need, since it may have to be compiled.
+BuildReloader = Callable[[], Path]
 
-_MOST_WAIT_SECONDS = 10
+_MAX_WAIT_SECONDS = 10
 
 _reloader: Reloader | None = None
 
 
-def register(
-    code: OpLibrary, earlier: Mapping[str, list[Any]], build_reloader: Callable[[], Path]
-) -> tuple[list[Any], Kernels]:
-    """Returns the library's OpDefs and its kernels. If it raises, nothing has been replaced."""
+def register(code: OpLibrary, replaced: Iterable[Loaded], build_reloader: BuildReloader) -> Loaded:
+    """Registers the library's ops and kernels. If this raises, nothing has been replaced."""
     global _reloader
     reloader = _reloader = _reloader or Reloader(build_reloader())
     ops, kernels = _open(reloader, code.built)
     for op in ops:
         op.name = code.names.get(op.name, op.name)
     try:
-        tf_private.generate_wrappers(ops, "follows_True")
+        generate_module(ops, follows_edits=True)
     except (SyntaxError, ValueError) as error:
         raise LoadError(f"Cannot reload {code.built.path}: {error}. {BAD_DOC_ADVICE}.") from error
 
@@ -52,19 +51,22 @@ def register(
     for index, kernel in enumerate(kernels):
         kernel.op = code.names[kernel.op]
         by_op[kernel.op][index] = kernel
+    # Each reload overrode the previous kernels, so keep only the newest list for each op.
+    earlier = {name: listed for entry in replaced for name, listed in entry.kernels.items()}
     for name, added in by_op.items():
-        _outrank(reloader, name, added, earlier.get(name, []))
-    return ops, {name: list(added.values()) for name, added in by_op.items()}
+        _override(reloader, name, added, earlier.get(name, []))
+    listed = {name: list(added.values()) for name, added in by_op.items()}
+    return Loaded(code, code.built.path, ops, listed)
 
 
 def forget_kernels(op_names: Collection[str]) -> bool:
     """Makes later calls use the new kernels, and returns whether that has succeeded.
 
-    An eager call in progress hands its old kernel on to any that starts before it ends. So this
-    needs a round in which no calls overlap. It needs two, since a call can also put the old kernel
-    back into the cache.
+    An eager call in progress shares its old kernel with any call that starts before it ends, so
+    the cache must be cleared at a time when no calls overlap. That has to happen twice in a row,
+    because a call in progress can also put the old kernel back into the cache.
     """
-    deadline, clean_rounds = time.monotonic() + _MOST_WAIT_SECONDS, 0
+    deadline, clean_rounds = time.monotonic() + _MAX_WAIT_SECONDS, 0
     while clean_rounds < 2 and time.monotonic() < deadline:
         before = tf_private.eager_calls(op_names)
         tf_private.forget_kernels()
@@ -95,16 +97,17 @@ def _open(reloader: Reloader, built: Built) -> tuple[list[Any], list[Any]]:
         raise LoadError(f"Cannot reload {path}: {error}") from error
 
 
-def _outrank(
+def _override(
     reloader: Reloader, op_name: str, added: Mapping[int, Any], earlier: list[Any]
 ) -> None:
+    """Registers the added kernels, and a kernel that fails for each one that the edit removed."""
     registered = tf_private.registered_kernels(op_name)
     lowest = min((kernel.priority for kernel in added.values()), default=0)
     top = max((kernel.priority for kernel in registered), default=lowest - 1)
 
     kept = [describe_kernel(kernel) for kernel in added.values()]
     removed = [kernel for kernel in earlier if describe_kernel(kernel) not in kept]
-    # The new kernels come first, so that a call on another thread never meets a refusal wrongly.
+    # The new kernels come first, so that a valid call on another thread never fails in between.
     for index, kernel in added.items():
         kernel.priority += top + 1 + len(removed) - lowest
         reloader.register_kernel(index, kernel)

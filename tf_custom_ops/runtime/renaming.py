@@ -1,4 +1,8 @@
-"""Copies of a library that register its ops under a prefix, which `reload/hooks.cc` applies."""
+"""Making a copy of a library that registers its ops under a prefix, without compiling.
+
+Each library that the toolkit links has an empty buffer, from which `reload/hooks.cc` reads a prefix
+and the op names that are to go without it. A copy has that buffer filled in.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +16,8 @@ from ..base.files import digest_bytes, safe_stem, write_atomically
 from ..cache.store import LIBRARIES, Cache
 
 _MARK = b"tfops renames ops:"
-_ROOM = 4096 - len(_MARK)
-_EMPTY = _MARK + bytes(_ROOM)
+_CAPACITY = 4096 - len(_MARK)
+_EMPTY = _MARK + bytes(_CAPACITY)
 
 
 def can_rename(data: bytes) -> bool:
@@ -21,18 +25,21 @@ def can_rename(data: bytes) -> bool:
 
 
 def renamed(data: bytes, prefix: str, names: Mapping[str, str]) -> bytes:
-    """`names` has the name that each op is to get, which is either its own or has the prefix."""
+    """`names` maps each declared name either to itself, or to that name with the prefix."""
     kept = [name for name in names if names[name] == name]
     text = "\0".join([prefix, *kept]).encode()
-    if len(text) + 2 > _ROOM:
-        raise LoadError(f"A library with kernels for {len(kept)} ops of others cannot be renamed")
-    return data.replace(_EMPTY, _MARK + text.ljust(_ROOM, b"\0"))
+    if len(text) + 2 > _CAPACITY:
+        raise LoadError(
+            f"A library with kernels for {len(kept)} ops of other libraries cannot run beside "
+            "another version of itself. Split it, or use another process."
+        )
+    return data.replace(_EMPTY, _MARK + text.ljust(_CAPACITY, b"\0"))
 
 
 def original(data: bytes) -> bytes:
     """The library that `renamed` made this copy of."""
     before, mark, after = data.partition(_MARK)
-    return before + _EMPTY + after[_ROOM:] if mark else data
+    return before + _EMPTY + after[_CAPACITY:] if mark else data
 
 
 def lasting_file(name: str, data: bytes) -> Path:
@@ -40,7 +47,7 @@ def lasting_file(name: str, data: bytes) -> Path:
     stem = safe_stem(name) or "library"
     try:
         return Cache.from_environment().put(LIBRARIES, f"{stem}.so", data).keep()
-    except OSError:  # The cache is part of a read-only image, say.
+    except OSError:  # The cache may be read-only, as in a container image.
         path = Path(_temporary_folder().name, f"{stem}-{digest_bytes(data)}.so")
         if not path.exists():
             write_atomically(path, data)

@@ -21,7 +21,7 @@ _differentiating = threading.local()
 
 
 def route_family(family: int) -> None:
-    """Does nothing while all edits have the same names, so that their calls cost no more."""
+    """Routing slows calls a little, so it starts only once the edits have different names."""
     members = [entry for entry in registry.entries() if entry.code.family == family]
     if len({entry.code.prefix for entry in members}) > 1:
         for entry in members:
@@ -44,9 +44,10 @@ def variables_holding(op_name: str, function: Any) -> list[str]:
 def differentiating(
     op_name: str, function: Any = None, variables: Sequence[str] = ()
 ) -> Iterator[None]:
-    """`variables` held the op's library when `function` became its gradient.
+    """In this block, calls into the op's library run the version that the op belongs to.
 
-    Python reads them only now, when a loop or a second model may have given them another version.
+    `variables` held that library when `function` became the op's gradient. A loop or a second model
+    may have assigned another version to them since, so calls through them are redirected too.
     """
     owner = registry.owner_of(op_name)
     families = {owner.code.family} if owner else set()
@@ -88,7 +89,7 @@ def _route(family: int, follows_edits: bool, name: str) -> str:
     entry, families = getattr(_differentiating, "state", (None, ()))
     if entry and family in families and declared in entry.code.names:
         wanted: str = entry.code.names[declared]
-        if not _can_stand_in(wanted, name):
+        if not _are_interchangeable(wanted, name):
             raise Error(
                 f"A gradient calls {declared} from another version of its library, in which that "
                 "op has other inputs, outputs or attributes. Register the gradient again, with "
@@ -96,9 +97,9 @@ def _route(family: int, follows_edits: bool, name: str) -> str:
             )
         return wanted
     latest = registry.latest_name(family, declared) if follows_edits else None
-    return latest if latest and _can_stand_in(latest, name) else name
+    return latest if latest and _are_interchangeable(latest, name) else name
 
 
 @functools.cache
-def _can_stand_in(first: str, second: str) -> bool:
+def _are_interchangeable(first: str, second: str) -> bool:
     return interfaces.have_same_interface(*map(tf_private.op_definition, (first, second)))

@@ -1,18 +1,38 @@
-"""TensorFlow's generated Python functions."""
+"""From TensorFlow's generated Python functions to a `Library` that has the declared names."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import arguments, tf_private
+from . import arguments, interfaces, routing, tf_private
 from .library import Library
+from .registry import Loaded
 
 BAD_DOC_ADVICE = (
     "TensorFlow pastes names and docs into Python. Remove triple quotes, backslashes and text that "
     "is not UTF-8 from .Doc(), and rename any attribute that is a Python keyword"
 )
+
+
+def library_of(entry: Loaded, follows_edits: bool) -> Library:
+    """With `follows_edits`, its functions go on to call each later edit, even under new names."""
+    if follows_edits not in entry.libraries:
+        if follows_edits not in entry.modules:
+            entry.modules[follows_edits] = generate_module(entry.definitions, follows_edits)
+        module = entry.modules[follows_edits]
+        python_names = _names_without_prefix(entry, module)
+        wrappers = {python_names[key]: value for key, value in wrappers_in(module).items()}
+        names = [entry.code.names[name] for name in entry.code.built.registers.ops]
+        entry.libraries[follows_edits] = Library(entry.code.built.path, names, wrappers)
+        routing.route_family(entry.code.family)
+    return entry.libraries[follows_edits]
+
+
+def generate_module(definitions: list[Any], follows_edits: bool) -> ModuleType:
+    return tf_private.generate_wrappers(definitions, "latest" if follows_edits else "pinned")
 
 
 def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
@@ -26,7 +46,19 @@ def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
 
 
 def functions_of(library: Library) -> dict[str, Callable[..., Any]]:
-    """`bin_mean` and its like, without the `tf.raw_ops` forms, which are in CamelCase."""
+    """The functions such as `bin_mean`, without the `tf.raw_ops` forms such as `BinMean`."""
     return {
         n: value for n, value in vars(library).items() if callable(value) and not n[0].isupper()
     }
+
+
+def _names_without_prefix(entry: Loaded, module: ModuleType) -> dict[str, str]:
+    """Maps each name in a generated module to the name that it would have without the prefix."""
+    plain = module
+    if entry.code.prefix:
+        definitions = copy.deepcopy(entry.definitions)
+        for definition in definitions:
+            definition.name = interfaces.declared_name(definition.name)
+        plain = tf_private.generate_wrappers(definitions, "names")
+    # Both modules come from one template, so they define their names in the same order.
+    return dict(zip(vars(module), vars(plain)))

@@ -22,8 +22,7 @@ _NO_SHAPE_FUNCTION = (
 _lock = threading.RLock()
 _bridge: ctypes.CDLL | None = None
 _bridge_built: Built | None = None
-_enabled: set[str] = set()
-_with_own_kernel: set[str] = set()
+_enabled: dict[str, bool] = {}  # For each enabled op, whether it already had an XLA kernel.
 
 
 def start(bridge: Built) -> None:
@@ -43,13 +42,13 @@ def started_bridge() -> Built | None:
 
 
 def are_enabled(op_names: Iterable[str]) -> bool:
-    return _enabled.issuperset(op_names)
+    return all(name in _enabled for name in op_names)
 
 
 def has_own_kernel(op_name: str) -> bool:
-    """Whether something else has given it to XLA, such as its author."""
+    """Whether the op has an XLA kernel that is not from the bridge, such as its author's."""
     if op_name in _enabled:
-        return op_name in _with_own_kernel
+        return _enabled[op_name]
     return _XLA_DEVICE in _devices_of(op_name)
 
 
@@ -58,7 +57,7 @@ def needs_bridge(op_name: str) -> bool:
 
 
 def objection(op_name: str) -> str | None:
-    """Completes "It cannot run under XLA: ". A missing shape function shows once it has started."""
+    """Why XLA cannot run the op, if so. Only a started bridge notices a missing shape function."""
     definition = tf_private.op_definition(op_name)
     arguments = [*definition.input_arg, *definition.output_arg]
     if definition.is_stateful or any(a.is_ref or a.type == _RESOURCE for a in arguments):
@@ -77,30 +76,28 @@ def objection(op_name: str) -> str | None:
 
 
 def data_dependence(op_name: str) -> str | None:
-    """Like `objection`, for what a reload can change. The bridge finds it too, as it compiles."""
+    """A reason that a reload can change, so the bridge checks it again at each compilation."""
     for output in signatures.chosen_outputs(op_name):
         return f"the shape of {output} depends on the data, and XLA needs every size."
     return None
 
 
 def enable(op_names: Iterable[str]) -> None:
-    """After `start`. An op with an objection gets a kernel that states it."""
+    """Call `start` first. An op that XLA cannot run gets a kernel that fails with the reason."""
     assert _bridge
     with _lock:
-        for name in sorted(set(op_names) - _enabled):
-            if has_own_kernel(name):
-                _with_own_kernel.add(name)
-            else:
+        for name in sorted(set(op_names) - _enabled.keys()):
+            if not (has_kernel := has_own_kernel(name)):
                 _bridge.tfops_xla_register(name.encode(), (objection(name) or "").encode())
-            _enabled.add(name)
+            _enabled[name] = has_kernel
             gradients.watch(name, _enable_custom_ops)
 
 
-def follow_reload(earlier_names: Iterable[str], new_names: Iterable[str]) -> None:
+def follow_edit(earlier_names: Iterable[str], new_names: Iterable[str]) -> None:
     with _lock:
         if _bridge:
             _bridge.tfops_xla_forget_kernels()
-        if _enabled.intersection(earlier_names):
+        if _enabled.keys() & earlier_names:
             enable(new_names)
 
 
