@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tensorflow as tf
 from forking import run_forked
-from support import FIXTURES, ROOT, needs, one_op, returning, run, run_python, scaling, value_of
+from support import FIXTURES, needs, one_op, returning, run, scaling, value_of
 
 import tf_custom_ops as tfops
+from tf_custom_ops.cli import main
+from tf_custom_ops.runtime.tf_private import op_definition
 from tf_custom_ops.toolchain.installation import find_tensorflow
 
 
 def is_registered(name):
-    from tf_custom_ops.runtime.tf_private import op_definition
-
     return op_definition(name) is not None
 
 
@@ -37,7 +37,7 @@ def test_loading_again_gives_the_same_library(sample_ops, tmp_path):
 
 
 def test_load_inline():
-    text = (ROOT / "examples" / "scale.cc").read_text().replace('"Scale"', "MY_OP")
+    text = scaling("Scale", "factor", attribute="factor").replace('"Scale"', "MY_OP")
     library = tfops.load_inline(text, defines={"MY_OP": '"InlineScale"'})
     assert library.inline_scale([1.0, 2.0], factor=3).numpy().tolist() == [3, 6]
 
@@ -45,7 +45,7 @@ def test_load_inline():
 @needs("clang++")
 def test_clang_builds_a_working_op(build_op, monkeypatch):
     monkeypatch.setenv("CXX", "clang++")
-    library = tfops.load_library(build_op("FromClang", value=14))
+    library = tfops.load_library(build_op("FromClang", value=14, cflags="-O0"))
     assert library.from_clang() == 14
     assert b"clang version" in library.path.read_bytes()
 
@@ -124,6 +124,7 @@ def test_awkward_paths_load(build_op, tmp_path, monkeypatch):
     assert tfops.load_library(name).awkward() == 4
 
 
+@pytest.mark.slow
 def test_a_rebuilt_shared_library_asks_for_a_restart(write, tmp_path):
     source = write("op.cc", scaling("UsesShared", "Gain()", prelude="float Gain();"))
     flags = [f"-L{tmp_path}", "-lloadgain", f"-Wl,-rpath,{tmp_path}"]
@@ -139,6 +140,7 @@ def test_a_rebuilt_shared_library_asks_for_a_restart(write, tmp_path):
         load(3)
 
 
+@pytest.mark.slow
 def test_fast_math_in_a_library_leaves_the_programs_arithmetic_alone(write, tmp_path):
     def keeps_subnormals():
         return float.fromhex("0x1p-1022") / len("ab") > 0
@@ -203,6 +205,7 @@ def test_a_library_for_another_tensorflow_names_both(build_op, tmp_path):
     assert not is_registered("Foreign")
 
 
+@pytest.mark.slow
 def test_an_unstamped_library_is_told_by_its_abseil_release(write, tmp_path):
     text = "namespace absl::lts_20190808 { int Old(); } int x = absl::lts_20190808::Old();"
     run(["c++", "-std=c++17", "-shared", "-fPIC", write("a.cc", text), "-o", tmp_path / "a.so"])
@@ -227,12 +230,10 @@ def test_a_prebuilt_library_needs_no_compiler_and_no_cache(build_op, write):
         print(int(tfops.load_library(sys.argv[1]).prebuilt()))
     """
     environment = {"PATH": "/nowhere", "CXX": "", "TFOPS_CACHE_DIR": write("file", "") / "x"}
-    assert run_python(code, build_op("Prebuilt", value=5), **environment).stdout == "5\n"
+    assert run_forked(code, build_op("Prebuilt", value=5), **environment).stdout == "5\n"
 
 
 def test_an_op_with_only_a_gpu_kernel_says_so_where_there_is_no_gpu(build_op, write, capsys):
-    from tf_custom_ops.cli import main
-
     if tf.config.list_physical_devices("GPU"):
         pytest.skip("it would run here")
     path = write("gpu.so", build_op("OnlyOnGpu").read_bytes().replace(b"\0CPU\0", b"\0GPU\0"))

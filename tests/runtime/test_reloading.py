@@ -6,7 +6,7 @@ import threading
 import pytest
 import tensorflow as tf
 from forking import run_forked
-from support import FIXTURES, one_op, scaling
+from support import one_op, scaling
 
 import tf_custom_ops as tfops
 from tf_custom_ops.runtime import reloading
@@ -40,23 +40,6 @@ def edit(write, request):
     return load
 
 
-@pytest.fixture
-def edit_by_hand(write):
-    """The same for an OpKernel. The edits are to a tiny file, which compiles fast."""
-
-    def load(name, value, output="y: int32", length=0, kernels="CPU", extra=""):
-        listed = "".join(f'"{device}", ' for device in kernels.split())
-        text = f"""
-            const char *op_name = "{name}", *output_spec = "{output}";
-            const char* kernel_labels[] = {{{listed.replace("CPU", "")} nullptr}};
-            int value = {value}, length = {length};
-            {extra}
-        """
-        return tfops.load([FIXTURES / "editable_op.cc", write("settings.cc", text)])
-
-    return load
-
-
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_an_edit_runs_eagerly_and_in_earlier_traces(edit):
     first = edit(2)
@@ -74,13 +57,13 @@ def test_an_edit_runs_eagerly_and_in_earlier_traces(edit):
         assert edit.library.op_names == (edit.name,)
 
 
-def test_a_hand_written_op_reloads_with_its_shape_function(edit_by_hand):
-    first = edit_by_hand("HandEdited", 1).hand_edited
+def test_a_hand_written_op_reloads_with_its_shape_function(load_kernel):
+    first = load_kernel("HandEdited", 1).hand_edited
     traced = tf.function(first)
     assert traced() == 1
-    assert (edit_by_hand("HandEdited", 2).hand_edited(), first(), traced()) == (2, 2, 2)
+    assert (load_kernel("HandEdited", 2).hand_edited(), first(), traced()) == (2, 2, 2)
     for length in (3, 4):
-        edit_by_hand("HandEdited", 5, length=length)
+        load_kernel("HandEdited", 5, length=length)
         assert tf.function(lambda: first()).get_concrete_function().output_shapes == [length]
         assert first().numpy().tolist() == [5] * length
 
@@ -102,14 +85,8 @@ def test_a_changed_shape_is_inferred_anew(edit):
 
 
 def test_undoing_an_edit_goes_back(edit):
-    assert [edit(factor)([1.0]).numpy().item() for factor in (1, 2, 1, 2, 2, 1)] == [
-        1,
-        2,
-        1,
-        2,
-        2,
-        1,
-    ]
+    factors = [1, 2, 1, 2, 2, 1]
+    assert [edit(factor)([1.0]).numpy().item() for factor in factors] == factors
     unchanged = edit.library
     edit(1)
     assert edit.library is unchanged
@@ -139,21 +116,22 @@ def test_a_changed_interface_keeps_the_python_name(edit):
     assert edit.library.op_names == (edit.name,)
 
 
-def test_a_hand_written_interface_can_change_too(edit_by_hand):
-    edit_by_hand("My>ROIChanged", 1)
-    library = edit_by_hand("My>ROIChanged", 2, output="renamed: int32")
+def test_a_hand_written_interface_can_change_too(load_kernel):
+    load_kernel("My>ROIChanged", 1)
+    library = load_kernel("My>ROIChanged", 2, output="renamed: int32")
     assert (library.my_roi_changed(), library.My_ROIChanged()) == (2, 2)
 
 
-def test_a_removed_kernel_stops_running(edit_by_hand):
-    op = edit_by_hand("Thinned", 1, kernels="CPU spare").thinned
-    edit_by_hand("Thinned", 2, kernels="spare")
+def test_a_removed_kernel_stops_running(load_kernel):
+    op = load_kernel("Thinned", 1, labels=["", "spare"]).thinned
+    load_kernel("Thinned", 2, labels=["spare"])
     with pytest.raises(tf.errors.NotFoundError, match="CPU kernel for the op Thinned was removed"):
         op()
-    edit_by_hand("Thinned", 3, kernels="CPU")
+    load_kernel("Thinned", 3)
     assert op() == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mistake", "error"),
     [
@@ -171,11 +149,10 @@ def test_a_failed_rebuild_leaves_the_last_version(edit, mistake, error):
     assert edit(3)([1.0]) == 3
 
 
-def test_what_cannot_be_registered_twice_asks_for_a_restart(edit_by_hand):
-    once = "void RegisterGradient(); static int once = (RegisterGradient(), 0);"
-    op = edit_by_hand("OnlyOnce", 1, extra=once).only_once
+def test_what_cannot_be_registered_twice_asks_for_a_restart(load_kernel):
+    op = load_kernel("OnlyOnce", 1, once=True).only_once
     with pytest.raises(tfops.LoadError, match=r"(?s)needs a restart.*Duplicated gradient"):
-        edit_by_hand("OnlyOnce", 2, extra=once)
+        load_kernel("OnlyOnce", 2, once=True)
     assert op() == 1
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import tensorflow as tf
-from support import FIXTURES, one_op, scaling, value_and_slope
+from support import one_op, scaling, value_and_slope
 
 import tf_custom_ops as tfops
 from tf_custom_ops.builder import marks
@@ -56,14 +56,8 @@ def test_a_copy_of_the_sources_is_edited_on_its_own(write):
     assert (first.copied(), second.copied()) == (1, 2)
 
 
-def test_hand_written_kernels_that_share_a_source_stay_apart(write):
-    def load(value, length):
-        text = f"""const char *op_name = "Filter", *output_spec = "y: int32";
-            const char* kernel_labels[] = {{"", nullptr}};
-            int value = {value}, length = {length};"""
-        return tfops.load([FIXTURES / "editable_op.cc", write(f"settings{value}.cc", text)])
-
-    first, second = load(1, 2), load(5, 3)
+def test_hand_written_kernels_that_share_a_source_stay_apart(load_kernel):
+    first, second = load_kernel("Filter", 1, length=2), load_kernel("Filter", 5, length=3, file="b")
     assert vars(first).keys() == vars(second).keys()  # Python reserves the name filter.
     assert [lib.Filter().numpy().tolist() for lib in (first, second)] == [[1, 1], [5, 5, 5]]
     assert tf.function(lambda: second.Filter()).get_concrete_function().output_shapes == [3]
@@ -75,18 +69,10 @@ def test_a_name_that_a_bare_load_has_taken(build_op):
     assert (first.taken_bare(), second.taken_bare(), second.innocent()) == (1, 2, 2)
 
 
-def test_what_tensorflow_accepts_only_once_is_refused_before_any_damage(write):
-    def load(value):
-        text = f"""const char *op_name = "Singular", *output_spec = "y: int32";
-            const char* kernel_labels[] = {{"", nullptr}};
-            int value = {value}, length = 0;
-            void RegisterGradient();
-            static int once = (RegisterGradient(), 0);"""
-        return tfops.load([FIXTURES / "editable_op.cc", write(f"settings{value}.cc", text)])
-
-    first = load(1)
+def test_what_tensorflow_accepts_only_once_is_refused_before_any_damage(load_kernel):
+    first = load_kernel("Singular", 1, once=True)
     with pytest.raises(tfops.LoadError, match=r"(?s)already registered by.*Duplicated gradient"):
-        load(2)
+        load_kernel("Singular", 2, once=True, file="b")
     assert first.singular() == 1
 
 

@@ -32,7 +32,7 @@ def answer(folder):
 @pytest.fixture(params=["links", "copies"])
 def file_system(request, monkeypatch):
     if request.param == "copies":
-        monkeypatch.setattr(publishing, "_has_links", lambda _: False)
+        monkeypatch.setattr(publishing, "_supports_links", lambda _: False)
     return request.param
 
 

@@ -162,6 +162,7 @@ def test_missing_instructions_mean_a_rebuild_or_a_refusal(write, tmp_path, monke
         tfops.load_library(library.path)
 
 
+@pytest.mark.slow
 @needs("ar")
 @pytest.mark.parametrize("debug", [False, True])
 def test_no_archive_and_no_path_goes_along(write, tmp_path, monkeypatch, debug):

@@ -94,7 +94,7 @@ def test_the_oldest_tensorflow_restores_it_and_checks_roi_pooling(folder, oldest
     np.testing.assert_allclose(theory, numbers, atol=1e-6)
     print(tf.__version__[:4], theory[0].sum())
     """
-    result = run([oldest_python, "-c", textwrap.dedent(code), folder], cwd=TESTS, CXXFLAGS="-O0")
+    result = run([oldest_python, "-c", textwrap.dedent(code), folder], cwd=TESTS)
     assert result.stdout == "125.0 750.0\n2.15 24.0\n"
 
 

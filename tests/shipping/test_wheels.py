@@ -9,6 +9,7 @@ import zipfile
 import pytest
 import shipped
 import tensorflow as tf
+from forking import run_forked
 from support import PIP, code_blocks, run, run_python
 
 import tf_custom_ops as tfops
@@ -30,8 +31,9 @@ def make_project(folder):
     return folder
 
 
-def install(wheel, folder):
-    run([*PIP, "install", "--no-deps", "--target", folder, wheel])
+def unpack(wheel, folder):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
     return folder
 
 
@@ -54,15 +56,14 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture
 def site(wheel, tmp_path):
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path / "site")
-    return tmp_path / "site"
+    return unpack(wheel, tmp_path / "site")
 
 
 def test_it_installs_and_runs_with_no_compiler(wheel, tmp_path, no_compiler):
     assert "-py3-none-linux_" in wheel.name
-    site = install(wheel, tmp_path / "my site")
-    result = run_python(USE, cwd=tmp_path, PYTHONPATH=site, **no_compiler)
+    site = tmp_path / "my site"
+    run([*PIP, "install", "--no-deps", "--target", site, wheel])
+    result = run_forked(USE, cwd=tmp_path, PYTHONPATH=site, **no_compiler)
     assert result.stdout.startswith("8.0 01-_ops-")
 
 
@@ -126,12 +127,13 @@ def test_one_wheel_serves_two_tensorflows(tmp_path, oldest_python, no_compiler):
     project = make_project(tmp_path / "project")
     run([*WHEEL, tmp_path, project], TFOPS_PYTHONS=os.pathsep.join(map(str, pythons)))
     shutil.rmtree(project)
-    site = install(*tmp_path.glob("*.whl"), tmp_path / "site")
+    site = unpack(*tmp_path.glob("*.whl"), tmp_path / "site")
     (entry,) = Bundle.read(site / "my_ops" / "_ops.tfops").entries
     assert [build.target.tensorflow[:4] for build in entry.builds] == [tf.__version__[:4], "2.15"]
-    for python, build in zip(pythons, entry.builds):
-        result = run([python, "-c", USE], cwd=site, **no_compiler)
-        assert result.stdout == f"8.0 {os.path.basename(build.file)}\n"
+    newest = run_forked(USE, cwd=site, **no_compiler)
+    oldest = run([oldest_python, "-c", USE], cwd=site, **no_compiler)
+    expected = [f"8.0 {os.path.basename(build.file)}\n" for build in entry.builds]
+    assert [newest.stdout, oldest.stdout] == expected
 
 
 def test_an_editable_install_follows_edits(tmp_path):
@@ -141,7 +143,7 @@ def test_an_editable_install_follows_edits(tmp_path):
     header = project / "include" / "power.h"
     header.write_text(header.read_text().replace(": 1;", ": -1;"))
     code = f"import site; site.addsitedir({str(site)!r}); {USE}"
-    assert run_python(code, cwd=tmp_path).stdout.startswith("-8.0 ")
+    assert run_forked(code, cwd=tmp_path).stdout.startswith("-8.0 ")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Writing a bundle."""
+"""Writing a bundle: the folder in which a saved model or a wheel carries its libraries."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Packed:
 
 
 def _without_debug_information(library: bytes) -> bytes:
-    """It has the absolute path of every source."""
+    """Debug information would reveal the absolute path of every source."""
     if b".debug_info\0" not in library and b".debug_line\0" not in library:
         return library
     with tempfile.TemporaryDirectory() as folder:
@@ -65,14 +65,14 @@ def _without_debug_information(library: bytes) -> bytes:
 
 
 def write_bundle(folder: Path, libraries: Sequence[Packed], xla_ops: Sequence[str] = ()) -> Bundle:
-    """`folder` is new, and the caller publishes it."""
+    """`folder` must not exist yet."""
     folder.mkdir(parents=True)
     entries: list[Entry] = []
     for position, item in enumerate(libraries, 1):
         numbered = (f"{item.name}_{number}" for number in itertools.count(2))
         taken = {entry.name for entry in entries}
         name = next(name for name in itertools.chain([item.name], numbered) if name not in taken)
-        # Sorted by name, the files are in the order to load them in.
+        # The number lets plain TensorFlow users load the files in the order of their names.
         stem = f"{position:02}-{safe_stem(name)}"
         builds = []
         for target, data in item.builds.items():

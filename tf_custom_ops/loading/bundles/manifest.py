@@ -1,24 +1,25 @@
-"""A bundle's manifest, and reading the files that it names. docs/shipping.md has the format."""
+"""A bundle's manifest, and reading the files that it names. docs/shipping.md has the format.
 
-from __future__ import annotations
+The dataclasses are the schema: `_decode` checks the JSON against their annotations.
+"""
 
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, NoReturn
+from typing import Any, Optional, Union, get_args, get_origin
 
 from ...base.errors import LoadError
 from ...builder.snapshots import FLAG_OPTIONS, Snapshot
 
 FORMAT = 2
 MANIFEST = "manifest.json"
-_MOST_MANIFEST_BYTES = 16 << 20
-_OPTION_TYPES = {
-    **dict.fromkeys(["include_dirs", *FLAG_OPTIONS], list),
+_MAX_MANIFEST_BYTES = 16 << 20
+_OPTION_TYPES: dict[str, Any] = {
+    **dict.fromkeys(["include_dirs", *FLAG_OPTIONS], list[str]),
     **dict.fromkeys(["debug", "fixes", "cuda"], bool),
-    "defines": dict,
+    "defines": dict[str, Any],
 }
 
 
@@ -27,9 +28,9 @@ class Target:
     """What a library was built for."""
 
     tensorflow: str
-    stamp: str
+    stamp: str  # It identifies one build of that TensorFlow version.
     machine: str
-    processor: str = ""  # A digest of its features, after -march=native.
+    processor: str = ""  # A digest of the processor's features, if -march=native was used.
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,10 @@ class Build:
 
 @dataclass(frozen=True)
 class Sources:
+    """A `Snapshot` as it is stored. The other paths are relative to `folder`."""
+
     folder: str
-    files: dict[str, str]  # Their SHA-256, by paths from that folder, like the next two.
+    files: dict[str, str]  # The SHA-256 of each file, by its path.
     compiled: list[str]
     folders: list[str]
     options: dict[str, Any]
@@ -51,13 +54,15 @@ class Sources:
 
 @dataclass(frozen=True)
 class Entry:
+    """One library, with its builds for each target."""
+
     name: str
-    is_own: bool  # Whether it is one of the package's libraries.
-    ops: list[str]  # Those that it defines and that are needed.
+    is_own: bool  # Whether it is one of this package's libraries.
+    ops: list[str]  # The ops that it defines and the model uses.
     builds: list[Build]
-    sources: Sources | None
-    code: str | None  # Its identity in every build, if that is known.
-    prefix: str  # What the model's graph, and the builds, have before its ops' declared names.
+    sources: Optional[Sources]
+    code: Optional[str]  # `Built.code`, which is the same for every build.
+    prefix: str  # The text before its ops' declared names, in the model's graph and in the builds.
 
 
 @dataclass(frozen=True)
@@ -65,32 +70,34 @@ class Bundle:
     folder: Path
     entries: list[Entry]
     xla_ops: list[str] = field(default_factory=list)
-    format: int = FORMAT  # As it was stored.
+    format: int = FORMAT  # The format that it was stored in.
 
     @classmethod
-    def read(cls, folder: Path) -> Bundle:
+    def read(cls, folder: Path) -> "Bundle":
         path = folder / MANIFEST
         try:
-            if not path.is_file() or path.stat().st_size > _MOST_MANIFEST_BYTES:
-                limit = f"is over the limit of {_MOST_MANIFEST_BYTES >> 20} MiB"
+            if not path.is_file() or path.stat().st_size > _MAX_MANIFEST_BYTES:
+                limit = f"is over the limit of {_MAX_MANIFEST_BYTES >> 20} MiB"
                 raise LoadError(f"{path} {limit if path.is_file() else 'is missing'}")
-            data = _expect(json.loads(path.read_bytes()), dict)
-            if _expect(data["format"], int) not in range(1, FORMAT + 1):
+            data = _decode(json.loads(path.read_bytes()), dict[str, Any])
+            if _decode(data["format"], int) not in range(1, FORMAT + 1):
                 raise LoadError(
                     f"{path} has format {data['format']}, and this tf_custom_ops reads "
                     f"formats 1 to {FORMAT}. Upgrade tf_custom_ops."
                 )
-            listed = _expect(data["libraries"], list)
-            entries = [*map(_entry, map(_from_format_1, listed) if data["format"] == 1 else listed)]
-            bundle = cls(folder, entries, _texts(data["xla_ops"]), data["format"])
+            listed = _decode(data["libraries"], list[dict[str, Any]])
+            if data["format"] == 1:
+                listed = [*map(_from_format_1, listed)]
+            entries, xla_ops = _decode(listed, list[Entry]), _decode(data["xla_ops"], list[str])
+            bundle = cls(folder, entries, xla_ops, data["format"])
+            for entry in entries:
+                bundle._check(entry)
         except OSError as error:
             raise LoadError(f"Cannot read {path}: {error.strerror}") from None
         except KeyError as error:
             raise LoadError(f"{path} is damaged: it lacks {error}") from None
         except (ValueError, RecursionError) as error:
             raise LoadError(f"{path} is damaged: {error}") from None
-        for entry in entries:
-            bundle._check_paths(entry)
         return bundle
 
     def write_manifest(self) -> None:
@@ -101,7 +108,7 @@ class Bundle:
     def path(self, *parts: str) -> Path:
         relative = PurePosixPath(*parts)
         if relative.is_absolute() or ".." in relative.parts or "\0" in str(relative):
-            self._refuse(relative)
+            raise LoadError(f"{self.folder / MANIFEST} names {str(relative)!r}, outside its folder")
         return self.folder / relative
 
     def content(self, path: Path, sha256: str) -> bytes:
@@ -122,7 +129,7 @@ class Bundle:
         }
         return Snapshot(files, sources.compiled, sources.folders, sources.options, sources.linked)
 
-    def _check_paths(self, entry: Entry) -> None:
+    def _check(self, entry: Entry) -> None:
         for build in entry.builds:
             self.path(build.file)
         if sources := entry.sources:
@@ -130,66 +137,36 @@ class Bundle:
                 self.path(sources.folder, name)
             if unlisted := set(sources.compiled) - set(sources.files):
                 raise LoadError(f"{self.folder / MANIFEST} has no SHA-256 for {min(unlisted)}")
-
-    def _refuse(self, relative: PurePosixPath) -> NoReturn:
-        raise LoadError(f"{self.folder / MANIFEST} names {str(relative)!r}, outside its folder")
+            for name, value in sources.options.items():
+                if name not in _OPTION_TYPES:
+                    raise ValueError(f"there is no option {name!r}")
+                _decode(value, _OPTION_TYPES[name])
 
 
 def sha256_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _from_format_1(entry: Any) -> dict[str, Any]:
-    sources = _expect(entry, dict)["sources"]
-    sources = None if sources is None else {**_expect(sources, dict), "linked": {}}
-    return {**entry, "sources": sources, "code": None, "prefix": ""}
+def _from_format_1(entry: dict[str, Any]) -> dict[str, Any]:
+    sources = _decode(entry["sources"], Optional[dict[str, Any]])
+    return {**entry, "sources": sources and {**sources, "linked": {}}, "code": None, "prefix": ""}
 
 
-def _entry(data: Any) -> Entry:
-    sources = _expect(data, dict)["sources"]
-    return Entry(
-        _text(data["name"]),
-        _expect(data["is_own"], bool),
-        _texts(data["ops"]),
-        [*map(_build, _expect(data["builds"], list))],
-        None if sources is None else _sources(_expect(sources, dict)),
-        None if data["code"] is None else _text(data["code"]),
-        _text(data["prefix"]),
-    )
-
-
-def _build(data: Any) -> Build:
-    target = _expect(_expect(data, dict)["target"], dict)
-    facts = (_text(target[name]) for name in ("tensorflow", "stamp", "machine", "processor"))
-    return Build(_text(data["file"]), _text(data["sha256"]), Target(*facts))
-
-
-def _sources(data: dict[str, Any]) -> Sources:
-    for name, value in _expect(data["options"], dict).items():
-        if name not in _OPTION_TYPES:
-            raise ValueError(f"there is no option {name!r}")
-        if isinstance(_expect(value, _OPTION_TYPES[name]), list):
-            _texts(value)
-    return Sources(
-        _text(data["folder"]),
-        {_text(name): _text(sha256) for name, sha256 in _expect(data["files"], dict).items()},
-        _texts(data["compiled"]),
-        _texts(data["folders"]),
-        data["options"],
-        {_text(name): _text(digest) for name, digest in _expect(data["linked"], dict).items()},
-    )
-
-
-def _texts(value: Any) -> list[str]:
-    return [*map(_text, _expect(value, list))]
-
-
-def _text(value: Any) -> str:
-    os.fsencode(_expect(value, str))  # JSON can hold surrogates that no path can.
-    return str(value)
-
-
-def _expect(value: Any, kind: type) -> Any:
-    if not isinstance(value, kind):
-        raise ValueError(f"{repr(value)[:60]} should be a {kind.__name__}")
+def _decode(value: Any, annotation: Any) -> Any:
+    """Converts a JSON value to the annotated type. Raises ValueError, or KeyError for a field."""
+    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if kind is Any:
+        return value
+    if kind is Union:
+        return None if value is None else _decode(value, parts[0])
+    if not isinstance(value, expected := dict if is_dataclass(kind) else kind):
+        raise ValueError(f"{repr(value)[:60]} should be a {expected.__name__}")
+    if is_dataclass(kind):
+        return annotation(*(_decode(value[part.name], part.type) for part in fields(kind)))
+    if kind is dict:
+        return {_decode(key, str): _decode(item, parts[1]) for key, item in value.items()}
+    if kind is list:
+        return [_decode(item, parts[0]) for item in value]
+    if kind is str:
+        os.fsencode(value)  # This raises for surrogates that JSON can hold and a path cannot.
     return value

@@ -14,7 +14,7 @@ import tensorflow as tf
 from ...base.errors import Error
 from ...base.files import StrPath
 
-BUNDLE = "assets.extra/tfops"  # TensorFlow leaves assets.extra to other tools.
+BUNDLE = "assets.extra/tfops"  # TensorFlow reserves assets.extra for other tools.
 GRAPH = "saved_model.pb"
 
 
@@ -34,7 +34,7 @@ def is_local(folder: str) -> bool:
 
 
 def files_under(folder: str) -> list[str]:
-    """Their paths from that folder."""
+    """The paths of all files below the folder, relative to it."""
     walk = os.walk if is_local(folder) else tf.io.gfile.walk
     paths = [os.path.join(parent, name) for parent, _, names in walk(folder) for name in names]
     if not is_local(folder):  # In ram://, "assets.extra" is also listed as ".extra" in "assets".
@@ -62,7 +62,7 @@ def write(path: str, data: bytes) -> None:
 
 @contextlib.contextmanager
 def on_this_machine(folder: str) -> Iterator[Path]:
-    """The folder itself, or a temporary copy of it."""
+    """Yields a local folder as it is, and any other as a temporary copy."""
     if is_local(folder):
         yield Path(folder)
         return
@@ -73,13 +73,14 @@ def on_this_machine(folder: str) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def locked(folder: str, how: int) -> Iterator[bool]:
-    """Yields whether the lock was had. Where there are no locks, the block runs without one."""
+    """Yields whether it got the lock. On a file system without locks, the block still runs."""
     with contextlib.ExitStack() as stack:
         try:
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, how)
-            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A fork may share it by then.
+            # Closing alone would not unlock it if a forked child has inherited the descriptor.
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
             has_lock = True
         except OSError:
             has_lock = False

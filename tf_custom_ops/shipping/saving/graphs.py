@@ -7,7 +7,7 @@ from typing import Any
 
 from ...runtime import tf_private
 
-# TensorFlow leaves this field of a MetaGraph to its user.
+# This goes in a MetaGraph's meta_graph_version, which TensorFlow leaves for users to fill.
 _CARRIES_LIBRARIES = "with tfops libraries"
 
 
@@ -32,7 +32,7 @@ def uses_xla(saved_model: Any) -> bool:
 
 
 def mark_as_carrying_libraries(saved_model: Any) -> None:
-    """The mark tells a model that has lost its libraries from one that never had any."""
+    """The mark distinguishes a model that has lost its libraries from one that never had any."""
     for meta in saved_model.meta_graphs:
         meta.meta_info_def.meta_graph_version = _CARRIES_LIBRARIES
 

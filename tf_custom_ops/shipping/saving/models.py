@@ -1,4 +1,4 @@
-"""Writing the SavedModel itself, which Keras 3 has its own way to do."""
+"""Writing the SavedModel itself. A Keras 3 model needs an export step for that."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _declared_signature(keras: Any, model: Any) -> Sequence[Any]:
 
 
 def _specs_of(inputs: Any) -> Any:
-    """The result has plain containers in place of the ones that Keras tracks."""
+    """The TypeSpecs of Keras inputs, in plain containers in place of Keras's tracking ones."""
     if isinstance(inputs, Mapping):
         return {key: _specs_of(value) for key, value in inputs.items()}
     if isinstance(inputs, (list, tuple)):
@@ -71,7 +71,7 @@ def _specs_of(inputs: Any) -> Any:
     if inputs.sparse:
         return tf.SparseTensorSpec(shape, inputs.dtype)
     if getattr(inputs, "ragged", False):
-        # Only an axis of unknown size can be ragged, and so can each one before it.
+        # Any axis of unknown size may be ragged, so the ragged rank reaches the last one.
         last_unknown = max(axis for axis, size in enumerate(shape) if size is None)
         return tf.RaggedTensorSpec(shape, inputs.dtype, ragged_rank=max(last_unknown, 1))
     return tf.TensorSpec(shape, inputs.dtype, inputs.name)

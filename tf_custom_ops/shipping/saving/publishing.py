@@ -41,15 +41,15 @@ def replacing(folder: str) -> Iterator[str]:
             with locked(folder, fcntl.LOCK_EX):
                 _publish(staged, folder)
         finally:
-            if whole_model_in(folder) != staged and not _leads_to(folder, staged):
+            if whole_model_in(folder) != staged and not _is_current(folder, staged):
                 _remove(staged)
             if is_new and is_local(folder):
-                with contextlib.suppress(OSError):  # It is empty only after a failure.
+                with contextlib.suppress(OSError):  # This succeeds only after a failed save.
                     os.rmdir(folder)
 
 
 def whole_model_in(folder: str) -> str:
-    """That is the folder itself, unless a save was interrupted while it copied files."""
+    """The folder itself, or a hidden one if a save was interrupted while it copied files."""
     pointer = os.path.join(folder, _CURRENT)
     if os.path.islink(pointer) or not tf.io.gfile.exists(pointer):
         return folder
@@ -65,18 +65,18 @@ def _publish(staged: str, folder: str) -> None:
         tf.io.gfile.makedirs(os.path.join(folder, name))
     if is_local(folder):
         _flush(Path(staged))
-    if is_local(folder) and unfinished == folder and _has_links(Path(staged)):
+    if is_local(folder) and unfinished == folder and _supports_links(Path(staged)):
         _switch_links(Path(staged), Path(folder), names)
     else:
         _copy_over(staged, folder, names)
         if unfinished != folder:
             _remove(unfinished)
     if is_local(folder):
-        _tidy(Path(folder))
+        _remove_leftovers(Path(folder))
 
 
 def _switch_links(staged: Path, folder: Path, names: list[str]) -> None:
-    _settle(folder)
+    _turn_links_into_files(folder)
     earlier = Path(_hidden_in(str(folder)))
     try:
         earlier.mkdir()
@@ -90,12 +90,12 @@ def _switch_links(staged: Path, folder: Path, names: list[str]) -> None:
             _replace_by_link(folder / name, _through_current(folder, name))
         _replace_by_link(folder / _CURRENT, staged.name)
     finally:
-        _settle(folder)
+        _turn_links_into_files(folder)
         _remove(str(earlier))
 
 
-def _settle(folder: Path) -> None:
-    """Turns each link through the pointer into the file that it leads to, if there is one."""
+def _turn_links_into_files(folder: Path) -> None:
+    """Replaces each link through `.tfops-current` by its target, and removes dangling links."""
     if not (folder / _CURRENT).is_symlink():
         return
     hidden = [path for path in folder.iterdir() if _HIDDEN.fullmatch(path.name)]
@@ -128,7 +128,7 @@ def _copy_over(staged: str, folder: str, names: list[str]) -> None:
     tf.io.gfile.remove(path_of(_CURRENT))
 
 
-def _tidy(folder: Path) -> None:
+def _remove_leftovers(folder: Path) -> None:
     """Removes what killed saves left behind, and the emptied folders of earlier sources."""
     for path in folder.iterdir():
         if _HIDDEN.fullmatch(path.name):
@@ -144,7 +144,7 @@ def _hidden_in(folder: str) -> str:
     return os.path.join(folder, f".tfops-{secrets.token_hex(8)}")
 
 
-def _leads_to(folder: str, hidden: str) -> bool:
+def _is_current(folder: str, hidden: str) -> bool:
     pointer = os.path.join(folder, _CURRENT)
     return os.path.islink(pointer) and os.readlink(pointer) == os.path.basename(hidden)
 
@@ -162,7 +162,7 @@ def _temporary_for(path: Path) -> Path:
     return path.with_name(".tfops-partial")
 
 
-def _has_links(folder: Path) -> bool:
+def _supports_links(folder: Path) -> bool:
     try:
         (folder / _CURRENT).symlink_to(".")
     except OSError:

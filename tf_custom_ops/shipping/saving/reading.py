@@ -33,7 +33,7 @@ def restore(given: StrPath, tags: Any, options: Any) -> Any:
                 raise LoadError(f"Cannot load the model in {folder}: {error}") from error
             raise
     if not callable(model) and callable(getattr(model, "serve", None)):
-        # Keras's name for the forward pass. Each restored object has a class of its own.
+        # Keras exports the forward pass as `serve`. Each restored object has its own class.
         type(model).__call__ = lambda self, *args, **kwargs: self.serve(*args, **kwargs)
     return model
 
@@ -65,7 +65,8 @@ def _load_ops(folder: str) -> dict[str, Library]:
         if tf.io.gfile.exists(place):
             with folders.on_this_machine(place) as local:
                 bundle = Bundle.read(local)
-                # Otherwise tf.saved_model.save has written another model over the bundle's.
+                # Format 1 has no mark. In later formats, an unmarked graph means that
+                # tf.saved_model.save has overwritten the model and left a stale bundle.
                 if is_marked or bundle.format == 1:
                     libraries, names = load_carried(bundle)
                     remember_names((local / MANIFEST).read_bytes(), names)
@@ -92,7 +93,7 @@ def _load_ops(folder: str) -> dict[str, Library]:
 def _refuse_damaged_variables(folder: str) -> None:
     """TensorFlow's own error for a truncated file names neither the file nor the cause."""
     if set(folder) & set("*?["):
-        raise LoadError(f"TensorFlow takes the path {folder} for a pattern. Give it no *, ? or [.")
+        raise LoadError(f"TensorFlow reads {folder} as a pattern. Use a path without *, ? or [.")
     prefix = os.path.join(folder, "variables", "variables")
     try:
         if tf.io.gfile.exists(f"{prefix}.index"):

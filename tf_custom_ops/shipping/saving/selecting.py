@@ -17,7 +17,7 @@ def select(used: set[str]) -> tuple[list[OpLibrary], dict[str, str]]:
     second keep a prefix.
     """
     loaded = [*registry.loaded_by_others(), *registry.loaded_by_toolkit()]
-    # The GPU kernels would switch whoever restores the model to code that they did not ask for.
+    # The built-in GPU kernels are opt-in, so restoring a model must not load them.
     loaded = [library for library in loaded if library.built.name != builtin.GPU_NAME]
     needed = {id(library) for name in used for library in registry.serving(name, loaded)}
     running = [library for library in loaded if id(library) in needed]
@@ -32,12 +32,12 @@ def select(used: set[str]) -> tuple[list[OpLibrary], dict[str, str]]:
     names: dict[str, str] = {}
     definers = [library for library in reversed(running) if library.defined]
     for library in sorted(definers, key=lambda library: bool(library.prefix)):
-        twin = next((other for other in saved if other.built.has_same_code(library.built)), None)
-        prefix = twin.prefix if twin else _free_prefix(library, saved)
+        same = next((other for other in saved if other.built.has_same_code(library.built)), None)
+        prefix = same.prefix if same else _free_prefix(library, saved)
         for declared in library.built.registers.ops:
-            # A later edit, which came first here, may have taken over some of its names.
+            # A later edit comes earlier in this loop, and may have taken some of these names.
             names.setdefault(library.names[declared], prefix + declared)
-        if twin is None:
+        if same is None:
             own = {name: prefix + name for name in library.built.registers.ops}
             saved.append(replace(library, prefix=prefix, names={**library.names, **own}))
     place = {library.built: position for position, library in enumerate(running)}
@@ -54,7 +54,7 @@ def _free_prefix(library: OpLibrary, saved: list[OpLibrary]) -> str:
 
 
 def _with_kernels_renamed(library: OpLibrary, saved_names: dict[str, str]) -> OpLibrary:
-    """Its kernels for other libraries' ops follow those ops."""
+    """Gives the library's kernels for other libraries' ops the saved names of those ops."""
     own = library.built.registers.ops
     names = {
         declared: name if declared in own else saved_names.get(name, declared)

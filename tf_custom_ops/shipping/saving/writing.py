@@ -42,7 +42,7 @@ def save(
 
 
 def _allowing_prefixes(options: Any) -> Any:
-    """TensorFlow would take a prefix for a namespace. The saved names are checked later."""
+    """TensorFlow would mistake a prefix for a namespace. `_check_namespaces` checks them later."""
     if getattr(options, "namespace_whitelist", None) is None:
         return options
     prefixes = [library.prefix[:-1] for library in registry.loaded_by_toolkit() if library.prefix]
@@ -61,10 +61,10 @@ def _add_libraries(folder: str, options: Any, with_sources: bool) -> None:
     packed = [_pack(library, used, with_sources) for library in libraries]
     xla_ops = []
     if graphs.uses_xla(saved_model):
-        # With the rest of each library, which gradients may use.
+        # This includes each library's other ops, which gradients may use.
         xla_ops = sorted({saved for name, saved in names.items() if xla.needs_bridge(name)})
     if xla_ops:
-        with contextlib.suppress(BuildError):  # Whoever restores it can try again.
+        with contextlib.suppress(BuildError):  # `restore` will try to build it again.
             packed.append(Packed.of(builtin.BRIDGE_NAME, find_bridge(), with_sources))
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -99,8 +99,8 @@ def _pack(library: OpLibrary, used: set[str], with_sources: bool) -> Packed:
         name = stem_without_digest(built.snapshot.sources[0])
     if with_sources and not (built.snapshot or built.is_own):
         warnings.warn(
-            f"{built.path} is saved without sources, so the model needs this TensorFlow. "
-            f"Those of tfops.load go along, up to {snapshots.MOST_BYTES >> 20} MiB.",
+            f"{built.path} is saved without sources, so the model needs this TensorFlow. Only "
+            f"libraries from tfops.load have sources to save, up to {snapshots.MOST_BYTES >> 20} MiB.",
             stacklevel=7,
         )
     packed = Packed.of(name, built, with_sources)

@@ -1,4 +1,4 @@
-"""Building a wheel's libraries for each TensorFlow, which takes the Python that has it."""
+"""Building a wheel's libraries, for this TensorFlow or in the Pythons of other environments."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from ...loading.recipes import Recipe
 from ..packing import Packed
 
 _PICKLE_PROTOCOL = 4
-# This very package, but the other environment's TensorFlow, which may lie beside another copy.
+# The child imports this copy of the package by its path. Adding the parent folder to sys.path could
+# also give the child this environment's TensorFlow.
 _CHILD = """
 import importlib.util, sys
 spec = importlib.util.spec_from_file_location("tf_custom_ops", sys.argv[1])
@@ -57,7 +58,7 @@ def build_own_kernels() -> list[Packed]:
 
 
 def for_each_python(task: Task, pythons: Sequence[str]) -> list[Packed]:
-    """With none, for this process's own TensorFlow."""
+    """Runs the task in each Python and merges the builds. With no Pythons, it runs here."""
     merged: dict[str, Packed] = {}
     for built in (_in_child(task, python) for python in pythons) if pythons else [task()]:
         for item in built:
@@ -66,7 +67,7 @@ def for_each_python(task: Task, pythons: Sequence[str]) -> list[Packed]:
 
 
 def _in_child(task: Task, python: str) -> list[Packed]:
-    # pip's isolated build would show its own TensorFlow to the child too.
+    # pip's isolated build sets these variables, which would give the child pip's TensorFlow.
     hidden = ("PYTHONPATH", "PYTHONNOUSERSITE")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}
     package = Path(__file__).parents[2] / "__init__.py"
@@ -93,6 +94,7 @@ def _in_child(task: Task, python: str) -> list[Packed]:
 
 
 def serve(exchange: str) -> None:
+    """Runs in the child, and replaces the task in the file by its result."""
     try:
         packed = pickle.loads(Path(exchange).read_bytes())()
     except Error as error:

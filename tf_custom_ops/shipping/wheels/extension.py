@@ -24,7 +24,7 @@ class OpExtension(Extension):  # type: ignore[misc]
     """A library of ops, which `BuildOps` turns into a module with the library as `lib`.
 
     Args:
-        name: The module's, such as "my_package._ops".
+        name: The module's name, such as "my_package._ops".
         files: The sources, as for `tfops.load`, relative to `setup.py`.
         sources: With False, the wheel has the library alone. In a call without `files`, this names
             the sources, as it does for any `Extension`.
@@ -61,7 +61,7 @@ class OpExtension(Extension):  # type: ignore[misc]
     def named_files(self) -> list[Path]:
         depends = as_paths(self.depends, "depends")
         for missing in (path for path in depends if not path.is_file()):
-            raise BuildError(f"depends has {missing}, which is no file")
+            raise BuildError(f"depends has {missing}, which is not a file")
         return depends
 
     def files(self) -> list[Path]:
@@ -75,7 +75,7 @@ class OpExtension(Extension):  # type: ignore[misc]
 
 
 class OwnKernels(Extension):  # type: ignore[misc]
-    """The libraries of this package, for its own `setup.py`."""
+    """The libraries of this package, which its own `setup.py` can prebuild."""
 
     def __init__(self) -> None:
         super().__init__("tf_custom_ops.prebuilt", [])
