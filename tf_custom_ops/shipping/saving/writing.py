@@ -99,8 +99,8 @@ def _pack(library: OpLibrary, used: set[str], with_sources: bool) -> Packed:
         name = stem_without_digest(built.snapshot.sources[0])
     if with_sources and not (built.snapshot or built.is_own):
         warnings.warn(
-            f"{built.path} is saved without sources, so the model needs this TensorFlow. Only "
-            f"libraries from tfops.load have sources to save, up to {snapshots.MOST_BYTES >> 20} MiB.",
+            f"{built.path} is saved without sources, so the model needs this TensorFlow. "
+            f"Sources are saved only after tfops.load, and up to {snapshots.MOST_BYTES >> 20} MiB.",
             stacklevel=7,
         )
     packed = Packed.of(name, built, with_sources)
