@@ -1,4 +1,4 @@
-"""Compile C++ sources into an op library, and print its path."""
+"""`tfops build` compiles sources, or this package's own libraries."""
 
 from __future__ import annotations
 

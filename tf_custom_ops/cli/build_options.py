@@ -46,10 +46,11 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_build_options(arguments: argparse.Namespace) -> Options:
-    options = read_compile_options(arguments)
-    options["debug"] = arguments.debug
-    options["fixes"] = not arguments.no_fixes
-    options["cuda"], options["cuda_archs"] = arguments.cuda, arguments.cuda_archs
-    options["nvcc_flags"] = split_flags(" ".join(arguments.nvcc_flags or []), "--nvcc-flags")
-    options["compile_commands"] = arguments.compile_commands
-    return options
+    return read_compile_options(arguments) | Options(
+        debug=arguments.debug,
+        fixes=not arguments.no_fixes,
+        cuda=arguments.cuda,
+        cuda_archs=arguments.cuda_archs,
+        nvcc_flags=split_flags(" ".join(arguments.nvcc_flags or []), "--nvcc-flags"),
+        compile_commands=arguments.compile_commands,
+    )

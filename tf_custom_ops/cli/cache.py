@@ -1,4 +1,4 @@
-"""List or empty the build cache."""
+"""`tfops cache` lists or empties the build cache."""
 
 from __future__ import annotations
 

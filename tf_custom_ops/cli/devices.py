@@ -1,15 +1,16 @@
-"""Show what a kernel sees on each device: its attributes, threads and instruction set."""
+"""`tfops devices` prints what `tfops.devices()` returns."""
 
 from __future__ import annotations
 
 import argparse
 import json
-import os
-from typing import Any
+
+import tensorflow as tf
 
 from ..base.errors import Error
+from ..scheduling.devices import Device, devices
 
-_NO_CAP = 1_000_000
+_NO_CAP = 1_000_000  # TensorFlow reports this parallelism when nothing limits it.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    import tensorflow as tf
-
-    from ..scheduling.devices import devices
-
     try:
         seen = devices()
     except tf.errors.OpError as error:
@@ -34,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         print("\n\n".join(map(_describe, seen)))
 
 
-def _describe(device: Any) -> str:
+def _describe(device: Device) -> str:
     node, bus, links = device.locality
     rows = {
         "type": device.type,

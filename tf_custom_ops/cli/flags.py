@@ -1,4 +1,4 @@
-"""Print the flags for building an op with your own Makefile or CMake project."""
+"""`tfops flags` prints compiler and linker flags."""
 
 from __future__ import annotations
 

@@ -11,6 +11,7 @@ from IPython.core.magic import no_var_expand
 
 from ..api import load_inline
 from ..base.errors import Error
+from ..runtime.library import functions_of
 from ..toolchain.compiler import split_flags
 from .build_options import add_build_options, read_build_options
 
@@ -35,12 +36,10 @@ def register(shell: Any) -> None:
             name = arguments.name
             if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
                 parser.error(f"{name!r} cannot be the name of a variable")
-            # The blank line stands for this one, so that errors give the cell's line numbers.
+            # A blank line replaces the %%tfops line, so errors give the cell's line numbers.
             library = load_inline(f"\n{cell}", **read_build_options(arguments))
         except Error as error:
-            raise UsageError(str(error)) from None  # Shown without a Python traceback.
-        from ..runtime.wrappers import functions_of
-
+            raise UsageError(str(error)) from None  # IPython shows it without a traceback.
         shell.push({**functions_of(library), **({name: library} if name else {})})
 
     tfops.__doc__ = parser.format_help()

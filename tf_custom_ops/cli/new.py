@@ -1,4 +1,4 @@
-"""Start a small project: an op, its gradient, a wrapper, tests, a Makefile and a setup.py."""
+"""`tfops new` writes a project from the templates."""
 
 from __future__ import annotations
 
@@ -24,20 +24,11 @@ _CUDA_ROWS = """\
 | `{0}.cu` | Their launchers for the GPU, which are built where there is an nvcc |
 | `{0}.h` | The arithmetic that both share |
 """
-# Python's and TensorFlow's, and those that the generated files use.
+# An op's function cannot have a name of Python's, of a `Library`'s or of the generated files'.
 _RESERVED = {
     *map(str.lower, dir(builtins)),
-    "path",
-    "op_names",
-    "tf",
-    "tfops",
-    "np",
-    "lib",
-    "setup",
-    "sources",
-    "importlib",
-    "x",
-    "y",
+    *("path", "op_names"),
+    *("tf", "tfops", "np", "lib", "setup", "sources", "importlib", "x", "y"),
 }
 
 
@@ -110,7 +101,7 @@ def _names(given: str) -> tuple[str, str]:
 def _check_unused(op_name: str, module: str) -> None:
     advice = f"Choose another name, such as my_{module}"
     found = importlib.util.find_spec(module)
-    # A folder of that name nearby has no origin, and does not hide a module.
+    # A plain folder of that name is found too, but has no origin and would not hide the module.
     if keyword.iskeyword(module) or module in _RESERVED or (found and found.origin):
         raise Error(f"The name {module} means something else in Python. {advice}")
     try:

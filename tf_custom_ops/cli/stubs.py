@@ -1,4 +1,4 @@
-"""Write a typed .pyi for an op library, for editors and type checkers."""
+"""`tfops stubs` writes a library's .pyi file."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import re
 from ..api import load, load_library
 from ..builder.outputs import checked_output, write_output
 from ..builder.sources import as_paths
+from ..runtime.stubs import stub_text
 from .build_options import add_build_options, read_build_options
 
 
@@ -25,8 +26,6 @@ def run(arguments: argparse.Namespace) -> None:
         library = load_library(paths[0])
     else:
         library = load(paths, **read_build_options(arguments))
-
-    from ..runtime.stubs import stub_text
 
     if output:
         write_output(output, stub_text(library).encode())

@@ -30,3 +30,10 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<tfops.Library {self.path}: {', '.join(self.op_names)}>"
+
+
+def functions_of(library: Library) -> dict[str, Callable[..., Any]]:
+    """The functions such as `bin_mean`, without the `tf.raw_ops` forms such as `BinMean`."""
+    return {
+        n: value for n, value in vars(library).items() if callable(value) and not n[0].isupper()
+    }

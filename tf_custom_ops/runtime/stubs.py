@@ -9,8 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import signatures, tf_private
-from .library import Library
-from .wrappers import functions_of
+from .library import Library, functions_of
 
 # Every import is private, so that no op or argument can hide it.
 _PREAMBLE = """\

@@ -45,13 +45,6 @@ def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
     return wrappers
 
 
-def functions_of(library: Library) -> dict[str, Callable[..., Any]]:
-    """The functions such as `bin_mean`, without the `tf.raw_ops` forms such as `BinMean`."""
-    return {
-        n: value for n, value in vars(library).items() if callable(value) and not n[0].isupper()
-    }
-
-
 def _names_without_prefix(entry: Loaded, module: ModuleType) -> dict[str, str]:
     """Maps each name in a generated module to the name that it would have without the prefix."""
     plain = module

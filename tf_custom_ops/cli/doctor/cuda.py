@@ -1,4 +1,4 @@
-"""The doctor's look at CUDA. Nothing here is more than a warning: CPU kernels need none of it."""
+"""The doctor's checks of CUDA. They only warn, because CPU kernels do not need CUDA."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def examine_cuda(tensorflow: Installation) -> Iterator[Finding]:
     try:
         toolkit = cuda.find_toolkit()
     except Error as error:
-        yield Finding("CUDA", "warning", str(error), "Set CUDA_HOME to a whole toolkit.")
+        yield Finding("CUDA", "warning", str(error), "Set CUDA_HOME to a complete toolkit.")
     else:
         yield _toolkit(tensorflow, toolkit, driver)
     yield _driver(tensorflow, toolkit, driver)
@@ -81,7 +81,7 @@ def _driver(
 
 
 def _architectures(tensorflow: Installation, toolkit: cuda.Toolkit) -> Finding:
-    """The proof is a kernel that is built as a user's would be."""
+    """Builds a tiny kernel as a user's would be built, and compares its code with the GPUs."""
     name = "GPU code"
     try:
         library = build_files(TINY_KERNEL, {"cuda": True}, purpose="load").path

@@ -13,5 +13,5 @@ class Finding:
     status: Literal["ok", "warning", "problem", "skipped"]
     message: str
     fix: str = ""
-    cause: str = ""  # For a library: its name in docs/troubleshooting.md.
+    cause: str = ""  # For a library, the problem's name in docs/troubleshooting.md.
     symbols: Sequence[str] = ()

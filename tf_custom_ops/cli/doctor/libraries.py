@@ -1,4 +1,4 @@
-"""The doctor's look at libraries, none of which is loaded into this process."""
+"""The doctor's checks of library files. Only child processes load them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .findings import Finding
 
 
 def examine_libraries(paths: Sequence[Path], tensorflow: Installation) -> Iterator[Finding]:
-    """As if one process loaded them all, in this order."""
+    """Also reports the clashes that one process would meet if it loaded them in this order."""
     owners: dict[str, Path] = {}
     for path in paths:
         try:
@@ -47,11 +47,11 @@ def _examine(path: Path, tensorflow: Installation, owners: dict[str, Path]) -> I
         code = f" Its GPU code is {', '.join(found.gpu_codes)}." if found.gpu_codes else ""
         yield Finding(str(path), "ok", f"loads, and has {', '.join(listed)}.{code}")
 
-    stranded = [name for name in found.ops if devices[name] == {"GPU"}]
+    gpu_ops = [name for name in found.ops if devices[name] == {"GPU"}]
     if found.gpu_only:
         yield _finding(path, gpu_only_problem(found.gpu_only, is_left_out=True), is_fatal=False)
-    if stranded and not find_gpus():
-        yield _finding(path, gpu_only_problem(stranded, is_left_out=False), is_fatal=False)
+    if gpu_ops and not find_gpus():
+        yield _finding(path, gpu_only_problem(gpu_ops, is_left_out=False), is_fatal=False)
 
 
 def _finding(path: Path, problem: Problem, is_fatal: bool = True) -> Finding:

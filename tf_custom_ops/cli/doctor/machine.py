@@ -1,4 +1,4 @@
-"""The doctor's look at what a build needs. The proof is an op that is built and run."""
+"""The doctor's checks of what a build needs. The last one builds and runs a tiny op."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ def examine_machine() -> Iterator[Finding]:
     findings += [_headers(tensorflow) if tensorflow else _skipped("headers"), _cache()]
     findings += examine_cuda(tensorflow) if tensorflow else [_skipped("CUDA")]
     yield from findings
-    is_sound = all(finding.status != "problem" for finding in findings)
-    yield _tiny_op() if is_sound else _skipped("tiny op")
+    is_ok = all(finding.status != "problem" for finding in findings)
+    yield _tiny_op() if is_ok else _skipped("tiny op")
 
 
 def examine_tensorflow() -> tuple[Installation | None, Finding]:
@@ -81,9 +81,12 @@ def _compiler(tensorflow: Installation | None) -> Finding:
 
 
 def _headers(tensorflow: Installation) -> Finding:
-    if lost := [name for name in _HEADERS if not Path(tensorflow.include_dir, name).is_file()]:
+    if missing := [name for name in _HEADERS if not Path(tensorflow.include_dir, name).is_file()]:
         return Finding(
-            "headers", "problem", f"{tensorflow.include_dir} lacks {', '.join(lost)}.", _REINSTALL
+            "headers",
+            "problem",
+            f"{tensorflow.include_dir} lacks {', '.join(missing)}.",
+            _REINSTALL,
         )
     return Finding(
         "headers", "ok", f"{tensorflow.include_dir}, with {' '.join(tensorflow.abi_flags)}"

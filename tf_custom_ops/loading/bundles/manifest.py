@@ -167,6 +167,6 @@ def _decode(value: Any, annotation: Any) -> Any:
         return {_decode(key, str): _decode(item, parts[1]) for key, item in value.items()}
     if kind is list:
         return [_decode(item, parts[0]) for item in value]
-    if kind is str:
+    if isinstance(value, str):
         os.fsencode(value)  # This raises for surrogates that JSON can hold and a path cannot.
     return value
