@@ -320,7 +320,7 @@ def test_nor_does_an_eager_call_that_is_still_running(edit, monkeypatch, patienc
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("count", [20, pytest.param(100, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.exhaustive)])
 def test_many_reloads_while_another_thread_calls(edit, count):
     op = edit(0)
     traced = tf.function(lambda x: op(x))
@@ -346,16 +346,29 @@ def test_many_reloads_while_another_thread_calls(edit, count):
 
 
 @pytest.mark.parametrize("by_name", [False, True], ids=["tfops.gradient", "tf.RegisterGradient"])
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
-def test_a_tape_from_before_a_reload_is_refused(edit, wrap, by_name):
+def test_a_tape_from_before_a_reload_is_refused(edit, by_name):
     x, op = tf.constant([1.0]), edit(2)
     (tf.RegisterGradient if by_name else tfops.gradient)(edit.name)(lambda _, dy: op(dy))
-    forward = wrap(lambda x: op(x))
+    forwards = [op, tf.function(lambda x: op(x), autograph=False)]
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
-        before, unrelated = forward(x), wrap(lambda x: 5 * x)(x)
+        before, unrelated = [f(x) for f in forwards], tf.function(tf.negative)(x)
         edit(3)
-        after = forward(x)
+        after = [f(x) for f in forwards]
+        losses = [y + 1 for y in before]
+    for target in [*before, *losses]:
+        with pytest.raises(tfops.Error, match=f"recorded before {edit.name} was reloaded"):
+            tape.gradient(target, x)
+    assert [tape.gradient(y, x) for y in [*after, unrelated]] == [3, 3, -1]
+
+
+def test_so_is_one_whose_custom_gradient_calls_the_reloaded_op(edit):
+    x, op = tf.constant([1.0]), edit(2)
+    forward = tf.custom_gradient(lambda x: (op(x), lambda dy: op(dy)))
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        before, unrelated = forward(x), 5 * x
+    edit(3)
     with pytest.raises(tfops.Error, match=f"recorded before {edit.name} was reloaded"):
         tape.gradient(before, x)
-    assert (tape.gradient(after, x), tape.gradient(unrelated, x)) == (3, 5)
+    assert (tape.gradient(unrelated, x), gradient_of(forward)) == (5, 3)

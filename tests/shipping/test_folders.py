@@ -70,12 +70,14 @@ def test_every_other_file_stays_as_it_is(tmp_path, write, monkeypatch, file_syst
 
 
 def test_a_crash_at_any_step_leaves_a_whole_model(tmp_path, monkeypatch, file_system):
-    folder, crashes = tmp_path / "model", []
+    folder, crashes, states = tmp_path / "model", [], []
     tfops.save(model(1), folder)
 
     def copying_first(function):
         def step(*paths, **keywords):
-            if str(paths[0]).startswith(str(folder)):
+            state = {path: path.lstat().st_ino for path in folder.rglob("*")}
+            if str(paths[0]).startswith(str(folder)) and state not in states[-1:]:
+                states.append(state)
                 crashes.append(tmp_path / f"crash{len(crashes)}")
                 shutil.copytree(folder, crashes[-1], symlinks=True)
             return function(*paths, **keywords)

@@ -215,21 +215,16 @@ def test_without_sources_it_runs_but_cannot_be_rebuilt(write, tmp_path):
         rebuilt_answer(folder)
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["direct", "function"])
-def test_a_models_gradient_never_follows_an_edit_of_a_second_library(write, tmp_path, wrap):
-    name = "Helped" + wrap.__name__.strip("<>").title()
-
+def test_a_models_gradient_never_follows_an_edit_of_a_second_library(write, tmp_path):
     def load_helper(gain):
-        return getattr(tfops.load(write("back.cc", scaling(f"{name}Grad", gain))), f"{name}Grad")
+        return tfops.load(write("back.cc", scaling("HelpedGrad", gain))).helped_grad
 
-    op, helper = getattr(tfops.load(write("a.cc", scaling(name, 2))), name), load_helper(2)
-    backward = wrap(lambda dy: helper(x=dy))
-    tfops.gradient(op)(lambda _, dy: backward(dy))
-    model = tfops.restore(save(lambda x: op(x=x), tmp_path / "model"))
-    assert value_and_slope(model.run) == (2, 2)
-
-    load_helper(3)
-    with pytest.raises(tfops.Error, match=f"calls {name}Grad, and that op has been edited"):
-        value_and_slope(model.run)
-    tfops.gradient(op)(lambda _, dy: backward(dy))
-    assert value_and_slope(model.run) == (2, 3)
+    op, helper = tfops.load(write("a.cc", scaling("Helped", 2))).helped, load_helper(2)
+    model = tfops.restore(save(op, tmp_path / "model"))
+    traced = tf.function(lambda dy: helper(dy), autograph=False)
+    for gain, backward in [(2, helper), (3, traced)]:  # Registering again accepts the first edit.
+        tfops.gradient(op)(lambda _, dy, backward=backward: backward(dy))
+        assert value_and_slope(model.run) == (2, gain)
+        load_helper(gain + 1)
+        with pytest.raises(tfops.Error, match="calls HelpedGrad, and that op has been edited"):
+            value_and_slope(model.run)

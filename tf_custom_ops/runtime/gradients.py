@@ -171,8 +171,7 @@ def _refuse_edited_ops(gradient_name: str, op_name: str, used: set[str]) -> None
         return
     gradient = _gradients.get(gradient_name)
     since = max(differentiated.pinned_at, gradient.registered_at if gradient else 0)
-    edited = {name for e in registry.entries() if e.edited_at > since for name in e.code.served}
-    if changed := (used & edited) - owner.code.served:
+    if changed := (used & registry.edited_since(since)) - owner.code.served:
         advice = (
             "register the gradient again with @tfops.gradient" if gradient else "restart Python"
         )

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..base.errors import LoadError
 from ..builder.built import Built, Origin
+from ..inspection.elf import calls_tensorflow
 from ..toolchain.installation import find_tensorflow
 from . import interfaces
 from .library import Library
@@ -123,6 +124,11 @@ def replaced_count() -> int:
     return sum(entry.is_replaced for entry in _entries)
 
 
+def edited_since(time: int) -> set[str]:
+    """The registered names of the ops that a later edit has brought new code for."""
+    return {name for entry in _entries if entry.edited_at > time for name in entry.code.served}
+
+
 def owner_of(op_name: str) -> Loaded | None:
     """The entry whose definition of this registered name is the current one."""
     return next((entry for entry in reversed(_entries) if op_name in entry.code.defined), None)
@@ -201,8 +207,6 @@ def loaded_by_others() -> list[OpLibrary]:
 @functools.cache
 def _examine(path: str, inode: bytes) -> OpLibrary | None:
     """`inode` only keeps the cached result from outliving a replaced file."""
-    from ..inspection.elf import calls_tensorflow  # Slow to import.
-
     with contextlib.suppress(LoadError, OSError):  # It is no op library.
         if calls_tensorflow(Path(path)):
             built = Built.from_file(path)

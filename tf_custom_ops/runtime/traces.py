@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..base.errors import Error
-from . import interfaces, tf_private
+from . import interfaces, registry, tf_private
 
 _MARKER = re.compile(r"tfops_gradient_[0-9a-f]{16}")
 
@@ -58,7 +58,11 @@ def note_new_gradient(op_name: str, old_marker: str) -> None:
 def check_recorded_op(op: Any) -> None:
     """Raises if a tape recorded the op before a reload replaced the kernels that ran it."""
     if op.type in _replaced_at and tf_private.ran_eagerly_before(op, _replaced_at[op.type]):
-        raise Error(_outdated_tape(op.type))
+        _refuse_tape(op.type)
+
+
+def _refuse_tape(op_name: str) -> None:
+    raise Error(_outdated_tape(op_name))
 
 
 def _outdated_tape(op_name: str) -> str:
@@ -72,6 +76,8 @@ def _note_change(now: int) -> None:
     global _last_change
     if not _last_change:
         tf_private.intercept_traces(_is_current, _check_call, lambda: _last_change)
+        # The function of a `tf.custom_gradient` shows only by the ops that it calls.
+        tf_private.intercept_tapes(registry.edited_since, _refuse_tape)
     _last_change = now
     tf_private.forget_forward_mode_traces()
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Collection
 from typing import Any
 
 from .importing import MissingModule, private_module
 
 _forwardprop = private_module("python.eager.forwardprop")
+_imperative_grad = private_module("python.eager.imperative_grad")
+_op_callbacks = private_module("python.framework.op_callbacks")
 _ops = private_module("python.framework.ops")
 _record = private_module("python.eager.record")
 
@@ -44,6 +47,32 @@ def intercept_gradients(around: Callable[[str, Callable[[], Any]], Any]) -> None
             return around(text, lambda: original(name))
 
     _ops._gradient_registry.__class__ = Intercepted
+
+
+def intercept_tapes(
+    forbidden_since: Callable[[int], Collection[str]], refuse: Callable[[str], None]
+) -> None:
+    """From now on, an eager tape's backward pass calls `refuse` for each forbidden op that it runs.
+
+    `forbidden_since` gets the value of `now` at which the tape's last target was computed.
+    """
+    original = _imperative_grad.imperative_grad
+
+    def differentiate(tape: Any, target: Any, *arguments: Any, **keywords: Any) -> Any:
+        times = [y._id for y in target if isinstance(y, _ops.EagerTensor)]
+        forbidden = forbidden_since(max(times)) if times else ()
+
+        def check(op_name: str, *_: Any, **__: Any) -> None:
+            if op_name in forbidden:
+                refuse(op_name)
+
+        with contextlib.ExitStack() as stack:
+            if forbidden:
+                _op_callbacks.add_op_callback(check)
+                stack.callback(_op_callbacks.remove_op_callback, check)
+            return original(tape, target, *arguments, **keywords)
+
+    _imperative_grad.imperative_grad = differentiate
 
 
 def ran_eagerly_before(op: Any, time: int) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-import re
 import sys
 import traceback
 from collections.abc import Callable, Collection
@@ -109,4 +108,4 @@ class _RoutingProxy:
 
 def _letters(name: str) -> str:
     """What an op's name and its function's name have in common."""
-    return re.sub(r"[_>]", "", name).lower()
+    return name.replace("_", "").replace(">", "").lower()
