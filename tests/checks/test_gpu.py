@@ -41,23 +41,22 @@ def test_each_fault_is_found():
         cpu = tf.config.list_physical_devices("CPU")[0]
         two = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(cpu, two)
-        op, x, found = tf.load_op_library(sys.argv[1]).astray, np.float32([1, 2, 3]), {}
+        op = tf.load_op_library(sys.argv[1]).wrong_on_device
+        x, found = np.float32([1, 2, 3]), {}
         for fault in ("none", "value", "launch", "empty", "order", "honest"):
             result = report.Result("gpu")
             sample = make_subject(op, [x], {"fault": fault}, [])
-            call = worker.Call("Astray", [x], {"fault": fault}, 1)
+            call = worker.Call("WrongOnDevice", [x], {"fault": fault}, 1)
             session = worker.Session("gpu", sample, 0, lambda sent: messages.record(result, sent))
             gpu.compare_devices(session, call, "CPU:1")
             found[fault] = " ".join([result.status, *(f.message for f in result.findings)])
         print(json.dumps(found))
     """
-    found = json.loads(
-        run_forked(code, tfops.build(FIXTURES / "astray_op.cc", cflags="-O0")).stdout
-    )
+    found = json.loads(run_forked(code, tfops.build(FIXTURES / "sharded_op.cc")).stdout)
     assert found["none"] == found["honest"] == "passed"
     assert found["value"].startswith(
-        "failed On the GPU, Astray: y[2] is 0.0, against 3.0 on the CPU"
+        "failed On the GPU, WrongOnDevice: y[2] is 0.0, against 3.0 on the CPU"
     )
-    assert found["launch"].startswith("failed On the GPU, Astray raised InternalError")
-    assert found["empty"].startswith("failed On the GPU, Astray with an empty x raised")
-    assert "With op determinism on, Astray: y[0]" in found["order"]
+    assert found["launch"].startswith("failed On the GPU, WrongOnDevice raised InternalError")
+    assert found["empty"].startswith("failed On the GPU, WrongOnDevice with an empty x raised")
+    assert "With op determinism on, WrongOnDevice: y[0]" in found["order"]

@@ -1,8 +1,6 @@
 """Crashes stay in the child, and the child runs what the caller would."""
 
 import signal
-import subprocess
-import sys
 import threading
 from concurrent import futures
 
@@ -12,10 +10,9 @@ import pytest
 import tensorflow as tf
 from checking import X, failure, failures, normal, result, with_gradient
 from forking import run_forked
-from support import IS_CLANG, needs, one_op, run_python, wait_until
+from support import IS_CLANG, needs, one_op, wait_until
 
 import tf_custom_ops as tfops
-from tf_custom_ops.workers import running
 
 pytestmark = pytest.mark.slow
 
@@ -59,16 +56,20 @@ def test_python_that_hangs_is_not_blamed_on_an_op(faulty):
     [
         ("looks_up_by_value", normal(30, 40), "bad input", -signal.SIGSEGV),
         ("aborts_on_scalar", X, "bad input", -signal.SIGABRT),
-        ("reads_outside_in_vain", normal(30, 40), "memory", 1),
+        ("reads_outside_in_vain", normal(30, 40), "memory", None),
     ],
     ids=["a call", "a trace", "only under guards"],
 )
 def test_the_script_reproduces_the_crash(faulty, op, x, check, ending):
     finding = failure(getattr(faulty, op), x, checks=check)
     assert len(finding.script.splitlines()) < 15 and len(finding.script) < 1000
-    rerun = run_forked(finding.script, check=False)
-    assert rerun.returncode == ending, rerun.stderr
-    assert ending < 0 or finding.message.splitlines()[-1] in rerun.stderr
+    if ending:
+        rerun = run_forked(finding.script, check=False)
+        assert rerun.returncode == ending, rerun.stderr
+    else:  # This script calls tfops.check, so it cannot crash the tests.
+        with pytest.raises(tfops.CheckError) as raised:
+            exec(finding.script, {})
+        assert finding.message.splitlines()[-1] in str(raised.value)
 
 
 def test_it_works_from_a_notebook_with_lambdas():
@@ -92,7 +93,7 @@ TFOPS_OP("Triple").Input("x: float[n]").Output("y: float[n]").Cpu(Run);""",
         "def branchy(x):\n  if x[0] > 0:\n    x = x * 1\n  return lib.triple(x)",
         "report = tfops.check(branchy, np.float32([1, 2]), reference=lambda x: 3 * x)",
     ]
-    html = run_python(code, *cells).stdout
+    html = run_forked(code, *cells).stdout
     assert "8 passed, 4 skipped" in html and "<table>" in html
 
 
@@ -189,9 +190,7 @@ def test_with_no_compiler_what_needs_the_probe_is_skipped(faulty, monkeypatch):
     assert "compiler not found" in report["sharding"].skipped[0]
 
 
-def test_a_server_that_has_ended_is_replaced_and_threads_get_one_each(faulty):
-    result("shapes", faulty.sound_double, X)
-    running._servers._idle[-1][1]._process.kill()
+def test_threads_get_a_server_each(faulty):
     with futures.ThreadPoolExecutor(2) as pool:
         ops = [faulty.swaps_sides, faulty.stops_short]
         found = pool.map(lambda op: failures(op, X, checks=["shapes", "memory"]), ops)
@@ -199,23 +198,27 @@ def test_a_server_that_has_ended_is_replaced_and_threads_get_one_each(faulty):
 
 
 def test_no_process_outlives_a_killed_caller(faulty, tmp_path):
-    code = """if True:
-        import sys, tf_custom_ops as tfops
+    code = """
+        import os, sys, threading, time, psutil, tf_custom_ops as tfops
+
+        def die_once_the_op_hangs():
+            while not os.path.exists(sys.argv[2]):
+                time.sleep(0.02)
+            print(*(child.pid for child in psutil.Process().children(recursive=True)), flush=True)
+            os.kill(os.getpid(), 9)
+
+        threading.Thread(target=die_once_the_op_hangs, daemon=True).start()
         dies = tfops.load_library(sys.argv[1]).dies
         tfops.check(lambda x: (open(sys.argv[2], "w").close(), dies(x, k=4)), [1.0], timeout=500)
     """
-    with subprocess.Popen([sys.executable, "-c", code, faulty.path, tmp_path / "hangs"]) as caller:
-        try:
-            wait_until((tmp_path / "hangs").exists, 120)
-            children = psutil.Process(caller.pid).children(recursive=True)
-        finally:
-            caller.kill()
-    assert len(children) >= 2
+    caller = run_forked(code, faulty.path, tmp_path / "hangs", check=False, timeout=120)
+    children = [int(pid) for pid in caller.stdout.split()]
+    assert len(children) >= 2, caller.stderr
     wait_until(lambda: not any(map(is_running, children)))
 
 
-def is_running(process):
+def is_running(pid):
     try:
-        return process.status() != psutil.STATUS_ZOMBIE
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False

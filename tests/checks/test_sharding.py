@@ -3,9 +3,9 @@ import os
 import numpy as np
 import pytest
 from checking import X, failure, failures, normal, result
-from support import run_python
 
 import tf_custom_ops as tfops
+from tf_custom_ops.workers import running
 
 pytestmark = pytest.mark.slow
 
@@ -83,16 +83,18 @@ def test_a_declared_op_is_not_cut_for_timing():
 
 
 def test_races_show_on_a_single_core(faulty):
-    code = """
-        import os, sys
-        os.sched_setaffinity(0, [int(sys.argv[2])])
-        import numpy as np, tensorflow as tf, tf_custom_ops as tfops
-        lib = tf.load_op_library(sys.argv[1])
-        for op in (lib.shares_scratch, lib.racing_count, lib.scratch_in_kernel):
-            try:
-                tfops.check(op, np.arange(12.0, dtype="f"), checks=["sharding", "repeatability"])
-            except tfops.CheckError as error:
-                print(*(finding.check for finding in error.report.findings))
-    """
-    output = run_python(code, faulty.path, min(os.sched_getaffinity(0))).stdout
-    assert output.split() == ["sharding", "sharding", "repeatability"]
+    result("shapes", faulty.sound_double, X)
+    server, cores = running._servers._idle[-1][1]._process.pid, os.sched_getaffinity(0)
+    os.sched_setaffinity(server, [min(cores)])  # Its workers inherit that.
+    try:
+        alone = result(
+            "reference", lambda: np.int32(len(os.sched_getaffinity(0))), reference=lambda: 1
+        )
+        found = [
+            failure(op, np.arange(12.0, dtype="f"), checks=["sharding", "repeatability"]).check
+            for op in (faulty.shares_scratch, faulty.racing_count, faulty.scratch_in_kernel)
+        ]
+    finally:
+        os.sched_setaffinity(server, cores)
+    assert alone.status == "passed"
+    assert found == ["sharding", "sharding", "repeatability"]

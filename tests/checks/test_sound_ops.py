@@ -36,7 +36,7 @@ def test_tensorflows_own_ops_pass(arguments):
 def test_max_pooling_passes_though_all_is_a_tie():
     report = tfops.check(lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID"), np.ones((2, 4, 4, 2), "f"))
     assert (report["gradient"].status, report["sharding"].status) == ("passed", "passed")
-    # Some releases' MaxPoolGrad does stray on a window of size 0.
+    # In some releases, MaxPoolGrad really does go out of bounds on a window of size 0.
     assert all(finding.check == "bad input" for finding in report.findings)
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from checking import normal
 from forking import run_forked
 from roi_reference import assert_same_bits
-from support import TFOPS, run
+from support import run_tfops
 from tensorflow.python.client import device_lib
 from tensorflow.python.eager import context
 from tensorflow.python.grappler import tf_optimizer
@@ -135,7 +135,7 @@ def test_grappler_in_a_function_folds_only_the_foldable_probe(cpu):
 @pytest.mark.slow
 def test_the_command():
     settings = {"TF_NUM_INTRAOP_THREADS": 3, "TFOPS_ISA": "baseline"}
-    seen = json.loads(run([*TFOPS, "devices", "--json"], **settings).stdout)[0]
+    seen = json.loads(run_tfops("devices", "--json", **settings).stdout)[0]
     assert (seen["worker_threads"], seen["eigen_threads"], seen["isa"]) == (3, 3, "baseline")
     assert seen["locality"]["numa_node"] == 0
 

@@ -32,12 +32,13 @@ def pack(value: object) -> Parcel:
     waiting = {
         name: function
         for name, function in gradients.added_to_tensorflow().items()
-        if not name.startswith("CustomGradient")  # They belong to graphs of this process.
+        if not name.startswith("CustomGradient")  # These belong to this process's graphs.
     }
     parcel.gradients = {name: None for name, function in waiting.items() if function is None}
     waiting = {name: function for name, function in waiting.items() if function is not None}
 
-    # A copy is what the user sees now, and needs no import. But not everything can be copied.
+    # Pickle the user's modules by value, so the worker runs the code in memory. If that fails,
+    # pickle them by reference.
     with _lock:
         try:
             with _copying_own_modules():
@@ -47,13 +48,13 @@ def pack(value: object) -> Parcel:
                 parcel.value = _dump(value, parcel)
             except Exception as error:
                 raise Error(_unsendable("The function or its reference", error)) from error
-        for manner in (_copying_own_modules, contextlib.nullcontext):
-            with manner():
+        for pickling_mode in (_copying_own_modules, contextlib.nullcontext):
+            with pickling_mode():
                 for name in list(waiting):
                     try:
                         parcel.gradients[name] = _dump(waiting[name], parcel)
                         del waiting[name]
-                    except Exception as error:  # It matters only if this gradient is needed.
+                    except Exception as error:  # This is an error only if the gradient is used.
                         parcel.gradients[name] = _unsendable(f"The gradient of {name}", error)
     return parcel
 
@@ -85,7 +86,8 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             if tf_private.is_raw_op(value):
                 return unpacking.own_raw_op, (name,)
         if settings := tf_private.settings_of_tf_function(value):
-            return unpacking.tf_function, (value.python_function, settings)  # Without its traces.
+            # The worker traces it anew.
+            return unpacking.tf_function, (value.python_function, settings)
         if reduced := _reduce_for_keras(value):
             return reduced
         if isinstance(value, CodeType):
@@ -101,21 +103,25 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             f"Cannot find the file that {name} was loaded from. If it has been replaced or "
             "deleted, restart Python"
         )
-        return unpacking.unavailable, (reason,)  # It may be only a neighbour of the op in use.
+        # The function may never call this op, so fail only if it does.
+        return unpacking.unavailable, (reason,)
 
     def _keep_source(self, filename: str) -> None:
-        """A notebook's cell is in no file."""
+        """Sends the text of a notebook cell along, since the worker cannot read it from a file."""
         if filename not in self._parcel.cells and not os.path.exists(filename):
             self._parcel.cells[filename] = linecache.getlines(filename)
 
 
 def _reduce_for_keras(value: object) -> Any:
-    """Keras 3's own way needs get_config, and a class that is registered in the child."""
+    """Pickles layers by their attributes.
+
+    Keras 3's own pickling needs `get_config`, and a class that is registered in the worker.
+    """
     layer = getattr(sys.modules.get("keras"), "Layer", None)  # Keras 2 has no such name.
     if layer and isinstance(value, layer):
         return unpacking.blank, (type(value),), dict(vars(value)), None, None, unpacking.fill
     if layer and str(type(value).__module__).startswith("keras."):
-        for plain in (list, dict, set):  # Its tracking containers do not unpickle.
+        for plain in (list, dict, set):  # Keras's tracked containers cannot be unpickled.
             if isinstance(value, plain):
                 return plain, (plain(value),)
     return None
@@ -123,7 +129,7 @@ def _reduce_for_keras(value: object) -> Any:
 
 @contextlib.contextmanager
 def _copying_own_modules() -> Iterator[None]:
-    """Makes the modules that are not installed travel by value, as `__main__` does."""
+    """Makes cloudpickle copy the modules that are not installed, as it does `__main__`."""
     folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     folders.append(os.path.dirname(os.path.dirname(__file__)))
     installed = tuple(f"{folder}/" for folder in folders)

@@ -13,7 +13,7 @@ from ..builder.options import Options
 from ..builder.pipeline import build_files
 from ..toolchain.package import PROBE
 
-# Wide enough that a small overrun harms nothing, and is left for the memory check to report.
+# A small overrun lands in this margin and harms nothing, so the memory check can report it.
 WIDE_MARGIN = 16 << 10
 
 Cut = enum.IntEnum("Cut", "NATURAL WHOLE UNITS UNEVEN", start=0)
@@ -55,12 +55,12 @@ class Probe:
         self._usual = _Guards(largest_tensor, WIDE_MARGIN, -1)
 
     def start_guarding(self) -> bool:
-        """False if the address space that it needs is not to be had."""
+        """Gives each new tensor its own pages. Returns False if address space is short."""
         return bool(self._api.tfops_guard(byref(self._usual)))
 
     @contextlib.contextmanager
     def guarding(self, fill: int, margin: int, largest: int | None = None) -> Iterator[None]:
-        """New tensors and their margins start as `fill`. Beyond the margin, a touch is a crash."""
+        """Fills new tensors and their margins with `fill`. Any access beyond a margin crashes."""
         self._api.tfops_guard(byref(_Guards(largest or self._usual.largest, margin, fill)))
         try:
             yield
@@ -82,7 +82,7 @@ class Probe:
 
     @contextlib.contextmanager
     def forcing(self, cut: Cut, order: Order, seed: int = 0) -> Iterator[SplitCounts]:
-        """The counts are filled in at the end."""
+        """Forces how Shard cuts and orders its blocks. The counts are filled in on exit."""
         counts = SplitCounts()
         self._api.tfops_force(cut, order, c_uint64(seed))
         try:
@@ -92,7 +92,11 @@ class Probe:
             self._api.tfops_force(Cut.NATURAL, Order.FORWARD, c_uint64(0))
 
     def watch(self, buffer: int, element_bytes: int, examine: bool) -> None:
-        """For `Order.WATCHED`. A second run can `examine` what protects the overlap."""
+        """Chooses the buffer whose writes `Order.WATCHED` records.
+
+        With `examine`, the probe also finds out whether a lock protects the overlap that the last
+        run found.
+        """
         self._api.tfops_watch(c_int64(buffer), c_int64(element_bytes), c_bool(examine))
 
     def overlap(self) -> Overlap | None:

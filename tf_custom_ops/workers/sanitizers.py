@@ -22,11 +22,12 @@ from ..toolchain.programs import ask
 _TOOL_SECONDS = 60
 _FLAGS = [
     "-fsanitize=address,undefined,float-cast-overflow",
-    "-fno-sanitize=vptr",  # It needs type information that TensorFlow does not export.
-    # With these, g++ cannot compile Abseil's tables. A null pointer in use is caught all the same.
+    "-fno-sanitize=vptr",  # That check needs type information which TensorFlow does not export.
+    # With these checks, g++ cannot compile Abseil's hash tables. Dereferencing a null pointer is
+    # still caught.
     "-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute",
     "-fno-sanitize-recover=all",
-    "-DNDEBUG_SANITIZER",  # Or Abseil's tables get another layout than TensorFlow's have.
+    "-DNDEBUG_SANITIZER",  # Keeps the layout of Abseil's hash tables the same as in TensorFlow.
     *("-O1", "-g1", "-fno-omit-frame-pointer"),
 ]
 # The sanitizers would read all of TensorFlow's symbols, so addr2line names the frames instead.
@@ -45,11 +46,11 @@ _FRAME = re.compile(r"^ +#(\d+) 0x\w+ .*?\((/.*)\+(0x\w+)\)", re.MULTILINE)
 @dataclass(frozen=True)
 class SanitizerError:
     problem: str
-    line: str | None  # As file:number.
+    line: str | None  # In the form file:number.
 
 
 def runtime_libraries() -> list[str]:
-    """To preload. The sanitizer looks for C++'s functions at start, and Python alone has none."""
+    """The libraries to preload. AddressSanitizer needs libstdc++, which Python does not link."""
     compiler = find_compiler()
     names = ["libasan.so"]
     if compiler.is_clang:
@@ -76,7 +77,7 @@ def rebuild(library: OpLibrary) -> OpLibrary:
     if find_compiler().is_clang:
         folder = os.path.dirname(runtime_libraries()[0])
         flags += ["-shared-libsan", "-fno-sanitize=function", "-Xlinker", f"-rpath={folder}"]
-    else:  # Checks as calls, not inline: unrolled vector loops compile in half the time.
+    else:  # With checks as calls and not inline, unrolled vector loops compile in half the time.
         flags.append("--param=asan-instrumentation-with-call-threshold=0")
     sanitized = recipe.with_flags(flags).build("sanitize")
     # No trial can load it, but it registers what the plain build does.
@@ -97,7 +98,7 @@ def read_error(log: str, libraries: list[OpLibrary]) -> SanitizerError | None:
 
 
 def _source_line(report: str, libraries: list[OpLibrary]) -> str | None:
-    """The innermost frame that is the user's, since a view or a container is seldom at fault."""
+    """The innermost line of the user's own code, since library headers are rarely at fault."""
     # A renamed copy has the same lines, and its file's name has another digest.
     ours = {_without_digest(library.built.path) for library in libraries}
     others = (find_tensorflow().include_dir, str(HEADERS), "/usr/include", "/usr/lib")
@@ -116,7 +117,7 @@ def _without_digest(library: StrPath) -> str:
 
 
 def _lines_at(module: str, offset: str) -> list[str]:
-    """Inlined functions first."""
+    """The source lines of an address, from the innermost inlined function outwards."""
     try:
         output = ask(["addr2line", "--inlines", "--exe", module, offset], _TOOL_SECONDS).stdout
     except OSError:
