@@ -6,6 +6,7 @@ from checking import X, failure, normal, result
 from support import FIXTURES
 
 import tf_custom_ops as tfops
+from tf_custom_ops.checks.mutations import Widening
 from tf_custom_ops.checks.mutations.dimensions import Dimensions
 from tf_custom_ops.checks.worker import Call
 
@@ -51,6 +52,14 @@ def test_each_input_follows_the_signatures_arithmetic(declared):
     call = Call("Declared>Windows", [normal(1, 7, 6, 5), normal(2, 7, 6, 3)], attrs, 1)
     changed = {"n": 50, "axis 1 of ...": 9}
     assert Dimensions(call).shapes(changed) == {0: [50, 7, 9, 5], 1: [100, 7, 9, 3]}
+
+
+def test_a_size_that_is_an_inputs_value_grows_with_that_input():
+    tfops.load(FIXTURES / "optional_ops.cc")
+    call = Call("Spread", [np.array(1, np.int32), np.int64([2, 3]), normal(3)], {}, 1)
+    (wide,) = Widening(call, lambda mutation: True).mutations(skip=pytest.fail)
+    assert wide.call.inputs[1].tolist() == [2, 6144]
+    assert wide.call.run()[0].shape == (2, 2, 6144)
 
 
 def test_work_that_grows_with_a_count_or_a_size_is_no_hang(growing):

@@ -1,4 +1,4 @@
-"""`tfops.PriorityRunner`."""
+"""`tfops.PriorityRunner`, which keeps a session for each traced form of its model."""
 
 from __future__ import annotations
 

@@ -83,7 +83,7 @@ def rounding_noise(
     A sum whose terms cancel moves far, and its rounding errors are as large.
     """
 
-    def nudge(array: Array) -> Array:
+    def perturb(array: Array) -> Array:
         if not is_inexact(array):
             return array
         wide = widen(array)
@@ -96,8 +96,8 @@ def rounding_noise(
         noise: list[Array] = [0.0] * len(centre)
         for _ in range(3):
             try:
-                moved = run([nudge(array) for array in inputs])
-            except Exception:  # The nudge has left the op's domain.
+                moved = run([perturb(array) for array in inputs])
+            except Exception:  # The op refuses the perturbed input.
                 continue
             for i, (before, after) in enumerate(zip(centre, moved)):
                 if is_numeric(before) and is_numeric(after) and before.shape == after.shape:

@@ -58,7 +58,7 @@ def _lines_for(call: SavedCall, libraries: list[OpLibrary], ending: str) -> list
 
 
 def _loading(library: OpLibrary) -> str:
-    """From the sources if they are known, so that the script also shows when the fault is fixed."""
+    """Loads from the sources if they are known, so that the script also shows a later fix."""
     recipe = library.built.recipe
     if recipe is None or len(recipe.sources) > _LONGEST_INLINE_SOURCE:
         return f"tf.load_op_library({str(library.built.path)!r})"

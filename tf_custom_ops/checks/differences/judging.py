@@ -189,7 +189,7 @@ class _Judge(Reader):
         return False
 
     def judge(self, direction: Array, stops_early: bool = False) -> bool | Reading:
-        """True if the gradient agrees, False if no step can tell, or the reading against it."""
+        """Returns True if the gradient agrees, False if unsure, or the reading against it."""
         readings: list[Reading] = []
         for step in self.precision.steps[: 2 if stops_early else None]:
             if reading := self._read(direction, step):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...runtime import signatures
+from ...workers.arrays import Array, cast
 from ..worker import Call
 
 Shapes = dict[int, list[int]]  # By the input's position.
@@ -38,11 +39,17 @@ class Dimensions:
     """A signature ties axes to one another. In a hand-written op, each axis is a size of its own.
 
     Attributes:
-        sizes: By name, those that can be chosen freely. An int attribute may be a size too.
+        sizes: By name, those that can be chosen freely. An int attribute may be a size too, and
+            so may the value of an int input, as in `y: float[shape[0], count]`.
     """
 
     def __init__(self, call: Call) -> None:
         self._call, self._axes = call, _axes_of(call)
+        self._values = {
+            name: array.tolist()
+            for name, array in zip(call.input_names, call.inputs)
+            if array.dtype.kind == "i" and array.ndim < 2
+        }
         self.sizes: dict[str, int] = {}
         for index, axes in self._axes.items():
             for text, size in zip(axes, call.inputs[index].shape):
@@ -54,13 +61,24 @@ class Dimensions:
                 self.sizes[attr.name] = int(call.attrs[attr.name])
 
     def shapes(self, changed: Mapping[str, int]) -> Shapes | None:
-        """None if the signature's arithmetic fails for these sizes."""
-        known = {**self._call.attrs, **self.sizes, **changed}
+        """The inputs' shapes, or None if the signature's arithmetic fails for these sizes."""
+        known = {**self._values, **self._call.attrs, **self.sizes, **changed}
         try:
             shapes = {i: [_size(text, known) for text in axes] for i, axes in self._axes.items()}
         except (ArithmeticError, LookupError, SyntaxError):
             return None
         return None if any(size < 0 for shape in shapes.values() for size in shape) else shapes
+
+    def size_inputs(self, changed: Mapping[str, int]) -> dict[int, Array]:
+        """The int inputs whose values are among these sizes, with the new values, by position."""
+        inputs: dict[int, Array] = {}
+        for text, size in changed.items():
+            name, _, element = text.rstrip("]").partition("[")
+            if name in self._values and (element or isinstance(self._values[name], int)):
+                index = self._call.input_names.index(name)
+                array = inputs.setdefault(index, self._call.inputs[index].copy())
+                array[int(element) if element else ...] = cast(size, array.dtype)
+        return inputs
 
 
 def _axes_of(call: Call) -> dict[int, list[str]]:
@@ -87,7 +105,8 @@ def _is_name(text: str) -> bool:
 def _size(text: str, known: Mapping[str, Any]) -> int:
     if text in known:
         return int(known[text])
-    # These have the same precedence in Python. The prefix keeps a name from being a keyword.
+    # Parse it as Python, whose `~` has the precedence of C++'s `!`. The underscore before each name
+    # keeps the name from being a Python keyword.
     source = re.sub(r"\b(?=[A-Za-z])", "_", text).replace("&&", " and ").replace("||", " or ")
     return int(_evaluate(ast.parse(re.sub(r"!(?!=)", "~", source), mode="eval").body, known))
 
@@ -102,7 +121,8 @@ def _evaluate(node: Any, known: Mapping[str, Any]) -> Any:
         return known[node.id[1:]]
     if isinstance(node, ast.Subscript):
         name, position = ast.unparse(node.value)[1:], value(node.slice)
-        return known[name][position] if name in known else known[f"{name}[{position}]"]
+        element = f"{name}[{position}]"
+        return known[element] if element in known else known[name][position]
     if isinstance(node, ast.Call):
         return _FUNCTIONS[ast.unparse(node.func)[1:]](*map(value, node.args))
     if isinstance(node, ast.BoolOp):

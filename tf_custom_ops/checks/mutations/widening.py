@@ -112,5 +112,7 @@ class Widening:
         if not targets:
             return None
         growth = Growth(names[0], repr(names), factor, lambda less: self._scaled(names, less))
-        changed = call.with_inputs(inputs).with_attrs(attrs)
+        changed = call.with_inputs({**self._dimensions.size_inputs(sizes), **inputs}).with_attrs(
+            attrs
+        )
         return Mutation(targets[0], "wide", " and ".join(words), changed, growth)

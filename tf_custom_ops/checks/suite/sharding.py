@@ -135,7 +135,7 @@ def _find_overlap(session: WorkerSession, call: Call) -> tuple[str, Overlap] | N
     def places(
         watched: int | None = None, size: int = 1, examine: bool = False
     ) -> list[int | None]:
-        """Which of the call's allocations each output is. One of them can be watched."""
+        """Runs the call, and returns the number of each output among the call's allocations."""
         session.reset_timer(is_slow=examine)
         tensors = call.tensors()
         first = probe.buffer_count()
