@@ -17,6 +17,7 @@ import priority_speed
 import profile_speed
 import xla_speed
 
+from tf_custom_ops.loading.building import build_file
 from tf_custom_ops.loading.builtin import combined_recipe
 
 
@@ -40,7 +41,7 @@ def main() -> None:
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if arguments.only in (None, "kernels", "detection", "memory"):
-        combined_recipe({}).build()
+        build_file(combined_recipe({}))
     if arguments.only in (None, "kernels"):
         kernel_speed.run(arguments.peers)
     if arguments.only in (None, "detection"):

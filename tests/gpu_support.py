@@ -17,7 +17,7 @@ def run_gpu_kernels_on_the_cpu(path):
 
     They get the host's memory and no stream. Returns the functions of the ops that it defines.
     """
-    from tf_custom_ops.loading.recipes import build_reloader
+    from tf_custom_ops.loading.building import build_reloader
     from tf_custom_ops.runtime import tf_private
     from tf_custom_ops.runtime.reloader import Reloader
 

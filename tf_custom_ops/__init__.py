@@ -8,24 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .api import (
-    build,
-    check,
-    check_gradient,
-    enable_xla,
-    gradient,
-    load,
-    load_extension,
-    load_inline,
-    load_library,
-    profile,
-    restore,
-    restore_ops,
-    save,
-)
 from .base import forks
-from .base.errors import BuildError, CheckError, Error, LoadError
-from .runtime.library import Library
 
 __version__ = "0.1.0"
 
@@ -60,41 +43,50 @@ __all__ = [
     "save",
 ]
 
-
-def load_ipython_extension(shell: Any) -> None:
-    """IPython calls this for `%load_ext tf_custom_ops`, which adds the `%%tfops` cell magic."""
-    from .cli.magic import register
-
-    register(shell)
-
-
 if TYPE_CHECKING:
     from . import layers, ops
+    from .base.errors import BuildError, CheckError, Error, LoadError
+    from .checks.api import check, check_gradient
     from .checks.report import Report
+    from .loading.api import build, gradient, load, load_inline, load_library
+    from .loading.enabling_xla import enable_xla
+    from .profiling.api import profile
     from .profiling.results import Profile
+    from .runtime.library import Library
     from .scheduling.devices import Device, devices, probe_device
     from .scheduling.priority import PriorityRunner
+    from .shipping.saving.api import restore, restore_ops, save
+    from .shipping.wheels.api import load_extension
     from .shipping.wheels.command import BuildOps
     from .shipping.wheels.extension import OpExtension
 else:
-    # These import TensorFlow, or much else, so they wait until they are asked for.
-    _HOMES = {
-        "Report": ".checks.report",
-        "BuildOps": ".shipping.wheels.command",
-        "OpExtension": ".shipping.wheels.extension",
-        "Device": ".scheduling.devices",
-        "PriorityRunner": ".scheduling.priority",
-        "Profile": ".profiling.results",
-        "devices": ".scheduling.devices",
-        "probe_device": ".scheduling.devices",
+    # Each name is imported on its first use, from the module that defines it.
+    _NAMES = {
+        ".base.errors": ["BuildError", "CheckError", "Error", "LoadError"],
+        ".checks.api": ["check", "check_gradient"],
+        ".checks.report": ["Report"],
+        ".cli.magic": ["load_ipython_extension"],
+        ".loading.api": ["build", "gradient", "load", "load_inline", "load_library"],
+        ".loading.enabling_xla": ["enable_xla"],
+        ".profiling.api": ["profile"],
+        ".profiling.results": ["Profile"],
+        ".runtime.library": ["Library"],
+        ".scheduling.devices": ["Device", "devices", "probe_device"],
+        ".scheduling.priority": ["PriorityRunner"],
+        ".shipping.saving.api": ["restore", "restore_ops", "save"],
+        ".shipping.wheels.api": ["load_extension"],
+        ".shipping.wheels.command": ["BuildOps"],
+        ".shipping.wheels.extension": ["OpExtension"],
     }
 
     @forks.postponed()
     def __getattr__(name: str) -> Any:
         if name in ("layers", "ops"):
             return importlib.import_module(f".{name}", __name__)
-        if name in _HOMES:
-            return getattr(importlib.import_module(_HOMES[name], __name__), name)
+        for module, names in _NAMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(module, __name__), name)
+                return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -6,13 +6,14 @@ import pytest
 from support import COMPILERS, needs, returning, value_of
 
 import tf_custom_ops as tfops
-from tf_custom_ops.builder import pipeline
 from tf_custom_ops.builder.plan import make_plan
-from tf_custom_ops.builder.preamble import HEAVY_HEADER, header_text
-from tf_custom_ops.builder.tools import Tools
+from tf_custom_ops.builder.preamble import KERNEL_HEADER, header_text
+from tf_custom_ops.builder.recipe import Recipe
+from tf_custom_ops.builder.workspace import open_workspace
 from tf_custom_ops.cache.store import HEADERS
+from tf_custom_ops.loading.building import build_file
 
-INCLUDE = f'#include "{HEAVY_HEADER}"\n'
+INCLUDE = f'#include "{KERNEL_HEADER}"\n'
 
 
 @pytest.mark.parametrize("cxx", COMPILERS)
@@ -39,9 +40,9 @@ def test_the_header_repeats_the_macros_that_matter(
     write("own.h", "#ifndef OWN_H_\n#define OWN_H_\n#define EIGEN_USE_THREADS\n#endif\n")
     source = write("a.cc", text)
     headers = [str(write("library.h", "#if EIGEN_USE_THREADS || EIGEN_USE_GPU || UNHEARD_OF_TOO"))]
-    header = header_text(
-        make_plan("a", [source], {}), source, Tools(tmp_path, print), tmp_path / "work", headers
-    )
+    recipe = Recipe([source])
+    with open_workspace(recipe, "preprocessing") as work:
+        header = header_text(make_plan(recipe), source, work, tmp_path / "work", headers)
     if directives is None:
         assert header is None
     else:
@@ -63,7 +64,7 @@ def test_edits_of_a_real_kernel_use_it_and_a_first_build_does_not(
     monkeypatch.setenv("CXX", cxx)
     # Without its macro, ThreadPoolDevice is incomplete.
     prelude = f"#define EIGEN_USE_THREADS\n{INCLUDE}static_assert(sizeof(Eigen::ThreadPoolDevice));"
-    options = {"cflags": ["-H"]}
+    options = {"cflags": ["-H", "-O0"]}
     source = write("a.cc", returning(1, prelude))
     assert (value_of(tfops.build(source, **options)), precompiled(empty_cache)) == (1, [])
 
@@ -83,7 +84,7 @@ def test_edits_of_a_real_kernel_use_it_and_a_first_build_does_not(
 def light(compiler, write, tmp_path, monkeypatch):
     """Builds with a small header in op_kernel.h's place, to test the caching in moments."""
     header = write(
-        f"include/{HEAVY_HEADER}",
+        f"include/{KERNEL_HEADER}",
         "#pragma once\n#ifndef BASE\n#define BASE 10\n#endif\nconstexpr int kBase = BASE;",
     )
 
@@ -144,7 +145,15 @@ def test_a_small_cache_gets_none(light, empty_cache, monkeypatch):
 def test_inline_texts_are_edits_only_of_the_same_op(light, empty_cache, tmp_path):
     def build(op, value):
         text = returning(value, f'{INCLUDE}// REGISTER_OP("{op}")')
-        return value_of(pipeline.build_text(text, {"include_dirs": [tmp_path / "include"]}).path)
+        return value_of(build_file(Recipe.of(text, {"include_dirs": [tmp_path / "include"]})))
 
     assert ([build("A", 1), build("B", 2)], precompiled(empty_cache)) == ([1, 2], [])
     assert (build("A", 3), len(precompiled(empty_cache))) == (3, 1)
+
+
+@pytest.mark.slow
+def test_a_new_source_uses_one_that_is_there(light, compiler, write, tmp_path):
+    light(1), light(2), compiler.compiled()
+    compiler.before.write_text('case "$*" in *preamble.h*) ;; *) exit 1; esac')
+    source = write("b.cc", returning("kBase", INCLUDE))
+    assert value_of(tfops.build(source, include_dirs=[tmp_path / "include"])) == 10

@@ -8,12 +8,12 @@ from gpu_support import KERNEL, needs_nvcc
 from support import one_op
 
 import tf_custom_ops as tfops
+from tf_custom_ops.builder.recipe import Recipe
 from tf_custom_ops.cli import main
 from tf_custom_ops.cli.doctor.cuda import examine_cuda
 from tf_custom_ops.inspection.elf import open_binary
 from tf_custom_ops.inspection.fatbin import codes_in
 from tf_custom_ops.loading.bundles import choosing
-from tf_custom_ops.loading.recipes import Recipe
 from tf_custom_ops.shipping.packing import write_bundle
 from tf_custom_ops.shipping.wheels.building import build_extension
 from tf_custom_ops.toolchain import architectures, cuda
@@ -111,7 +111,7 @@ def test_other_gpus_get_a_warning_a_diagnosis_and_from_a_wheel_a_rebuild(
     write, tmp_path, driver, capsys
 ):
     sources = [write("a.cc", one_op("ForOtherGpus")), write("k.cu", KERNEL)]
-    packed = build_extension("a", Recipe.of(sources, {"cuda_archs": 8.6}), [])
+    packed = build_extension("a", Recipe.of_paths(sources, {"cuda_archs": 8.6}), [])
     bundle = write_bundle(tmp_path / "bundle", packed)
     shipped = choosing.choose_or_rebuild(bundle, bundle.entries[0], []).path
     driver(99000, 75)

@@ -9,9 +9,10 @@ from gpu_support import KERNEL, needs_nvcc
 from support import FIXTURES, needs, returning, value_of
 
 import tf_custom_ops as tfops
+from tf_custom_ops.builder.recipe import Recipe
 from tf_custom_ops.cli import main
 from tf_custom_ops.inspection.elf import open_binary
-from tf_custom_ops.loading.recipes import Recipe
+from tf_custom_ops.loading.building import build
 from tf_custom_ops.runtime import tf_private
 from tf_custom_ops.toolchain import cuda
 from tf_custom_ops.toolchain.installation import find_tensorflow
@@ -192,8 +193,8 @@ def test_nvcc_is_found_in_cuda_home_then_on_path_then_in_pips_packages(
 def test_a_build_without_nvcc_still_carries_the_cuda_half(write, no_nvcc):
     write("k.cuh", "")
     sources = [write("a.cc", HOST), write("k.cu", '#include "k.cuh"')]
-    recipe = Recipe.of(sources, {"cuda_archs": [8.6], "nvcc_flags": "-lineinfo"})
-    snapshot = recipe.build().snapshot
+    recipe = Recipe.of_paths(sources, {"cuda_archs": [8.6], "nvcc_flags": "-lineinfo"})
+    snapshot = build(recipe).snapshot
     assert (sorted(snapshot.files), snapshot.sources) == (
         ["a.cc", "k.cu", "k.cuh"],
         ["a.cc", "k.cu"],

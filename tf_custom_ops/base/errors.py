@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from ..checks.report import Report
+from typing import Any
 
 
 class Error(Exception):
@@ -32,10 +29,10 @@ class CheckError(Error):
     """A check found a fault.
 
     Attributes:
-        report: All that the checks found. The message is its text.
+        report: The `Report` of all that the checks found. The message is its text.
     """
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Any) -> None:
         super().__init__(f"\n{report}")
         self.report = report
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..base.errors import LoadError
 from ..base.files import StrPath, digest_bytes, digest_file, stem_without_digest
 from ..inspection.trial import Registrations, inspect_library
 from ..toolchain.installation import find_tensorflow
+from .recipe import Recipe
 from .snapshots import Snapshot
 
 
@@ -41,9 +42,11 @@ class Built:
         code: Its identity. Two libraries with the same one give the same answers.
         snapshot: The sources that the build read and its options, if they are known.
         origin: What was asked for, if this process built it or found it in the cache.
-        recipe: The `Recipe` that builds it again, under the same condition.
+        recipe: How to build it again, under the same condition.
         is_own: Whether it is one of this package's libraries.
         processor: A digest of the processor's features, after `-march=native`.
+        notes: What the user should be told about how it was made.
+        flaw: Why its test load failed, if so. It completes the sentence "The library ...".
     """
 
     path: Path
@@ -52,9 +55,11 @@ class Built:
     code: str = field(compare=False)
     snapshot: Snapshot | None = field(default=None, compare=False)
     origin: Origin | None = field(default=None, compare=False)
-    recipe: Any = field(default=None, compare=False)
+    recipe: Recipe | None = field(default=None, compare=False)
     is_own: bool = field(default=False, compare=False)
     processor: str = field(default="", compare=False)
+    notes: Sequence[str] = field(default=(), compare=False)
+    flaw: str = field(default="", compare=False)
 
     @classmethod
     def from_file(cls, location: StrPath) -> Built:
@@ -72,7 +77,14 @@ class Built:
     @functools.cached_property
     def registers(self) -> Registrations:
         """Raises LoadError if the library cannot be loaded on this machine."""
+        if self.flaw:
+            raise LoadError(f"The library {self.name} {self.flaw}")
         return inspect_library(self.path, self.digest, find_tensorflow())
+
+    def checked(self) -> Built:
+        """Returns this library. Raises LoadError if it cannot be loaded on this machine."""
+        _ = self.registers
+        return self
 
     def content(self) -> bytes:
         data = self.path.read_bytes() if self.path.is_file() else b""

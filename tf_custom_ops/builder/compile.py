@@ -1,4 +1,4 @@
-"""One run of the compiler, and what it read."""
+"""Running the compiler on one source, and listing the files that it read."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..base.errors import BuildError
 from ..base.text import read_text
-from ..migration.copies import posed_as, posing_as
 from ..toolchain import flags as toolchain_flags
 from ..toolchain.package import KERNELS
+from .copies import copy_of, original_of
 from .depfile import TARGET, parse_depfile
 from .diagnostics import compile_error
 from .embedded import embedded_files, may_embed
@@ -20,7 +20,7 @@ from .inputs import Reads
 from .nvcc import run_nvcc
 from .plan import Plan, files_named_in
 from .sources import is_cuda
-from .tools import Tools
+from .workspace import Workspace
 
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)')
 # These make a tool read files that it does not report.
@@ -34,54 +34,52 @@ logger = logging.getLogger(__name__)
 
 
 def command_for(plan: Plan, source: Path, spare: Path, first: Sequence[str]) -> list[str]:
-    """`spare` is a place for a copy of the source, should it need converting."""
+    """If the source has to be converted to UTF-8, its copy is written to `spare`."""
     read, flags = _file_to_read(plan, source, spare)
     return [*plan.compile_command(read, first), *flags]
 
 
 def _file_to_read(plan: Plan, source: Path, spare: Path) -> tuple[Path, list[str]]:
-    """The source or a copy of it, and the flags that this file needs."""
+    """Returns the source or a copy of it, and the flags that this file needs."""
     copy = plan.copy or _utf8_copy(source, spare)
     flags = [*_hiding_folders(plan, source), *(["-iquote", str(source.parent)] if copy else [])]
-    if plan.copy:
-        flags.append("-Wno-unused-result")  # Old code drops a Status on every other line.
-    if plan.copy and plan.compiler.is_clang:
-        flags.append("-ferror-limit=0")  # Each error that it leaves out costs another round.
-    return copy or source, flags
+    return copy or source, [*flags, *plan.copy_flags]
 
 
 def _hiding_folders(plan: Plan, source: Path) -> list[str]:
     """Keeps this machine's folders out of `__FILE__`, and so out of a library that is shipped."""
     headers = plan.tensorflow.include_dir
     folders = {headers, os.path.realpath(headers), str(KERNELS), str(source.parent)}
-    folders.update(filter(os.path.isabs, plan.include_dirs()), map(str, plan.folders))
+    folders.update(filter(os.path.isabs, plan.include_dirs()), map(str, plan.recipe.folders))
     # The last flag that matches wins.
     in_order = sorted(sorted(folders), key=len)
     return [f"-fmacro-prefix-map={os.path.join(folder, '')}=" for folder in in_order]
 
 
 def _run_cxx(
-    plan: Plan, source: Path, tools: Tools, output: Path, first: Sequence[str]
+    plan: Plan, source: Path, work: Workspace, output: Path, first: Sequence[str]
 ) -> tuple[int, str, list[bytes]]:
     depfile = output.with_suffix(".d")
     command = command_for(plan, source, output.with_suffix(".cc"), first)
     command += [_NO_COLOUR, "-pipe", "-MD", "-MT", TARGET, "-MF", str(depfile)]
-    status, _, log = tools.run([*command, "-o", output])
+    status, _, log = work.run([*command, "-o", output])
     return status, log, [depfile.read_bytes()] if depfile.is_file() else []
 
 
-def _run_cuda(plan: Plan, source: Path, tools: Tools, output: Path) -> tuple[int, str, list[bytes]]:
+def _run_cuda(
+    plan: Plan, source: Path, work: Workspace, output: Path
+) -> tuple[int, str, list[bytes]]:
     read, more = _file_to_read(plan, source, output.with_suffix(".cc"))
-    return run_nvcc(plan, source, read, [*plan.compile_flags(), *more, _NO_COLOUR], tools, output)
+    return run_nvcc(plan, source, read, [*plan.compile_flags(), *more, _NO_COLOUR], work, output)
 
 
 def run_compiler(
-    plan: Plan, source: Path, tools: Tools, output: Path, first: Sequence[str] = ()
+    plan: Plan, source: Path, work: Workspace, output: Path, first: Sequence[str] = ()
 ) -> Reads:
     if is_cuda(source):
-        status, log, rules = _run_cuda(plan, source, tools, output)
+        status, log, rules = _run_cuda(plan, source, work, output)
     else:
-        status, log, rules = _run_cxx(plan, source, tools, output, first)
+        status, log, rules = _run_cxx(plan, source, work, output, first)
 
     system = plan.system_dirs(source)
     if status != 0:
@@ -95,11 +93,14 @@ def run_compiler(
     listed = dict.fromkeys(path for rule in rules for path in parse_depfile(os.fsdecode(rule))[1:])
     for itself in (source, output.with_suffix(".cc")):
         listed.pop(str(itself), None)
-    files = [str(source), *(path for path in listed if os.path.isfile(path) or _lost(path))]
+    files = [str(source), *(path for path in listed if _is_file_or_gone(path))]
     if plan.copy:
-        files = [*filter(None, (_original_of(path, plan.copy.parent) for path in files))]
+        copies = f"{plan.copy.parent}/"
+        files = [
+            *filter(None, (original_of(Path(p)) if p.startswith(copies) else p for p in files))
+        ]
     own = [path for path in files if not path.startswith(system)]
-    embedded = _embedded(plan, source, own, tools, output)
+    embedded = _embedded(plan, source, own, work, output)
     search_dirs = {*plan.include_dirs(), *(os.path.dirname(path) or "." for path in own)}
     given = [*plan.user_cflags, *(plan.cuda.flags if plan.cuda and is_cuda(source) else [])]
     return Reads(
@@ -111,12 +112,8 @@ def run_compiler(
     )
 
 
-def _original_of(path: str, copies: Path) -> str | None:
-    return posed_as(Path(path)) if path.startswith(f"{copies}/") else path
-
-
 def _embedded(
-    plan: Plan, source: Path, own: list[str], tools: Tools, output: Path
+    plan: Plan, source: Path, own: list[str], work: Workspace, output: Path
 ) -> list[str] | None:
     """None means that the assembler may have read files which cannot be named."""
     if source.suffix == ".h" or not may_embed(own, plan.user_cflags):
@@ -126,12 +123,12 @@ def _embedded(
     words = [word for flag in plan.user_cflags for word in flag.removeprefix("-Wa,").split(",")]
     folders = [value for _, value in toolchain_flags.option_values(words, "-I")]
     command = command_for(plan, source, output.with_suffix(".cc"), ())
-    return embedded_files(command, plan.compiler.is_clang, folders, tools)
+    return embedded_files(command, plan.compiler.is_clang, folders, work)
 
 
-def _lost(path: str) -> bool:
-    """Tells a header deleted in mid-build from a device such as /dev/null."""
-    return not os.path.exists(path)
+def _is_file_or_gone(path: str) -> bool:
+    """A header that was deleted during the build counts. A device such as /dev/null does not."""
+    return os.path.isfile(path) or not os.path.exists(path)
 
 
 def _optional_headers(path: str) -> list[str]:
@@ -146,5 +143,5 @@ def _utf8_copy(source: Path, copy: Path) -> Path | None:
     file = read_text(source)
     if not file.is_utf16:
         return None
-    copy.write_bytes(posing_as(source, file.for_compiler()))
+    copy.write_bytes(copy_of(source, file.for_compiler()))
     return copy

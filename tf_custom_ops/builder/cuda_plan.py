@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 from ..base.errors import BuildError
 from ..base.files import digest_values
 from ..toolchain import architectures
 from ..toolchain.cuda import NOT_FOUND, Toolkit, find_toolkit
-from .options import Options, as_flags, switch, wants_fixes
-from .sources import is_cuda
+from ..toolchain.flags import standard_year
 
 _USUAL_FLAGS = ["--expt-relaxed-constexpr", "--extended-lambda", "-Wno-deprecated-gpu-targets"]
 _VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")  # nvcc reads these itself.
@@ -25,7 +24,7 @@ _FOR_A_SHELL = re.compile(r"[^\w +=,.:/@%^\[\]-]")
 @dataclass(frozen=True)
 class CudaPlan:
     toolkit: Toolkit
-    flags: list[str]  # nvcc's own. The rest go straight to the host's compiler.
+    flags: list[str]  # These are nvcc's own. All others go straight to the host's compiler.
     is_optional: bool  # Whether the CPU kernels will do, should the CUDA files not build.
 
     @property
@@ -33,17 +32,20 @@ class CudaPlan:
         variables = [os.environ.get(name) for name in _VARIABLES]
         return digest_values(self.toolkit.fingerprint, self.flags, variables)
 
+    def command(self, host_flags: Sequence[str]) -> list[str]:
+        """nvcc gets the same C++ standard as the host's compiler, unless it has its own."""
+        standard = f"-std=c++{standard_year(host_flags) % 100}"
+        has_own = any(flag.lstrip("-").startswith("std") for flag in self.flags)
+        return [self.toolkit.nvcc, *[standard] * (not has_own), *self.flags]
 
-def plan_cuda(sources: Sequence[Path], folders: Sequence[Path], options: Options) -> CudaPlan | str:
-    """Or else why the CUDA files among `sources` are left out."""
-    wanted, files = switch(options, "cuda"), list(filter(is_cuda, sources))
-    if wanted is False:
+
+def plan_cuda(options: Mapping[str, Any], is_optional: bool) -> CudaPlan | str:
+    """Returns how to compile the CUDA files, or else why they are left out."""
+    if (wanted := options.get("cuda")) is False:
         return "cuda=False was given"
-    names, own_flags = _architectures(options), _own_flags(options)
-    # An inherited folder is worth having for its CPU kernels. A new file's error is today's typo.
-    is_optional = (wanted is None and wants_fixes(options)) and all(
-        any(map(file.is_relative_to, folders)) and b"tfops/" not in file.read_bytes()
-        for file in files
+    own_flags = _checked(options.get("nvcc_flags", []))
+    names = options.get("cuda_archs") or architectures.parse(
+        os.environ.get("TFOPS_CUDA_ARCHS", ""), "TFOPS_CUDA_ARCHS"
     )
     try:
         toolkit = find_toolkit()
@@ -61,14 +63,7 @@ def plan_cuda(sources: Sequence[Path], folders: Sequence[Path], options: Options
     return CudaPlan(toolkit, [*_USUAL_FLAGS, *gencode, *debug, *own_flags], is_optional)
 
 
-def _architectures(options: Options) -> list[str]:
-    if given := options.get("cuda_archs"):
-        return architectures.parse(given, "cuda_archs")
-    return architectures.parse(os.environ.get("TFOPS_CUDA_ARCHS", ""), "TFOPS_CUDA_ARCHS")
-
-
-def _own_flags(options: Options) -> list[str]:
-    flags = as_flags(options.get("nvcc_flags"), "nvcc_flags")
+def _checked(flags: list[str]) -> list[str]:
     for flag in flags:
         if special := _FOR_A_SHELL.search(flag):
             raise BuildError(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..base.text import read_text
-from .tools import Tools
+from .workspace import Workspace
 
 _MENTION = re.compile(r'incbin|["nt\s]\.include\b', re.IGNORECASE)
 _DIRECTIVE = re.compile(rb"(?:^|[;:])[ \t]*\.(incbin|include)\b[ \t]*(.*)", re.IGNORECASE | re.M)
@@ -21,11 +21,11 @@ def may_embed(files: Iterable[str], flags: Sequence[str]) -> bool:
 
 
 def embedded_files(
-    command: Sequence[str], is_clang: bool, search_dirs: Sequence[str], tools: Tools
+    command: Sequence[str], is_clang: bool, search_dirs: Sequence[str], work: Workspace
 ) -> list[str] | None:
     """Reads the assembly that `command` compiles to. None means that some file is unknown."""
     unexpanded = ["-fno-integrated-as"] if is_clang else []
-    status, assembly, _ = tools.run([*command, "-S", "-w", "-fno-lto", *unexpanded, "-o", "-"])
+    status, assembly, _ = work.run([*command, "-S", "-w", "-fno-lto", *unexpanded, "-o", "-"])
     files: list[str] = []
     texts = [assembly]
     for text in texts:

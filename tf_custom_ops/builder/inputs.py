@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from ..base.errors import BuildError
 from ..base.files import digest_file
@@ -16,120 +17,157 @@ _TIMESTAMP_GRANULARITY_NS = 2_000_000_000
 # File times come from a clock that lags by up to one timer tick.
 _CLOCK_TICK_SECONDS = 0.01
 _ATTEMPTS = 3
+_PATH_FIELDS = ("files", "search_dirs", "consulted", "embedded")
 
 
 @dataclass(frozen=True)
 class Reads:
-    """What a step reports about itself."""
+    """What a step reports about itself.
 
-    files: list[str]
-    search_dirs: list[str]  # Where a new file could hide one of `files`.
-    optional_names: list[str]  # Names that it looked for and may not have found.
-    fixes: list[str] = field(default_factory=list)  # The kinds that the files got on the way.
-    consulted: list[str] = field(default_factory=list)  # Files that count, but are no sources.
-    embedded: list[str] = field(default_factory=list)  # Those of `files` that the assembler read.
-    is_complete: bool = True  # False if it may have read more, so that it must never be reused.
+    Attributes:
+        files: The files that went into the result.
+        search_dirs: The folders in which a new file could hide one of `files`.
+        optional_names: The names of files that the step looked for and may not have found.
+        consulted: Other files that the result depends on.
+        embedded: Those of `files` that the assembler read.
+        notes: What the user should be told about how the result was made.
+        is_complete: False if the step may have read more. Its result is then never reused.
+    """
+
+    files: Sequence[str] = ()
+    search_dirs: Sequence[str] = ()
+    optional_names: Sequence[str] = ()
+    consulted: Sequence[str] = ()
+    embedded: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    is_complete: bool = True
+
+    def __or__(self, other: Reads) -> Reads:
+        lists: dict[str, Any] = {
+            name: [*dict.fromkeys([*getattr(self, name), *getattr(other, name)])]
+            for name in (*_PATH_FIELDS, "optional_names", "notes")
+        }
+        return Reads(**lists, is_complete=self.is_complete and other.is_complete)
+
+    def paths(self) -> list[str]:
+        return [*self.files, *self.consulted]
+
+    def candidates(self) -> list[str]:
+        """Returns each file in `search_dirs` that a search for one of the files could find.
+
+        A depfile does not say how `/a/b/c.h` was spelled, so `c.h` and `b/c.h` are both tried.
+        """
+        folders_by_entry = defaultdict(list)
+        for folder in self.search_dirs:
+            try:
+                for entry in ["..", *os.listdir(folder)]:
+                    folders_by_entry[entry].append(folder)
+            except OSError:
+                continue
+        found = set()
+        for path in [*self.paths(), *self.optional_names]:
+            parts = path.split("/")
+            for index, part in enumerate(parts):
+                for folder in folders_by_entry.get(part, ()):
+                    found.add("/".join([folder, *parts[index:]]))
+        return sorted(filter(os.path.isfile, found))
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """The state of a step's files when it ran."""
+
+    reads: Reads
     digests: dict[str, str]
     signatures: dict[str, list[int]]  # While a file's signature holds, so does its digest.
-    search_dirs: list[str]
-    optional_names: list[str]
-    lookalikes: list[str]
-    fixes: list[str] = field(default_factory=list)
-    consulted: list[str] = field(default_factory=list)
-    embedded: list[str] = field(default_factory=list)
-    is_complete: bool = True
+    candidates: list[str]
 
-    def sources(self) -> list[str]:
-        """The files that went into the result."""
-        consulted = set(self.consulted)
-        return [path for path in self.digests if path not in consulted]
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "reads": vars(self.reads)}
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> Inputs:
+        return cls(**{**record, "reads": Reads(**record["reads"])})
 
     def unchanged(self) -> bool:
-        if not self.is_complete:
-            return False
         try:
-            return all(
-                _signature(os.stat(path)) == self.signatures.get(path)
-                or digest_file(path) == digest
-                for path, digest in self.digests.items()
-            ) and self.lookalikes == _lookalikes(
-                [*self.digests, *self.optional_names], self.search_dirs
+            return (
+                self.reads.is_complete
+                and all(
+                    _signature(os.stat(path)) == self.signatures.get(path)
+                    or digest_file(path) == digest
+                    for path, digest in self.digests.items()
+                )
+                and self.candidates == self.reads.candidates()
             )
         except OSError:
             return False
 
+    def moved(self, move: Callable[[str], str]) -> Inputs | None:
+        """Returns these inputs at other paths, or None if the files there are different."""
+        paths: dict[str, Any] = {n: [*map(move, getattr(self.reads, n))] for n in _PATH_FIELDS}
+        reads = replace(self.reads, **paths)
+        started = time.time_ns()
+        found = _inputs_of(reads, _states_of(reads.paths()), started)
+        digests = {move(path): digest for path, digest in self.digests.items()}
+        is_same = (found.digests, found.candidates) == (digests, sorted(map(move, self.candidates)))
+        return found if is_same and reads.is_complete else None
 
-def merge(parts: list[Inputs]) -> Inputs | None:
-    """The inputs of all `parts`, or None if one of them is out of date already."""
-    digests = {path: digest for part in parts for path, digest in part.digests.items()}
-    search_dirs = sorted({folder for part in parts for folder in part.search_dirs})
-    optional_names = sorted({name for part in parts for name in part.optional_names})
-    merged = Inputs(
-        digests=digests,
-        signatures={path: value for part in parts for path, value in part.signatures.items()},
-        search_dirs=search_dirs,
-        optional_names=optional_names,
-        lookalikes=_lookalikes([*digests, *optional_names], search_dirs),
-        fixes=fixes_of(parts),
-        consulted=sorted(set(digests).difference(*(part.sources() for part in parts))),
-        embedded=sorted({path for part in parts for path in part.embedded}),
+
+def merge(parts: Sequence[Inputs]) -> Inputs:
+    """Returns the inputs of several steps. They are incomplete if a step is out of date already."""
+    reads = Reads()
+    for part in parts:
+        reads |= part.reads
+    candidates = reads.candidates()
+    return Inputs(
+        replace(reads, is_complete=all(part.unchanged() for part in parts)),
+        {path: digest for part in parts for path, digest in part.digests.items()},
+        {path: signature for part in parts for path, signature in part.signatures.items()},
+        candidates,
     )
-    return merged if all(part.unchanged() for part in parts) else None
-
-
-def fixes_of(parts: list[Inputs]) -> list[str]:
-    return sorted({label for part in parts for label in part.fixes})
 
 
 def run_and_record(step: Callable[[], Reads], known: Iterable[str] = ()) -> Inputs:
-    """Runs `step`, and again if a file was saved while it ran.
+    """Runs `step`, and runs it again if one of its files was saved meanwhile.
 
-    Otherwise the new content would be recorded beside a result made from the old.
+    Otherwise the new content would be recorded beside a result that was made from the old.
     """
-    before = _snapshot(known)
+    before = _states_of(known)
     for _ in range(_ATTEMPTS):
         started = time.time_ns()
         time.sleep(_CLOCK_TICK_SECONDS)
         reads = step()
-        files = [*reads.files, *reads.consulted]
-        after = _snapshot(files)
+        after = _states_of(reads.paths())
         changed = [
             path
-            for path in files
+            for path in reads.paths()
             if path not in after
             or (after[path] != before[path] if path in before else after[path].ctime >= started)
         ]
         if not changed:
-            settled = started - _TIMESTAMP_GRANULARITY_NS
-            return Inputs(
-                digests={path: state.digest for path, state in after.items()},
-                signatures={
-                    path: state.signature for path, state in after.items() if state.ctime < settled
-                },
-                search_dirs=reads.search_dirs,
-                optional_names=reads.optional_names,
-                lookalikes=_lookalikes([*after, *reads.optional_names], reads.search_dirs),
-                fixes=reads.fixes,
-                consulted=sorted(set(reads.consulted) - set(reads.files)),
-                embedded=reads.embedded,
-                is_complete=reads.is_complete,
-            )
+            return _inputs_of(reads, after, started)
         before = after
     raise BuildError(f"{changed[0]} changed or vanished during each of {_ATTEMPTS} builds in a row")
 
 
-@dataclass(frozen=True)
-class _FileState:
+class _FileState(NamedTuple):
     digest: str
     signature: list[int]
     ctime: int
 
 
-def _snapshot(paths: Iterable[str]) -> dict[str, _FileState]:
+def _inputs_of(reads: Reads, states: dict[str, _FileState], started: int) -> Inputs:
+    settled = started - _TIMESTAMP_GRANULARITY_NS
+    return Inputs(
+        reads,
+        {path: state.digest for path, state in states.items()},
+        {path: state.signature for path, state in states.items() if state.ctime < settled},
+        reads.candidates(),
+    )
+
+
+def _states_of(paths: Iterable[str]) -> dict[str, _FileState]:
     states = {}
     for path in paths:
         try:
@@ -141,26 +179,5 @@ def _snapshot(paths: Iterable[str]) -> dict[str, _FileState]:
 
 
 def _signature(status: os.stat_result) -> list[int]:
-    # Tools restore mtime, but nothing can restore ctime.
+    # Some tools restore mtime, but nothing can restore ctime.
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-
-
-def _lookalikes(paths: list[str], search_dirs: list[str]) -> list[str]:
-    """Files in `search_dirs` that an #include of one of `paths` could also have found.
-
-    A depfile does not say how `/a/b/c.h` was spelled, so `c.h` and `b/c.h` are both tried.
-    """
-    folders_by_entry = defaultdict(list)
-    for folder in search_dirs:
-        try:
-            for entry in ["..", *os.listdir(folder)]:
-                folders_by_entry[entry].append(folder)
-        except OSError:
-            continue
-    candidates = set()
-    for path in paths:
-        parts = path.split("/")
-        for index, part in enumerate(parts):
-            for folder in folders_by_entry.get(part, ()):
-                candidates.add("/".join([folder, *parts[index:]]))
-    return sorted(filter(os.path.isfile, candidates))

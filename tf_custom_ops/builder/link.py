@@ -1,4 +1,4 @@
-"""Object files to one shared library."""
+"""Linking object files into one shared library."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import support
 from .diagnostics import tool_error
 from .inputs import Inputs, Reads, run_and_record
 from .plan import Plan, files_named_in
-from .tools import Tools
+from .workspace import Workspace
 
 _FORBIDS_UNDEFINED = re.compile(r"--no-undefined\b(?!-)|-z[, ]?defs")
 # After -ffast-math or -mpc32, a compiler links these in. They change the arithmetic of the whole
@@ -26,34 +26,36 @@ _LINK_CC = f"-l:{CC_LIBRARY}"
 logger = logging.getLogger(__name__)
 
 
-def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: bool = True) -> Inputs:
+def link(
+    plan: Plan, objects: list[Path], work: Workspace, output: Path, with_tensorflow: bool = True
+) -> Inputs:
     given = [*plan.cflags, *plan.ldflags]  # -fsanitize, -flto and -pthread belong to both steps.
     command: list[StrPath] = [
         *plan.compiler.command,
-        _without_startup_files(tools),
+        _without_startup_files(work),
         *plan.compiler.own_flags,
         *("-shared", "-o", str(output)),
         *objects,
-        f"-L{tools.work_folder}",
+        f"-L{work.folder}",
         *given,
         *(plan.cuda.toolkit.link_flags if plan.cuda else []),
-        *([*support.LINK_FLAGS, *flags.link_flags(plan.tensorflow)] if is_op else []),
-        # Nothing seems to need an empty stand-in, so --as-needed would drop it.
+        *([*support.LINK_FLAGS, *flags.link_flags(plan.tensorflow)] if with_tensorflow else []),
+        # Nothing seems to need the empty stub of this library, so --as-needed would drop it.
         *(["-Wl,--no-as-needed", _LINK_CC] if _LINK_CC in given else []),
         "-Wl,--trace",
     ]
     if not _FORBIDS_UNDEFINED.search(" ".join(given)):
         for soname in (FRAMEWORK_LIBRARY, CC_LIBRARY):
             if f"-l:{soname}" in command:
-                _make_stand_in(plan, soname, tools)
+                _make_stub(plan, soname, work)
 
     def run_linker() -> Reads:
-        trace = _run(tools, command, f"Linking {plan.name}")
+        trace = _run(work, command, f"Linking {plan.name}")
         if not output.is_file():
             raise BuildError(f"Linking {plan.name} wrote no library; check CXX and the flags")
         # Archive members appear as libname.a(member.o).
         traced = {re.sub(r"(?<=\.a)\(.*\)$", "", line) for line in trace.splitlines()}
-        covered = (f"{tools.work_folder}/", f"{plan.tensorflow.library_dir}/")
+        covered = (f"{work.folder}/", f"{plan.tensorflow.library_dir}/")
         files = [path for path in traced if os.path.isfile(path) and not path.startswith(covered)]
         named = files_named_in([*plan.compiler.arguments, *given])
         # A new library of either kind could take the place of the one that was found.
@@ -64,28 +66,28 @@ def link(plan: Plan, objects: list[Path], tools: Tools, output: Path, is_op: boo
     return run_and_record(run_linker)
 
 
-def _without_startup_files(tools: Tools) -> str:
+def _without_startup_files(work: Workspace) -> str:
     """Returns a flag by which the compiler finds empty linker scripts in their place."""
-    folder = tools.work_folder / "startup"
+    folder = work.folder / "startup"
     folder.mkdir(exist_ok=True)
     for name in _STARTUP_FILES:
         (folder / name).write_text("/* Empty on purpose. */\n")
     return f"-B{folder}/"
 
 
-def _make_stand_in(plan: Plan, soname: str, tools: Tools) -> None:
-    """An empty library with TensorFlow's soname, found before the real one.
+def _make_stub(plan: Plan, soname: str, work: Workspace) -> None:
+    """Makes an empty library with TensorFlow's soname, which is found before the real one.
 
     The linker needs only that name, and reading the real one's 700,000 symbols takes longer
-    than compiling. The trial load finds what is then left unresolved.
+    than compiling. The test load finds any symbol that stays unresolved.
     """
     command: list[StrPath] = [*plan.compiler.command, "-shared", "-nostdlib", "-x", "c++"]
-    command += [os.devnull, f"-Wl,-soname,{soname}", "-o", tools.work_folder / soname]
-    _run(tools, command, f"Making a stand-in for {soname}")
+    command += [os.devnull, f"-Wl,-soname,{soname}", "-o", work.folder / soname]
+    _run(work, command, f"Making a stub of {soname}")
 
 
-def _run(tools: Tools, command: list[StrPath], action: str) -> str:
-    status, output, log = tools.run(command)
+def _run(work: Workspace, command: list[StrPath], action: str) -> str:
+    status, output, log = work.run(command)
     if status != 0:
         raise tool_error(action, status, log)
     if log.strip():

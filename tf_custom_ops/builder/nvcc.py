@@ -1,4 +1,4 @@
-"""One run of nvcc.
+"""Running nvcc on one source.
 
 nvcc passes its arguments through a shell, which would run a `$(...)` in a path or a define. So it
 is given an empty file and a script for a host compiler. The script adds the user's flags, and
@@ -18,7 +18,7 @@ from ..base.errors import BuildError
 from ..toolchain.cuda import helper_mismatch
 from .depfile import TARGET
 from .plan import Plan
-from .tools import Tools
+from .workspace import Workspace
 
 _PLAIN_PATH = re.compile(r"[\w/.+-]+", re.ASCII)
 _HELPERS = ("gpu_kernel_helper.h", "gpu_launch_config.h", "cuda_kernel_helper.h")
@@ -40,15 +40,15 @@ _ALTERNATIVES = (
 
 
 def run_nvcc(
-    plan: Plan, source: Path, read: Path, flags: Sequence[str], tools: Tools, output: Path
+    plan: Plan, source: Path, read: Path, flags: Sequence[str], work: Workspace, output: Path
 ) -> tuple[int, str, list[bytes]]:
     """Returns the exit status, the diagnostics as g++ would write them, and each pass's depfile.
 
-    `read` is the source, or a copy that poses as it.
+    `read` is the source, or a copy of it.
     """
     assert plan.cuda
     mismatch = helper_mismatch(plan.tensorflow, plan.cuda.toolkit)
-    places = map(str, [tools.work_folder, tempfile.gettempdir(), "/tmp"])
+    places = map(str, [work.folder, tempfile.gettempdir(), "/tmp"])
     with tempfile.TemporaryDirectory(dir=next(filter(_PLAIN_PATH.fullmatch, places))) as name:
         folder = Path(name)
         if mismatch:
@@ -60,8 +60,16 @@ def run_nvcc(
         host.write_text(_host_script(plan, read, flags, folder), errors="surrogateescape")
         host.chmod(0o700)
         unit.touch()
-        command = [*plan.nvcc_command(), "-ccbin", str(host), "-c", str(unit), "-o", f"{unit}.o"]
-        status, said, log = tools.run(command, temporary_folder=folder)
+        command = [
+            *plan.cuda.command(plan.compile_flags()),
+            "-ccbin",
+            str(host),
+            "-c",
+            str(unit),
+            "-o",
+            f"{unit}.o",
+        ]
+        status, said, log = work.run(command, temporary_folder=folder)
         log = _as_gcc_writes(said.decode(errors="replace") + log)
         if status == 0 and Path(f"{unit}.o").is_file():
             shutil.move(f"{unit}.o", output)
@@ -96,7 +104,7 @@ def _without_macros(flags: Sequence[str]) -> list[str]:
 
 
 def _write_refusals(folder: Path) -> Path:
-    """Headers that hide TensorFlow's. The refusal then takes a moment, and obeys any #if."""
+    """Writes failing headers that hide TensorFlow's, so that a refusal is quick and obeys #if."""
     util = folder / "refused/tensorflow/core/util"
     util.mkdir(parents=True)
     for header in _HELPERS:
@@ -114,6 +122,6 @@ def _refuse_mismatch(mismatch: tuple[str, str], source: Path, log: str, made: Pa
 
 def _as_gcc_writes(log: str) -> str:
     log = _INSTANTIATION.sub(r"\2:\1: note: required from here", _CHATTER.sub("", log))
-    # Each pass says the same.
+    # Each of nvcc's passes repeats the same diagnostics.
     blocks = dict.fromkeys(block.strip("\n") for block in log.split("\n\n"))
     return _DIAGNOSTIC.sub(r"\1:\2: \3: ", "\n".join(filter(None, blocks)))

@@ -9,13 +9,9 @@ from typing import Any, Literal, TypedDict, Union
 
 from ..base.errors import BuildError
 from ..base.files import StrPath
-from ..toolchain import machine, response_files
+from ..toolchain import architectures, response_files
 from ..toolchain.compiler import split_flags
 from .sources import Sources, as_paths
-
-# What happens to a library once it is built. One to preload is no op library: it comes before
-# TensorFlow, and is not linked to it. One to sanitize loads only after the sanitizers' runtime.
-Purpose = Literal["build", "load", "reload", "preload", "sanitize"]
 
 Architectures = Union[str, float, Iterable[Union[str, float]]]
 
@@ -37,34 +33,26 @@ class Options(TypedDict, total=False):
     compile_commands: StrPath | None
 
 
-def deciding_options(options: Options) -> dict[str, Any]:
-    """Those that decide what is built, as plain values, and without those left at the default."""
+def code_options(options: Options) -> dict[str, Any]:
+    """Returns the options that affect the code, as plain values and without their defaults."""
     check_names(options)
     include_dirs = as_paths(options.get("include_dirs") or [], "include_dirs")
     defines = [flag[2:].partition("=") for flag in define_flags(options.get("defines"))]
     given = {
         "include_dirs": [str(folder) for folder in include_dirs],
         "defines": {macro: value if equals else None for macro, equals, value in defines},
-        "cflags": as_flags(options.get("cflags"), "cflags"),
-        "ldflags": as_flags(options.get("ldflags"), "ldflags"),
+        "cflags": _as_flags(options.get("cflags"), "cflags"),
+        "ldflags": _as_flags(options.get("ldflags"), "ldflags"),
         "debug": bool(options.get("debug")),
-        "nvcc_flags": as_flags(options.get("nvcc_flags"), "nvcc_flags"),
-        "cuda_archs": _architectures(options),
+        "nvcc_flags": _as_flags(options.get("nvcc_flags"), "nvcc_flags"),
+        "cuda_archs": architectures.parse(options.get("cuda_archs") or [], "cuda_archs"),
     }
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value}
-    if not wants_fixes(options):
+    if _switch(options, "fixes") is False:
         chosen["fixes"] = False
-    if (cuda := switch(options, "cuda")) is not None:
+    if (cuda := _switch(options, "cuda")) is not None:
         chosen["cuda"] = cuda
     return chosen
-
-
-def _architectures(options: Options) -> list[str]:
-    if not (given := options.get("cuda_archs")):
-        return []
-    from ..toolchain import architectures  # Most loads have no use for it.
-
-    return architectures.parse(given, "cuda_archs")
 
 
 def check_names(options: Options) -> None:
@@ -74,7 +62,7 @@ def check_names(options: Options) -> None:
             raise TypeError(f"Unknown option {name!r}; the options are {', '.join(known)}")
 
 
-def as_flags(flags: str | Iterable[StrPath] | None, what: str) -> list[str]:
+def _as_flags(flags: str | Iterable[StrPath] | None, what: str) -> list[str]:
     try:
         listed = split_flags(flags, what) if isinstance(flags, str) else flags or []
         texts = [os.fspath(flag) for flag in listed]
@@ -99,19 +87,8 @@ def define_flags(defines: Mapping[str, object] | None) -> list[str]:
     return flags
 
 
-def switch(options: Options, name: Literal["fixes", "cuda"]) -> bool | None:
+def _switch(options: Options, name: Literal["fixes", "cuda"]) -> bool | None:
     chosen = options.get(name)
     if chosen not in (None, True, False):
         raise BuildError(f"{name} must be True or False, not {chosen!r}")
     return None if chosen is None else bool(chosen)
-
-
-def wants_fixes(options: Options) -> bool:
-    return switch(options, "fixes") is not False
-
-
-def job_count(jobs: int | None) -> int:
-    chosen = jobs if jobs is not None else os.environ.get("TFOPS_JOBS") or machine.compile_slots()
-    if not str(chosen).isdecimal() or int(chosen) < 1:
-        raise BuildError(f"jobs and TFOPS_JOBS must be a whole number from 1 up, not {chosen!r}")
-    return int(chosen)

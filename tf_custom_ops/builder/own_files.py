@@ -1,4 +1,4 @@
-"""Which of the files that a build read would have to go along to build it elsewhere."""
+"""Choosing the files that have to be shipped for a library to be built on another machine."""
 
 from __future__ import annotations
 
@@ -17,46 +17,41 @@ from .plan import Plan
 from .sources import is_cuda, with_included
 
 
-def snapshot_of(
-    plan: Plan, parts: list[Inputs], cache: Cache, depends: Sequence[Path] = ()
-) -> snapshots.Snapshot | None:
-    """`depends` are more files to carry, which the build need not have read."""
-    files = _own_files(plan, parts, cache)
+def snapshot_of(plan: Plan, inputs: Inputs, more: Sequence[Path] = ()) -> snapshots.Snapshot | None:
+    """`more` has further files to ship, which the build need not have read."""
+    files = _own_files(plan, inputs)
     sources = [source for source in plan.given_sources if str(source) in files]
     search_dirs = plan.include_dirs()
     if plan.sources[0].is_relative_to(KERNELS):
         search_dirs.append(str(KERNELS))
     options: dict[str, Any] = dict(plan.portable_options)
-    if any(not os.path.isabs(path) for part in parts for path in part.embedded):
-        search_dirs.append(".")  # The assembler found those in the working directory.
+    if not all(map(os.path.isabs, inputs.reads.embedded)):
+        search_dirs.append(".")  # The assembler found those files in the working directory.
         options["cflags"] = [*options.get("cflags", []), "-Xassembler", "-I."]
     for name in filter(options.__contains__, snapshots.FLAG_OPTIONS):
         options[name] = environment.separate_tool_locations(options[name])[1]
     options = {name: value for name, value in options.items() if value != []}
-    return snapshots.take(files, sources, plan.folders, search_dirs, options, depends)
+    return snapshots.take(files, sources, plan.recipe.folders, search_dirs, options, more)
 
 
-def _own_files(plan: Plan, parts: list[Inputs], cache: Cache) -> dict[str, str | None]:
-    """Their digests, with the sources first. A CUDA file that the build left out has none."""
-    first = plan.sources[0]
-    others: list[StrPath] = [
-        plan.tensorflow.library_dir,
-        os.path.realpath(plan.tensorflow.library_dir),
-    ]
-    others += ["/usr/local/include", "/usr/local/lib", "/lib64", KERNELS]
+def _own_files(plan: Plan, inputs: Inputs) -> dict[str, str | None]:
+    """Returns their digests, the sources first. A CUDA file that the build left out has none."""
+    first, tensorflow = plan.sources[0], plan.tensorflow.library_dir
+    installed: list[StrPath] = [tensorflow, os.path.realpath(tensorflow), KERNELS]
+    installed += ["/usr/local/include", "/usr/local/lib", "/lib64"]
     outside = (
-        *(f"{folder}/" for folder in others if not first.is_relative_to(folder)),
+        *(f"{folder}/" for folder in installed if not first.is_relative_to(folder)),
         *plan.system_dirs(first),
-        f"{cache.root}/",
+        f"{Cache.from_environment().root}/",
     )
-    read = {path: part.digests[path] for part in parts for path in part.sources()}
+    read = {path: inputs.digests[path] for path in inputs.reads.files}
     files: dict[str, str | None] = {str(s): read[str(s)] for s in plan.sources if str(s) in read}
-    # Another machine may be able to compile these.
+    # Another machine may be able to compile the CUDA files that this one could not.
     left_out = [s for s in plan.given_sources if is_cuda(s) and str(s) not in read]
     for file in with_included(left_out, plan.include_dirs()):
         if file in left_out or not str(file).startswith(outside):
             files.setdefault(str(file), None)
-    # The package's own libraries are told from another release's by its headers too.
+    # The package's own libraries differ from another release's in its headers too.
     inside = f"{KERNELS}/" if first.is_relative_to(KERNELS) else ()
     for path, digest in read.items():
         if path.startswith(inside) or not path.startswith(outside):

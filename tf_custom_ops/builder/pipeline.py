@@ -1,141 +1,85 @@
-"""The way from a request to a library: through the cache, or else through a build."""
+"""Finding a library in the cache, or else having it made, and describing it as a `Built`."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
 import logging
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 from ..base.errors import BuildError
-from ..base.files import DIGEST_LENGTH, StrPath, digest_values
+from ..base.files import DIGEST_LENGTH, digest_values
 from ..cache import eviction
-from ..cache.pins import Pin
-from ..cache.store import LIBRARIES, SOURCES, Cache
+from ..cache.store import LIBRARIES, Cache
 from ..toolchain import machine
 from .built import Built, Origin
-from .inputs import Inputs, fixes_of
-from .options import Options, Purpose, deciding_options, switch
-from .outputs import checked_output, write_output
+from .keys import library_key
+from .outputs import write_compile_commands
 from .own_files import snapshot_of
-from .plan import Plan, make_plan, write_compile_commands
-from .results import find_result
-from .sources import Sources, as_paths, find_sources, folders_among
+from .plan import Plan
+from .results import Result, find_result
 
 logger = logging.getLogger(__name__)
 
 
-def build_files(
-    sources: Sources,
-    options: Options,
-    output: StrPath | None = None,
-    name: str | None = None,
-    purpose: Purpose = "build",
-    folders: Sequence[Path] = (),
-    depends: Sequence[Path] = (),
-    saved_environment: Mapping[str, list[str]] | None = None,
-) -> Built:
-    """`folders` are those that `sources` were found in, if that has been done already."""
-    with reporting_os_errors() as cache:
-        given = as_paths(sources, "sources")
-        files, folders = find_sources(given), [*folders, *folders_among(given)]
-        destination = None if output is None else checked_output(output, files)
-        plan = make_plan(name or files[0].stem, files, options, folders, saved_environment)
-        built = _build(plan, options, cache, purpose, identities_of(files, folders), depends)
-        if destination is None:
-            return built
-        write_output(destination, built.path.read_bytes(), mode=0o777)
-        return replace(built, path=destination)
-
-
-def build_text(text: str, options: Options, purpose: Purpose = "build") -> Built:
-    with reporting_os_errors() as cache:
-        name = "inline.cu" if switch(options, "cuda") else "inline.cc"
-        source = cache.put(SOURCES, name, text.encode(errors="replace"))
-        plan = make_plan("inline", [source.path], options)
-        return _build(plan, options, cache, purpose, identities_of(text, []))
-
-
-def identities_of(sources: Sequence[Path] | str, folders: Sequence[Path]) -> frozenset[str]:
-    """What stays the same when the sources are edited. A folder stands for the files in it."""
-    if isinstance(sources, str):
-        return frozenset(["load_inline"])
-    named = [file for file in sources if not any(map(file.is_relative_to, folders))]
-    return frozenset(map(os.path.realpath, [*folders, *named]))
-
-
-def _build(
-    plan: Plan,
-    options: Options,
-    cache: Cache,
-    purpose: Purpose,
-    identities: frozenset[str],
-    depends: Sequence[Path] = (),
-) -> Built:
-    if database := options.get("compile_commands"):
-        write_compile_commands(plan, as_paths([database], "compile_commands")[0])
-    title = plan.folders[0].name if plan.folders else plan.name
+def find_or_make(plan: Plan, make_library: Callable[[Plan], Result]) -> Built:
+    """Calls `make_library` only if the cache has no library that is up to date."""
+    if plan.recipe.compile_commands:
+        write_compile_commands(plan, plan.recipe.compile_commands)
     if plan.cuda_left_out:
         logger.warning(
             "tfops: %s is built for the CPU alone, without %s: %s.",
-            title,
+            plan.title,
             ", ".join(path.name for path in plan.cuda_left_out),
             plan.why_no_cuda,
         )
-    library, parts = _find_or_build(plan, options, cache, purpose)
-    if fixes := fixes_of(parts):
-        logger.warning(
-            "tfops: %s is built with fixes for old sources: %s. Your files are unchanged; "
-            "`tfops migrate` prints the edits.",
-            title,
-            ", ".join(fixes),
-        )
-    digest, snapshot = library.path.stem[-DIGEST_LENGTH:], snapshot_of(plan, parts, cache)
-    is_complete = all(part.is_complete for part in parts)
-    flags = [sorted(deciding_options(options).items()), sorted(plan.portable_options.items())]
+    cache, key = Cache.from_environment(), library_key(plan)
+    if result := find_result(cache, LIBRARIES, key):
+        return _describe(plan, result)
+
+    size_cap = eviction.size_cap()
+    with cache.build_lock(key.shared):
+        # Another process may have built it while this one waited for the lock.
+        if not (result := find_result(cache, LIBRARIES, key)):
+            try:
+                result = make_library(plan)
+                if result.inputs.reads.is_complete and not result.flaw:
+                    result.save(cache, key)
+            finally:
+                eviction.trim(cache, size_cap)
+    return _describe(plan, result)
+
+
+def _describe(plan: Plan, result: Result) -> Built:
+    recipe, reads = plan.recipe, result.inputs.reads
+    digest = result.file.path.stem[-DIGEST_LENGTH:]
+    snapshot = snapshot_of(plan, result.inputs)
+    flags = digest_values(sorted(recipe.options.items()), sorted(plan.portable_options.items()))
     return Built(
-        path=library.keep(),
+        path=result.file.keep(),
         digest=digest,
         name=plan.name,
-        code=snapshot.code() if snapshot and is_complete else digest,
-        snapshot=snapshot_of(plan, parts, cache, depends) if depends else snapshot,
-        origin=Origin(identities, digest_values(flags)),
+        code=snapshot.code() if snapshot and reads.is_complete else digest,
+        snapshot=snapshot_of(plan, result.inputs, recipe.depends) if recipe.depends else snapshot,
+        origin=Origin(recipe.identities(), flags),
+        recipe=recipe,
+        is_own=recipe.is_own,
         processor=machine.processor_digest() if plan.is_native() else "",
+        notes=sorted(reads.notes),
+        flaw=result.flaw,
     )
 
 
-def _find_or_build(
-    plan: Plan, options: Options, cache: Cache, purpose: Purpose
-) -> tuple[Pin, list[Inputs]]:
-    key = plan.library_key()
-    if result := find_result(cache, LIBRARIES, key):
-        return result.file, [result.inputs]
-
-    from .fresh import build_fresh  # Slow to import, and a cached load has no use for it.
-
-    cap = eviction.size_cap()
-    with cache.build_lock(key):
-        if result := find_result(cache, LIBRARIES, key):
-            return result.file, [result.inputs]
-        try:
-            return build_fresh(plan, key, cache, options, purpose)
-        finally:
-            eviction.trim(cache, cap)
-
-
 @contextlib.contextmanager
-def reporting_os_errors() -> Iterator[Cache]:
-    cache = Cache.from_environment()
+def reporting_os_errors() -> Iterator[None]:
     try:
-        yield cache
+        yield
     except OSError as error:
-        in_cache = str(error.filename).startswith(str(cache.root.parent))
-        if in_cache or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+        folder = Cache.from_environment().root.parent
+        is_in_cache = str(error.filename).startswith(str(folder))
+        if is_in_cache or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
             raise BuildError(
-                f"Cannot write to the build cache {cache.root.parent}: {error.strerror}. "
+                f"Cannot write to the build cache {folder}: {error.strerror}. "
                 "Set TFOPS_CACHE_DIR to a writable folder with free space."
             ) from error
         raise BuildError(f"The build failed: {error}") from error

@@ -1,59 +1,66 @@
-"""Everything about a build that is known before it runs: commands and cache keys."""
+"""Everything about a build that is known before it runs: its files, tools and flags."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..base.errors import BuildError
-from ..base.files import digest_file, digest_values
+from ..base.files import digest_values
+from ..base.text import read_text
+from ..cache.store import SOURCES, Cache
 from ..toolchain import environment, flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow
 from ..toolchain.package import HEADERS
-from .options import Options, deciding_options, define_flags, wants_fixes
-from .outputs import write_output
+from .cuda_plan import CudaPlan, plan_cuda
+from .options import define_flags
+from .recipe import Recipe
 from .sources import is_cuda
 
-if TYPE_CHECKING:
-    from .cuda_plan import CudaPlan
-
-_INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
-_TOOL_VARIABLES = ("COMPILER_PATH", "GCC_EXEC_PREFIX")
-_LINK_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH")
-_LINKS_CODE = re.compile(
-    r"(?!-l(m|z|dl|rt|pthread|gomp|:?(lib)?tensorflow.*)$)(-l|.*\.(o|a|so[.\d]*)$)"
-)
-# TensorFlow deprecates most of what an inherited source says, down to `int64` and `Status`.
+_COMPILER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+# TensorFlow deprecates most of the names that kernels use, down to `int64` and `Status`.
 _QUIET = "-Wno-deprecated-declarations"
 _DEBUG_FLAGS = ["-g", "-O0", "-DTFOPS_DEBUG"]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """How to build a recipe on this machine.
+
+    Attributes:
+        sources: The files to compile.
+        given_sources: The same, with those that the build leaves out.
+        cflags: The user's compiler flags, from the options and from the environment.
+        ldflags: The user's linker flags.
+        portable_options: The options that give the same library on another machine.
+        copy: A file that the compiler reads in place of the source. See `copy_of`.
+        copy_flags: More flags for compiling that copy, which do not change its code.
+    """
+
+    recipe: Recipe
     name: str
     sources: list[Path]
+    given_sources: list[Path]
     tensorflow: Installation
     compiler: Compiler
-    cflags: list[str]  # The user's alone, like ldflags.
+    cflags: list[str]
     ldflags: list[str]
-    is_support: bool = False  # Whether it compiles the package's part of a library.
-    fixes: bool = False  # Whether old sources get the fixes that they need.
-    folders: Sequence[Path] = ()  # Those that stood for some of the sources.
-    # The functions that each source called and that an earlier try at this build did not find.
-    missing: Mapping[Path, list[str]] = field(default_factory=dict)
-    copy: Path | None = None  # What the compiler reads in place of the source.
+    portable_options: Mapping[str, Any]
     cuda: CudaPlan | None = None
     cuda_left_out: Sequence[Path] = ()
     why_no_cuda: str = ""
-    given_sources: Sequence[Path] = ()  # With those that the build leaves out.
-    # What a build on another machine has to be given, with the flags of this one's environment.
-    portable_options: Mapping[str, Any] = field(default_factory=dict)
+    copy: Path | None = None
+    copy_flags: Sequence[str] = ()
+
+    @property
+    def title(self) -> str:
+        """What messages call the library."""
+        return self.recipe.folders[0].name if self.recipe.folders else self.name
 
     @property
     def user_cflags(self) -> list[str]:
@@ -64,13 +71,13 @@ class Plan:
         return any(flag.endswith("=native") for flag in self.user_cflags)
 
     def compile_command(self, source: Path, first: Sequence[str] = ()) -> list[str]:
-        """A header is precompiled. `first` comes before every other flag.
+        """The flags in `first` come before all others. The command for a header precompiles it.
 
         The command for a CUDA file is clang's, which is what editors understand.
         """
         language = "c++-header" if source.suffix == ".h" else "cuda" if is_cuda(source) else "c++"
         # tfops/vectors.h includes the file that this macro names, and has to find it.
-        beside = ["-iquote", str(source.parent)] if b"TFOPS_LOOPS" in source.read_bytes() else []
+        beside = ["-iquote", str(source.parent)] if "TFOPS_LOOPS" in read_text(source).text else []
         return [
             *self.compiler.command,
             *first,
@@ -84,48 +91,28 @@ class Plan:
         ours = [*self.compiler.own_flags, *cuda, *flags.compile_flags(self.tensorflow), _QUIET]
         return [*ours, *self.cflags]
 
-    def nvcc_command(self) -> list[str]:
-        assert self.cuda
-        standard = f"-std=c++{flags.standard_year(self.compile_flags()) % 100}"
-        has_own = any(flag.lstrip("-").startswith("std") for flag in self.cuda.flags)
-        return [self.cuda.toolkit.nvcc, *[standard] * (not has_own), *self.cuda.flags]
-
     def without_cuda(self, reason: str) -> Plan:
         kept = [source for source in self.sources if not is_cuda(source)]
         left_out = [source for source in self.sources if is_cuda(source)]
         return replace(self, sources=kept, cuda=None, cuda_left_out=left_out, why_no_cuda=reason)
 
-    def toolchain_key(self) -> str:
-        """Covers all that decides what a given text compiles to."""
-        command = [*self.compiler.command, *self.compile_flags()]
+    def defining(self, symbols: Iterable[str]) -> Plan:
+        """Returns a plan whose library also exports these symbols."""
+        definitions = [f"-Wl,--defsym={symbol}=1" for symbol in sorted(symbols)]
+        return replace(self, ldflags=[*self.ldflags, *definitions])
+
+    def tools_key(self) -> str:
+        """Covers all that decides what a given command does."""
         return digest_values(
             self.tensorflow.fingerprint,
             self.compiler.fingerprint,
-            command,
-            [os.environ.get(name) for name in _INCLUDE_VARIABLES + _TOOL_VARIABLES],
+            [*map(os.environ.get, _COMPILER_VARIABLES)],
             self.is_native() and machine.processor_features(),
         )
 
-    def object_key(self, source: Path) -> str:
-        repairs = self.fixes and [self.missing.get(source)]
-        nvcc = self.cuda and is_cuda(source) and self.cuda.key
-        return digest_values(
-            "object", self.toolchain_key(), source, digest_file(source), repairs, nvcc
-        )
-
-    def library_key(self) -> str:
-        objects = [self.object_key(source) for source in self.sources]
-        linking = [
-            self.ldflags,
-            flags.link_flags(self.tensorflow),
-            [*map(os.environ.get, _LINK_VARIABLES)],
-        ]
-        fallback = self.cuda and self.cuda.is_optional
-        return digest_values("library", objects, linking, self.folders, fallback)
-
-    def links_more(self) -> bool:
-        """Whether other code is linked in, which may be the CUDA half of these sources."""
-        return bool(self.cuda) or any(_LINKS_CODE.match(flag) for flag in self.ldflags)
+    def command_key(self) -> str:
+        """Covers all that decides what a given text compiles to, on this machine."""
+        return digest_values(self.tools_key(), self.compiler.command, self.compile_flags())
 
     def include_dirs(self) -> list[str]:
         given = [*self.user_cflags, *environment.include_path_flags()]
@@ -133,6 +120,7 @@ class Plan:
         return [folder for _, folder in options]
 
     def system_dirs(self, source: Path) -> tuple[str, ...]:
+        """Returns the folders whose files are not the user's, each with a final slash."""
         headers = self.tensorflow.include_dir
         compiler_prefix = Path(os.path.realpath(self.compiler.command[0])).parent.parent
         folders = [headers, os.path.realpath(headers), str(HEADERS)]
@@ -148,77 +136,74 @@ class Plan:
         return [folder for _, folder in flags.option_values(given, "-L")] + listed
 
 
-def make_plan(
-    name: str,
-    sources: list[Path],
-    options: Options,
-    folders: Sequence[Path] = (),
-    saved_environment: Mapping[str, list[str]] | None = None,
-) -> Plan:
-    """A rebuild gives `saved_environment`: the flags of the first build's environment.
-
-    It then takes nothing from this machine's but where the tools are.
-    """
-    tensorflow, compiler = find_tensorflow(), find_compiler()
-    chosen = deciding_options(options)
+def make_plan(recipe: Recipe, cuda_is_optional: bool = False) -> Plan:
+    """With `cuda_is_optional`, an unusable CUDA toolkit gives a library for the CPU alone."""
+    tensorflow, compiler, options = find_tensorflow(), find_compiler(), recipe.options
+    sources = [_stored(recipe)] if isinstance(recipe.sources, str) else recipe.sources
     cxxflags, ldflags_variable = environment_flags("CXXFLAGS"), environment_flags("LDFLAGS")
-    if saved_environment is not None:
+    if (saved := recipe.saved_environment) is not None:
+        # A rebuild takes nothing from this machine's environment but where the tools are.
         compiler = compiler.with_arguments(_tool_locations(compiler.arguments))
-        cxxflags = [*_tool_locations(cxxflags), *saved_environment["cflags"]]
-        ldflags_variable = [*_tool_locations(ldflags_variable), *saved_environment["ldflags"]]
-    # Later flags win, so a call's own come after the environment's.
+        cxxflags = [*_tool_locations(cxxflags), *saved["cflags"]]
+        ldflags_variable = [*_tool_locations(ldflags_variable), *saved["ldflags"]]
+    # Later flags win, so a call's own flags come after the environment's.
     cflags = {
-        "include_dirs": [f"-I{folder}" for folder in chosen.get("include_dirs", [])],
+        "include_dirs": [f"-I{folder}" for folder in options.get("include_dirs", [])],
         "CXXFLAGS": cxxflags,
-        "debug": _DEBUG_FLAGS if chosen.get("debug") else [],
-        "defines": define_flags(chosen.get("defines")),
-        "cflags": chosen.get("cflags", []),
+        "debug": _DEBUG_FLAGS if options.get("debug") else [],
+        "defines": define_flags(options.get("defines")),
+        "cflags": options.get("cflags", []),
     }
-    ldflags = {"LDFLAGS": ldflags_variable, "ldflags": chosen.get("ldflags", [])}
+    ldflags = {"LDFLAGS": ldflags_variable, "ldflags": options.get("ldflags", [])}
     for origin, given in {"CXX": compiler.command[1:], **cflags, **ldflags}.items():
         flags.check_user_flags(given, origin, tensorflow)
+    has_cuda = any(map(is_cuda, sources))
     plan = Plan(
-        name=name,
+        recipe=recipe,
+        name=recipe.name or sources[0].stem,
         sources=sources,
+        given_sources=sources,
         tensorflow=tensorflow,
         compiler=compiler,
         cflags=[flag for given in cflags.values() for flag in given],
         ldflags=[flag for given in ldflags.values() for flag in given],
-        fixes=wants_fixes(options),
-        folders=list(folders),
-        given_sources=sources,
         portable_options={
-            **_for_another_machine(chosen, any(map(is_cuda, sources))),
+            **_for_another_machine(options, has_cuda),
             "environment_cflags": [*compiler.arguments, *cxxflags],
             "environment_ldflags": ldflags_variable,
         },
     )
-    return _with_cuda(plan, options) if any(map(is_cuda, sources)) else plan
+    return _with_cuda(plan, cuda_is_optional) if has_cuda else plan
+
+
+def _stored(recipe: Recipe) -> Path:
+    """Returns a file with the recipe's text."""
+    name = "inline.cu" if recipe.options.get("cuda") else "inline.cc"
+    data = str(recipe.sources).encode(errors="replace")
+    return Cache.from_environment().put(SOURCES, name, data).keep()
 
 
 def _tool_locations(given: list[str]) -> list[str]:
     return environment.separate_tool_locations(given)[0]
 
 
-def _for_another_machine(chosen: Mapping[str, Any], has_cuda: bool) -> dict[str, Any]:
+def _for_another_machine(given: Mapping[str, Any], has_cuda: bool) -> dict[str, Any]:
     # Whoever rebuilds the library has other GPUs, or no nvcc.
-    here = ["cuda_archs", *["cuda"] * bool(chosen.get("cuda"))]
-    options = {name: value for name, value in chosen.items() if name not in here}
-    options["cflags"] = [*chosen.get("cflags", []), *environment.include_path_flags()]
+    local = ["cuda_archs", *["cuda"] * bool(given.get("cuda"))]
+    options = {name: value for name, value in given.items() if name not in local}
+    options["cflags"] = [*given.get("cflags", []), *environment.include_path_flags()]
     if has_cuda:
         options["nvcc_flags"] = [
             *environment.deciding_nvcc_flags("NVCC_PREPEND_FLAGS"),
-            *chosen.get("nvcc_flags", []),
+            *given.get("nvcc_flags", []),
             *environment.deciding_nvcc_flags("NVCC_APPEND_FLAGS"),
         ]
     return options
 
 
-def _with_cuda(plan: Plan, options: Options) -> Plan:
-    from .cuda_plan import plan_cuda  # Most loads have no use for it.
-
-    cuda = plan_cuda(plan.sources, plan.folders, options)
-    if not isinstance(cuda, str):
+def _with_cuda(plan: Plan, is_optional: bool) -> Plan:
+    cuda = plan_cuda(plan.recipe.options, is_optional)
+    if isinstance(cuda, CudaPlan):
         return replace(plan, cuda=cuda)
     if all(map(is_cuda, plan.sources)):
         raise BuildError(f"{plan.name} has only CUDA sources, and {cuda}.")
@@ -226,7 +211,7 @@ def _with_cuda(plan: Plan, options: Options) -> Plan:
 
 
 def files_named_in(given: list[str]) -> list[str]:
-    """Version scripts, plugins and the like, which no depfile or link trace lists."""
+    """Returns version scripts, plugins and the like, which no depfile or link trace lists."""
     words = [
         word
         for flag in given
@@ -234,14 +219,3 @@ def files_named_in(given: list[str]) -> list[str]:
         for word in re.split(r"(?:^|,)-T|[,=]", flag)
     ]
     return [word for word in words if os.path.isfile(word)]
-
-
-def write_compile_commands(plan: Plan, path: Path) -> None:
-    # Editors parse with clang whatever the compiler, and report g++'s own flags as errors.
-    neutral = replace(plan, compiler=replace(plan.compiler, own_flags=[]))
-    entries = [
-        {"directory": os.getcwd(), "file": str(file), "arguments": neutral.compile_command(file)}
-        for file in plan.sources
-    ]
-    destination = path / "compile_commands.json" if path.is_dir() else path
-    write_output(destination, json.dumps(entries, indent=2).encode() + b"\n")

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from .compile import command_for
 from .plan import Plan
-from .tools import Tools
+from .workspace import Workspace
 
-HEAVY_HEADER = "tensorflow/core/framework/op_kernel.h"
+KERNEL_HEADER = "tensorflow/core/framework/op_kernel.h"
 
-_MARK = b"tfops_reached_the_heavy_header"
-# In place of the real ones, which take a second to preprocess. The missing file ends the run.
-_STAND_INS = {
-    HEAVY_HEADER: _MARK + b";\n#include <tfops/no such header>\n",
+_MARK = b"tfops_reached_op_kernel_h"
+# The real headers take a second to preprocess. The missing file ends the run early.
+_STUB_HEADERS = {
+    KERNEL_HEADER: _MARK + b";\n#include <tfops/no such header>\n",
     "tensorflow/core/framework/op.h": b"",
     "tensorflow/core/framework/shape_inference.h": b"",
     "tensorflow/core/framework/common_shape_fns.h": b"",
@@ -28,14 +28,14 @@ _HARMLESS_PRAGMA = re.compile(rb"#pragma +(once|(GCC|clang) diagnostic)\b")
 
 
 def header_text(
-    plan: Plan, source: Path, tools: Tools, folder: Path, headers: Sequence[str]
+    plan: Plan, source: Path, work: Workspace, folder: Path, headers: Sequence[str]
 ) -> bytes | None:
-    """A header that the source could start with to no effect, or None if there is none.
+    """Returns a header that the source could start with to no effect, or None if there is none.
 
-    Macros such as EIGEN_USE_THREADS change what TensorFlow's headers declare, so it repeats those
-    of the source's that `headers` mention. The rest stay out, so that sources can share it.
+    Macros such as EIGEN_USE_THREADS change what TensorFlow's headers declare, so the header repeats
+    the source's macros that `headers` mention. Others stay out, so that sources can share it.
     """
-    output, reached, _ = _preprocess(plan, source, tools, folder).partition(_MARK)
+    output, reached, _ = _preprocess(plan, source, work, folder).partition(_MARK)
     if not reached:
         return None
 
@@ -64,19 +64,19 @@ def header_text(
         [
             *(b'#pragma push_macro("%s")' % name for name in names),
             *(line[0] for line, _ in kept),
-            b'#include "%s"' % HEAVY_HEADER.encode(),
+            b'#include "%s"' % KERNEL_HEADER.encode(),
             *(b'#pragma pop_macro("%s")' % name for name in names),
             b"",
         ]
     )
 
 
-def _preprocess(plan: Plan, source: Path, tools: Tools, folder: Path) -> bytes:
-    for name, text in _STAND_INS.items():
+def _preprocess(plan: Plan, source: Path, work: Workspace, folder: Path) -> bytes:
+    for name, text in _STUB_HEADERS.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text)
     command = command_for(plan, source, folder / "source.cc", [f"-I{folder}"])
-    return tools.run([*(word for word in command if word != "-c"), "-E", "-dD"])[1]
+    return work.run([*(word for word in command if word != "-c"), "-E", "-dD"])[1]
 
 
 def _mentioned(directives: list[re.Match[bytes]], headers: Sequence[str]) -> set[bytes]:

@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 
 from ..cache.pins import Pin
 from ..cache.store import Cache
 from .inputs import Inputs
+from .keys import Key, moved
 
 
 @dataclass(frozen=True)
 class Result:
+    """`flaw` says why a library will not load here. It completes "The library ..."."""
+
     file: Pin
     inputs: Inputs
+    flaw: str = ""
 
-    def save(self, cache: Cache, key: str) -> None:
-        cache.write_record(key, {"file": self.file.path.name, "inputs": vars(self.inputs)})
+    def save(self, cache: Cache, key: Key) -> None:
+        record = {"file": self.file.path.name, "inputs": self.inputs.to_json(), "roots": key.roots}
+        cache.write_record(key.local, record)
+        with contextlib.suppress(OSError):  # An input may have been deleted since.
+            if key.can_share(self.file.path, self.inputs):
+                cache.write_record(key.shared, record)
 
 
-def find_result(cache: Cache, kind: str, key: str) -> Result | None:
-    """The result saved under `key`, if it is whole and its inputs have not changed."""
-    record = cache.read_record(key)
-    if record is None:
-        return None
-    inputs = Inputs(**record["inputs"])
-    file = cache.get(kind, record["file"]) if inputs.unchanged() else None
-    return Result(file, inputs) if file else None
+def find_result(cache: Cache, kind: str, key: Key) -> Result | None:
+    """Returns the result saved under `key`, if it is whole and its inputs have not changed."""
+    if record := cache.read_record(key.local):
+        inputs = Inputs.from_json(record["inputs"])
+        if inputs.unchanged() and (file := cache.get(kind, record["file"])):
+            return Result(file, inputs)
+    if record := cache.read_record(key.shared):
+        roots = record["roots"]
+        here = Inputs.from_json(record["inputs"]).moved(lambda path: moved(path, roots, key.roots))
+        if here and (file := cache.get(kind, record["file"])):
+            cache.write_record(key.local, {**record, "inputs": here.to_json()})
+            return Result(file, here)
+    return None

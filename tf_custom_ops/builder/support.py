@@ -32,7 +32,7 @@ def support_plan(plan: Plan) -> Plan:
         *("-fvisibility=hidden", "-fexceptions", "-fno-fast-math", "-fno-lto", "-w"),
         *(f'-D{macro}="{symbol}"' for macro, symbol in _HOOKED.items()),
     ]
-    return replace(plan, compiler=compiler, cflags=cflags, is_support=True, fixes=False, cuda=None)
+    return replace(plan, compiler=compiler, cflags=cflags, cuda=None)
 
 
 def _without_macros(flags: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import BuildError, CheckError, Error
-from ..builder.progress import progress_bar
+from ..base.progress import progress_bar
 from ..loading.enabling_xla import find_bridge
 from ..toolchain import machine
 from ..workers import (

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ..api import build
 from ..base.errors import BuildError, Error
+from ..loading.api import build
+from ..loading.building import build_file
 from ..loading.builtin import (
     bridge_recipe,
     combined_recipe,
@@ -34,17 +35,17 @@ def run(arguments: argparse.Namespace) -> None:
         for_gpu = options.copy()
         options.update({"cuda": None, "cuda_archs": None, "nvcc_flags": None})
         if arguments.cuda and arguments.output:
-            print(gpu_recipe(for_gpu).build(output=arguments.output).path)
+            print(build_file(gpu_recipe(for_gpu), arguments.output))
             return
-        print(combined_recipe(options).build(output=arguments.output).path)
+        print(build_file(combined_recipe(options), arguments.output))
         if arguments.cuda:
-            print(gpu_recipe({**for_gpu, "compile_commands": None}).build().path)
+            print(build_file(gpu_recipe({**for_gpu, "compile_commands": None})))
         if not arguments.output:
             for family in FAMILIES:
-                family_recipe(family, {**options, "compile_commands": None}).build()
-            device_recipe({**options, "compile_commands": None}).build()
+                build_file(family_recipe(family, {**options, "compile_commands": None}))
+            build_file(device_recipe({**options, "compile_commands": None}))
             try:
-                bridge_recipe({"progress": options.get("progress")}).build()
+                build_file(bridge_recipe({"progress": options.get("progress")}))
             except BuildError as error:  # The ops themselves work without it.
                 print(f"tfops: there will be no bridge to XLA: {error}", file=sys.stderr)
     else:

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 
-from ..api import load_inline
 from ..base.errors import Error
 from ..runtime.library import functions_of
+from ..loading.api import load_inline
 from ..toolchain.compiler import split_flags
 from .build_options import add_build_options, read_build_options
 
@@ -24,7 +24,8 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}\n{self.format_usage()}")
 
 
-def register(shell: Any) -> None:
+def load_ipython_extension(shell: Any) -> None:
+    """IPython calls this for `%load_ext tf_custom_ops`, which adds the `%%tfops` cell magic."""
     parser = _Parser(prog="%%tfops", description=_DESCRIPTION, add_help=False, allow_abbrev=False)
     parser.add_argument("name", nargs="?", help="a variable for the Library as a whole")
     add_build_options(parser)

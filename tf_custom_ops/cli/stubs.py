@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import re
 
-from ..api import load, load_library
 from ..builder.outputs import checked_output, write_output
 from ..builder.sources import as_paths
 from ..runtime.stubs import stub_text
+from ..loading.api import load, load_library
 from .build_options import add_build_options, read_build_options
 
 

@@ -1,4 +1,4 @@
-"""`tfops.enable_xla`: from what the user names to ops, and the bridge on first need."""
+"""`tfops.enable_xla`, and building the bridge to XLA on first need."""
 
 from __future__ import annotations
 
@@ -8,18 +8,35 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from ..base import forks
 from ..base.errors import BuildError, Error
 from ..builder.built import Built
 from ..runtime import gradients, interfaces, registry, tf_private, xla
 from ..toolchain.installation import find_tensorflow
-from .builtin import bridge_recipe
+from .builtin import bridge_recipe, family_recipe, find_own, load_own
+from .families import FAMILIES
 
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./-]+)(?:' file not found|: No such file)")
 
 
-def enable(op_or_library: Any) -> None:
+@forks.postponed()
+def enable_xla(op_or_library: Any) -> None:
+    """Lets ops run under `jit_compile=True` on the CPU, with the ops that their gradients use.
+
+    The first call for a TensorFlow builds a bridge, which then serves every op from the cache.
+    Built-in ops do not need this call.
+
+    Args:
+        op_or_library: An op's function or name, or a library, also one of `tf.load_op_library`.
+            An op brings the rest of its library along.
+
+    Raises:
+        Error: The op has state, no shape function, or a shape that depends on the data. Of a
+            library, such ops are refused only when they are compiled, unless they are all it has.
+        BuildError: The bridge cannot be built, for instance from this TensorFlow's headers.
+    """
     asked, beside = _ops_of(op_or_library)
-    _refuse_unless_one_works(asked)  # Before the wait for the bridge, where that is possible.
+    _refuse_unless_one_works(asked)  # A refusal should not have to wait for the bridge's build.
     xla.start(find_bridge())
     _refuse_unless_one_works(asked)
     # A restored model may run the same code under other names.
@@ -34,14 +51,14 @@ def enable_ops(op_names: Collection[str]) -> None:
 
 
 def find_bridge() -> Built:
-    """The one that this process has started, or else the installed package's."""
+    """Returns the bridge that this process has started, or else the installed package's."""
     return xla.started_bridge() or _installed_bridge()
 
 
 @functools.cache
 def _installed_bridge() -> Built:
     try:
-        return bridge_recipe({}).find("load")
+        return find_own(bridge_recipe({}))
     except BuildError as error:
         tensorflow = find_tensorflow()
         if missing := _MISSING_HEADER.search(error.log):
@@ -65,7 +82,7 @@ def _refuse_unless_one_works(op_names: list[str]) -> None:
 
 
 def _ops_of(given: Any) -> tuple[list[str], list[str]]:
-    """Those asked for, and the others of their library."""
+    """Returns the ops that were asked for, and the other ops of their libraries."""
     if isinstance(given, str) or tf_private.op_name_of(given):
         versions = registry.versions_of(given) if isinstance(given, str) else []
         names = versions or [gradients.resolve_op_name(given)]
@@ -75,9 +92,8 @@ def _ops_of(given: Any) -> tuple[list[str], list[str]]:
             beside = _ops_among(inspect.unwrap(given).__globals__)
         return names, beside
     if f"{getattr(inspect.getmodule(given), '__name__', '')}.".startswith("tf_custom_ops.ops."):
-        from ..ops import load
-
-        given = load()
+        libraries = [load_own(family_recipe(family, {})) for family in FAMILIES]
+        return [name for library in libraries for name in library.op_names], []
     if names := _ops_among(getattr(given, "__dict__", {})):
         return names, []
     raise Error(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from ..builder.copies import copy_of
 from . import proofs
 from .code import Code
 from .fixes import Edit, edited, insert
@@ -39,24 +40,12 @@ def write_copies(project: Project, edits: Mapping[Code, Sequence[Edit]], folder:
         text = edited(code, _with_line_marks(code, [*insertions, *own.values()]))
         body = code.file.for_compiler(text)
         first = f'#include "{proofs.HEADER_NAME}"\n' if code is project.files[0] else ""
-        (folder / name).write_bytes(first.encode() + posing_as(code.path, body))
+        (folder / name).write_bytes(first.encode() + copy_of(code.path, body))
     return folder / names[project.files[0]]
 
 
 def _is_in_any(name: str, folders: Iterable[Path]) -> bool:
     return any(os.path.isfile(folder / name) for folder in folders)
-
-
-def posing_as(original: Path, body: bytes) -> bytes:
-    """A copy's content, whose errors and `__FILE__` name the original."""
-    quoted = re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(original))
-    return b'#line 1 "%s"\n%s' % (quoted, body)
-
-
-def posed_as(copy: Path) -> str | None:
-    """The path that `posing_as` wrote into a copy. None for a file that is no copy."""
-    mark = re.search(rb'^#line 1 "(.*)"$', copy.read_bytes(), re.MULTILINE)
-    return os.fsdecode(re.sub(rb"\\(.)", rb"\1", mark[1])) if mark else None
 
 
 def _with_line_marks(code: Code, edits: list[Edit]) -> list[Edit]:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
-from concurrent import futures
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..base.errors import BuildError
+from ..builder.library import unresolved_symbols
 from ..builder.link import link
-from ..builder.options import Options, job_count
+from ..builder.options import Options
 from ..builder.pipeline import reporting_os_errors
 from ..builder.plan import Plan, make_plan
-from ..builder.progress import progress_bar
+from ..builder.recipe import Recipe
 from ..builder.sources import Sources, as_paths, find_cxx_files, folders_among, is_compiled, is_cuda
-from ..builder.tools import Tools
-from ..cache.store import Cache
+from ..builder.workspace import open_workspace
 from . import retries, strays
 from .code import Code, Compiled
 from .fixes import Fix, edited, edits_of
@@ -39,7 +38,7 @@ class Migration:
 
 
 def migrate(paths: Sources, options: Options) -> Migration:
-    with reporting_os_errors() as cache:
+    with reporting_os_errors():
         given = as_paths(paths, "paths")
         files, folders = find_cxx_files(given), folders_among(given)
         sources = [
@@ -49,8 +48,8 @@ def migrate(paths: Sources, options: Options) -> Migration:
             and not is_cuda(file)
             and (file in given or not strays.is_program(file))
         ]
-        asked = make_plan(files[0].stem, sources, options, folders)
-        plan, compilations, errors = _compile_and_link(asked, cache, options)
+        asked = make_plan(Recipe.of(sources, options, files[0].stem, folders))
+        plan, compilations, errors = _compile_and_link(asked)
 
         repairs = [done.repair or Repair(project_of(plan, [done.source])) for done in compilations]
         seen = {os.path.realpath(code.path) for item in repairs for code in item.project.files}
@@ -63,7 +62,7 @@ def migrate(paths: Sources, options: Options) -> Migration:
         applied = [fix for repair in repairs for fix in repair.applied if fix.edits or fix.header]
         disputed = [fix for fix in applied if fix.proofs and identity(fix) in refuted]
         applied = [fix for fix in applied if fix not in disputed]
-        failures = [e for source, e in errors.items() if not _is_stray(plan, source, e)]
+        failures = [e for source, e in errors.items() if not _is_unrelated(plan, source, e)]
         messages = dict.fromkeys(f"{fix.place}: {refusal_of(fix)}." for fix in disputed)
         return Migration(
             changes=_changes(applied),
@@ -73,21 +72,17 @@ def migrate(paths: Sources, options: Options) -> Migration:
         )
 
 
-def _compile_and_link(
-    plan: Plan, cache: Cache, options: Options
-) -> tuple[Plan, list[Compilation], dict[Path, BuildError]]:
+def _compile_and_link(plan: Plan) -> tuple[Plan, list[Compilation], dict[Path, BuildError]]:
+    """Returns the plan that linked, each source's compilation, and the errors that remain."""
     compilations: dict[Path, Compilation] = {}
     errors: dict[Path, BuildError] = {}
-    with (
-        cache.work_folder() as folder,
-        progress_bar(f"compiling {plan.name}", 0, options.get("progress")) as bar,
-        futures.ThreadPoolExecutor(job_count(options.get("jobs"))) as pool,
-    ):
-        tools = Tools(folder, lambda _: None)
-        objects = {source: folder / f"{number}.o" for number, source in enumerate(plan.sources)}
+    missing: retries.Missing = {}
+    with open_workspace(plan.recipe, f"compiling {plan.name}") as work:
+        objects = {source: work.folder / f"{n}.o" for n, source in enumerate(plan.sources)}
 
         def compile_one(source: Path) -> None:
-            compilations[source] = Compilation(plan, source, cache, tools, objects[source])
+            lacking = missing.get(source, [])
+            compilations[source] = Compilation(plan, source, work, objects[source], lacking)
             try:
                 compilations[source].run()
             except BuildError as error:
@@ -99,31 +94,24 @@ def _compile_and_link(
             except BuildError as error:
                 errors[source] = error
 
-        waiting: Sequence[Path] = plan.sources
-        try:
-            while waiting:
-                bar.total += len(waiting)
-                for _ in pool.map(compile_one, waiting):
-                    bar.update()
-                made = {source: path for source, path in objects.items() if source not in errors}
-                if not made:
-                    break
-                # The paths may hold several libraries' sources.
-                together = replace(plan, ldflags=[*plan.ldflags, "-Wl,-z,muldefs"])
-                link(together, list(made.values()), tools, folder / "all.so")
-                other = retries.linkable(plan, made, folder / "all.so") or plan
-                waiting = [s for s in made if other.missing.get(s) != plan.missing.get(s)]
-                plan = other
-            repairs = [done.repair for done in compilations.values() if done.repair]
-            applied = [fix for repair in repairs for fix in repair.applied]
-            list(pool.map(prove_shared_fixes, [s for s in plan.sources if s not in errors]))
-        finally:
-            tools.stop()
+        waiting, library = plan.sources, work.folder / "all.so"
+        while waiting:
+            work.in_parallel(compile_one, waiting)
+            if not (made := {s: path for s, path in objects.items() if s not in errors}):
+                break
+            # The paths may hold the sources of several libraries, which define the same names.
+            together = replace(plan, ldflags=[*plan.ldflags, "-Wl,-z,muldefs"])
+            link(together, list(made.values()), work, library)
+            symbols, before = unresolved_symbols(plan, made, library), missing
+            plan, missing = retries.with_fewer_unresolved(plan, missing, symbols) or (plan, missing)
+            waiting = [source for source in made if missing.get(source) != before.get(source)]
+        applied = [fix for c in compilations.values() if c.repair for fix in c.repair.applied]
+        work.in_parallel(prove_shared_fixes, [s for s in plan.sources if s not in errors])
     return plan, [compilations[source] for source in plan.sources], errors
 
 
-def _is_stray(plan: Plan, source: Path, error: BuildError) -> bool:
-    smaller = retries.without_strays(plan, error)
+def _is_unrelated(plan: Plan, source: Path, error: BuildError) -> bool:
+    smaller = retries.without_unrelated_sources(plan, error)
     return smaller is not None and source not in smaller.sources
 
 

@@ -1,84 +1,142 @@
-"""Changes to the plan of a failed build, for faults of old projects that no one source shows."""
+"""Building a library again with another plan, for faults of old projects that no one file shows."""
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ..base.errors import BuildError
-from ..builder.inputs import Reads
+from ..base.files import digest_file
+from ..builder import library, objects
+from ..builder.inputs import Reads, merge, run_and_record
 from ..builder.plan import Plan
+from ..builder.results import Result
 from ..builder.sources import cuda_sources_beside, is_compiled, is_cuda
-from ..inspection.symbols import leading_names, linkage_of
-from ..inspection.trial import search_environment
+from ..inspection.elf import open_binary
+from ..inspection.symbols import leading_names
+from ..inspection.trial import gpu_only_symbol, inspect_library
 from ..toolchain.installation import CC_LIBRARY
-from . import strays
+from . import compiling, strays
 from .code import Code
 from .declarations import declarations
 from .registrations import Outline, ops_with_gpu_kernels
 from .repairing import project_of
 
+# For each source, the functions that it calls and that an earlier attempt could not link.
+Missing = Mapping[Path, list[str]]
+
 _LINK_CC = ["-Wl,--no-as-needed", f"-l:{CC_LIBRARY}"]
 _DECLARED_OP = re.compile(r'\bTFOPS_OP\s*\(\s*"([^"]+)"')
-_SANITIZERS = re.compile(r"__(asan|ubsan|sanitizer)")
 _MISSING_HEADER = re.compile(r"fatal error: '?([^\n']+?)(?:: No such file|' file not found)")
 
 
-def without_strays(plan: Plan, error: BuildError) -> Plan | None:
-    found = [s for s in plan.sources if any(map(s.is_relative_to, plan.folders))]
+def make_library(asked: Plan) -> Result:
+    """Wraps `builder.library.make_library`. A library of current sources takes one attempt."""
+    if asked.recipe.options.get("fixes") is False:
+        return _make_and_mark(asked, objects.make_object)
+
+    plan, note = asked, ""
+    missing: Missing = {}
+    first_unresolved = None
+    while True:
+        try:
+            result = _make_and_mark(plan, functools.partial(compiling.make_object, missing))
+            break
+        except library.UnresolvedError as error:
+            first_unresolved = first_unresolved or error
+            if other := with_fewer_unresolved(plan, missing, error.symbols):
+                plan, missing = other
+                continue
+            # Leaving code out can add unresolved symbols, which would hide the real one.
+            is_worse = error.symbols.keys() - first_unresolved.symbols.keys()
+            failure: BuildError = first_unresolved if is_worse else error
+        except BuildError as error:
+            failure = error
+        smaller = without_unrelated_sources(plan, failure) or _without_cuda(plan, failure)
+        if smaller is None:
+            raise BuildError(f"{failure}{note}", failure.log)
+        names = ", ".join(path.name for path in plan.sources if path not in smaller.sources)
+        note += f"\n(This is without {names}, left out after: {str(failure).splitlines()[0]})"
+        plan, first_unresolved = smaller, None
+    if plan is asked:
+        return result
+    changes = run_and_record(lambda: _changes_to_plan(asked, plan))
+    return replace(result, inputs=merge([result.inputs, changes]))
+
+
+def _make_and_mark(plan: Plan, make_object: objects.MakeObject) -> Result:
+    """Marks the ops whose only kernels are for GPUs, so that a call can say why it fails."""
+    result = library.make_library(plan, make_object)
+    if result.flaw or not plan.recipe.can_test_load:
+        return result
+    found = inspect_library(result.file.path, digest_file(result.file.path), plan.tensorflow)
+    without_kernels = {name for name, devices in found.devices().items() if not devices}
+    if without_kernels and (gpu_only := without_kernels & _ops_for_gpus(plan)):
+        return library.make_library(plan.defining(map(gpu_only_symbol, gpu_only)), make_object)
+    return result
+
+
+def _ops_for_gpus(plan: Plan) -> set[str]:
+    files = project_of(plan, [*plan.sources, *cuda_sources_beside(plan.sources)]).files
+    # A TFOPS_OP with no function at all would not have loaded.
+    declared = {name for code in files for name in _DECLARED_OP.findall(code.text)}
+    return declared.union(*map(ops_with_gpu_kernels, files))
+
+
+def without_unrelated_sources(plan: Plan, error: BuildError) -> Plan | None:
+    """Leaves out a folder's test programs and spare copies, if the library is the same without."""
+    folders = plan.recipe.folders
+    found = [source for source in plan.sources if any(map(source.is_relative_to, folders))]
     unwanted = set(filter(strays.is_program, found))
-    if _MISSING_HEADER.search(error.log):  # Any other error is likelier to be today's mistake.
-        for folder in plan.folders:
+    if _MISSING_HEADER.search(error.log):  # Any other error is likelier to be a new mistake.
+        for folder in folders:
             unwanted.update(s for s in strays.set_aside(folder, found) if str(s) in error.log)
-    kept = [source for source in plan.sources if source not in unwanted]
-    while unwanted and kept:
-        library = project_of(plan, kept)
-        needed = {source for source in unwanted if strays.may_affect(source, library)}
+    while unwanted and (kept := [source for source in plan.sources if source not in unwanted]):
+        rest = project_of(plan, kept)
+        needed = {source for source in unwanted if strays.may_affect(source, rest)}
         if not needed:
             return replace(plan, sources=kept)
         unwanted -= needed
-        kept = [source for source in plan.sources if source not in unwanted]
     return None
 
 
-def without_cuda(plan: Plan, error: BuildError) -> Plan | None:
+def _without_cuda(plan: Plan, error: BuildError) -> Plan | None:
     if not (plan.cuda and plan.cuda.is_optional) or all(map(is_cuda, plan.sources)):
         return None
     return plan.without_cuda(re.split(r"\n|\. ", str(error))[0])
 
 
-def linkable(
-    plan: Plan, objects: Mapping[Path, Path], library: Path, symbols: Sequence[str] | None = None
-) -> Plan | None:
-    """Another plan, if one may leave fewer symbols unresolved. `objects` has each source's."""
-    if symbols is None:
-        environment = search_environment(plan.tensorflow, plan.library_dirs())
-        symbols = [
-            s for s in linkage_of(library, environment).unresolved if not _SANITIZERS.match(s)
-        ]
+def with_fewer_unresolved(
+    plan: Plan, missing: Missing, symbols: Mapping[str, list[Path]]
+) -> tuple[Plan, Missing] | None:
+    """Links TensorFlow's second library, or has GPU kernels left out, if either may help."""
     if not symbols:
         return None
-    from ..inspection.elf import open_binary  # Slow to import.
-
     # Much that was in TensorFlow's first library, or in its Python module, has moved there.
     with open_binary(Path(plan.tensorflow.library_dir, CC_LIBRARY)) as second:
         moved = set(filter(second.exports, symbols))
     # Linking it would put TensorFlow's code in the place of the user's edited copy of that code.
     unbuilt = _defined_beside(plan) if moved else set()
-    own = {symbol for symbol in moved if unbuilt.intersection(leading_names(symbol)[0])}
-    links = moved and not own and _LINK_CC[-1] not in plan.ldflags
-    ldflags = [*plan.ldflags, *(_LINK_CC if links else [])]
-    missing = _missing_by_source(plan, objects, [s for s in symbols if s in own or s not in moved])
-    if missing != plan.missing and (plan.cuda or not _has_gpu_kernels(plan)):
-        missing = dict(plan.missing)
-    other = replace(plan, ldflags=ldflags, missing=missing)
-    return other if other != plan else None
+    copied = {symbol for symbol in moved if unbuilt.intersection(leading_names(symbol)[0])}
+    other = plan
+    if moved and not copied and _LINK_CC[-1] not in plan.ldflags:
+        other = replace(plan, ldflags=[*plan.ldflags, *_LINK_CC])
+
+    more = dict(missing)
+    for symbol in symbols.keys() - (moved - copied):
+        # The last name is a function's, or that of a class for its constructor or its table.
+        for name in leading_names(symbol)[0][-1:]:
+            more |= {source: sorted({*more.get(source, []), name}) for source in symbols[symbol]}
+    if more != missing and not plan.cuda and _has_gpu_kernels(plan):
+        return other, more
+    return None if other is plan else (other, missing)
 
 
 def _defined_beside(plan: Plan) -> set[str]:
-    """The names that are defined by sources which lie beside the build's but are not in it."""
+    """Returns the names defined in sources that lie beside the build's but are not part of it."""
     beside = {path for source in plan.sources for path in source.parent.iterdir()}
     unbuilt = {*beside, *plan.cuda_left_out} - set(plan.sources)
     return {
@@ -90,50 +148,28 @@ def _defined_beside(plan: Plan) -> set[str]:
     }
 
 
-def _missing_by_source(
-    plan: Plan, objects: Mapping[Path, Path], symbols: Sequence[str]
-) -> dict[Path, list[str]]:
-    missing = dict(plan.missing)
-    for source, path in objects.items():
-        data = path.read_bytes()
-        # The last name is a function's, or that of a class for its constructor or its table.
-        names = {n for s in symbols if s.encode() in data for n in leading_names(s)[0][-1:]}
-        if names:
-            missing[source] = sorted({*missing.get(source, []), *names})
-    return missing
-
-
 def _has_gpu_kernels(plan: Plan) -> bool:
-    """Those that a build without -DGOOGLE_CUDA would register."""
+    """Counts only those that a build without -DGOOGLE_CUDA would register."""
     return any(Outline(project_of(plan, [source])).gpu_registrations() for source in plan.sources)
 
 
-def gpu_only_ops(plan: Plan, bare_ops: Sequence[str]) -> list[str]:
-    """Those of the ops with no kernel that have one for GPUs, in a source or its CUDA files."""
-    project = project_of(plan, [*plan.sources, *cuda_sources_beside(plan.sources)])
-    names = set().union(*map(ops_with_gpu_kernels, project.files))
-    # A TFOPS_OP with no function at all would not have loaded.
-    names.update(name for code in project.files for name in _DECLARED_OP.findall(code.text))
-    return [name for name in bare_ops if name in names]
-
-
-def departures(asked: Plan, built: Plan) -> Reads:
-    """How the two differ, and the files that this was decided from."""
+def _changes_to_plan(asked: Plan, built: Plan) -> Reads:
+    """Describes how the two plans differ, and lists the files that decided it."""
     left_out = [source for source in asked.sources if source not in built.sources]
-    labels = [f"{source.name} left out" for source in left_out if source not in built.cuda_left_out]
-    if asked.cuda and not built.cuda:
-        labels.append(f"CUDA files left out ({built.why_no_cuda}; cuda=True says more)")
-    labels += [f"linked to {CC_LIBRARY}"] if built.ldflags != asked.ldflags else []
+    notes = [f"{source.name} left out" for source in left_out if source not in built.cuda_left_out]
+    lost_cuda = asked.cuda and not built.cuda
+    if lost_cuda:
+        notes.append(f"CUDA files left out ({built.why_no_cuda}; cuda=True says more)")
+    if built.ldflags != asked.ldflags:
+        notes.append(f"linked to {CC_LIBRARY}")
     if not left_out:
-        return Reads([], [], [], labels)
-    # Any header may be what keeps the CUDA half from building.
-    project = project_of(asked, asked.sources if asked.cuda and not built.cuda else left_out)
-    includes = project.includes.values()
-    scripts = [path for folder in asked.folders for path in strays.build_scripts(folder)]
+        return Reads(notes=notes)
+    # Any header may be what keeps the CUDA files from building.
+    project = project_of(asked, asked.sources if lost_cuda else left_out)
+    scripts = [path for folder in asked.recipe.folders for path in strays.build_scripts(folder)]
     return Reads(
-        files=[],
         consulted=[*map(str, scripts), *(str(code.path) for code in project.files if asked.cuda)],
         search_dirs=[*asked.include_dirs(), *(str(source.parent) for source in left_out)],
-        optional_names=[item.name for items in includes for item in items],
-        fixes=labels,
+        optional_names=[item.name for items in project.includes.values() for item in items],
+        notes=notes,
     )

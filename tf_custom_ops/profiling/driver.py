@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from ..base.errors import Error
 from ..base.fork_server import Death
-from ..builder.progress import progress_bar
+from ..base.progress import progress_bar
 from ..toolchain import machine
 from ..workers import (
     build_probe,

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..base import forks
-from ..loading.builtin import device_recipe
+from ..loading.builtin import device_recipe, load_own
 from ..runtime.library import Library
 
 
@@ -56,7 +56,7 @@ class Device(NamedTuple):
 @functools.cache
 @forks.postponed()
 def device_ops() -> Library:
-    return device_recipe({}).load()
+    return load_own(device_recipe({}))
 
 
 @tf.autograph.experimental.do_not_convert  # AutoGraph would otherwise rewrite the builder's code.

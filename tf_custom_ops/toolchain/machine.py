@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..base.errors import BuildError
 from ..base.files import digest_values
 
 # g++ peaks just under 1 GiB on a file that includes op_kernel.h, and higher with Eigen code.
@@ -16,6 +17,14 @@ _BYTES_PER_COMPILE = 3 << 29
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def job_count(jobs: int | None) -> int:
+    """Returns how many files may compile at once."""
+    chosen = jobs if jobs is not None else os.environ.get("TFOPS_JOBS") or compile_slots()
+    if not str(chosen).isdecimal() or int(chosen) < 1:
+        raise BuildError(f"jobs and TFOPS_JOBS must be a whole number from 1 up, not {chosen!r}")
+    return int(chosen)
 
 
 def compile_slots() -> int:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from ctypes import byref, c_bool, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
 
-from ..builder.options import Options
-from ..builder.pipeline import build_files
+from ..builder.library import build_plain_library
+from ..builder.recipe import Recipe
 from ..toolchain.package import PROBE
 
 # A small overrun lands in this margin and harms nothing, so the memory check can report it.
@@ -44,7 +44,7 @@ class Overlap(ctypes.Structure):
 
 def build_probe() -> Path:
     cflags = ["-fvisibility=hidden", "-fno-sanitize=all", "-fno-lto", "-pthread", "-w"]
-    return build_files(PROBE, Options(cflags=cflags, ldflags=["-ldl"]), purpose="preload").path
+    return build_plain_library(Recipe([PROBE], {"cflags": cflags, "ldflags": ["-ldl"]}))
 
 
 class Probe:

@@ -12,6 +12,7 @@ from ..base.errors import BuildError, Error
 from ..base.files import StrPath
 from ..cache.store import Cache
 from ..inspection.trial import remember
+from ..loading.building import build
 from ..loading.builtin import GPU_NAME
 from ..runtime.registry import OpLibrary
 from ..toolchain.compiler import Compiler, find_compiler
@@ -65,10 +66,11 @@ def environment(largest_allocation: int) -> dict[str, str]:
 
 def rebuild(library: OpLibrary) -> OpLibrary:
     built, recipe = library.built, library.built.recipe
+    assert recipe
     if recipe.name == GPU_NAME:  # No worker with sanitizers runs its kernels.
         return library
     # The package's own libraries may have been built elsewhere.
-    if not built.is_own and not recipe.build().has_same_code(built):
+    if not built.is_own and not build(recipe).has_same_code(built):
         raise Error(
             f"The sources or flags of {built.path.name} have changed since it was loaded, so "
             "the sanitizers would run other code. Call tfops.load again."
@@ -79,7 +81,7 @@ def rebuild(library: OpLibrary) -> OpLibrary:
         flags += ["-shared-libsan", "-fno-sanitize=function", "-Xlinker", f"-rpath={folder}"]
     else:  # With checks as calls and not inline, unrolled vector loops compile in half the time.
         flags.append("--param=asan-instrumentation-with-call-threshold=0")
-    sanitized = recipe.with_flags(flags).build("sanitize")
+    sanitized = build(replace(recipe.with_flags(flags), can_test_load=False))
     # No trial can load it, but it registers what the plain build does.
     remember(Cache.from_environment(), find_tensorflow(), sanitized.digest, built.registers)
     return replace(library, built=replace(built, path=sanitized.path, digest=sanitized.digest))

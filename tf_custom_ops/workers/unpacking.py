@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import linecache
-import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,16 +13,12 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import Error
-from ..base.files import digest_file
-from ..base.fork_server import caller
-from ..builder.built import Built
-from ..builder.options import Purpose
-from ..loading import recipes
-from ..runtime import loader, tf_private
+from ..loading import inherited
+from ..loading.building import build_reloader
+from ..loading.inherited import NotSent as NotSent
+from ..runtime import tf_private
 from ..runtime.library import Library
-from ..runtime.registry import OpLibrary, serving
-
-_BUILD_SECONDS = 1800
+from ..runtime.registry import OpLibrary
 
 
 @dataclass
@@ -36,7 +31,6 @@ class Parcel:
 
 
 _parcel = Parcel([])
-_opened: dict[OpLibrary, Library] = {}
 
 
 def unpack(parcel: Parcel) -> Any:
@@ -45,7 +39,7 @@ def unpack(parcel: Parcel) -> Any:
     for filename, lines in parcel.cells.items():
         linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
     tf_private.intercept_gradients(_gradient)
-    recipes.make_with(_make)
+    inherited.libraries[:] = parcel.libraries
     defined = {name for library in parcel.libraries for name in library.defined}
     for name in {name for library in parcel.libraries for name in library.served} - defined:
         if tf_private.op_definition(name):  # A kernel for one of TensorFlow's ops.
@@ -53,18 +47,15 @@ def unpack(parcel: Parcel) -> Any:
     return _loads(parcel.value)
 
 
-def require(op_name: str) -> None:
-    for library in serving(op_name, _parcel.libraries):
-        if library not in _opened:
-            _open(library)
+def require(op_name: str) -> list[Library]:
+    return inherited.require(op_name, build_reloader)
 
 
 def op_function(op_name: str, is_raw: bool) -> Callable[..., Any]:
-    require(op_name)
     found: Callable[..., Any] = next(
         function
-        for library in serving(op_name, _parcel.libraries)
-        for function in vars(_opened[library]).values()
+        for library in require(op_name)
+        for function in vars(library).values()
         if tf_private.op_name_of(function) == op_name and tf_private.is_raw_op(function) == is_raw
     )
     return found
@@ -97,39 +88,6 @@ def unavailable(reason: str) -> Callable[..., Any]:
         raise NotSent(reason)
 
     return refuse
-
-
-class NotSent(Error):
-    """The check cannot be made, which is no fault of the op."""
-
-
-def _open(library: OpLibrary) -> None:
-    built = library.built
-    if not os.path.isfile(built.path) or digest_file(built.path) != built.digest:
-        raise NotSent(
-            f"{built.path} has changed since this process loaded it, so a child would run "
-            "other code. Restart Python."
-        )
-    _opened[library] = loader.load_as(library, recipes.build_reloader)
-    # It may be here for one op, and have brought old versions of others.
-    for name in sorted(library.served):
-        current = serving(name, _parcel.libraries)
-        if library not in current:
-            for newer in current:
-                _open(newer)
-
-
-def _make(recipe: recipes.Recipe, purpose: Purpose) -> Built:
-    for library in reversed(_parcel.libraries):
-        if library.built.recipe == recipe:
-            if library not in _opened:
-                _open(library)
-            return library.built
-    with caller().time_limit(_BUILD_SECONDS):
-        built = recipe.provide(purpose)
-    for name in built.registers.ops:  # Or it would take a name, and a gradient, that is another's.
-        require(name)
-    return built
 
 
 def _gradient(name: str, look_up: Callable[[], Any]) -> Any:

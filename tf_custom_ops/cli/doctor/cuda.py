@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from ...base.errors import Error
 from ...base.files import digest_file
-from ...builder.pipeline import build_files
+from ...builder.recipe import Recipe
 from ...inspection.trial import inspect_library
+from ...loading.building import build
 from ...toolchain import architectures, cuda
 from ...toolchain.driver import Driver, find_driver
 from ...toolchain.installation import Installation
@@ -84,7 +85,7 @@ def _architectures(tensorflow: Installation, toolkit: cuda.Toolkit) -> Finding:
     """Builds a tiny kernel as a user's would be built, and compares its code with the GPUs."""
     name = "GPU code"
     try:
-        library = build_files(TINY_KERNEL, {"cuda": True}, purpose="load").path
+        library = build(Recipe([TINY_KERNEL], {"cuda": True})).checked().path
         found = inspect_library(library, digest_file(library), tensorflow)
     except Error as error:
         fix = "Check CUDA_HOME and TFOPS_CUDA_ARCHS, and that CXX is a compiler that nvcc supports."

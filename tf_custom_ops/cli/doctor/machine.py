@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...base.errors import Error
-from ...builder.options import Options, job_count
-from ...builder.pipeline import build_files
 from ...builder.plan import make_plan
+from ...builder.recipe import Recipe
 from ...cache import eviction
 from ...cache.store import Cache
+from ...loading.building import build
 from ...toolchain.compiler import find_compiler
 from ...toolchain.installation import CC_LIBRARY, Installation, find_tensorflow
+from ...toolchain.machine import job_count
 from ...toolchain.package import TINY_OP
 from ...toolchain.programs import ask
 from .cuda import examine_cuda
@@ -74,7 +75,7 @@ def _compiler(tensorflow: Installation | None) -> Finding:
     try:
         job_count(None)
         if tensorflow:
-            make_plan("doctor", [], {})
+            make_plan(Recipe([], name="doctor"))
     except Error as error:
         return Finding("compiler", "problem", str(error), "Correct or unset that variable.")
     return Finding("compiler", "ok", f"{shlex.join(compiler.command)}: {compiler.version}")
@@ -118,7 +119,7 @@ def _cache() -> Finding:
 def _tiny_op() -> Finding:
     name = "tiny op"
     try:
-        library = build_files(TINY_OP, Options(), purpose="load").path
+        library = build(Recipe([TINY_OP])).checked().path
     except Error as error:
         fix = "Use a compiler with C++17, such as g++ 9 or later, and check CXXFLAGS and LDFLAGS."
         return Finding(name, "problem", f"It does not build: {error}", fix)

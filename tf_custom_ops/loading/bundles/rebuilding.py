@@ -11,11 +11,10 @@ from ...base.errors import BuildError, LoadError
 from ...base.files import digest_file, safe_stem
 from ...builder.built import Built
 from ...builder.options import Options
-from ...builder.pipeline import build_files
+from ...builder.recipe import Recipe
 from ...builder.snapshots import FLAG_OPTIONS, Snapshot
-from ...inspection.trial import inspect_library
-from ...toolchain.installation import find_tensorflow
 from ...toolchain.instructions import without_instruction_flags
+from ..building import build
 from .manifest import Bundle, Entry
 
 
@@ -34,7 +33,7 @@ def rebuild(bundle: Bundle, entry: Entry) -> Built:
             raise
         built = _build(entry, snapshot, root, plain)  # The flags were for another processor.
     _refuse_other_files(snapshot, built)
-    built = replace(built, name=entry.name, origin=None)
+    built = replace(built, name=entry.name, origin=None, recipe=None)
     return replace(built, code=entry.code, snapshot=snapshot) if entry.code else built
 
 
@@ -44,16 +43,13 @@ def _build(entry: Entry, snapshot: Snapshot, root: Path, saved: dict[str, Any]) 
     environment = {kind: options.pop(f"environment_{kind}", []) for kind in ("cflags", "ldflags")}
     # Format 1 did not record the environment's flags, so the present ones have to serve.
     is_recorded = entry.code or any(environment.values())
-    built = build_files(
+    recipe = Recipe.of(
         [root / name for name in snapshot.sources],
         cast(Options, options),
-        name=safe_stem(entry.name),
-        purpose="load",
-        folders=[root / name for name in snapshot.folders],
-        saved_environment=environment if is_recorded else None,
+        safe_stem(entry.name),
+        [root / name for name in snapshot.folders],
     )
-    inspect_library(built.path, built.digest, find_tensorflow())
-    return built
+    return build(replace(recipe, saved_environment=environment if is_recorded else None)).checked()
 
 
 def _folder_of_linked(snapshot: Snapshot) -> Path | None:

@@ -10,7 +10,8 @@ from typing import Any
 
 from ...base import forks
 from ...base.errors import BuildError
-from ...loading.builtin import combined_recipe, family_recipe, gpu_recipe
+from ...loading.building import build_file
+from ...loading.builtin import combined_recipe, family_recipe, gpu_recipe, load_own
 from ...loading.enabling_xla import enable_ops
 from ...loading.families import FAMILIES
 from ...runtime import gradients, interfaces, tf_private
@@ -45,7 +46,7 @@ class FamilyLibrary:
     def _load_once(self) -> Library:
         with self._lock:
             if self._library is None:
-                library = family_recipe(self.family, {}).load()
+                library = load_own(family_recipe(self.family, {}))
                 add_gradients(library)
                 self._library = library
             return self._library
@@ -63,7 +64,7 @@ class _AllFamilies(Library):
     @functools.cached_property
     def path(self) -> Path:  # type: ignore[override]
         """One file with every family, for another process. It is linked when it is asked for."""
-        return combined_recipe({}).build().path
+        return build_file(combined_recipe({}))
 
     def __repr__(self) -> str:
         return f"<tfops.Library of the built-in ops: {', '.join(self.op_names)}>"
@@ -117,5 +118,5 @@ def enable_gpu() -> None:
     for family in FAMILIES:
         if family.gpu_sources:
             _by_name[family.name].load()
-    gpu_recipe({}).load()
+    load_own(gpu_recipe({}))
     tf_private.forget_kernels()

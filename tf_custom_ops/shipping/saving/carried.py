@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from ...base.errors import BuildError, LoadError
 from ...builder.built import Built
 from ...loading import builtin
+from ...loading.building import build_reloader, load_built
 from ...loading.bundles import choosing
 from ...loading.bundles.manifest import Bundle, Entry
 from ...loading.enabling_xla import enable_ops, find_bridge
 from ...loading.families import COMBINED_NAME, FAMILIES
-from ...loading.recipes import build_reloader
 from ...ops import common as builtin_ops
 from ...runtime import loader, registry, renaming, xla
 from ...runtime.library import Library
@@ -81,9 +81,9 @@ def _choose_builtin(bundle: Bundle, entry: Entry) -> list[Built]:
 
 
 def _load_installed(name: str) -> Built:
-    recipe = builtin.RECIPES[name]({})
-    builtin_ops.add_gradients(recipe.load())
-    return recipe.find("load")
+    built = builtin.find_own(builtin.RECIPES[name]({}))
+    builtin_ops.add_gradients(load_built(built))
+    return built
 
 
 def _by_shared_ops(chosen: Sequence[tuple[Entry, Built]]) -> list[list[tuple[Entry, Built]]]:

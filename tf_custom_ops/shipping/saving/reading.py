@@ -86,7 +86,7 @@ def _load_ops(folder: str) -> dict[str, Library]:
             )
     load_families_of(used)
     if any(name.startswith("TfOps>") and "DeviceProbe" in name for name in used):
-        builtin.device_recipe({}).load()
+        builtin.load_own(builtin.device_recipe({}))
     return {}
 
 

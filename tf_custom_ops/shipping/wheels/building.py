@@ -9,12 +9,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...base.errors import BuildError, Error
 from ...builder import snapshots
+from ...builder.recipe import Recipe
 from ...loading import builtin
-from ...loading.recipes import Recipe
+from ...loading.building import build
 from ..packing import Packed
 
 _PICKLE_PROTOCOL = 4
@@ -36,7 +38,7 @@ logger = logging.getLogger(__name__)
 def build_extension(
     name: str, recipe: Recipe, depends: Sequence[Path] = (), with_sources: bool = True
 ) -> list[Packed]:
-    built = recipe.build("load", depends=depends)
+    built = build(replace(recipe, depends=depends)).checked()
     if with_sources and built.snapshot is None:
         raise BuildError(
             f"The sources of {name} changed during the build, or are over the limit of "

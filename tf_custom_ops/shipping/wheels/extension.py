@@ -12,8 +12,8 @@ from setuptools import Extension
 from ...base.errors import BuildError
 from ...base.files import StrPath
 from ...builder.options import Options, check_names
+from ...builder.recipe import Recipe
 from ...builder.sources import Sources, as_paths, find_sources, with_included
-from ...loading.recipes import Recipe
 from ...toolchain.flags import option_values
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class OpExtension(Extension):  # type: ignore[misc]
         )
 
     def recipe(self) -> Recipe:
-        return Recipe.of(self.given, self.options)
+        return Recipe.of_paths(self.given, self.options)
 
     def named_files(self) -> list[Path]:
         depends = as_paths(self.depends, "depends")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...base.errors import LoadError
+from ...loading.building import build_reloader
 from ...loading.bundles import choosing
 from ...loading.bundles.manifest import Bundle
-from ...loading.recipes import build_reloader
 from ...runtime import loader, registry
 from ...runtime.library import Library
 

@@ -16,7 +16,7 @@ class _Bar(tqdm):  # type: ignore[misc]
 
 
 def progress_bar(activity: str, steps: int, wanted: bool | None) -> Any:
-    """With `wanted` None, it shows where a person is watching: a terminal or a notebook."""
+    """If `wanted` is None, the bar shows only in a terminal or a notebook."""
     delay = 0 if wanted else _QUIET_SECONDS
     if wanted is None:
         wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

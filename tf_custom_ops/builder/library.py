@@ -1,0 +1,159 @@
+"""Making a library: compile the sources, link them, and test-load the result in a child process."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..base.errors import BuildError
+from ..base.files import digest_file
+from ..cache.store import LIBRARIES
+from ..inspection.problems import Unusable, listed_symbols
+from ..inspection.symbols import linkage_of
+from ..inspection.trial import Trial, remember, search_environment
+from ..toolchain.package import RELOAD_HOOKS, runtime_sources
+from . import markers, objects, pipeline
+from .inputs import Inputs, merge
+from .link import link
+from .plan import Plan, make_plan
+from .recipe import Recipe
+from .results import Result
+from .support import sources_behind, support_plan
+from .workspace import Workspace, open_workspace
+
+_SANITIZER_SYMBOL = re.compile(r"__(asan|ubsan|sanitizer)")
+
+
+class UnresolvedError(BuildError):
+    """The dynamic linker refuses the library.
+
+    Attributes:
+        symbols: The symbols that nothing defines, each with the sources that use it.
+    """
+
+    def __init__(self, message: str, symbols: Mapping[str, list[Path]]) -> None:
+        super().__init__(message)
+        self.symbols = symbols
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return UnresolvedError, (str(self), self.symbols)
+
+
+class _Step(NamedTuple):
+    make: objects.MakeObject
+    plan: Plan
+    source: Path
+
+
+def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_object) -> Result:
+    """Makes an op library. `make_object` compiles each of the plan's sources."""
+    # The child process takes a second to start, which it does while the sources compile.
+    with (
+        open_workspace(plan.recipe, f"building {plan.name}") as work,
+        Trial(plan.tensorflow, plan.library_dirs()) as trial,
+    ):
+        shared = support_plan(plan)
+
+        def support(sources: Sequence[Path]) -> list[_Step]:
+            return [_Step(objects.make_support_object, shared, source) for source in sources]
+
+        own = [_Step(make_object, plan, source) for source in plan.sources]
+        # A reload needs a library made of the runtime next, and other cores may be idle now.
+        early = [RELOAD_HOOKS, *(runtime_sources() if plan.recipe.is_reload else [])]
+        made = _compile(own + support(early), work, {})
+        own_objects = dict(made[source] for source in plan.sources)
+        needed = [RELOAD_HOOKS, *sources_behind(own_objects)]
+        made = _compile(support([source for source in needed if source not in made]), work, made)
+        linked = dict(made[source] for source in [*plan.sources, *needed])
+
+        symbols = {
+            *markers.instruction_markers(plan, work),
+            *markers.instruction_markers(shared, work),
+            *markers.naming_markers(plan, own_objects.values()),
+        }
+        library = work.folder / "library.so"
+        inputs = merge([*linked.values(), link(plan.defining(symbols), [*linked], work, library)])
+        flaw = _test_load(plan, dict(zip(plan.sources, own_objects)), library, work, trial)
+        return replace(_store(plan, library, work, inputs), flaw=flaw)
+
+
+def build_plain_library(recipe: Recipe) -> Path:
+    """Builds a library that registers no ops and is not linked to TensorFlow."""
+    with pipeline.reporting_os_errors():
+        return pipeline.find_or_make(make_plan(recipe), _make_plain_library).path
+
+
+def _make_plain_library(plan: Plan) -> Result:
+    with open_workspace(plan.recipe, f"building {plan.name}") as work:
+        steps = [_Step(objects.make_object, plan, source) for source in plan.sources]
+        linked, library = dict(_compile(steps, work, {}).values()), work.folder / "library.so"
+        linking = link(plan, [*linked], work, library, with_tensorflow=False)
+        return _store(plan, library, work, merge([*linked.values(), linking]))
+
+
+def unresolved_symbols(
+    plan: Plan, object_files: Mapping[Path, Path], library: Path
+) -> dict[str, list[Path]]:
+    """Returns those of a library, without loading it. `object_files` has each source's."""
+    environment = search_environment(plan.tensorflow, plan.library_dirs())
+    symbols = linkage_of(library, environment).unresolved
+    return _users_of([s for s in symbols if not _SANITIZER_SYMBOL.match(s)], object_files)
+
+
+def _compile(
+    steps: list[_Step], work: Workspace, made: dict[Path, tuple[Path, Inputs]]
+) -> dict[Path, tuple[Path, Inputs]]:
+    """Returns `made` with each step's object file and inputs added, by its source."""
+
+    def run(numbered: tuple[int, _Step]) -> tuple[Path, Inputs]:
+        number, step = numbered  # The number keeps two sources of one name apart.
+        output = work.folder / f"{number}-{step.source.stem[:60]}.o"
+        return output, step.make(step.plan, step.source, work, output)
+
+    results = work.in_parallel(run, [*enumerate(steps, len(made))])
+    return {**made, **{step.source: result for step, result in zip(steps, results)}}
+
+
+def _store(plan: Plan, library: Path, work: Workspace, inputs: Inputs) -> Result:
+    return Result(work.cache.put(LIBRARIES, f"{plan.name}.so", library.read_bytes()), inputs)
+
+
+def _test_load(
+    plan: Plan, object_files: Mapping[Path, Path], library: Path, work: Workspace, trial: Trial
+) -> str:
+    """Returns why the library will not load, if so. Raises if it does not even link."""
+    if not plan.recipe.can_test_load:
+        if symbols := unresolved_symbols(plan, object_files, library):
+            lines = [
+                f"The library {plan.name} has unresolved symbols:",
+                *listed_symbols([*symbols]),
+            ]
+            raise UnresolvedError("\n".join(lines), symbols)
+        return ""
+    try:
+        remember(work.cache, plan.tensorflow, digest_file(library), trial.run(library))
+    except Unusable as failure:
+        if failure.dlerror:
+            symbols = _users_of(failure.symbols, object_files)
+            raise UnresolvedError(f"The library {plan.name} {failure}", symbols) from None
+        return _with_full_paths(str(failure), plan.sources)
+    return ""
+
+
+def _users_of(symbols: Sequence[str], object_files: Mapping[Path, Path]) -> dict[str, list[Path]]:
+    contents = {source: path.read_bytes() for source, path in object_files.items()}
+    return {
+        symbol: [source for source, data in contents.items() if symbol.encode() in data]
+        for symbol in symbols
+    }
+
+
+def _with_full_paths(message: str, sources: Sequence[Path]) -> str:
+    """A library knows its sources only by their file names."""
+    for source in sources:
+        if sum(other.name == source.name for other in sources) == 1:
+            message = message.replace(f"TFOPS_OP at {source.name}:", f"TFOPS_OP at {source}:")
+    return message

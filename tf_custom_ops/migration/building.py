@@ -1,0 +1,42 @@
+"""The builder, wrapped so that it also builds sources that were written for an older TensorFlow."""
+
+from __future__ import annotations
+
+import logging
+
+from ..builder import pipeline
+from ..builder.built import Built
+from ..builder.plan import Plan, make_plan
+from ..builder.recipe import Recipe
+from ..builder.results import Result
+from ..builder.sources import is_cuda
+
+logger = logging.getLogger(__name__)
+
+
+def build(recipe: Recipe) -> Built:
+    with pipeline.reporting_os_errors():
+        plan = make_plan(recipe, cuda_is_optional=_has_only_inherited_cuda(recipe))
+        built = pipeline.find_or_make(plan, _make_library)
+    if built.notes:
+        logger.warning(
+            "tfops: %s is built with fixes for old sources: %s. Your files are unchanged; "
+            "`tfops migrate` prints the edits.",
+            plan.title,
+            ", ".join(built.notes),
+        )
+    return built
+
+
+def _has_only_inherited_cuda(recipe: Recipe) -> bool:
+    """An old folder is worth having for its CPU kernels alone. An error in new CUDA is a typo."""
+    return not {"cuda", "fixes"} & recipe.options.keys() and all(
+        any(map(file.is_relative_to, recipe.folders)) and b"tfops/" not in file.read_bytes()
+        for file in filter(is_cuda, recipe.files)
+    )
+
+
+def _make_library(plan: Plan) -> Result:
+    from . import retries
+
+    return retries.make_library(plan)
