@@ -10,8 +10,8 @@ from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 
 from ..base.errors import Error
-from ..runtime.library import functions_of
 from ..loading.api import load_inline
+from ..runtime.library import functions_of
 from ..toolchain.compiler import split_flags
 from .build_options import add_build_options, read_build_options
 

@@ -7,8 +7,8 @@ import re
 
 from ..builder.outputs import checked_output, write_output
 from ..builder.sources import as_paths
-from ..runtime.stubs import stub_text
 from ..loading.api import load, load_library
+from ..runtime.stubs import stub_text
 from .build_options import add_build_options, read_build_options
 
 

@@ -15,6 +15,7 @@ from ..builder.recipe import Recipe
 from ..runtime import loader
 from ..runtime.library import Library
 from ..runtime.registry import OpLibrary, serving
+from ..runtime.reloading import BuildReloader
 
 libraries: list[OpLibrary] = []  # This stays empty in any other process.
 _opened: dict[OpLibrary, Library] = {}
@@ -24,12 +25,12 @@ class NotSent(Error):
     """A worker lacks something of its parent's, which is no fault of the op."""
 
 
-def require(op_name: str, build_reloader: loader.BuildReloader) -> list[Library]:
+def require(op_name: str, build_reloader: BuildReloader) -> list[Library]:
     """Loads and returns the parent's libraries that define the op or have its kernels."""
     return [_open(library, build_reloader) for library in serving(op_name, libraries)]
 
 
-def find(recipe: Recipe, build_reloader: loader.BuildReloader) -> Built | None:
+def find(recipe: Recipe, build_reloader: BuildReloader) -> Built | None:
     """Loads and returns the library that the parent has built from this recipe, if any."""
     for library in reversed(libraries):
         if library.built.recipe == recipe:
@@ -38,7 +39,7 @@ def find(recipe: Recipe, build_reloader: loader.BuildReloader) -> Built | None:
     return None
 
 
-def _open(library: OpLibrary, build_reloader: loader.BuildReloader) -> Library:
+def _open(library: OpLibrary, build_reloader: BuildReloader) -> Library:
     if library not in _opened:
         built = library.built
         if not os.path.isfile(built.path) or digest_file(built.path) != built.digest:

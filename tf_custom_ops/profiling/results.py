@@ -32,6 +32,6 @@ class Profile(Timings):
 
 
 def _plots() -> Any:
-    from . import plots  # noqa: PLC0415  Matplotlib is slow to import, and only pictures need it.
+    from . import plots
 
     return plots
