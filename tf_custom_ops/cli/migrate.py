@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from ..base.errors import Error
 from ..base.files import write_atomically
+from ..migration.in_place import migrate
 from ..migration.signs import GPU_FIX
 from .build_options import add_compile_options, read_compile_options
 
@@ -30,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..migration.in_place import migrate
 
     found = migrate(arguments.paths, read_compile_options(arguments))
     if arguments.write:

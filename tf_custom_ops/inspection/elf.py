@@ -155,8 +155,8 @@ class Binary:
 def open_binary(path: Path) -> Iterator[Binary]:
     """Raises Damaged if the file cannot be parsed, also from inside the `with` block."""
     # pyelftools is slow to import, and a cached load does not need it.
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
+    from elftools.common.exceptions import ELFError  # noqa: PLC0415
+    from elftools.elf.elffile import ELFFile  # noqa: PLC0415
 
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

@@ -37,6 +37,6 @@ def _has_only_inherited_cuda(recipe: Recipe) -> bool:
 
 
 def _make_library(plan: Plan) -> Result:
-    from . import retries
+    from . import retries  # noqa: PLC0415  A cached load has no use for the fixes.
 
     return retries.make_library(plan)

@@ -32,6 +32,6 @@ class Profile(Timings):
 
 
 def _plots() -> Any:
-    from . import plots
+    from . import plots  # noqa: PLC0415  Matplotlib takes a second to import.
 
     return plots

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def ask() -> dict[str, Any]:
-    import tensorflow as tf
+    import tensorflow as tf  # noqa: PLC0415  Importing this module must not import TensorFlow.
 
     return {
         "version": tf.version.VERSION,

@@ -49,7 +49,7 @@ def threads_in_environment(variable: str) -> int:
 
 
 def usable_memory() -> int:
-    import psutil
+    import psutil  # noqa: PLC0415  A cached load has no use for it.
 
     available: int = psutil.virtual_memory().available
     for group in _control_groups("memory"):
