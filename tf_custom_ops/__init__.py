@@ -55,10 +55,11 @@ if TYPE_CHECKING:
     from .runtime.library import Library
     from .scheduling.devices import Device, devices, probe_device
     from .scheduling.priority import PriorityRunner
-    from .shipping.saving.api import restore, restore_ops, save
-    from .shipping.wheels.api import load_extension
+    from .shipping.saving.reading import restore, restore_ops
+    from .shipping.saving.writing import save
     from .shipping.wheels.command import BuildOps
     from .shipping.wheels.extension import OpExtension
+    from .shipping.wheels.installed import load_extension
 else:
     # Each name is imported on its first use, from the module that defines it.
     _NAMES = {
@@ -73,10 +74,11 @@ else:
         ".runtime.library": ["Library"],
         ".scheduling.devices": ["Device", "devices", "probe_device"],
         ".scheduling.priority": ["PriorityRunner"],
-        ".shipping.saving.api": ["restore", "restore_ops", "save"],
-        ".shipping.wheels.api": ["load_extension"],
+        ".shipping.saving.reading": ["restore", "restore_ops"],
+        ".shipping.saving.writing": ["save"],
         ".shipping.wheels.command": ["BuildOps"],
         ".shipping.wheels.extension": ["OpExtension"],
+        ".shipping.wheels.installed": ["load_extension"],
     }
 
     @forks.postponed()

@@ -13,7 +13,7 @@ from tf_custom_ops.cli import main
 from tf_custom_ops.cli.doctor.cuda import examine_cuda
 from tf_custom_ops.inspection.elf import open_binary
 from tf_custom_ops.inspection.fatbin import codes_in
-from tf_custom_ops.loading.bundles import choosing
+from tf_custom_ops.loading.bundles.rebuilding import choose_or_rebuild
 from tf_custom_ops.shipping.packing import write_bundle
 from tf_custom_ops.shipping.wheels.building import build_extension
 from tf_custom_ops.toolchain import architectures, cuda
@@ -113,7 +113,7 @@ def test_other_gpus_get_a_warning_a_diagnosis_and_from_a_wheel_a_rebuild(
     sources = [write("a.cc", one_op("ForOtherGpus")), write("k.cu", KERNEL)]
     packed = build_extension("a", Recipe.of_paths(sources, {"cuda_archs": 8.6}), [])
     bundle = write_bundle(tmp_path / "bundle", packed)
-    shipped = choosing.choose_or_rebuild(bundle, bundle.entries[0], []).path
+    shipped = choose_or_rebuild(bundle, bundle.entries[0]).path
     driver(99000, 75)
     assert main(["doctor", "--json", str(shipped)]) == 1
     (finding,) = json.loads(capsys.readouterr().out)["findings"]
@@ -121,7 +121,7 @@ def test_other_gpus_get_a_warning_a_diagnosis_and_from_a_wheel_a_rebuild(
     assert "sm_86, compute_86, none of which runs on Card 0 (sm_75)" in finding["message"]
     with pytest.warns(UserWarning, match="launches will fail"):
         assert tfops.load_library(shipped).for_other_gpus() == 1
-    assert codes_of(choosing.choose_or_rebuild(bundle, bundle.entries[0], []).path)[0] == "sm_75"
+    assert codes_of(choose_or_rebuild(bundle, bundle.entries[0]).path)[0] == "sm_75"
 
 
 def examine():

@@ -60,8 +60,9 @@ def test_the_sources_are_those_of_the_build_and_not_of_a_later_edit(write, tmp_p
 def test_a_library_of_unknown_sources_goes_along_with_a_warning(tmp_path, build_op):
     path = build_op("SavedBare", value=8)
     op = tf.load_op_library(f"{path.parent}/./{path.name}").saved_bare
-    with pytest.warns(UserWarning, match="is saved without sources"):
+    with pytest.warns(UserWarning, match="is saved without sources") as warned:
         tfops.save(calling(op), tmp_path)
+    assert __file__ in [warning.filename for warning in warned]
     assert [file.read_bytes() for file in tmp_path.rglob("*.so")] == [path.read_bytes()]
     assert tfops.restore(tmp_path).run() == 8
     assert [lib.op_names for lib in tfops.restore_ops(tmp_path).values()] == [("SavedBare",)]

@@ -6,6 +6,7 @@ import argparse
 import sys
 
 from ..base.errors import BuildError, Error
+from ..builder.options import Options
 from ..loading.api import build
 from ..loading.building import build_file
 from ..loading.builtin import (
@@ -32,21 +33,27 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("tfops build takes either sources or --builtin")
     options = read_build_options(arguments)
     if arguments.builtin:
-        for_gpu = options.copy()
-        options.update({"cuda": None, "cuda_archs": None, "nvcc_flags": None})
-        if arguments.cuda and arguments.output:
-            print(build_file(gpu_recipe(for_gpu), arguments.output))
-            return
-        print(build_file(combined_recipe(options), arguments.output))
-        if arguments.cuda:
-            print(build_file(gpu_recipe({**for_gpu, "compile_commands": None})))
-        if not arguments.output:
-            for family in FAMILIES:
-                build_file(family_recipe(family, {**options, "compile_commands": None}))
-            build_file(device_recipe({**options, "compile_commands": None}))
-            try:
-                build_file(bridge_recipe({"progress": options.get("progress")}))
-            except BuildError as error:  # The ops themselves work without it.
-                print(f"tfops: there will be no bridge to XLA: {error}", file=sys.stderr)
+        _build_own_libraries(options, arguments.output)
     else:
         print(build(arguments.sources, arguments.output, **options))
+
+
+def _build_own_libraries(options: Options, output: str | None) -> None:
+    """Builds one library to `output`, or else every library of the package into the cache."""
+    for_cpu = options | Options(cuda=None, cuda_archs=None, nvcc_flags=None)
+    if output:
+        recipe = gpu_recipe(options) if options["cuda"] else combined_recipe(for_cpu)
+        print(build_file(recipe, output))
+        return
+    print(build_file(combined_recipe(for_cpu)))
+    # Each further build would overwrite the first one's compile_commands.json.
+    options["compile_commands"] = for_cpu["compile_commands"] = None
+    if options["cuda"]:
+        print(build_file(gpu_recipe(options)))
+    for family in FAMILIES:
+        build_file(family_recipe(family, for_cpu))
+    build_file(device_recipe(for_cpu))
+    try:
+        build_file(bridge_recipe({"progress": options["progress"]}))
+    except BuildError as error:  # The ops themselves work without it.
+        print(f"tfops: there will be no bridge to XLA: {error}", file=sys.stderr)

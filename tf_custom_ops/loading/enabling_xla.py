@@ -40,8 +40,8 @@ def enable_xla(op_or_library: Any) -> None:
     xla.start(find_bridge())
     _refuse_unless_one_works(asked)
     # A restored model may run the same code under other names.
-    twins = [twin for name in [*asked, *beside] for twin in registry.twins_of(name)]
-    xla.enable([*asked, *beside, *twins])
+    other_builds = [other for name in [*asked, *beside] for other in registry.other_builds_of(name)]
+    xla.enable([*asked, *beside, *other_builds])
 
 
 def enable_ops(op_names: Collection[str]) -> None:
@@ -74,7 +74,7 @@ def _installed_bridge() -> Built:
 def _refuse_unless_one_works(op_names: list[str]) -> None:
     refusals = []
     for name in op_names:
-        reason = xla.objection(name) or xla.data_dependence(name)
+        reason = xla.why_unsupported(name) or xla.data_dependence(name)
         if reason is None or xla.has_own_kernel(name):
             return
         refusals.append(f"{interfaces.declared_name(name)} cannot run under XLA: {reason}")

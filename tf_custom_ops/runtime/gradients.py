@@ -97,12 +97,12 @@ def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
         known = tf_private.gradients_from_outside()
         for name, gradient in _gradients.items():
             known[name] = functools.partial(gradient_results.call, name, gradient.function)
-    return {**{other: known[n] for n in known for other in registry.twins_of(n)}, **known}
+    return {**{other: known[n] for n in known for other in registry.other_builds_of(n)}, **known}
 
 
 def _only_version(declared: str) -> str:
     *others, latest = registry.versions_of(declared) or [declared]
-    if others and set(others) - set(registry.twins_of(latest)):
+    if others and set(others) - set(registry.other_builds_of(latest)):
         raise Error(
             f"This process has {len(others) + 1} different ops named {declared}. Give the function "
             "of the one that you mean, as in @tfops.gradient(lib.my_op)."
@@ -127,7 +127,7 @@ def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
     try:
         function = usual_lookup()
     except LookupError:
-        if other := next(filter(tf_private.has_gradient, registry.twins_of(op_name)), None):
+        if other := next(filter(tf_private.has_gradient, registry.other_builds_of(op_name)), None):
             return tf_private.registered_gradient(other)
         if not interfaces.prefix_of(op_name):
             raise
@@ -136,7 +136,7 @@ def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
             "with @tfops.gradient(lib.my_op). A restored model's lib comes from tfops.restore_ops."
         ) from None
     if op_name in _ambiguous and op_name not in _gradients:
-        same_code = {op_name, *registry.twins_of(op_name)}
+        same_code = {op_name, *registry.other_builds_of(op_name)}
         if not same_code.issuperset(registry.versions_of(op_name)):
             return functools.partial(_refuse_as_ambiguous, op_name)
     if function and (op_name in _watchers or registry.owner_of(op_name)):

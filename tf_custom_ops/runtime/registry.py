@@ -147,7 +147,7 @@ def versions_of(declared: str) -> list[str]:
     return list(dict.fromkeys([declared] * is_foreign + names))
 
 
-def twins_of(op_name: str) -> list[str]:
+def other_builds_of(op_name: str) -> list[str]:
     """The names of other builds of the op from the same sources, which share its gradient."""
     owner, declared = owner_of(op_name), interfaces.declared_name(op_name)
     names = {entry.code.names.get(declared, op_name) for entry in _entries} - {op_name}

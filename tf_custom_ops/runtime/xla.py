@@ -53,10 +53,10 @@ def has_own_kernel(op_name: str) -> bool:
 
 
 def needs_bridge(op_name: str) -> bool:
-    return not (has_own_kernel(op_name) or objection(op_name))
+    return not (has_own_kernel(op_name) or why_unsupported(op_name))
 
 
-def objection(op_name: str) -> str | None:
+def why_unsupported(op_name: str) -> str | None:
     """Why XLA cannot run the op, if so. Only a started bridge notices a missing shape function."""
     definition = tf_private.op_definition(op_name)
     arguments = [*definition.input_arg, *definition.output_arg]
@@ -88,7 +88,7 @@ def enable(op_names: Iterable[str]) -> None:
     with _lock:
         for name in sorted(set(op_names) - _enabled.keys()):
             if not (has_kernel := has_own_kernel(name)):
-                _bridge.tfops_xla_register(name.encode(), (objection(name) or "").encode())
+                _bridge.tfops_xla_register(name.encode(), (why_unsupported(name) or "").encode())
             _enabled[name] = has_kernel
             gradients.watch(name, _enable_custom_ops)
 

@@ -28,7 +28,7 @@ def run(session: WorkerSession) -> None:
         return session.skip(session.settings.no_bridge)
     xla.start(Built.from_file(session.settings.bridge))
     for call in calls:
-        if (reason := xla.objection(call.op)) and not xla.has_own_kernel(call.op):
+        if (reason := xla.why_unsupported(call.op)) and not xla.has_own_kernel(call.op):
             return session.skip(f"{call.name} cannot run under XLA: {reason}")
     xla.enable(call.op for call in calls)
 

@@ -129,6 +129,12 @@ class Bundle:
         }
         return Snapshot(files, sources.compiled, sources.folders, sources.options, sources.linked)
 
+    def snapshot_if_intact(self, entry: Entry) -> Optional[Snapshot]:
+        try:
+            return self.snapshot(entry.sources) if entry.sources else None
+        except LoadError:
+            return None
+
     def _check(self, entry: Entry) -> None:
         for build in entry.builds:
             self.path(build.file)

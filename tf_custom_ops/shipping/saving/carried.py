@@ -10,12 +10,12 @@ from ...base.errors import BuildError, LoadError
 from ...builder.built import Built
 from ...loading import builtin
 from ...loading.building import build_reloader, load_built
-from ...loading.bundles import choosing
+from ...loading.bundles import choosing, rebuilding
 from ...loading.bundles.manifest import Bundle, Entry
 from ...loading.enabling_xla import enable_ops, find_bridge
 from ...loading.families import COMBINED_NAME, FAMILIES
 from ...ops import common as builtin_ops
-from ...runtime import loader, registry, renaming, xla
+from ...runtime import loader, renaming, xla
 from ...runtime.library import Library
 
 
@@ -26,11 +26,10 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
         bundle.content(bundle.path(build.file), build.sha256)
 
     bridges = [entry for entry in bundle.entries if _own_name(entry) == builtin.BRIDGE_NAME]
-    loaded = [code.built for code in registry.loaded_by_toolkit()]
     chosen: list[tuple[Entry, Built]] = []
     for entry in bundle.entries:
         if not entry.is_own:
-            chosen.append((entry, choosing.choose_or_rebuild(bundle, entry, loaded, copy=True)))
+            chosen.append((entry, rebuilding.choose_or_rebuild(bundle, entry, copy=True)))
         elif entry not in bridges:
             chosen += [(entry, built) for built in _choose_builtin(bundle, entry)]
     libraries: dict[str, Library] = {}
@@ -107,7 +106,7 @@ def _enable_xla(bundle: Bundle, bridges: list[Entry], op_names: list[str]) -> No
         xla.start(copy if copy and builtin.is_installed_code(copy) else find_bridge())
     except BuildError as error:
         if copy is None:
-            warnings.warn(f"The model's compiled functions will fail. {error}", stacklevel=7)
+            warnings.warn(f"The model's compiled functions will fail. {error}", stacklevel=6)
             return
         xla.start(copy)
     enable_ops(op_names)

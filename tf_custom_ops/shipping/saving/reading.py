@@ -1,4 +1,4 @@
-"""Restoring a model, after the libraries that it carries."""
+"""`tfops.restore`, which loads the libraries that a model carries, and then the model."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ...base import forks
 from ...base.errors import LoadError
 from ...base.files import StrPath
 from ...loading import builtin
@@ -20,8 +21,16 @@ from .carried import load_carried
 from .names import remember_names
 
 
-def restore(given: StrPath, tags: Any, options: Any) -> Any:
-    folder = folders.as_folder(given, LoadError)
+@forks.postponed()
+def restore(folder: StrPath, tags: Any = None, options: Any = None) -> Any:
+    """Loads the ops of a folder from `save`, and then its model, as `tf.saved_model.load` does.
+
+    This runs native code from the folder. Restore only what you would also run as a program.
+
+    Raises:
+        LoadError: The folder is damaged, or a library fits neither as it is nor rebuilt.
+    """
+    folder = folders.as_folder(folder, LoadError)
     with folders.locked(folder, fcntl.LOCK_SH):  # A save to the same folder waits.
         whole = _model_in(folder)
         _load_ops(whole)
@@ -38,8 +47,10 @@ def restore(given: StrPath, tags: Any, options: Any) -> Any:
     return model
 
 
-def restore_ops(given: StrPath) -> dict[str, Library]:
-    folder = folders.as_folder(given, LoadError)
+@forks.postponed()
+def restore_ops(folder: StrPath) -> dict[str, Library]:
+    """The first half of `restore`. Returns the libraries, each by the stem of its first source."""
+    folder = folders.as_folder(folder, LoadError)
     with folders.locked(folder, fcntl.LOCK_SH):
         return _load_ops(_model_in(folder))
 

@@ -1,9 +1,10 @@
-"""Saving a model with the libraries that it uses."""
+"""`tfops.save`, which saves a model with the libraries that it uses."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import os
 import tempfile
 import warnings
@@ -28,9 +29,31 @@ from .selecting import select
 
 
 def save(
-    model: Any, given: StrPath, signatures: Any, options: Any, input_signature: Any, sources: bool
+    model: Any,
+    folder: StrPath,
+    signatures: Any = None,
+    options: Any = None,
+    *,
+    input_signature: Any = None,
+    sources: bool = True,
 ) -> None:
-    folder = folders.as_folder(given, Error)
+    """Writes an ordinary SavedModel that also carries the op libraries it uses, and their sources.
+
+    An earlier model in `folder` is replaced once the new one is complete. Other files there stay.
+
+    Args:
+        model: What `tf.saved_model.save` takes, or a Keras model that has been called.
+        folder: Any folder that `tf.saved_model.save` takes.
+        signatures: As for `tf.saved_model.save`.
+        options: A `tf.saved_model.SaveOptions`.
+        input_signature: For a Keras model, a `tf.TensorSpec` for each argument of its call.
+        sources: With False the libraries are saved without their sources, and so cannot be rebuilt
+            for another TensorFlow.
+
+    Raises:
+        Error: The folder cannot be written, or the inputs of a Keras model are unknown.
+    """
+    folder = folders.as_folder(folder, Error)
     if not isinstance(sources, bool):
         raise Error(f"sources must be True or False, not {sources!r}")
     try:
@@ -58,7 +81,7 @@ def _add_libraries(folder: str, options: Any, with_sources: bool) -> None:
     used = graphs.ops_in(saved_model)
     _check_namespaces(used, getattr(options, "namespace_whitelist", None))
 
-    packed = [_pack(library, used, with_sources) for library in libraries]
+    packed = [*map(functools.partial(_pack, used, with_sources), libraries)]
     xla_ops = []
     if graphs.uses_xla(saved_model):
         # This includes each library's other ops, which gradients may use.
@@ -91,7 +114,7 @@ def _check_namespaces(used: set[str], allowed: list[str] | None) -> None:
         )
 
 
-def _pack(library: OpLibrary, used: set[str], with_sources: bool) -> Packed:
+def _pack(used: set[str], with_sources: bool, library: OpLibrary) -> Packed:
     built = library.built
     name = built.name
     if built.snapshot and not built.is_own:
@@ -101,7 +124,7 @@ def _pack(library: OpLibrary, used: set[str], with_sources: bool) -> Packed:
         warnings.warn(
             f"{built.path} is saved without sources, so the model needs this TensorFlow. "
             f"Sources are saved only after tfops.load, and up to {snapshots.MOST_BYTES >> 20} MiB.",
-            stacklevel=7,
+            stacklevel=4,
         )
     packed = Packed.of(name, built, with_sources)
     packed.ops, packed.prefix = sorted(library.defined & used), library.prefix

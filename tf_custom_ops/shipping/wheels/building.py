@@ -16,7 +16,7 @@ from ...base.errors import BuildError, Error
 from ...builder import snapshots
 from ...builder.recipe import Recipe
 from ...loading import builtin
-from ...loading.building import build
+from ...migration.building import build
 from ..packing import Packed
 
 _PICKLE_PROTOCOL = 4

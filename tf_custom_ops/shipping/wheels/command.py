@@ -15,7 +15,7 @@ from setuptools.errors import CompileError
 
 from ...base.errors import Error
 from ...base.files import write_atomically
-from ...loading.building import build
+from ...migration.building import build
 from ..packing import write_bundle
 from . import building
 from .extension import OpExtension, OwnKernels
