@@ -85,7 +85,7 @@ def test_an_unsound_library_is_refused_before_any_damage(build_op, settings, mes
 
 @pytest.mark.slow
 def test_a_library_that_hangs_on_loading_is_refused(build_op, monkeypatch):
-    monkeypatch.setattr("tf_custom_ops.inspection.trial._TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr("tf_custom_ops.inspection.inspector._TIMEOUT_SECONDS", 2)
     with pytest.raises(tfops.LoadError, match="did not finish loading"):
         tfops.load_library(build_op("Hangs", startup="std::raise(SIGSTOP)"))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..base.errors import LoadError
 from ..base.files import StrPath, digest_bytes, digest_file, stem_without_digest
-from ..inspection.trial import Registrations, inspect_library
+from ..inspection import Registrations, inspect_library
 from ..toolchain.installation import find_tensorflow
 from .recipe import Recipe
 from .snapshots import Snapshot

@@ -11,9 +11,14 @@ from typing import NamedTuple
 from ..base.errors import BuildError
 from ..base.files import digest_file
 from ..cache.store import LIBRARIES
-from ..inspection.problems import Unusable, listed_symbols
-from ..inspection.symbols import linkage_of
-from ..inspection.trial import Trial, remember, search_environment
+from ..inspection import (
+    Inspector,
+    Unusable,
+    linkage_of,
+    listed_symbols,
+    remember,
+    search_environment,
+)
 from ..toolchain.package import RELOAD_HOOKS, runtime_sources
 from . import markers, objects, pipeline
 from .inputs import Inputs, merge
@@ -53,7 +58,7 @@ def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_obje
     # The child process takes a second to start, which it does while the sources compile.
     with (
         open_workspace(plan.recipe, f"building {plan.name}") as work,
-        Trial(plan.tensorflow, plan.library_dirs()) as trial,
+        Inspector(plan.tensorflow, plan.library_dirs()) as inspector,
     ):
         shared = support_plan(plan)
 
@@ -76,7 +81,7 @@ def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_obje
         }
         library = work.folder / "library.so"
         inputs = merge([*linked.values(), link(plan.defining(symbols), [*linked], work, library)])
-        flaw = _test_load(plan, dict(zip(plan.sources, own_objects)), library, work, trial)
+        flaw = _test_load(plan, dict(zip(plan.sources, own_objects)), library, work, inspector)
         return replace(_store(plan, library, work, inputs), flaw=flaw)
 
 
@@ -122,7 +127,11 @@ def _store(plan: Plan, library: Path, work: Workspace, inputs: Inputs) -> Result
 
 
 def _test_load(
-    plan: Plan, object_files: Mapping[Path, Path], library: Path, work: Workspace, trial: Trial
+    plan: Plan,
+    object_files: Mapping[Path, Path],
+    library: Path,
+    work: Workspace,
+    inspector: Inspector,
 ) -> str:
     """Returns why the library will not load, if so. Raises if it does not even link."""
     if not plan.recipe.can_test_load:
@@ -134,7 +143,7 @@ def _test_load(
             raise UnresolvedError("\n".join(lines), symbols)
         return ""
     try:
-        remember(work.cache, plan.tensorflow, digest_file(library), trial.run(library))
+        remember(work.cache, plan.tensorflow, digest_file(library), inspector.load(library))
     except Unusable as failure:
         if failure.dlerror:
             symbols = _users_of(failure.symbols, object_files)

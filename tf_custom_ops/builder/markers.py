@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..base.files import digest_values
 from ..base.text import read_text
-from ..inspection.trial import DEPENDS_ON_NAMES
+from ..inspection import DEPENDS_ON_NAMES
 from ..toolchain import instructions
 from .diagnostics import tool_error
 from .inputs import Inputs

@@ -2,7 +2,7 @@
 
 Imports point down this list:
 
-    driver          reads the arguments, runs each chosen check, and makes the report
+    api             reads the arguments, and raises or returns the report
     caller/         starts workers, and turns a worker's crash or hang into a finding
     tasks           the functions that a worker is started with
     suite/          the checks, one module each; a new check goes here

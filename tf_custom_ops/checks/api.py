@@ -1,12 +1,31 @@
-"""`tfops.check` and `tfops.check_gradient`."""
+"""`tfops.check` and `tfops.check_gradient`, from their arguments to a report."""
 
 from __future__ import annotations
 
+import functools
+import numbers
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import driver
-from .report import Report
+import numpy as np
+import tensorflow as tf
+
+from ..base.errors import CheckError, Error
+from ..toolchain import machine
+from ..workers import Subject, make_subject, number_option, refuse_nesting
+from .caller.driver import run_checks
+from .messages import Settings, record
+from .report import Report, Result
+from .suite import CHECKS, SANITIZERS, gradient
+from .worker import Session
+
+# pytest then shows the report alone, without this module's frames.
+__tracebackhide__ = operator.methodcaller("errisinstance", CheckError)
+
+_DEFAULT_TIMEOUT = 10.0
+_DEFAULT_MEMORY = 4 << 30
+_LEAST_MEMORY = 64 << 20
 
 
 def check(
@@ -36,12 +55,12 @@ def check(
         skip: The names of checks to leave out.
         sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
             too, and report the source line of what they find.
-        seed: For the random directions, splits and weights. By default 0.
+        seed: The seed of the random directions, splits and weights. By default 0.
         timeout: The seconds after which one call of the op counts as a hang. By default 10.
         memory_limit: The bytes that a child process may add. By default 4 GiB, or half of what
             is available.
         rtol: The relative tolerance for the reference's values. By default it suits the dtype.
-        atol: The absolute one.
+        atol: The absolute tolerance for the reference's values.
         attrs: The sample's keyword arguments.
 
     Returns:
@@ -52,7 +71,20 @@ def check(
     """
     options = {"reference": reference, "checks": checks, "skip": skip, "sanitize": sanitize}
     limits = {"timeout": timeout, "memory_limit": memory_limit, "rtol": rtol, "atol": atol}
-    return driver.check(op, inputs, attrs, {**options, "seed": seed, **limits})
+    refuse_nesting("tfops.check")
+    subject = make_subject(op, inputs, attrs, {**options, "seed": seed, **limits})
+    names = _choose(checks, skip, sanitize)
+    memory = max(_LEAST_MEMORY, min(_DEFAULT_MEMORY, machine.usable_memory() // 2))
+    settings = Settings(
+        _seed(seed),
+        float(number_option("timeout", timeout, 0.1, _DEFAULT_TIMEOUT)),
+        int(number_option("memory_limit", memory_limit, _LEAST_MEMORY, memory)),
+        number_option("rtol", rtol, 0),
+        number_option("atol", atol, 0),
+    )
+    if reference is not None and not callable(reference):
+        raise TypeError(f"reference must be a function, not {type(reference).__name__}")
+    return _conclude(subject, settings.seed, run_checks(subject, reference, names, settings))
 
 
 def check_gradient(
@@ -63,4 +95,46 @@ def check_gradient(
     Raises:
         CheckError: The gradient is wrong or missing, or could not be checked.
     """
-    return driver.check_gradient(op, inputs, attrs, seed)
+    if not tf.executing_eagerly():
+        raise Error("tfops.check_gradient needs eager execution; tfops.check works without it")
+    subject = make_subject(op, inputs, attrs, {"seed": seed})
+    result, seed = Result("gradient"), _seed(seed)
+    session = Session(result.name, subject, seed, functools.partial(record, result))
+    with np.errstate(all="ignore"):
+        gradient.run(session, is_required=True)
+    # Only the gradient was asked for, so a gradient that could not be checked must fail.
+    if not result.covered and result.status != "failed":
+        message = f"The gradient could not be checked: {'; '.join(result.skipped)}."
+        session.fail(message, "the sample or the function is not what was meant.")
+    return _conclude(subject, seed, [result])
+
+
+def _conclude(subject: Subject, seed: int, results: list[Result]) -> Report:
+    report = Report(subject.name, seed, results)
+    if not report.passed:
+        raise CheckError(report)
+    return report
+
+
+def _choose(checks: Any, skip: Any, sanitize: Any) -> list[str]:
+    default = [name for name in CHECKS if name != SANITIZERS]
+    chosen = default if checks is None else _names(checks, "checks")
+    chosen += [SANITIZERS] * bool(sanitize)
+    skipped = _names(skip or [], "skip")
+    if not (names := [name for name in CHECKS if name in chosen and name not in skipped]):
+        raise Error("checks and skip leave no check to run")
+    return names
+
+
+def _names(given: Any, option: str) -> list[str]:
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    for name in listed:
+        if str(name).replace("_", " ") not in CHECKS:
+            raise Error(f"{option} has {name!r}, but the checks are: {', '.join(CHECKS)}")
+    return [name.replace("_", " ") for name in listed]
+
+
+def _seed(seed: Any) -> int:
+    if seed is not None and not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32):
+        raise Error(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}")
+    return int(seed or 0)

@@ -15,28 +15,30 @@ import tensorflow as tf
 from ..base.fork_server import caller
 from ..runtime.registry import OpLibrary
 from ..workers.arrays import to_tensor
-from ..workers.unpacking import Parcel, op_function, require, unpack
+from ..workers.unpacking import Payload, op_function, require, unpack
 from .messages import SavedCall, Settings, parameter_name
 from .suite import CHECKS, SAMPLE, sample
 from .worker import THREADS, WorkerSession
 
 
-def run_check(name: str, parcel: Parcel, settings: Settings) -> None:
+def run_check(name: str, payload: Payload, settings: Settings) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(1 if name == SAMPLE else THREADS)
     # Keras takes its seeds from `random`.
     for set_seed in (tf.random.set_seed, np.random.seed, random.seed):
         set_seed(settings.seed)
     np.seterr(all="ignore")
     warnings.simplefilter("ignore")
-    subject, reference_function = unpack(parcel)
+    subject, reference_function = unpack(payload)
     tf.identity(0.0)  # Starts TensorFlow's runtime before any time limit applies.
     session = WorkerSession(name, subject, reference_function, settings)
     (sample.run if name == SAMPLE else CHECKS[name])(session)
 
 
-def replay(call: SavedCall, parcel: Parcel, libraries: list[OpLibrary], settings: Settings) -> None:
+def replay(
+    call: SavedCall, payload: Payload, libraries: list[OpLibrary], settings: Settings
+) -> None:
     """Makes the call without the probe's guard pages, to learn whether it still crashes."""
-    unpack(replace(parcel, libraries=libraries, value=pickle.dumps(None)))
+    unpack(replace(payload, libraries=libraries, value=pickle.dumps(None)))
     require(call.op)
     is_tensorflows = hasattr(tf.raw_ops, call.op)
     function = getattr(tf.raw_ops, call.op) if is_tensorflows else op_function(call.op, True)

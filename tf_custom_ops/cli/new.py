@@ -14,8 +14,7 @@ import shutil
 from pathlib import Path
 
 from ..base.errors import Error
-from ..inspection.problems import Unusable
-from ..inspection.trial import Trial
+from ..inspection import Inspector, Unusable
 from ..toolchain.installation import find_tensorflow
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -105,8 +104,8 @@ def _check_unused(op_name: str, module: str) -> None:
     if keyword.iskeyword(module) or module in _RESERVED or (found and found.origin):
         raise Error(f"The name {module} means something else in Python. {advice}")
     try:
-        with Trial(find_tensorflow()) as trial:
-            taken = {op_name, f"{op_name}Grad"}.intersection(trial.built_in_ops())
+        with Inspector(find_tensorflow()) as inspector:
+            taken = {op_name, f"{op_name}Grad"}.intersection(inspector.built_in_ops())
     except Unusable as failure:
         raise Error(f"TensorFlow's library {failure}") from None
     if taken:

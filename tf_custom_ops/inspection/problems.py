@@ -36,3 +36,15 @@ def listed_symbols(symbols: Sequence[str]) -> list[str]:
     if len(symbols) > _MOST_SYMBOLS_SHOWN:
         lines.append(f"  and {len(symbols) - _MOST_SYMBOLS_SHOWN} more")
     return lines
+
+
+def gpu_only_problem(op_names: Sequence[str], is_left_out: bool) -> Problem:
+    why = "this build for the CPU left it out" if is_left_out else "TensorFlow sees no GPU"
+    message = f"has only a GPU kernel for {', '.join(op_names)}, and {why}: calls will fail."
+    return Problem("gpu-only", message, "Write a CPU kernel, or use a CUDA build on a GPU.")
+
+
+def name_taken_problem(op_name: str, owner: str) -> Problem:
+    message = f"defines the op {op_name}, which {owner} has already registered."
+    fix = f'Rename it, or give it a namespace: "MyProject>{op_name}".'
+    return Problem("name-taken", message, fix)

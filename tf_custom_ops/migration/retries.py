@@ -15,9 +15,7 @@ from ..builder.inputs import Reads, merge, run_and_record
 from ..builder.plan import Plan
 from ..builder.results import Result
 from ..builder.sources import cuda_sources_beside, is_compiled, is_cuda
-from ..inspection.elf import open_binary
-from ..inspection.symbols import leading_names
-from ..inspection.trial import gpu_only_symbol, inspect_library
+from ..inspection import gpu_only_symbol, inspect_library, leading_names, open_binary
 from ..toolchain.installation import CC_LIBRARY
 from . import compiling, strays
 from .code import Code

@@ -13,7 +13,7 @@ import tensorflow as tf
 from ..base.errors import Error
 from ..base.fork_server import Failed, caller
 from ..runtime import interfaces
-from ..workers import Parcel, Subject, unpack
+from ..workers import Payload, Subject, unpack
 from ..workers.arrays import describe_error, is_inexact, to_tensor
 from . import tuning
 from .messages import Job, Note, Run, Timed
@@ -24,11 +24,11 @@ _MEASURING_SECONDS = 0.2
 _FEWEST_RUNS = 3
 
 
-def measure(parcel: Parcel, job: Job) -> None:
+def measure(payload: Payload, job: Job) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(job.threads)
     warnings.simplefilter("ignore")
     recorder = Recorder()
-    step = _Step(unpack(parcel), job.gradient)
+    step = _Step(unpack(payload), job.gradient)
     try:
         runs = _timed_runs(recorder, step, job.timeout)
     except Exception as error:

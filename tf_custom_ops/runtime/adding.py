@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ..base.errors import LoadError
 from ..base.files import digest_bytes
-from ..inspection.problems import Unusable
-from ..inspection.trial import remembered_trial
+from ..inspection import Unusable, try_library_once
 from ..toolchain.installation import find_tensorflow
 from . import (
     batching,
@@ -45,7 +44,7 @@ def load(code: OpLibrary, build_reloader: BuildReloader, is_known_safe: bool = F
     path = renaming.lasting_file(built.name, data)
     try:
         if not is_known_safe:
-            remembered_trial(path, digest_bytes(data), find_tensorflow(), beside=built.path)
+            try_library_once(path, digest_bytes(data), find_tensorflow(), beside=built.path)
     except Unusable as failure:
         raise naming.cannot_rename(built, failure) from None
     return add(_open(code, path))

@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import LoadError
-from ..inspection.trial import Registrations, gpu_only_problem
+from ..inspection import Registrations, gpu_only_problem
 from . import registry, tf_private
 from .interfaces import declared_name
 from .registry import Loaded, OpLibrary

@@ -15,7 +15,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.files import digest_values
-from ..inspection.trial import tensorflows_ops
+from ..inspection import tensorflows_ops
 from . import tf_private
 
 _PREFIX = re.compile(r"^Version\d{8}>")

@@ -15,7 +15,7 @@ import tensorflow as tf
 from ..base.errors import LoadError
 from ..base.files import digest_file
 from ..builder.built import Built
-from ..inspection.symbols import with_search_hint
+from ..inspection import with_search_hint
 from ..toolchain.installation import find_tensorflow
 from ..toolchain.programs import ask
 from . import registry

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..base.errors import LoadError
 from ..builder.built import Built, Origin
-from ..inspection.elf import calls_tensorflow
+from ..inspection import calls_tensorflow
 from ..toolchain.installation import find_tensorflow
 from . import interfaces
 from .library import Library

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import LoadError
-from ..inspection.symbols import with_search_hint
+from ..inspection import with_search_hint
 from . import tf_private
 
 

@@ -16,8 +16,7 @@ from typing import Any
 from ..base.errors import LoadError
 from ..builder.built import Built
 from ..cache.store import Cache
-from ..inspection.problems import Unusable
-from ..inspection.trial import Trial
+from ..inspection import Inspector, Unusable
 from ..toolchain.installation import find_tensorflow
 from . import opening, tf_private
 from .clashes import describe_kernel
@@ -83,9 +82,12 @@ def forget_kernels(op_names: Collection[str]) -> bool:
 def _open(reloader: Reloader, built: Built) -> tuple[list[Any], list[Any]]:
     path = built.path
     try:
-        with Cache.from_environment().work_folder() as folder, Trial(find_tensorflow()) as trial:
+        with (
+            Cache.from_environment().work_folder() as folder,
+            Inspector(find_tensorflow()) as inspector,
+        ):
             duplicate = Path(shutil.copy(path, folder))
-            trial.rehearse_reload(path, duplicate, reloader.path, built.registers)
+            inspector.rehearse_reload(path, duplicate, reloader.path, built.registers)
             with opening.keeping_float_settings():
                 # After an edit is undone, dlopen would hand back the old library and run nothing.
                 return reloader.open(duplicate if opening.is_open(path) else path)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..inspection.trial import Registrations
+from ..inspection import Registrations
 
 
 class Signature(NamedTuple):

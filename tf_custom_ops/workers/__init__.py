@@ -4,16 +4,17 @@ The caller describes the sample call with `make_subject`, pickles it with `pack`
 to `start_workers`. A task gets the call back with `unpack`, which loads the op libraries it needs.
 """
 
+from ..loading.inherited import NotSent
 from .options import number_option
 from .packing import pack
 from .probe import build_probe
 from .running import Workers, describe_death, refuse_nesting, start_workers
 from .subject import Subject, make_subject
-from .unpacking import NotSent, Parcel, unpack
+from .unpacking import Payload, unpack
 
 __all__ = [
     "NotSent",
-    "Parcel",
+    "Payload",
     "Subject",
     "Workers",
     "build_probe",

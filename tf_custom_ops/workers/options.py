@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
 from typing import Any
 
 from ..base.errors import Error
 
 
-def number_option(options: Mapping[str, Any], name: str, least: float, default: Any = None) -> Any:
-    value = options[name]
+def number_option(name: str, value: Any, least: float, default: Any = None) -> Any:
     if value is None:
         return default
     if not (isinstance(value, numbers.Real) and least <= float(value) < math.inf):

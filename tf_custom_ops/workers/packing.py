@@ -22,19 +22,19 @@ from ..runtime import gradients, tf_private
 from ..runtime.registry import loaded_by_others, loaded_by_toolkit, serving
 from ..runtime.wrappers import wrappers_in
 from . import unpacking
-from .unpacking import Parcel
+from .unpacking import Payload
 
 _lock = threading.Lock()
 
 
-def pack(value: object) -> Parcel:
-    parcel = Parcel(libraries=[*loaded_by_others(), *loaded_by_toolkit()])
+def pack(value: object) -> Payload:
+    payload = Payload(libraries=[*loaded_by_others(), *loaded_by_toolkit()])
     waiting = {
         name: function
         for name, function in gradients.added_to_tensorflow().items()
         if not name.startswith("CustomGradient")  # These belong to this process's graphs.
     }
-    parcel.gradients = {name: None for name, function in waiting.items() if function is None}
+    payload.gradients = {name: None for name, function in waiting.items() if function is None}
     waiting = {name: function for name, function in waiting.items() if function is not None}
 
     # Pickle the user's modules by value, so the worker runs the code in memory. If that fails,
@@ -42,21 +42,21 @@ def pack(value: object) -> Parcel:
     with _lock:
         try:
             with _copying_own_modules():
-                parcel.value = _dump(value, parcel)
+                payload.value = _dump(value, payload)
         except Exception:
             try:
-                parcel.value = _dump(value, parcel)
+                payload.value = _dump(value, payload)
             except Exception as error:
                 raise Error(_unsendable("The function or its reference", error)) from error
         for pickling_mode in (_copying_own_modules, contextlib.nullcontext):
             with pickling_mode():
                 for name in list(waiting):
                     try:
-                        parcel.gradients[name] = _dump(waiting[name], parcel)
+                        payload.gradients[name] = _dump(waiting[name], payload)
                         del waiting[name]
                     except Exception as error:  # This is an error only if the gradient is used.
-                        parcel.gradients[name] = _unsendable(f"The gradient of {name}", error)
-    return parcel
+                        payload.gradients[name] = _unsendable(f"The gradient of {name}", error)
+    return payload
 
 
 def _unsendable(what: str, error: Exception) -> str:
@@ -66,16 +66,16 @@ def _unsendable(what: str, error: Exception) -> str:
     )
 
 
-def _dump(value: object, parcel: Parcel) -> bytes:
+def _dump(value: object, payload: Payload) -> bytes:
     file = io.BytesIO()
-    _Pickler(file, parcel).dump(value)
+    _Pickler(file, payload).dump(value)
     return file.getvalue()
 
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, parcel: Parcel) -> None:
+    def __init__(self, file: io.BytesIO, payload: Payload) -> None:
         super().__init__(file)
-        self._parcel = parcel
+        self._payload = payload
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType) and tf_private.is_from_op_library(value):
@@ -97,7 +97,7 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
     def _reduce_op(self, name: str, is_raw: bool) -> Any:
-        if serving(name, self._parcel.libraries):
+        if serving(name, self._payload.libraries):
             return unpacking.op_function, (name, is_raw)
         reason = (
             f"Cannot find the file that {name} was loaded from. If it has been replaced or "
@@ -108,8 +108,8 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
 
     def _keep_source(self, filename: str) -> None:
         """Sends the text of a notebook cell along, since the worker cannot read it from a file."""
-        if filename not in self._parcel.cells and not os.path.exists(filename):
-            self._parcel.cells[filename] = linecache.getlines(filename)
+        if filename not in self._payload.cells and not os.path.exists(filename):
+            self._payload.cells[filename] = linecache.getlines(filename)
 
 
 def _reduce_for_keras(value: object) -> Any:
@@ -119,7 +119,8 @@ def _reduce_for_keras(value: object) -> Any:
     """
     layer = getattr(sys.modules.get("keras"), "Layer", None)  # Keras 2 has no such name.
     if layer and isinstance(value, layer):
-        return unpacking.blank, (type(value),), dict(vars(value)), None, None, unpacking.fill
+        state = dict(vars(value))
+        return unpacking.new_instance, (type(value),), state, None, None, unpacking.set_attributes
     if layer and str(type(value).__module__).startswith("keras."):
         for plain in (list, dict, set):  # Keras's tracked containers cannot be unpickled.
             if isinstance(value, plain):

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..base.errors import BuildError, Error
 from ..base.files import StrPath
 from ..cache.store import Cache
-from ..inspection.trial import remember
+from ..inspection import remember
 from ..loading.building import build
 from ..loading.builtin import GPU_NAME
 from ..runtime.registry import OpLibrary
@@ -67,7 +67,7 @@ def environment(largest_allocation: int) -> dict[str, str]:
 def rebuild(library: OpLibrary) -> OpLibrary:
     built, recipe = library.built, library.built.recipe
     assert recipe
-    if recipe.name == GPU_NAME:  # No worker with sanitizers runs its kernels.
+    if recipe.name == GPU_NAME:  # Workers with sanitizers never run GPU kernels.
         return library
     # The package's own libraries may have been built elsewhere.
     if not built.is_own and not build(recipe).has_same_code(built):
@@ -82,7 +82,7 @@ def rebuild(library: OpLibrary) -> OpLibrary:
     else:  # With checks as calls and not inline, unrolled vector loops compile in half the time.
         flags.append("--param=asan-instrumentation-with-call-threshold=0")
     sanitized = build(replace(recipe.with_flags(flags), can_test_load=False))
-    # No trial can load it, but it registers what the plain build does.
+    # The inspector lacks the sanitizers' runtime, but this build registers what the plain one does.
     remember(Cache.from_environment(), find_tensorflow(), sanitized.digest, built.registers)
     return replace(library, built=replace(built, path=sanitized.path, digest=sanitized.digest))
 

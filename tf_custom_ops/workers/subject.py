@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,13 +66,13 @@ class _Composite:
 
 
 def make_subject(
-    function: Any, positional: Sequence[Any], named: Mapping[str, Any], options: Collection[str]
+    function: Any, positional: Sequence[Any], named: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Subject:
-    """`options` names the keyword arguments that tfops took for itself, such as `seed`."""
+    """`options` holds the arguments of tfops itself, such as `seed`, with None if not given."""
     if not callable(function):
         raise TypeError(f"Expected an op or a function, such as lib.bin_mean, not {function!r}")
     parameters = parameters_of(function)
-    for option in options:
+    for option in (name for name, value in options.items() if value is not None):
         if option in parameters and option not in [*parameters][: len(positional)]:
             raise Error(
                 f"{option} is both an option of tfops and an argument of the op. Give the op "

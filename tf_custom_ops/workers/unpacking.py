@@ -1,4 +1,7 @@
-"""What `packing.py` sends, and how a worker restores it. A library loads on first need."""
+"""What `packing.py` sends, and how a worker restores it.
+
+The pickles call the small functions here to rebuild ops, `tf.function`s and Keras layers.
+"""
 
 from __future__ import annotations
 
@@ -15,36 +18,36 @@ import tensorflow as tf
 from ..base.errors import Error
 from ..loading import inherited
 from ..loading.building import build_reloader
-from ..loading.inherited import NotSent as NotSent
+from ..loading.inherited import NotSent
 from ..runtime import tf_private
 from ..runtime.library import Library
 from ..runtime.registry import OpLibrary
 
 
 @dataclass
-class Parcel:
+class Payload:
     libraries: list[OpLibrary]
     value: bytes = b""
     # By op name. None is `tf.no_gradient`, and a string says why the function could not be sent.
     gradients: dict[str, bytes | str | None] = field(default_factory=dict)
-    cells: dict[str, list[str]] = field(default_factory=dict)
+    cells: dict[str, list[str]] = field(default_factory=dict)  # The lines of notebook cells.
 
 
-_parcel = Parcel([])
+_payload = Payload([])
 
 
-def unpack(parcel: Parcel) -> Any:
-    global _parcel
-    _parcel = parcel
-    for filename, lines in parcel.cells.items():
+def unpack(payload: Payload) -> Any:
+    global _payload
+    _payload = payload
+    for filename, lines in payload.cells.items():
         linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
     tf_private.intercept_gradients(_gradient)
-    inherited.libraries[:] = parcel.libraries
-    defined = {name for library in parcel.libraries for name in library.defined}
-    for name in {name for library in parcel.libraries for name in library.served} - defined:
-        if tf_private.op_definition(name):  # A kernel for one of TensorFlow's ops.
+    inherited.libraries[:] = payload.libraries
+    defined = {name for library in payload.libraries for name in library.defined}
+    for name in {name for library in payload.libraries for name in library.served} - defined:
+        if tf_private.op_definition(name):  # The library has a kernel for one of TensorFlow's ops.
             require(name)
-    return _loads(parcel.value)
+    return _loads(payload.value)
 
 
 def require(op_name: str) -> list[Library]:
@@ -75,11 +78,11 @@ def tf_function(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
     return tf.function(function, **settings)
 
 
-def blank(kind: type) -> object:
+def new_instance(kind: type) -> object:
     return object.__new__(kind)
 
 
-def fill(instance: object, attributes: dict[str, Any]) -> None:
+def set_attributes(instance: object, attributes: dict[str, Any]) -> None:
     vars(instance).update(attributes)
 
 
@@ -91,9 +94,9 @@ def unavailable(reason: str) -> Callable[..., Any]:
 
 
 def _gradient(name: str, look_up: Callable[[], Any]) -> Any:
-    if name not in _parcel.gradients:
+    if name not in _payload.gradients:
         return look_up()
-    sent = _parcel.gradients[name]
+    sent = _payload.gradients[name]
     if isinstance(sent, str):
         return unavailable(sent)
     return None if sent is None else _restore(sent)

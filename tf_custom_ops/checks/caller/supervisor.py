@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ...base.fork_server import Death
 from ...runtime.registry import OpLibrary
-from ...workers import Parcel, Workers, sanitizers
+from ...workers import Payload, Workers, sanitizers
 from .. import messages, tasks
 from ..messages import Part, SavedCall, Settings, Skipped, Step, record
 from ..report import Finding, Result
@@ -34,7 +34,7 @@ class _Progress:
 @dataclass
 class Supervisor:
     workers: Workers
-    parcel: Parcel
+    payload: Payload
     settings: Settings
     libraries: list[OpLibrary] = field(default_factory=list)  # Those that workers have loaded.
     sample: messages.SampleRan | None = None
@@ -44,7 +44,7 @@ class Supervisor:
         while True:
             now = _Progress()
             settings = replace(self.settings, finished=frozenset(finished), slow=frozenset(slow))
-            task = functools.partial(tasks.run_check, name, self.parcel, settings)
+            task = functools.partial(tasks.run_check, name, self.payload, settings)
             death = self.workers.run(task, functools.partial(self._receive, result, finished, now))
             if death is None:
                 return result
@@ -111,5 +111,7 @@ class Supervisor:
     def _crashes_unguarded(self, calls: list[SavedCall]) -> bool:
         if not calls or calls[0].inputs is None:
             return True
-        task = functools.partial(tasks.replay, calls[0], self.parcel, self.libraries, self.settings)
+        task = functools.partial(
+            tasks.replay, calls[0], self.payload, self.libraries, self.settings
+        )
         return self.workers.run(task, lambda _: None) is not None

@@ -76,7 +76,7 @@ class Dimensions:
             name, _, element = text.rstrip("]").partition("[")
             if name in self._values and (element or isinstance(self._values[name], int)):
                 index = self._call.input_names.index(name)
-                array = inputs.setdefault(index, self._call.inputs[index].copy())
+                array: Array = inputs.setdefault(index, self._call.inputs[index].copy())
                 array[int(element) if element else ...] = cast(size, array.dtype)
         return inputs
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from ...inspection.problems import listed_symbols
+from ...inspection import listed_symbols
 from .findings import Finding
 from .libraries import examine_libraries
 from .machine import examine_machine, examine_tensorflow

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ...base.errors import Error
 from ...base.files import digest_file
 from ...builder.recipe import Recipe
-from ...inspection.trial import inspect_library
+from ...inspection import inspect_library
 from ...loading.building import build
 from ...toolchain import architectures, cuda
 from ...toolchain.driver import Driver, find_driver

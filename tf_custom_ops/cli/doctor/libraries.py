@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...inspection.problems import Problem, Unusable
-from ...inspection.trial import gpu_only_problem, name_taken_problem, try_library
+from ...inspection import Problem, Unusable, gpu_only_problem, name_taken_problem, try_library
 from ...toolchain.driver import find_gpus
 from ...toolchain.installation import Installation
 from .findings import Finding

@@ -7,7 +7,7 @@ import platform
 from ...base.errors import LoadError
 from ...base.files import digest_bytes
 from ...builder.built import Built
-from ...inspection.trial import inspect_library
+from ...inspection import inspect_library
 from ...runtime import renaming
 from ...toolchain import machine
 from ...toolchain.installation import find_tensorflow

@@ -1,0 +1,70 @@
+"""What an inspection finds out about a library."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..toolchain import architectures, cuda, driver
+from . import child
+from .problems import LINK_CUDA, Problem
+
+# A library that defines this symbol cannot run beside another version of itself.
+DEPENDS_ON_NAMES = "tfops_depends_on_names"
+
+
+@dataclass(frozen=True)
+class Registrations:
+    """The ops and kernels that a library registers, and what it needs in order to run."""
+
+    ops: list[str]
+    kernels: list[str]  # Serialized KernelDefs, in hexadecimal.
+    gpu_only: list[str] = field(default_factory=list)  # Ops whose kernels the build left out.
+    stubbed_cuda_calls: list[str] = field(default_factory=list)
+    gpu_codes: list[str] = field(default_factory=list)  # Such as sm_80 and compute_80.
+    cuda_stamp: str = ""
+    definitions: list[str] = field(default_factory=list)  # The serialized OpDef of each of `ops`.
+    signatures: dict[str, Any] = field(default_factory=dict)  # See runtime/signatures.py.
+    instructions: list[str] = field(default_factory=list)  # As /proc/cpuinfo names them.
+    has_dependencies: bool = False  # Whether it needs shared libraries that TensorFlow does not.
+    depends_on_names: bool = False
+
+    def problems(self) -> list[Problem]:
+        """The problems that do not stop the library from loading."""
+        message = (
+            "has CUDA code, but is not linked to the CUDA runtime. Its calls go to TensorFlow's "
+            "stubs, which work only if it was compiled with TensorFlow's version of CUDA:"
+        )
+        calls = self.stubbed_cuda_calls
+        stubbed = [Problem("cuda-runtime", message, LINK_CUDA, calls)] if calls else []
+        return stubbed + list(filter(None, [self.gpu_misfit()]))
+
+    def gpu_misfit(self) -> Problem | None:
+        """Why the library's CUDA code cannot run on this machine's GPUs, if there are any."""
+        if not self.gpu_codes:
+            return None
+        found, built_with = driver.find_driver(), cuda.Version.after("_", self.cuda_stamp)
+        if not (found and found.gpus):
+            return None
+        if not (reason := architectures.misfit(self.gpu_codes, built_with, found)):
+            return None
+        fix = (
+            "Rebuild it here, or with cuda_archs for these GPUs, using a toolkit no newer than "
+            f"CUDA {found.version}."
+        )
+        return Problem("gpu-architecture", f"{reason}: launches will fail.", fix)
+
+    def devices(self) -> dict[str, set[str]]:
+        """The device types that each op has a kernel for in this library."""
+        devices: dict[str, set[str]] = {name: set() for name in self.ops}
+        for kernel in self.kernels:
+            fields = child.leading_strings(bytes.fromhex(kernel), b"\x0a\x12")
+            op, device = itertools.islice(fields, 2)
+            devices.setdefault(op.decode(), set()).add(device.decode())
+        return devices
+
+
+def gpu_only_symbol(op_name: str) -> str:
+    """The symbol that marks an op whose only kernels, for GPUs, were left out of the build."""
+    return f"tfops_gpu_only_{op_name.encode().hex()}_"
