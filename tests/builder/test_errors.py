@@ -27,9 +27,9 @@ def test_an_error_inside_tensorflows_templates_leads_with_the_call(cxx, write, m
     monkeypatch.setenv("CXX", cxx)
     source = write(
         "a.cc",
-        """#include "tensorflow/core/framework/tensor.h"
+        """#include "tensorflow/core/framework/types.h"
         struct Odd {};
-        void f(tensorflow::Tensor& t) { t.flat<Odd>(); }
+        auto type = tensorflow::DataTypeToEnum<Odd>::value;
         """,
     )
     error = failure_of(source, cflags=["-Wall", "-Wextra"])

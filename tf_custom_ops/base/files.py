@@ -33,7 +33,7 @@ def digest_file(path: StrPath) -> str:
 
 
 def safe_stem(name: str) -> str:
-    """A short form of any name that can be part of a file's name."""
+    """Returns a short form of any name, which can be part of a file's name."""
     return re.sub(r"[^A-Za-z0-9_]", "_", name)[:60]
 
 

@@ -6,7 +6,8 @@ middle of would never end there.
 
 from __future__ import annotations
 
-# Hooks run newest first. These two modules lock in theirs, and a load needs those locks to end.
+# Fork hooks run newest first. These two modules' hooks take locks that a running load needs, so
+# they are imported first and run after ours.
 import concurrent.futures.thread  # noqa: F401
 import contextlib
 import logging  # noqa: F401

@@ -23,7 +23,7 @@ from .sources import is_cuda
 from .workspace import Workspace
 
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)')
-# These make a tool read files that it does not report.
+# These flags make a tool read files that it does not report.
 _READS_UNREPORTED = re.compile(
     r"-f(profile-use|profile-instr-use|auto-profile|branch-probabilities|modules)|--?(specs|config)\b"
     r"|-optf|--options-file"
@@ -115,7 +115,7 @@ def run_compiler(
 def _embedded(
     plan: Plan, source: Path, own: list[str], work: Workspace, output: Path
 ) -> list[str] | None:
-    """None means that the assembler may have read files which cannot be named."""
+    """Returns the files that the assembler read, or None if some of them cannot be named."""
     if source.suffix == ".h" or not may_embed(own, plan.user_cflags):
         return []
     if is_cuda(source):

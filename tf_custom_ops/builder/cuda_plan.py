@@ -25,7 +25,7 @@ _FOR_A_SHELL = re.compile(r"[^\w +=,.:/@%^\[\]-]")
 class CudaPlan:
     toolkit: Toolkit
     flags: list[str]  # These are nvcc's own. All others go straight to the host's compiler.
-    is_optional: bool  # Whether the CPU kernels will do, should the CUDA files not build.
+    is_optional: bool  # Whether to build for the CPU alone if the CUDA files do not build.
 
     @property
     def key(self) -> str:

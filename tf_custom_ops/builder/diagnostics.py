@@ -42,7 +42,7 @@ def tool_error(action: str, status: int, log: str) -> BuildError:
 
 
 def errors_in(log: str) -> list[tuple[str, list[tuple[str, int, int]]]]:
-    """Each error's text, with its notes and templates, and its files, lines and columns."""
+    """Returns each error's text, with its notes, and each file, line and column that it names."""
     errors = []
     for severity, block in _blocks(log):
         if severity.endswith("error"):
@@ -72,7 +72,7 @@ def _blocks(log: str) -> list[tuple[str, list[str]]]:
 
 def _headline(block: list[str], source: Path, system_dirs: tuple[str, ...]) -> str:
     error = next(filter(None, map(_DIAGNOSTIC.fullmatch, block)))
-    system_dirs += ("<",)  # As in <command-line>, for a define.
+    system_dirs += ("<",)  # An error in a define is located at <command-line>.
     if not error[1].startswith(system_dirs):
         return error[0]
     # The error is in a template or macro. The line that used it says more than an #include.

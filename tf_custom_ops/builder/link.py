@@ -18,7 +18,7 @@ from .plan import Plan, files_named_in
 from .workspace import Workspace
 
 _FORBIDS_UNDEFINED = re.compile(r"--no-undefined\b(?!-)|-z[, ]?defs")
-# After -ffast-math or -mpc32, a compiler links these in. They change the arithmetic of the whole
+# After -ffast-math or -mpc32, a compiler links these files. They change the arithmetic of the whole
 # process that loads the library.
 _STARTUP_FILES = ("crtfastmath.o", "crtprec32.o", "crtprec64.o", "crtprec80.o")
 _LINK_CC = f"-l:{CC_LIBRARY}"
@@ -58,7 +58,7 @@ def link(
         covered = (f"{work.folder}/", f"{plan.tensorflow.library_dir}/")
         files = [path for path in traced if os.path.isfile(path) and not path.startswith(covered)]
         named = files_named_in([*plan.compiler.arguments, *given])
-        # A new library of either kind could take the place of the one that was found.
+        # A new shared or static library could take the place of the one that was found.
         names = [name for _, name in flags.option_values(given, "-l")]
         sought = [f"lib{name}{suffix}" for name in names for suffix in (".so", ".a")]
         return Reads(sorted(files) + named, plan.library_dirs(), sought)
@@ -67,7 +67,7 @@ def link(
 
 
 def _without_startup_files(work: Workspace) -> str:
-    """Returns a flag by which the compiler finds empty linker scripts in their place."""
+    """Returns a flag that replaces the startup files with empty linker scripts."""
     folder = work.folder / "startup"
     folder.mkdir(exist_ok=True)
     for name in _STARTUP_FILES:

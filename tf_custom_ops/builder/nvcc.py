@@ -82,7 +82,7 @@ def run_nvcc(
 def _host_script(plan: Plan, source: Path, flags: Sequence[str], folder: Path) -> str:
     compiler = f'exec {shlex.join(plan.compiler.command)} "$@"'
     reading = shlex.join([*flags, "-include", str(source), "-MD", "-MT", TARGET])
-    # What nvcc generates is preprocessed already, and is not for warnings or for LTO.
+    # The code that nvcc generates is already preprocessed, and needs neither warnings nor LTO.
     generating = shlex.join([*_without_macros(flags), "-w", "-fno-lto"])
     return f"""#!/bin/sh
 case " $* " in

@@ -57,7 +57,7 @@ def header_text(
 
     mentioned = _mentioned([line for line, _ in directives], headers)
     kept = [(line, late) for line, late in directives if line["name"] in mentioned]
-    if any(late for _, late in kept):  # It would reach headers that the source includes before it.
+    if any(late for _, late in kept):  # The macro would affect headers that precede it.
         return None
     names = sorted(mentioned)
     return b"\n".join(
@@ -86,6 +86,6 @@ def _mentioned(directives: list[re.Match[bytes]], headers: Sequence[str]) -> set
     text = b"\n".join(
         [*bodies, *(Path(path).read_bytes() for path in headers if os.path.isfile(path))]
     )
-    # With the name first, the search is a fast one for a literal.
+    # A pattern that starts with the name is searched for much faster than one with a lookbehind.
     names = {line["name"] for line in directives}
     return {name for name in names if re.search(rb"%s(?<!\w%s)\b" % (name, name), text)}

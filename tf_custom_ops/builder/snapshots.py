@@ -56,7 +56,7 @@ class Snapshot:
             return False
 
     def resembles(self, other: Snapshot, ignored_options: Collection[str]) -> bool:
-        """Whether both have the same sources and options, whatever unread files came along."""
+        """Whether both have the same sources and options, ignoring files that no build reads."""
 
         def outline(snapshot: Snapshot) -> Any:
             kept = {k: v for k, v in snapshot.options.items() if k not in ignored_options}
@@ -68,7 +68,7 @@ class Snapshot:
         return fewer <= more and has_same_binaries and outline(self) == outline(other)
 
     def options_under(self, sources: Path, linked: Path | None) -> dict[str, Any]:
-        """The options for a machine on which the files and the linked binaries lie there."""
+        """Returns the options for a build with its sources and binaries in these folders."""
         places = {_SOURCES: sources, _LINKED: linked, _NOWHERE: "/nonexistent"}
         pattern = "|".join(map(re.escape, places))
         return _map_words(self.options, lambda w: re.sub(pattern, lambda m: str(places[m[0]]), w))

@@ -110,7 +110,7 @@ def find_cxx_files(paths: list[Path]) -> list[Path]:
 def with_included(
     files: Iterable[Path], include_dirs: Iterable[str] = (), within: Path = Path("/")
 ) -> list[Path]:
-    """Adds what they reach by paths such as "../common/util.h", without asking a compiler."""
+    """Returns the files and the headers that they include, found without running a compiler."""
     found, folders = list(dict.fromkeys(files)), list(include_dirs)
     for file in found:
         for name in _INCLUDE.findall(read_text(file).text):

@@ -1,1 +1,1 @@
-"""The build cache: a folder that many processes share, and any of them may die in."""
+"""The build cache, a folder that many processes share and that survives a crash of any of them."""

@@ -44,7 +44,7 @@ def size_cap() -> int:
 
 
 def entries(cache: Cache) -> list[Entry]:
-    """Every stored file, least recently used first."""
+    """Returns every stored file, the least recently used first."""
     found = []
     for kind in (LIBRARIES, OBJECTS, SOURCES, HEADERS, RECORDS):
         for path in _our_paths(cache, kind):

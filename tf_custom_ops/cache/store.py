@@ -44,10 +44,10 @@ class Cache:
         """Stores `data` under a name made from `name` and its digest."""
         stem, suffix = os.path.splitext(name)
         stored_name = f"{safe_stem(stem)}-{digest_bytes(data)}{suffix}"
-        # A sound copy stays, since other processes' pins are on its inode.
+        # An intact copy is never rewritten, since other processes' pins are on its inode.
         while (pin := self.get(kind, stored_name)) is None:
             write_atomically(self.root / kind / stored_name, data)
-            with contextlib.suppress(FileNotFoundError):  # Evicted already: write it again.
+            with contextlib.suppress(FileNotFoundError):  # If it was evicted, write it again.
                 return Pin(self.root / kind / stored_name)
         return pin
 
@@ -55,7 +55,7 @@ class Cache:
         """Like `put`, for a file in a work folder that is too large to copy."""
         path = self.root / kind / f"{digest_file(file)}{file.suffix}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        pin = Pin(file)  # It is on the inode, so it moves with the file.
+        pin = Pin(file)  # The pin is on the inode, so it moves with the file.
         pin.path = file.replace(path)
         return pin
 
@@ -93,11 +93,11 @@ class Cache:
 
     @contextlib.contextmanager
     def work_folder(self) -> Iterator[Path]:
-        """A private folder. If this process is killed, a later trim removes it."""
+        """Yields a private folder. If this process is killed, a later trim removes it."""
         folder = self.root / WORK / secrets.token_hex(DIGEST_LENGTH // 2)
         while True:
             folder.mkdir(parents=True)
-            with contextlib.suppress(FileNotFoundError):  # Swept before it was pinned.
+            with contextlib.suppress(FileNotFoundError):  # A trim may remove it before the pin.
                 pin = Pin(folder)
                 break
         try:
@@ -121,7 +121,7 @@ class Cache:
                     logger.warning("tfops: waiting for another process to finish this build")
                     if not _acquire(file.fileno(), _LOCK_WAIT_SECONDS):
                         raise TimeoutError
-            except OSError:  # That is also what a file system without locks gives.
+            except OSError:  # A file system without locks raises this too.
                 logger.warning("tfops: cannot get the build lock; building without it")
             yield
 

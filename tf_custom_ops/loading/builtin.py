@@ -23,7 +23,7 @@ DEVICES_NAME, BRIDGE_NAME, GPU_NAME = "device_ops", "xla_bridge", "builtin_gpu_k
 # The kernels promise NaN checks and the same bits on any processor, whatever CXXFLAGS says.
 EXACT_FLAGS = ("-fno-fast-math", "-ffp-contract=off")
 # The CPU kernels fuse no multiplication with an addition, and flush subnormal numbers.
-_LIKE_THE_CPU = ("--fmad=false", "--ftz=true")
+_GPU_EXACT_FLAGS = ("--fmad=false", "--ftz=true")
 _XLA_INCLUDES = ("external/highwayhash", "external/farmhash_archive/src")
 
 
@@ -73,7 +73,7 @@ def gpu_recipe(options: Options) -> Recipe:
     """This library is never prebuilt or saved with a model, so it loads only on request."""
     sources = [source for family in FAMILIES for source in family.gpu_sources]
     recipe = _ops_recipe(GPU_NAME, sources, options | Options(cuda=True))
-    return _appending(recipe, "nvcc_flags", _LIKE_THE_CPU)
+    return _appending(recipe, "nvcc_flags", _GPU_EXACT_FLAGS)
 
 
 def device_recipe(options: Options) -> Recipe:

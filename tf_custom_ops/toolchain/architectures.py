@@ -14,12 +14,12 @@ from .cuda import Toolkit, Version
 from .driver import Driver, Gpu, find_gpus
 
 ALL = "all"
-_OLDEST = 60  # Before it, there is no atomicAdd for double.
+_OLDEST = 60  # Older GPUs have no atomicAdd for double.
 _SPELLINGS = re.compile(r"(?:sm_|compute_)?(\d{1,2})\.?(\d)(a?)(?:\+ptx)?")
 
 
 def parse(given: object, origin: str) -> list[str]:
-    """As names such as "86" and "90a", or as ["all"]. With none, the GPUs present decide."""
+    """Returns names such as "86" and "90a", or ["all"], or an empty list if none is given."""
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     words = [word for item in listed for word in re.findall(r"[^\s,;]+", str(item).lower())]
     if words == [ALL]:
@@ -53,7 +53,7 @@ def describe_range(toolkit: Toolkit) -> str:
 
 
 def _for_every_generation(toolkit: Toolkit) -> str:
-    """From one PTX, since the slow part of nvcc runs once for each."""
+    """Compiles them all from one PTX, since the slow part of nvcc runs once for each PTX."""
     usable = [number for number in toolkit.architectures if number >= _OLDEST]
     firsts = sorted({number // 10: number for number in reversed(usable)}.values())
     codes = ",".join([*(f"sm_{number}" for number in firsts), f"compute_{firsts[0]}"])
@@ -70,7 +70,7 @@ def _nearest(gpu: Gpu, toolkit: Toolkit) -> int:
 
 
 def misfit(codes: Collection[str], built_with: Version | None, driver: Driver) -> str | None:
-    """Completes "The library ...", for one that has these codes."""
+    """Returns why a library with these codes cannot run. It completes "The library ..."."""
     if built_with and built_with.major > driver.version.major:
         return f"was built with CUDA {built_with}, and the driver stops at CUDA {driver.version}"
     for gpu in driver.gpus:

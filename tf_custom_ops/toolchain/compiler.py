@@ -14,21 +14,21 @@ from . import response_files
 from .programs import ask
 
 DEFAULT_COMPILERS = ("g++", "clang++", "c++")
-# By a mark in the output of --version. BUILD_NOTES.md gives the reasons.
+# The keys are texts in the output of --version. BUILD_NOTES.md gives the reasons for the flags.
 _OWN_FLAGS = {
     "clang version": ["-Qunused-arguments"],
     "Free Software Foundation": ["-fno-gnu-unique", "--param=ggc-min-heapsize=600000"],
 }
 _COMPILER_NAME = re.compile(r"\+\+|gcc|clang|icpx")
 _MOST_SCRIPT_BYTES = 64 << 10
-# The cache touches the header's date whenever it is used.
+# clang must ignore the header's date, which the cache changes on each use.
 _CLANG_PRECOMPILE_FLAGS = ["-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates"]
 
 
 @dataclass(frozen=True)
 class Compiler:
     command: list[str]
-    own_flags: list[str]  # For this family of compilers only.
+    own_flags: list[str]  # These suit only this family of compilers.
     is_clang: bool
     version: str  # The first line of its --version.
     fingerprint: str
@@ -65,7 +65,7 @@ def environment_flags(variable: str) -> list[str]:
 def find_compiler() -> Compiler:
     command = _find_command()
     try:
-        # Asked every time: behind ccache or a script, no file shows that the compiler changed.
+        # This runs every time, since no file shows a change of compiler behind ccache or a script.
         version = ask([*command, "--version"], environment={**os.environ, "LC_ALL": "C"})
     except OSError as error:
         raise BuildError(f"Cannot run the C++ compiler {shlex.join(command)}: {error}") from None

@@ -41,19 +41,19 @@ class Version(NamedTuple):
 class Toolkit:
     nvcc: str
     version: Version
-    architectures: list[int]  # Those that it compiles for, such as 86.
+    architectures: list[int]  # The GPUs that nvcc can compile for, such as 86.
     include_dirs: list[str]
     library_dirs: list[str]
     fingerprint: str
 
     @property
     def compile_flags(self) -> list[str]:
-        """For the C++ files beside CUDA files."""
+        """The flags for the C++ files of a library that has CUDA files."""
         return ["-DGOOGLE_CUDA=1", *(f"-isystem{folder}" for folder in self.include_dirs)]
 
     @property
     def link_flags(self) -> list[str]:
-        """They must come before TensorFlow, which exports stubs under the runtime's names."""
+        """These flags must precede TensorFlow, which exports stubs under the runtime's names."""
         search = [f"-L{folder}" for folder in self.library_dirs]
         stamp = f"-Wl,--defsym={STAMP_PREFIX}{self.version}=1"
         return [*search, f"-l:{RUNTIME}", "-ldl", "-lrt", "-lpthread", stamp]
@@ -73,7 +73,7 @@ def find_toolkit() -> Toolkit | None:
             "Set CUDA_HOME to another toolkit."
         )
     codes = re.findall(r"^sm_(\d+)$", _ask(nvcc, "--list-gpu-code"), re.MULTILINE)
-    # It may be a link or a script, so only it knows where the rest is. Telling needs a compiler.
+    # nvcc may be a link or a script, so ask it where the toolkit is. Its dry run needs a compiler.
     host = next(filter(shutil.which, DEFAULT_COMPILERS), "gcc")
     settings = _ask(nvcc, "--dryrun", "-ccbin", host, "-x", "cu", "-E", os.devnull, check=False)
     tops = re.findall(r"^#\$ TOP=(.+)", settings, re.MULTILINE) or [f"{Path(nvcc).parent}/.."]
@@ -111,14 +111,14 @@ def _ask(nvcc: str, *arguments: str, check: bool = True) -> str:
 
 
 def tensorflows_version(tensorflow: Installation) -> Version | None:
-    """`tf.sysconfig.get_build_info()` is not to be trusted on this, and needs an import."""
+    """Reads a header, since `tf.sysconfig.get_build_info()` can omit the version and is slow."""
     config = Path(tensorflow.include_dir, "third_party/gpus/cuda/cuda_config.h")
     text = config.read_text(errors="replace") if config.is_file() else ""
     return Version.after('#define TF_CUDA_VERSION "', text)
 
 
 def helper_mismatch(tensorflow: Installation, toolkit: Toolkit) -> tuple[str, str] | None:
-    """Why this nvcc must not compile TensorFlow's CUDA helpers, and what to do about it."""
+    """Returns why this nvcc must not compile TensorFlow's CUDA helpers, and what to do about it."""
     wanted = tensorflows_version(tensorflow)
     if wanted is None:
         return (

@@ -1,4 +1,4 @@
-"""NVIDIA's driver and the GPUs. A child asks, since a process that has cannot fork workers."""
+"""NVIDIA's driver and the GPUs. A child process asks, because CUDA does not survive a fork."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ def find_gpus() -> list[Gpu]:
 
 @functools.cache
 def _ask(library_path: str | None) -> Driver | None:
-    """The path is a part of the question."""
-    # Every GPU counts, so that workers which each see one agree on one library.
+    """The library path decides which driver is found, so it is part of the cache's key."""
+    # Count every GPU, so that processes which each see a different one build the same library.
     environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
     program = Path(__file__).with_name("ask_driver.py")
     try:

@@ -30,7 +30,7 @@ def separate_tool_locations(flags: Sequence[str]) -> tuple[list[str], list[str]]
 
 
 def include_path_flags() -> list[str]:
-    """What `CPATH` and `CPLUS_INCLUDE_PATH` mean, as flags that follow all others."""
+    """Returns `CPATH` and `CPLUS_INCLUDE_PATH` as flags, which must follow all others."""
     return [
         f"{option}{folder or '.'}"
         for variable, option in (("CPATH", "-I"), ("CPLUS_INCLUDE_PATH", "-isystem"))

@@ -38,7 +38,7 @@ def link_flags(tensorflow: Installation) -> list[str]:
 
 
 def c_api_flags(tensorflow: Installation) -> tuple[list[str], list[str]]:
-    """To compile and to link a C or C++ program, which has to find TensorFlow by itself."""
+    """Returns the compiler's and the linker's flags for a program that uses TensorFlow's C API."""
     folder = tensorflow.library_dir
     # -Wl would split a path at its commas.
     search = [f"-L{folder}", "-Xlinker", "-rpath", "-Xlinker", folder]
@@ -93,7 +93,7 @@ def _contradiction(flag: str, origin: str, tensorflow: Installation) -> str | No
 
 
 def standard_year(flags: Sequence[str]) -> int:
-    """Of the C++ standard that these flags end up choosing."""
+    """Returns the year of the C++ standard that these flags choose."""
     return next(filter(None, map(_standard_year, reversed(flags))), 2017)
 
 

@@ -64,7 +64,7 @@ def usable_memory() -> int:
 
 
 def processor_features() -> str:
-    """What `-march=native` depends on."""
+    """Returns the line of /proc/cpuinfo that `-march=native` depends on."""
     match = re.search(r"^(flags|Features)\s*:.*", _read(Path("/proc/cpuinfo")), re.MULTILINE)
     return match[0] if match else ""
 
@@ -74,7 +74,7 @@ def processor_digest() -> str:
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
-    """This process's group and its ancestors, in cgroup v1 and v2."""
+    """Yields the folders of this process's group and its ancestors, in cgroup v1 and v2."""
     for line in _read(_CGROUP_MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -84,7 +84,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
-    """The numbers in these files, or none if one is missing or says "max"."""
+    """Returns the numbers in these files, or none if a file is missing or says "max"."""
     texts = [_read(group / name) for name in names]
     with contextlib.suppress(ValueError):
         if all(texts):

@@ -12,14 +12,14 @@ from ..base.files import StrPath
 def ask(
     command: Sequence[StrPath], seconds: float = 60, environment: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    """With no shell and no input. Raises OSError if it does not start, or not end in time."""
+    """Runs a program with no shell and no input. Raises OSError if it cannot start or times out."""
     try:
         return subprocess.run(
             command,
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            errors="surrogateescape",  # Answers have paths in them.
+            errors="surrogateescape",  # The output may hold paths in any encoding.
             timeout=seconds,
         )
     except subprocess.TimeoutExpired:
