@@ -16,7 +16,7 @@ from tf_custom_ops.inspection.fatbin import codes_in
 from tf_custom_ops.loading.bundles.rebuilding import choose_or_rebuild
 from tf_custom_ops.shipping.packing import write_bundle
 from tf_custom_ops.shipping.wheels.building import build_extension
-from tf_custom_ops.toolchain import architectures, cuda
+from tf_custom_ops.toolchain import architecture_names, architectures, cuda
 from tf_custom_ops.toolchain.cuda import Toolkit, Version
 from tf_custom_ops.toolchain.driver import Driver, Gpu, find_driver
 from tf_custom_ops.toolchain.installation import find_tensorflow
@@ -33,7 +33,7 @@ def codes_of(library):
     "given", ["8.6 9.0a 12.0", "12.0+PTX;sm_86,sm_90a", [8.6, "90a", 120, "compute_86"]]
 )
 def test_the_usual_spellings(given):
-    assert architectures.parse(given, "") == ["86", "90a", "120"]
+    assert architecture_names.parse(given, "") == ["86", "90a", "120"]
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..base.errors import BuildError
 from ..base.files import digest_values
-from ..toolchain import architectures
+from ..toolchain import architecture_names, architectures
 from ..toolchain.cuda import NOT_FOUND, Toolkit, find_toolkit
 from ..toolchain.flags import standard_year
 
@@ -44,7 +44,7 @@ def plan_cuda(options: Mapping[str, Any], is_optional: bool) -> CudaPlan | str:
     if (wanted := options.get("cuda")) is False:
         return "cuda=False was given"
     own_flags = _checked(options.get("nvcc_flags", []))
-    names = options.get("cuda_archs") or architectures.parse(
+    names = options.get("cuda_archs") or architecture_names.parse(
         os.environ.get("TFOPS_CUDA_ARCHS", ""), "TFOPS_CUDA_ARCHS"
     )
     try:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, Union
 
 from ..base.errors import BuildError
 from ..base.files import StrPath
-from ..toolchain import architectures, response_files
+from ..toolchain import architecture_names, response_files
 from ..toolchain.compiler import split_flags
 from .sources import Sources, as_paths
 
@@ -45,7 +45,7 @@ def code_options(options: Options) -> dict[str, Any]:
         "ldflags": _as_flags(options.get("ldflags"), "ldflags"),
         "debug": bool(options.get("debug")),
         "nvcc_flags": _as_flags(options.get("nvcc_flags"), "nvcc_flags"),
-        "cuda_archs": architectures.parse(options.get("cuda_archs") or [], "cuda_archs"),
+        "cuda_archs": architecture_names.parse(options.get("cuda_archs") or [], "cuda_archs"),
     }
     chosen: dict[str, Any] = {name: value for name, value in given.items() if value}
     if _switch(options, "fixes") is False:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..base.errors import BuildError
 from ..base.files import digest_values
@@ -17,10 +17,12 @@ from ..toolchain import environment, flags, machine
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow
 from ..toolchain.package import HEADERS
-from .cuda_plan import CudaPlan, plan_cuda
 from .options import define_flags
 from .recipe import Recipe
 from .sources import is_cuda
+
+if TYPE_CHECKING:
+    from .cuda_plan import CudaPlan
 
 _COMPILER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
 # TensorFlow deprecates most of the names that kernels use, down to `int64` and `Status`.
@@ -202,8 +204,10 @@ def _for_another_machine(given: Mapping[str, Any], has_cuda: bool) -> dict[str, 
 
 
 def _with_cuda(plan: Plan, is_optional: bool) -> Plan:
+    from .cuda_plan import plan_cuda  # noqa: PLC0415  Most loads have no use for CUDA.
+
     cuda = plan_cuda(plan.recipe.options, is_optional)
-    if isinstance(cuda, CudaPlan):
+    if not isinstance(cuda, str):
         return replace(plan, cuda=cuda)
     if all(map(is_cuda, plan.sources)):
         raise BuildError(f"{plan.name} has only CUDA sources, and {cuda}.")

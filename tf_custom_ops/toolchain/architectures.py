@@ -6,32 +6,14 @@ compute_80, runs on every later GPU, if the driver is new enough to compile it.
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from ..base.errors import BuildError
+from .architecture_names import ALL, number_of
 from .cuda import Toolkit, Version
 from .driver import Driver, Gpu, find_gpus
 
-ALL = "all"
 _OLDEST = 60  # Older GPUs have no atomicAdd for double.
-_SPELLINGS = re.compile(r"(?:sm_|compute_)?(\d{1,2})\.?(\d)(a?)(?:\+ptx)?")
-
-
-def parse(given: object, origin: str) -> list[str]:
-    """Returns names such as "86" and "90a", or ["all"], or an empty list if none is given."""
-    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    words = [word for item in listed for word in re.findall(r"[^\s,;]+", str(item).lower())]
-    if words == [ALL]:
-        return words
-    names = set()
-    for word in words:
-        if not (match := _SPELLINGS.fullmatch(word)):
-            raise BuildError(
-                f"{origin} has {word!r}. Name architectures as in 8.6 or sm_86, or give {ALL!r}."
-            )
-        names.add("".join(match.groups()))
-    return sorted(names, key=lambda name: (_number(name), name))
 
 
 def gencode_flags(names: Sequence[str], toolkit: Toolkit) -> list[str]:
@@ -39,11 +21,11 @@ def gencode_flags(names: Sequence[str], toolkit: Toolkit) -> list[str]:
     if list(names) == [ALL] or not (names or gpus):
         return [_for_every_generation(toolkit)]
     for name in names:
-        if _number(name) not in toolkit.architectures:
+        if number_of(name) not in toolkit.architectures:
             raise BuildError(f"{describe_range(toolkit)}, and not for sm_{name}.")
     chosen = list(names) or [*map(str, sorted({_nearest(gpu, toolkit) for gpu in gpus}))]
     flags = [f"-gencode=arch=compute_{name},code=sm_{name}" for name in chosen]
-    newest = _number(chosen[-1])
+    newest = number_of(chosen[-1])
     return [*flags, f"-gencode=arch=compute_{newest},code=compute_{newest}"]
 
 
@@ -89,10 +71,6 @@ def misfit(codes: Collection[str], built_with: Version | None, driver: Driver) -
 def _runs_on(code: str, gpu: Gpu) -> bool:
     kind, _, name = code.partition("_")
     if name.endswith("a"):
-        return _number(name) == gpu.architecture
-    is_same_generation = _number(name) // 10 == gpu.architecture // 10
-    return _number(name) <= gpu.architecture and (kind == "compute" or is_same_generation)
-
-
-def _number(name: str) -> int:
-    return int(name.rstrip("a"))
+        return number_of(name) == gpu.architecture
+    is_same_generation = number_of(name) // 10 == gpu.architecture // 10
+    return number_of(name) <= gpu.architecture and (kind == "compute" or is_same_generation)
