@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..base import forks
 from ..base.errors import Error
 from ..runtime import tf_private
 from ..shipping.saving.reading import restore_ops
@@ -36,8 +35,7 @@ def load_if_path(model: Any) -> Any:
     if not tf.saved_model.contains_saved_model(folder):
         raise Error(f"{folder} is not the folder of a SavedModel. Load other formats yourself.")
     with tf.device("/CPU:0"):
-        with forks.postponed():
-            restore_ops(folder)
+        restore_ops(folder)
         return tf.saved_model.load(folder)
 
 
