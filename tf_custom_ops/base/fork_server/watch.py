@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 import pickle
 import time
@@ -25,9 +26,10 @@ class Watch:
 
     def until_end(self, on_message: Callable[[Any], None], memory_limit: float) -> Ending | None:
         """Returns None if the child finishes its task."""
-        sources, next_memory_check = [self._connection, self._log_pipe], 0.0
+        sources = [self._connection, self._log_pipe]
+        next_memory_check = 0.0 if memory_limit < math.inf else math.inf
         while True:
-            ready = wait(sources, _POLL_SECONDS)
+            ready = wait(sources, max(0, min(self._deadline, next_memory_check) - time.monotonic()))
             if self._connection in ready:
                 try:
                     message = self._connection.recv()
