@@ -56,6 +56,16 @@ def test_flags_come_apart_or_together(capsys):
     assert both == compiling + linking
 
 
+def test_what_only_builds_does_not_import_tensorflow():
+    code = """
+        import sys, tf_custom_ops as tfops
+        from tf_custom_ops.cli import build, cache, flags, migrate
+        tfops.build, tfops.BuildOps, tfops.OpExtension
+        print("tensorflow" in sys.modules)
+    """
+    assert run_python(code).stdout == "False\n"
+
+
 @pytest.mark.slow
 def test_building_never_imports_tensorflow(write, tmp_path):
     code = """
