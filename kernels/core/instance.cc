@@ -140,8 +140,9 @@ Layout Instance::Solve(const Call& call) const {
     const TensorSpec& spec = signature.outputs[i];
     const Shape& shape = layout.outputs[i];
     if (!shape || std::count(shape->begin(), shape->end(), kUnknown) > spec.dynamic_count) {
-      throw std::invalid_argument(Cat(spec.name, " is ", spec.shape_text,
-                                      ", but the list that would give its size is empty"));
+      throw std::invalid_argument(
+          Cat(spec.name, " is ", spec.shape_text,
+              ", but the list that would give its size is empty, or the optional input is None"));
     }
     if (spec.dynamic_count || IsSwitchedOff(spec, attrs_)) {
       layout.tensors.push_back({nullptr, nullptr, {}, nullptr, static_cast<int>(i)});

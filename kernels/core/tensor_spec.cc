@@ -16,8 +16,7 @@ void CheckNotReserved(const std::string& name, size_t column) {
 }
 
 // The "optional" or "optional(name)" of an input. TensorFlow sees a list of at most one tensor.
-void ParseOptional(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
-  const size_t column = scanner.Column();
+void ParseOptional(Scanner& scanner, size_t column, Signature& signature, TensorSpec& tensor) {
   if (tensor.clause->kind != kTfOpsInput) {
     throw SyntaxError{
         "only an input is optional. To skip an output that nothing reads, take it "
@@ -46,7 +45,7 @@ void ParseCount(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
   const bool is_list = ahead.Take("*");
   if (!is_list && name != "optional") return;
   scanner = ahead;
-  if (!is_list) return ParseOptional(scanner, signature, tensor);
+  if (!is_list) return ParseOptional(scanner, column, signature, tensor);
   const int attr = tensor.length_attr = FindNamed(signature.attrs, name);
   if (attr < 0 || signature.attrs[attr].dtype != kTfOpsInt64 || signature.attrs[attr].is_list) {
     throw SyntaxError{"a list's length is an int attribute, as in .Attr(\"count: int >= 1\")",

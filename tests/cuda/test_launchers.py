@@ -96,6 +96,7 @@ def test_without_cuda_a_launcher_needs_no_definition(debug):
     assert getattr(library, f"left_out_{str(debug).lower()}")() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cxx", COMPILERS)
 def test_nor_does_it_with_any_compiler_unoptimised(cxx, write, tmp_path):
     source = DECLARED + one_op("A", clauses=".Gpu(Plain).Gpu(TFOPS_TYPES(Typed, float))")
@@ -106,6 +107,7 @@ def test_nor_does_it_with_any_compiler_unoptimised(cxx, write, tmp_path):
     assert "Plain(" not in undefined and "void Typed<" not in undefined
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("launchers", "error", "message"),
     [

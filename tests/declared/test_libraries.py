@@ -2,7 +2,10 @@
 
 import re
 import shutil
+import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -17,26 +20,28 @@ from tf_custom_ops.toolchain.installation import find_tensorflow
 EXAMPLE = ROOT / "examples" / "bin_mean.cc"
 
 
-@pytest.mark.parametrize(
-    ("access", "message"),
-    [
-        ("x(1, 3)", "x(1, 3) is out of bounds: x is [2, 3]"),
-        ("x(-1, 0)", "x(-1, 0) is out of bounds"),
-        ("x[6]", "x[6] is out of bounds"),
-        ("x.dim(-3)", "x.dim(-3) is out of bounds"),
-        ("x.dim(2)", "x.dim(2) is out of bounds"),
-        ("ctx.Scratch<float>(4)(4)", "scratch(4) is out of bounds: scratch is [4]"),
-    ],
-)
-def test_debug_views_name_the_tensor_and_index(access, message):
+OUT_OF_BOUNDS = {
+    "x(1, 3)": "x(1, 3) is out of bounds: x is [2, 3]",
+    "x(-1, 0)": "x(-1, 0) is out of bounds",
+    "x[6]": "x[6] is out of bounds",
+    "x.dim(-3)": "x.dim(-3) is out of bounds",
+    "x.dim(2)": "x.dim(2) is out of bounds",
+    "ctx.Scratch<float>(4)(4)": "scratch(4) is out of bounds: scratch is [4]",
+}
+
+
+def test_debug_views_name_the_tensor_and_index():
+    cases = "".join(f"if (k == {k}) y() = {access};" for k, access in enumerate(OUT_OF_BOUNDS))
     source = f"""#include <tfops/op.h>
-        void Run(tfops::Context& ctx, tfops::In<float, 2> x, tfops::Out<float, 0> y) {{
+        void Run(tfops::Context& ctx, tfops::In<float, 2> x, tfops::Out<float, 0> y, int k) {{
           y() = x(1, 2) + x[5] + x.dim(-2);
-          ctx.Shard(64, 1000000, [&](int64_t start, int64_t) {{ if (!start) y() = {access}; }});
+          ctx.Shard(64, 1000000, [&](int64_t start, int64_t) {{ if (!start) {{ {cases} }} }});
         }}
-        TFOPS_OP("Peek").Input("x: float[2, 3]").Output("y: float[]").Cpu(Run);"""
-    with pytest.raises(tf.errors.InvalidArgumentError, match=re.escape(f"Peek: {message}")):
-        tfops.load_inline(source, debug=True).peek(tf.ones([2, 3]))
+        TFOPS_OP("Peek").Input("x: float[2, 3]").Output("y: float[]").Attr("k: int").Cpu(Run);"""
+    peek = tfops.load_inline(source, debug=True).peek
+    for k, message in enumerate(OUT_OF_BOUNDS.values()):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=re.escape(f"Peek: {message}")):
+            peek(tf.ones([2, 3]), k)
 
 
 @pytest.mark.slow
@@ -63,7 +68,8 @@ def test_two_versions_of_the_headers_share_a_bare_process(write, tmp_path):
     for name in ("tf_custom_ops", "kernels"):
         shutil.copytree(ROOT / name, tmp_path / name)
     for name, old, new in [
-        ("include/tfops/internal/interface.h", "kMostDims = 8", "kMostDims = 5"),
+        ("include/tfops/abi.h", "TFOPS_MAX_DIMS 8", "TFOPS_MAX_DIMS 5"),
+        ("include/tfops/abi.h", "TFOPS_ABI_VERSION 1", "TFOPS_ABI_VERSION 2"),
         ("include/tfops/internal/views.h", "  T* data_;", "  char added_[24] = {};\n  T* data_;"),
         ("core/signature.h", "struct Signature {", "struct Signature {\n  char added[40];"),
         ("core/shapes.cc", '"fails"', '"is untrue"'),
@@ -120,12 +126,21 @@ def test_clang_passes_the_same_tests():
 
 
 @pytest.mark.slow
-def test_an_edit_compiles_one_file_whatever_its_options(compiler, write, monkeypatch):
-    monkeypatch.setenv("CXXFLAGS", "-O0")  # Quickest to compile.
-    source = write("a.cc", one_op("Counted"))
+def test_an_edit_compiles_one_file_whatever_its_options(write, monkeypatch):
+    def unseen(name):
+        return one_op(name, f"y() = {time.time_ns()};")
+
+    def record(command, *args, **kwargs):
+        commands.append([Path(word).name for word in map(str, command)])
+        return start(command, *args, **kwargs)
+
+    source = write("a.cc", unseen("Counted"))
     tfops.build(source)
-    assert "with_tensorflow.cc" in compiler.compiled()
-    source.write_text(one_op("Counted", "y() = 2;"))
+    commands, start = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", record)
+    source.write_text(unseen("Counted"))
     tfops.build(source, debug=True, defines={"N": 1}, cflags="-O3")
-    tfops.build(write("b.cc", one_op("Other")))
-    assert compiler.compiled() == ["a.cc", "b.cc"]
+    tfops.build(write("b.cc", unseen("Other")))
+    words = [word for command in commands for word in command]
+    assert [word for word in words if word.endswith(".cc")] == ["a.cc", "b.cc"]
+    assert sum(word.endswith("with_tensorflow.o") for word in words) == 2

@@ -11,6 +11,7 @@ import tf_custom_ops as tfops
 from tf_custom_ops.runtime.tf_private import op_definition
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "line", "message"),
     [
@@ -32,6 +33,25 @@ from tf_custom_ops.runtime.tf_private import op_definition
             ),
             7,
             "n[i] belongs to lists of the length j",
+        ),
+        (
+            one_op(
+                "Wrong", clauses='.Output("z: float[] if 1")', parameters=", tfops::Out<float, 0>"
+            ),
+            7,
+            "but z needs std::optional<tfops::Out<float, 0>>",
+        ),
+        (
+            one_op("Wrong", clauses='.Attr("k: int")', parameters=", Pair").replace(
+                "void", "struct Pair { int a, b; }; void"
+            ),
+            5,
+            "counting each member of a struct, the function has 4 parameters, not 3",
+        ),
+        (
+            one_op("Wrong", clauses='.Attr("T: type = double")').replace("float[", "T["),
+            5,
+            "no function serves the default T = double",
         ),
         (one_op("wrong"), 5, "an op's name is in CamelCase"),
         (one_op("Wrong").replace(".Cpu(Run)", ""), 5, "it has no .Cpu(function)"),
@@ -80,6 +100,7 @@ def test_a_bad_signature_is_a_load_error(write, source, line, message):
     assert not op_definition("Bystander")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "line", "message"),
     [
@@ -92,6 +113,13 @@ def test_a_bad_signature_is_a_load_error(write, source, line, message):
         (one_op("Wrong", "ctx.Shard(9, [](long, long) noexcept {});"), 3, "cannot be noexcept"),
         (one_op("Wrong").replace("y) {", "y) noexcept {"), 8, "cannot be noexcept"),
         (one_op("Wrong", parameters=", float* data"), 8, "a kernel function takes tfops::In"),
+        (
+            one_op("Wrong", parameters=", Held").replace(
+                "void", "struct Held { const int& k; }; void"
+            ),
+            8,
+            "a struct of attributes holds plain values",
+        ),
         (one_op("Wrong", parameters=", int& k"), 8, "by value or by const reference"),
         (one_op("Wrong", parameters=", tfops::In<long double, 1>"), 8, "a tensor holds"),
         (

@@ -191,7 +191,24 @@ def test_a_library_may_add_kernels_to_anothers_op():
 
 
 @pytest.mark.slow
-def test_check_takes_these_ops(lib):
-    tfops.check(lib.shift, np.float64(X), None, np.float64(ROW), times=2)
-    report = tfops.check(lib.spread, 2, np.int64([3, 2]), ROW, checks="xla")
-    assert report["xla"].status == "passed"
+def test_a_library_that_states_no_signatures_still_runs(write):
+    """As one from an earlier release does."""
+    script = write("hide.map", "{ local: tfops_signatures; };")
+    library = tfops.load_inline(one_op("Unstated"), ldflags=[f"-Wl,--version-script={script}"])
+    assert signatures.signature_of("Unstated") is None
+    assert library.unstated() == 1
+
+
+@pytest.mark.slow
+def test_check_and_xla_take_these_ops(lib):
+    report = tfops.check(lib.shift, np.float64(X), None, np.float64(ROW), times=2)
+    assert {report[name].status for name in ("gradient", "xla")} == {"passed"}
+    tfops.enable_xla(lib)
+
+    @tf.function(jit_compile=True)
+    def compiled(x):
+        return lib.spread(1, tf.shape(x, tf.int64), ROW), lib.extras(x[0], with_second=False)
+
+    spread, extras = compiled(X)
+    np.testing.assert_array_equal(spread, np.broadcast_to(ROW, [2, 2, 2]))
+    assert (extras.first.numpy().tolist(), extras.second.shape) == ([1, 1], [0])

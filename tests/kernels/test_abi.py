@@ -39,6 +39,7 @@ def test_a_host_without_tensorflow_runs_ops_in_c_and_cpp(link_with_core):
 def test_an_ops_object_file_needs_nothing_of_a_host(write, tmp_path):
     source = f"""#include "{FIXTURES / "list_ops.cc"}"
         void Launch(tfops::GpuContext& ctx, Out<float, 0>) {{
+          ctx.Require(true, "");
           ctx.Check(ctx.deterministic() && ctx.stream() && ctx.Scratch<float>(1).data());
         }}
         TFOPS_OP("Launch").Output("y: float[]").Gpu(Launch);"""

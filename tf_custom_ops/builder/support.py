@@ -1,4 +1,4 @@
-"""The package's own objects that go into users' libraries: reload hooks, runtime and MatMul."""
+"""The package's own objects that go into users' libraries: reload hooks, host and MatMul."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ LINK_FLAGS = [*(f"-Wl,--wrap={symbol}" for symbol in _HOOKED.values()), "-ldl"]
 
 
 def support_plan(plan: Plan) -> Plan:
-    """Leaves out the call's options, so that every library can share the objects."""
+    """The plan without the user's options, so that every library can share the objects."""
     compiler = plan.compiler.with_arguments(_without_macros(plan.compiler.arguments))
     cflags = [
         *_without_macros(environment_flags("CXXFLAGS")),  # They may make the compiler work at all.
@@ -36,13 +36,14 @@ def support_plan(plan: Plan) -> Plan:
 
 
 def _without_macros(flags: list[str]) -> list[str]:
-    """Names that start with an underscore stay, since they configure the standard library."""
+    """Macros that start with an underscore stay, since they configure the standard library."""
     return [flag for flag in flags if not re.match(r"-D[A-Za-z]", flag)]
 
 
 def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
-    """Those that define what is declared in the headers which these objects have read."""
+    """The package's sources that these objects need, judged by the headers that they include."""
     read = [path for part in objects.values() for path in part.digests]
+    # Only an object with a compiled `.Gpu` launcher has this symbol (see gpu_context.h).
     has_launchers = any(b"FinishLaunches" in path.read_bytes() for path in objects)
     behind = {
         ("/tfops/op.h", "/tfops/abi.h", str(RELOADER_EXPORTS)): runtime_sources(),

@@ -77,7 +77,7 @@ def gpu_recipe(options: Options) -> Recipe:
 
 
 def device_recipe(options: Options) -> Recipe:
-    sources = ["tools/devices/probe_op.cc", "tools/devices/sharing_ops.cc"]
+    sources = ["tools/devices/device_ops.cc"]
     return _own_recipe(DEVICES_NAME, sources, options)
 
 

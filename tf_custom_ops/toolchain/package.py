@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
-# Inside the package once installed, and beside it in a checkout.
+# The folder is inside the package once that is installed, and beside it in a checkout.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
-PREBUILT = _PACKAGE / "prebuilt.tfops"  # If it was installed with TFOPS_PREBUILD=1.
+PREBUILT = _PACKAGE / "prebuilt.tfops"  # Only after installing with TFOPS_PREBUILD=1.
 
 HEADERS = KERNELS / "include"
 RELOAD_HOOKS = KERNELS / "hosts/tensorflow/reload/hooks.cc"

@@ -137,7 +137,7 @@ typedef struct TfOpsKernel {
   TfOpsDevice device;
   const TfOpsParameter* parameters;
   int parameter_count;
-  void (*function)(void);  // For the steps' own use.
+  void (*function)(void);  // The author's function, which `run` calls. Not null if `run` is not.
 
   // Runs once for each node of a graph. Only the attributes among the arguments are set.
   TfOpsStatus (*create)(const TfOpsArgument* arguments, void** state);

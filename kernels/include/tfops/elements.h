@@ -61,7 +61,7 @@ struct BrainFloatFormat {
   }
 };
 
-// Converts to and from float by itself, so arithmetic is done in float and rounded when stored.
+// Converts to and from float implicitly, so arithmetic is done in float and rounded when stored.
 template <class Format>
 struct __attribute__((may_alias)) ShortFloat {
   ShortFloat() = default;
@@ -85,14 +85,14 @@ struct __attribute__((may_alias)) ShortFloat {
 using Float16 = internal::ShortFloat<internal::IeeeHalfFormat>;
 using BFloat16 = internal::ShortFloat<internal::BrainFloatFormat>;
 
-// The type in which to do arithmetic on T: float for those two, and otherwise T itself.
+// The type in which to do arithmetic on T: float for Float16 and BFloat16, and otherwise T itself.
 template <class T>
 using Wide =
     std::conditional_t<std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>, float, T>;
 
 }  // namespace tfops
 
-// Without this, every limit would silently be zero.
+// Without this specialisation, every limit would silently be zero.
 template <class Format>
 struct std::numeric_limits<tfops::internal::ShortFloat<Format>> : std::numeric_limits<float> {
   using T = tfops::internal::ShortFloat<Format>;
@@ -116,7 +116,7 @@ struct std::numeric_limits<tfops::internal::ShortFloat<Format>> : std::numeric_l
   static TFOPS_ANYWHERE constexpr T signaling_NaN() { return WithBits(kInfinity | kUnit / 4); }
 
  private:
-  static constexpr int kUnit = 1 << Format::kFractionBits;  // Of the exponent.
+  static constexpr int kUnit = 1 << Format::kFractionBits;  // The exponent's lowest bit.
   static constexpr int kInfinity = 0x8000 - kUnit;
 
   static TFOPS_ANYWHERE constexpr T WithBits(int bits) {

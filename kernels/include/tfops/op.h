@@ -36,8 +36,8 @@ constexpr bool kLeavesNoAddress = true;
 // Each clause takes its `line` from the caller, so that an error can point at the clause.
 class OpBuilder {
  public:
-  __attribute__((noinline)) OpBuilder(TfOpsEntry* entry, const char* name, const char* file,
-                                      int line, bool is_defined_elsewhere)
+  TFOPS_AT_LOAD OpBuilder(TfOpsEntry* entry, const char* name, const char* file, int line,
+                          bool is_defined_elsewhere)
       : entry_(entry),
         op_(new TfOpsOp{sizeof(TfOpsOp), TFOPS_ABI_VERSION, Copy(name), file, line,
                         is_defined_elsewhere, nullptr, nullptr}),
@@ -127,10 +127,11 @@ class OpBuilder {
 
  private:
   // The text of a clause may be a temporary string.
-  static const char* Copy(const char* text) { return __builtin_strdup(text ? text : ""); }
+  static TFOPS_INLINE const char* Copy(const char* text) {
+    return __builtin_strdup(text ? text : "");
+  }
 
-  __attribute__((noinline)) OpBuilder& Add(TfOpsClauseKind kind, const char* text, const char* doc,
-                                           int line) {
+  TFOPS_AT_LOAD OpBuilder& Add(TfOpsClauseKind kind, const char* text, const char* doc, int line) {
     auto* clause = new TfOpsClause{nullptr, kind, Copy(text), Copy(doc), line};
     *clauses_end_ = clause;
     clauses_end_ = &clause->next;

@@ -6,8 +6,8 @@
 //   ...
 //   TFOPS_DISPATCH(MyLoop<float>)(x, y, count);
 //
-// That file must include no header: an inline function compiled for AVX-512 could be the copy
-// that the linker keeps for everyone. Include what it needs before this one.
+// The loops' file must include no header: an inline function compiled for AVX-512 could be the copy
+// that the linker keeps for everyone. Include what the loops need before vectors.h.
 
 #ifndef TFOPS_LOOPS
 #error "Define TFOPS_LOOPS as the name of the file with your loops, then include <tfops/vectors.h>"

@@ -1,4 +1,4 @@
-// What `tfops doctor` builds, to see that nvcc works with the C++ compiler and which GPUs it
+// `tfops doctor` builds this kernel, to see that nvcc works with the C++ compiler and which GPUs it
 // serves.
 
 __global__ void Twice(float* values) { values[threadIdx.x] *= 2; }

@@ -1,4 +1,4 @@
-// What `tfops doctor` builds. It is written by hand so that it tries TensorFlow's headers too.
+// `tfops doctor` builds this op. It is written by hand so that it tests TensorFlow's headers too.
 
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"

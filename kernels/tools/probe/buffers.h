@@ -1,4 +1,4 @@
-// Tensors' memory, with known contents and with guards around it:
+// Allocates tensors with known contents, and with guards around them:
 //
 //   | no access | margin | data | margin | no access |
 //
@@ -23,10 +23,11 @@ namespace tfops::probe {
 struct Guards {
   uint64_t largest;  // Larger tensors are refused.
   uint64_t margin;   // In bytes. Alignment adds to it.
-  int32_t fill;      // The byte that data and margins start as. -1: zeros, and margins unwatched.
+  int32_t fill;      // The initial byte of data and margins. -1 gives zeros, and checks no margin.
 };
 
-// Bytes `first` to `last` of a buffer were written, counted from its start. None if size < 0.
+// Bytes `first` to `last` of a buffer were written, counted from its start. A negative size means
+// none.
 struct Overrun {
   int64_t buffer, size = -1, first, last;
 };
@@ -50,13 +51,13 @@ class Buffers {
 
   bool Owns(const void* data) const { return arena_ && data >= arena_ && data < arena_ + kArena; }
 
-  // Null if addresses or mappings have run out.
+  // Returns null if addresses or mappings have run out.
   void* Allocate(size_t size) {
     const size_t after = RoundUp(size + (size == 0), kTensorAlignment) + guards.margin;
     const size_t length = RoundUp(guards.margin + after, getpagesize());
     Buffer buffer = {nullptr, nullptr, nullptr, static_cast<int64_t>(size), guards.fill, true};
     const std::lock_guard lock(mutex_);
-    if (count_ == kMostBuffers || used_ + length + 2 * kGap > kArena) return nullptr;
+    if (count_ == kMaxBuffers || used_ + length + 2 * kGap > kArena) return nullptr;
     buffer.begin = arena_ + used_ + kGap;
     buffer.end = buffer.begin + length;
     buffer.data = buffer.end - after;
@@ -87,13 +88,14 @@ class Buffers {
     return number >= 0 && number < count_ && list_[number].live ? &list_[number] : nullptr;
   }
 
-  // -1 unless a buffer's data starts there.
+  // Returns -1 unless a buffer's data starts there.
   int64_t NumberOf(const void* data) const {
     const int64_t number = FirstEndingAfter(data);
     return number < count_ && list_[number].data == data ? number : -1;
   }
 
-  // The first damage to a margin since the last call, in freed buffers and in those from `first`.
+  // Returns the first write to a margin since the last call. It looks at the buffers that were
+  // freed, and at those from number `first` on.
   Overrun TakeOverrun(int64_t first) {
     const std::lock_guard lock(mutex_);
     for (int64_t number = first; number < count_; ++number) {
@@ -108,7 +110,7 @@ class Buffers {
 
  private:
   static constexpr size_t kTensorAlignment = 64, kGap = 64 << 10, kArena = size_t{1} << 38;
-  static constexpr int64_t kMostBuffers = 1 << 22;
+  static constexpr int64_t kMaxBuffers = 1 << 22;
   static constexpr int kMapFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
   static size_t RoundUp(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
@@ -116,7 +118,7 @@ class Buffers {
   bool Reserve() {
     void* arena = mmap(nullptr, kArena, PROT_NONE, kMapFlags, -1, 0);
     void* list =
-        mmap(nullptr, kMostBuffers * sizeof(Buffer), PROT_READ | PROT_WRITE, kMapFlags, -1, 0);
+        mmap(nullptr, kMaxBuffers * sizeof(Buffer), PROT_READ | PROT_WRITE, kMapFlags, -1, 0);
     if (arena == MAP_FAILED || list == MAP_FAILED) return false;
     list_ = static_cast<Buffer*>(list);
     arena_ = static_cast<unsigned char*>(arena);

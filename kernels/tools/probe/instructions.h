@@ -1,4 +1,4 @@
-// As much of decoding x86-64 as stepping needs.
+// Decodes just enough of an x86-64 instruction for single-stepping.
 
 #ifndef TFOPS_PROBE_INSTRUCTIONS_H_
 #define TFOPS_PROBE_INSTRUCTIONS_H_
@@ -12,7 +12,8 @@ namespace tfops::probe {
 
 struct Instruction {
   bool is_atomic = false, is_system_call = false;
-  // Memory that it both reads and writes without being atomic, as `++count` often does.
+  // Memory that the instruction both reads and writes without being atomic, as `++count` often
+  // does.
   void* updated = nullptr;
   int updated_bytes = 0;
 };
@@ -56,7 +57,7 @@ inline Instruction Decode(const greg_t* registers) {
   Instruction instruction;
   instruction.is_system_call = opcode == 0x0F && *code == 0x05;
   instruction.is_atomic = opcode == kLock || ((opcode & 0xFE) == 0x86 && *code >> 6 != 3);
-  // Arithmetic with a register or a constant, less comparison, and then inc and dec.
+  // Arithmetic with a register or a constant (but not comparison), and inc and dec.
   const bool has_constant = opcode == 0x80 || opcode == 0x81 || opcode == 0x83;
   const bool updates = ((opcode & 0xC6) == 0 && opcode < 0x38) ||
                        (has_constant && (*code >> 3 & 7) != 7) ||

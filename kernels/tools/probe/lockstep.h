@@ -1,4 +1,4 @@
-// Two threads that take turns every few instructions. A race whose window is nanoseconds wide then
+// Makes two threads take turns every few instructions. A race whose window is nanoseconds wide then
 // shows at once, even on one core.
 
 #ifndef TFOPS_PROBE_LOCKSTEP_H_
@@ -33,7 +33,7 @@ class Random {
 
 class Lockstep {
  public:
-  // Gets ready for two threads, each to be stepped through so many instructions.
+  // Gets ready for two threads, each to be stepped through this many instructions.
   void Prepare(int64_t instructions, uint64_t seed) {
     ++round_;  // Releases any thread that the last round left behind.
     instructions_ = instructions;
@@ -57,7 +57,8 @@ class Lockstep {
     walker.Begin(this, side);
   }
 
-  // Joins the next two calls of an op as each makes its nth allocation. A negative n ends this.
+  // Starts stepping the next two calls of an op when each makes its nth allocation. A negative n
+  // turns that off.
   void MeetAtAllocation(int64_t n, uint64_t seed) {
     Prepare(kInstructionsOfCall, seed);
     meeting_place_ = n;
@@ -79,7 +80,7 @@ class Lockstep {
     std::atomic<bool> is_away = false;  // Finished, or in a system call that may wait for a lock.
   };
 
-  // Gives up in the end, since the other thread may never come.
+  // Times out, since the other thread may never come.
   template <class Condition>
   static bool WaitUntil(Condition condition) {
     using Clock = std::chrono::steady_clock;

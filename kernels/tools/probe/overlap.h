@@ -24,14 +24,14 @@ struct Block {
 enum class Protection : int32_t { kUnknown, kNone, kAtomics };
 
 struct Overlap {
-  int64_t element = -1;  // None if negative.
+  int64_t element = -1;  // Negative if there is no overlap.
   Block first, second;
   Protection protection;
 };
 
 class Overlaps : Stepper {
  public:
-  // To `examine` is to repeat the run that found an overlap, and to step through its second block.
+  // With `examine`, the run repeats one that found an overlap, and steps through the second block.
   void Watch(int64_t buffer, int64_t element_bytes, bool examine) {
     buffer_ = buffer;
     element_bytes_ = element_bytes;
@@ -43,7 +43,7 @@ class Overlaps : Stepper {
   Overlap found() const { return found_; }
 
   // Comparing costs the output's size for each block.
-  int64_t MostBlocks() const {
+  int64_t MaxBlocks() const {
     const Buffer* buffer = buffers.Live(buffer_);
     return buffer ? std::clamp<int64_t>((64 << 20) / (buffer->size + 1), 3, kUnowned) : kUnowned;
   }
@@ -51,7 +51,7 @@ class Overlaps : Stepper {
   void Run(const std::vector<Block>& blocks, const Work& work) {
     ++calls_;
     const Buffer* buffer = buffers.Live(buffer_);
-    const size_t watched = buffer ? std::min<size_t>(blocks.size(), MostBlocks()) : 0;
+    const size_t watched = buffer ? std::min<size_t>(blocks.size(), MaxBlocks()) : 0;
     std::vector<uint8_t> owners(buffer ? buffer->size / element_bytes_ : 0, kUnowned);
     for (size_t block = 0; block < watched; ++block) {
       FlipOwned(buffer->data, owners);
@@ -81,7 +81,7 @@ class Overlaps : Stepper {
 
  private:
   static constexpr uint8_t kUnowned = 255;
-  static constexpr int64_t kMostInstructions = 200'000;
+  static constexpr int64_t kMaxInstructions = 200'000;
 
   static void Finish(const std::vector<Block>& blocks, size_t first, const Work& work) {
     for (size_t i = first; i < blocks.size(); ++i) work(blocks[i].start, blocks[i].limit);
@@ -100,14 +100,14 @@ class Overlaps : Stepper {
     Start();
   }
 
-  // Every kind of lock is taken with an atomic instruction, so a write before any is unprotected.
+  // Every kind of lock is taken with an atomic instruction, so an earlier write is unprotected.
   bool Before(Instruction next) override {
     if (std::memcmp(element_, element_before_, element_bytes_) != 0) {
       found_.protection = Protection::kNone;
     } else if (next.is_atomic) {
       found_.protection = Protection::kAtomics;
     }
-    return found_.protection == Protection::kUnknown && ++instructions_ < kMostInstructions;
+    return found_.protection == Protection::kUnknown && ++instructions_ < kMaxInstructions;
   }
 
   int64_t buffer_ = -1, element_bytes_ = 1, calls_ = 0, found_call_ = 0, instructions_ = 0;

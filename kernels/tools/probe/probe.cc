@@ -1,9 +1,9 @@
 // The probe is preloaded into the child processes of tfops.check and tfops.profile, ahead of
-// TensorFlow and the C library. There it stands in for Shard, ParallelFor, the running of a kernel
+// TensorFlow and the C library. There it intercepts Shard, ParallelFor, the running of a kernel
 // and the allocation of tensors, so it works on any op, however that was built. It includes no
 // TensorFlow header and is not linked to TensorFlow.
 //
-// This file holds what it exports: those stand-ins, and the controls that isolation/ calls.
+// This file holds what it exports: those replacements, and the controls that Python calls.
 
 #include <dlfcn.h>
 
@@ -36,7 +36,8 @@ TFOPS_EXPORT int posix_memalign(void** result, size_t alignment, size_t size) no
   return real(result, alignment, size);
 }
 
-// The usual one rounds the size up, which would hide a small overrun. The usual delete calls free.
+// The standard aligned new rounds the size up, which would hide a small overrun. The standard
+// delete calls free, so it needs no replacement.
 void* operator new(size_t size, std::align_val_t alignment, const std::nothrow_t&) noexcept {
   void* result;
   const size_t bytes = std::max(static_cast<size_t>(alignment), sizeof(void*));
@@ -71,7 +72,7 @@ void Intercept(Pool* pool, const Request& request, int64_t fixed_size, const Wor
   real(request.total, request.cost, work);
 }
 
-// Each lambda has a type of its own.
+// Each lambda has a type of its own, which identifies the call in the kernel's source.
 template <class Function>
 const void* PlaceOf(const Function& work) {
   return &work.target_type();
@@ -135,7 +136,7 @@ void Compute(Device* device, Kernel* kernel, KernelContext* context) {
   recorder.IsOn() ? recorder.RunKernel(OpNameOf(kernel, context), real) : real();
 }
 
-// For the runtime of TFOPS_OP: see runtime/tf/watchers.h.
+// core/shard.cc calls these for a TFOPS_OP.
 
 TFOPS_EXPORT bool tfops_forces_splits() { return splits.IsOn() || recorder.Steers(); }
 
@@ -177,7 +178,7 @@ TFOPS_EXPORT void tfops_interleave_calls(int64_t allocation, uint64_t seed) {
 
 // Controls for profiles.
 
-TFOPS_EXPORT void tfops_start_recording(int64_t most_records) { recorder.Start(most_records); }
+TFOPS_EXPORT void tfops_start_recording(int64_t max_records) { recorder.Start(max_records); }
 
 TFOPS_EXPORT bool tfops_stop_recording() { return recorder.Stop(); }
 

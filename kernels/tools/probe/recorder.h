@@ -1,5 +1,5 @@
-// Records kernels, their Shard calls and the blocks of those for tfops.profile, and tries other
-// costs.
+// Records each kernel, each of its Shard calls and each block, for tfops.profile. It can also run a
+// call with another cost per unit.
 
 #ifndef TFOPS_PROBE_RECORDER_H_
 #define TFOPS_PROBE_RECORDER_H_
@@ -31,7 +31,7 @@ struct Request {
   int64_t total, cost, threads;
 };
 
-// isolation/recorder.py has the same fields. Times are in nanoseconds.
+// The profiler's Python code declares the same fields. Times are in nanoseconds.
 struct KernelRecord {
   int64_t op, thread, began, ended;
 };
@@ -55,23 +55,23 @@ class Recorder {
   std::vector<std::string> op_names = {""};  // The first is for calls outside any kernel.
 
   // The controls are used between runs.
-  void Start(size_t most_records) {
+  void Start(size_t max_records) {
     const std::lock_guard lock(mutex_);
     kernels.clear();
     calls.clear();
     blocks.clear();
-    room_ = most_records;
+    room_ = max_records;
     is_on_ = true;
   }
 
-  // False if there were too many records.
+  // Returns false if there were too many records.
   bool Stop() {
     const std::lock_guard lock(mutex_);
     is_on_ = false;
     return room_ >= 0;
   }
 
-  // A site is a place with one total and one cost. -1 is none.
+  // A site is one call in the source, with one total and one cost. The site -1 ends the override.
   void TryCost(int64_t site, int64_t cost) { tried_site_ = site, tried_cost_ = cost; }
 
   // The site's next call fills in the layouts, with no work done.

@@ -25,7 +25,7 @@ struct SplitCounts {
 
 class Splits {
  public:
-  // While one lives, this thread's calls go to TensorFlow, as nested ones must.
+  // While one exists, this thread's calls go to TensorFlow unchanged, as nested calls must.
   class Unforced {
    public:
     Unforced() { ++depth_; }
@@ -56,8 +56,8 @@ class Splits {
     if (order_ == Order::kWatched) return overlaps.Run(blocks, work);
     if (order_ == Order::kReversed) std::reverse(blocks.begin(), blocks.end());
 
-    // Stepping is slow, so an op that shards in a loop gets it only at first.
-    const bool in_lockstep = order_ == Order::kLockstep && call < kMostLocksteps;
+    // Stepping is slow, so an op that shards in a loop is stepped only in its first calls.
+    const bool in_lockstep = order_ == Order::kLockstep && call < kMaxLocksteps;
     const int wanted = in_lockstep ? 2 : order_ == Order::kThreads ? ThreadCount(pool) : 1;
     const size_t threads = std::min<size_t>(wanted, blocks.size());
     if (in_lockstep) lockstep.Prepare(kInstructionsOfBlocks, seed_);
@@ -71,7 +71,7 @@ class Splits {
   }
 
  private:
-  static constexpr int64_t kMostBlocks = 4096, kMostLocksteps = 4, kInstructionsOfBlocks = 1500;
+  static constexpr int64_t kMaxBlocks = 4096, kMaxLocksteps = 4, kInstructionsOfBlocks = 1500;
 
   static std::vector<Block> Even(int64_t total, int64_t size) {
     std::vector<Block> blocks;
@@ -84,7 +84,7 @@ class Splits {
   std::vector<Block> CutUp(int64_t total) const {
     if (cut_ == Cut::kWhole) return Even(total, total);
     if (cut_ == Cut::kUnits) {
-      const int64_t most = order_ == Order::kWatched ? overlaps.MostBlocks() : kMostBlocks;
+      const int64_t most = order_ == Order::kWatched ? overlaps.MaxBlocks() : kMaxBlocks;
       return Even(total, ((total - 1) / most + 1) | 1);  // Odd, to fit no vector's width.
     }
     Random random(seed_);

@@ -1,4 +1,5 @@
-// Running a thread one instruction at a time, with x86's trap flag. Elsewhere it does nothing.
+// Runs a thread one instruction at a time, with x86's trap flag. On other processors it does
+// nothing.
 
 #ifndef TFOPS_PROBE_STEPPING_H_
 #define TFOPS_PROBE_STEPPING_H_
@@ -16,7 +17,7 @@ namespace tfops::probe {
 
 class Stepper {
  public:
-  // These run in a signal handler, on the stepped thread. Stepping ends when Before says false.
+  // These run in a signal handler, on the stepped thread. Stepping ends when Before returns false.
   virtual bool Before(Instruction next) = 0;
   virtual void Ended() {}
 
@@ -37,7 +38,8 @@ inline void Stepper::Stop() {
 
 #ifdef __x86_64__
 
-// Others may block SIGTRAP or copy the flag to a new thread, and the next trap would be fatal.
+// Other system calls may block SIGTRAP or copy the flag to a new thread, and the next trap would be
+// fatal.
 inline bool CanStepThrough(long system_call) {
   for (long safe : {SYS_futex, SYS_sched_yield, SYS_mmap, SYS_munmap, SYS_mprotect, SYS_madvise}) {
     if (system_call == safe) return true;

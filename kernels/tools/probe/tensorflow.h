@@ -55,7 +55,7 @@ Function* Next(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
-// RTLD_NEXT would not do: Python keeps TensorFlow out of the global scope.
+// RTLD_NEXT cannot be used, because Python keeps TensorFlow out of the global scope.
 inline void* FindInTensorFlow(const char* name) {
   void* library = dlopen("libtensorflow_framework.so.2", RTLD_NOW | RTLD_NOLOAD);
   if (void* function = library ? dlsym(library, name) : nullptr) return function;
@@ -71,7 +71,7 @@ inline int ThreadCount(Pool* pool) {
   return TFOPS_REAL(ThreadCount, "_ZNK" TFOPS_POOL "10NumThreadsEv")(pool);
 }
 
-// -1 on a thread that is not the pool's.
+// Returns -1 on a thread that is not the pool's.
 inline int ThreadId(Pool* pool) {
   return TFOPS_REAL(ThreadId, "_ZNK" TFOPS_POOL "15CurrentThreadIdEv")(pool);
 }

@@ -1,4 +1,4 @@
-// The ops, and the CPU's half. The arithmetic is in my_op.h.
+// The ops and their CPU kernels. The arithmetic is in my_op.h.
 
 #include "my_op.h"
 

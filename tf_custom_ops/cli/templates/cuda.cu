@@ -1,4 +1,4 @@
-// The GPU's half. Where there is no nvcc, the op builds without this file.
+// The GPU kernels. Where there is no nvcc, the op builds without this file.
 
 #include "my_op.h"
 

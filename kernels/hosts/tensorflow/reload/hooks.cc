@@ -1,5 +1,6 @@
-// The linker's --wrap sends REGISTER_OP and REGISTER_KERNEL_BUILDER through here. They go straight
-// on to TensorFlow, unless the reloader is opening this library or the library is a renamed copy.
+// The linker's --wrap sends REGISTER_OP and REGISTER_KERNEL_BUILDER through here. The calls
+// go straight on to TensorFlow, unless the reloader is opening this library or the library is a
+// renamed copy.
 //
 // This includes none of TensorFlow's headers, so it adds nothing to a first build. The builder
 // defines the two mangled names.
@@ -11,7 +12,7 @@
 
 namespace tfops::reload {
 
-// Weak, so that a TensorFlow which names these otherwise loses only reloading.
+// These are weak, so that a TensorFlow with other names for them loses only reloading.
 __attribute__((weak, visibility("default"))) void RealRegisterOp(void*) __asm__(
     "__real_" TFOPS_OP_SYMBOL);
 __attribute__((weak, visibility("default"))) void RealRegisterKernel(
@@ -33,7 +34,7 @@ void AddPrefix(void* definition) {
   const char* prefix = std::strchr(renaming, ':') + 1;
   if (!*prefix || !Serialize || !Parse) return;
 
-  // The name is the first field of both messages. Its tag and its length come before it.
+  // The name is the first field of both an OpDef and a KernelDef, after its tag and its length.
   std::string bytes = Serialize(definition);
   size_t length = 0, start = 1;
   for (int shift = 0; start < bytes.size(); shift += 7) {
@@ -55,7 +56,7 @@ void AddPrefix(void* definition) {
 
 void WrapRegisterOp(void* builder) __asm__("__wrap_" TFOPS_OP_SYMBOL);
 void WrapRegisterOp(void* builder) {
-  AddPrefix(builder);  // Its OpDef is its first member.
+  AddPrefix(builder);  // The builder's first member is its OpDef.
   const auto hold = FromReloader<decltype(HoldOpBuilder)>("tfops_hold_op_builder");
   if (!(hold && hold(builder))) RealRegisterOp(builder);
 }

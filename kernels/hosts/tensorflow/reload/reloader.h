@@ -1,6 +1,8 @@
-// Reloading has three parts. hooks.cc is in every library, between it and TensorFlow's registries.
-// The reloader is a library of its own, made of exports.cc and reloader.inc, which takes
-// an edited library's registrations from the hooks. reloading.py decides what becomes of them.
+// Reloading has three parts:
+// - hooks.cc is linked into every library, between the library and TensorFlow's registries.
+// - The reloader is a separate library, made of exports.cc and reloader.inc. It opens an edited
+//   library, and the hooks hand it that library's registrations.
+// - runtime/reloading.py decides which of those to register, and under which names.
 
 #ifndef TFOPS_RELOAD_RELOADER_H_
 #define TFOPS_RELOAD_RELOADER_H_
@@ -22,7 +24,7 @@ struct Bytes {
   size_t size;
 };
 
-// One of the reloader's exports, or null if this process has not needed it. Looking it up by name
+// Returns one of the reloader's exports, or null if the reloader is not loaded. A lookup by name
 // keeps the reloader, and so TensorFlow, out of the global symbol scope.
 template <class Function>
 Function* FromReloader(const char* name) {
@@ -34,23 +36,24 @@ Function* FromReloader(const char* name) {
 // library that was built by hand, without hooks.cc.
 __attribute__((weak)) void AddPrefix(void* definition);
 
-// These return false unless this thread is in Open. The pointers are to an OpRegistrationData, an
+// These keep a registration for later, and return false unless this thread is inside Open.
+// The pointers are to an OpRegistrationData, an
 // OpDefBuilderWrapper, a KernelDef and a std::unique_ptr<OpKernelFactory>.
 bool HoldOp(const void* op);
 bool HoldOpBuilder(void* builder);
 bool HoldKernel(const void* definition, Text class_name, void* factory);
 
-// Returns an error, or null.
+// Opens a library, holding back its registrations. Returns an error message, or null.
 const char* Open(const char* path);
 
-// A serialized OpDef or KernelDef of the last library opened. Null after the last one.
+// These return a serialized OpDef or KernelDef of the last library opened, or null past the end.
 Bytes HeldOp(size_t index);
 Bytes HeldKernelDef(size_t index);
 
-// An op that has this name already gets the held op's shape function.
+// If an op of this name is registered already, only its shape function is replaced.
 void RegisterOp(size_t index, const char* name);
 void RegisterKernel(size_t index, Bytes definition);
-// A kernel that only fails, to cover one that the edit removed.
+// Registers a kernel that always fails, to override one that the edit removed.
 void RegisterRefusal(Bytes definition, const char* message);
 
 }  // namespace tfops::reload

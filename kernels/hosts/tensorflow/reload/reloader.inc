@@ -1,4 +1,4 @@
-// Opens an edited library with its registrations held back, then makes them as Python directs.
+// Opens an edited library with its registrations held back, then registers what Python asks for.
 
 #include <dlfcn.h>
 
@@ -33,7 +33,8 @@ struct Held {
 Held* held = nullptr;  // Python runs one reload at a time.
 thread_local bool holding = false;
 
-// Once this is an op's shape function, later reloads swap one pointer, while other threads infer.
+// A shape function that forwards to the newest one. A later reload then swaps only a pointer, which
+// is safe while other threads infer shapes.
 struct LatestShapeFn {
   absl::Status operator()(tf::shape_inference::InferenceContext* context) const {
     const tf::OpShapeInferenceFn& function = *latest->load();
@@ -53,9 +54,9 @@ void ReplaceShapeFn(tf::OpShapeInferenceFn& registered, const tf::OpShapeInferen
   }
 }
 
-class RefusingFactory : public Factory {
+class FailingFactory : public Factory {
  public:
-  explicit RefusingFactory(const char* message) : message_(message) {}
+  explicit FailingFactory(const char* message) : message_(message) {}
 
   tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
     context->SetStatus(absl::NotFoundError(message_));
@@ -120,7 +121,7 @@ void RegisterOp(size_t index, const char* name) {
   tf::OpRegistrationData op = held->ops[index];
   op.op_def.set_name(name);
   if (const tf::OpRegistrationData* registered = tf::OpRegistry::Global()->LookUp(name)) {
-    // The registry has no way to replace an op, but it made this object, and not as a constant.
+    // The registry cannot replace an op. The cast is safe, since the object itself is not const.
     return ReplaceShapeFn(const_cast<tf::OpShapeInferenceFn&>(registered->shape_inference_fn),
                           op.shape_inference_fn);
   }
@@ -132,7 +133,7 @@ void RegisterKernel(size_t index, Bytes definition) {
 }
 
 void RegisterRefusal(Bytes definition, const char* message) {
-  Register(definition, "tfops::RemovedKernel", std::make_unique<RefusingFactory>(message));
+  Register(definition, "tfops::RemovedKernel", std::make_unique<FailingFactory>(message));
 }
 
 }  // namespace tfops::reload

@@ -24,15 +24,15 @@
 namespace tfops::xla_bridge {
 namespace {
 
-// A process may have two bridges, and then the first serves both. So a change to DescribeCall or to
-// how a kernel is run needs another number here.
+// A process may have two bridges, and then the first one's handler runs the calls of both. So a
+// change to DescribeCall, or to how a kernel is run, needs another number here.
 constexpr char kTarget[] = "tfops_cpu_kernel_2";
 const std::string kTargetError = RegisterTarget(kTarget);
 
 class BridgeKernel : public tf::XlaOpKernel {
  public:
-  BridgeKernel(tf::OpKernelConstruction* context, std::string objection)
-      : XlaOpKernel(context), objection_(std::move(objection)) {}
+  BridgeKernel(tf::OpKernelConstruction* context, std::string refusal)
+      : XlaOpKernel(context), refusal_(std::move(refusal)) {}
 
   void Compile(tf::XlaOpKernelContext* context) override {
     if (const absl::Status status = Lower(*context); !status.ok()) context->SetStatus(status);
@@ -40,7 +40,7 @@ class BridgeKernel : public tf::XlaOpKernel {
 
  private:
   absl::Status Lower(tf::XlaOpKernelContext& context) const {
-    if (!objection_.empty()) return Refusal(type_string(), objection_);
+    if (!refusal_.empty()) return Refusal(type_string(), refusal_);
     if (!kTargetError.empty()) {
       return Refusal(type_string(), "XLA refused the bridge's handler: ", kTargetError,
                      ". Call the op outside the compiled function.");
@@ -102,31 +102,31 @@ class BridgeKernel : public tf::XlaOpKernel {
     return tf::TensorShapeToXLAShape(dtype, shape, &shapes.emplace_back());
   }
 
-  const std::string objection_;
+  const std::string refusal_;
 };
 
 class BridgeFactory : public tf::kernel_factory::OpKernelFactory {
  public:
-  explicit BridgeFactory(std::string objection) : objection_(std::move(objection)) {}
+  explicit BridgeFactory(std::string refusal) : refusal_(std::move(refusal)) {}
 
   tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
-    return new BridgeKernel(context, objection_);
+    return new BridgeKernel(context, refusal_);
   }
 
  private:
-  const std::string objection_;
+  const std::string refusal_;
 };
 
-// REGISTER_XLA_OP would not do: it has no effect once any op has run.
-void Register(const std::string& op_name, std::string objection) {
+// REGISTER_XLA_OP cannot be used, because it has no effect once any op has run.
+void Register(const std::string& op_name, std::string refusal) {
   tf::KernelDefBuilder definition(op_name.c_str());
   definition.Device(tf::DEVICE_CPU_XLA_JIT);
   tf::kernel_factory::OpKernelRegistrar(definition.Build(), "tfops::BridgeKernel",
-                                        std::make_unique<BridgeFactory>(std::move(objection)));
+                                        std::make_unique<BridgeFactory>(std::move(refusal)));
 }
 
 // A saved model lists its ops beside this library, so that a bare tf.load_op_library is enough.
-bool Start() {
+bool RegisterListedOps() {
   Dl_info self;
   if (!dladdr(kTarget, &self)) return false;
   std::ifstream listed(std::string(self.dli_fname) + ".ops");
@@ -134,7 +134,7 @@ bool Start() {
   return true;
 }
 
-const bool kHasStarted = Start();
+const bool kHasRegistered = RegisterListedOps();
 
 }  // namespace
 
@@ -145,9 +145,9 @@ TFOPS_EXPORT bool tfops_xla_has_shape_function(const char* op_name) {
   return tf::OpRegistry::Global()->LookUp(op_name, &op).ok() && op->shape_inference_fn;
 }
 
-// With an objection, compiling the op fails in those words.
-TFOPS_EXPORT void tfops_xla_register(const char* op_name, const char* objection) {
-  Register(op_name, objection);
+// If `refusal` is not empty, compiling the op fails with that reason.
+TFOPS_EXPORT void tfops_xla_register(const char* op_name, const char* refusal) {
+  Register(op_name, refusal);
 }
 
 TFOPS_EXPORT void tfops_xla_forget_kernels() { HostedKernel::ForgetAll(); }

@@ -1,4 +1,4 @@
-// XLA's buffers as a kernel's tensors.
+// Presents XLA's buffers to a kernel as tensors.
 
 #ifndef TFOPS_XLA_BUFFERS_H_
 #define TFOPS_XLA_BUFFERS_H_
@@ -16,7 +16,7 @@ namespace {
 
 namespace tf = ::tensorflow;
 
-// A kernel that meets less than this alignment ends the process.
+// Eigen ends the process if a kernel reads a tensor with less than this alignment.
 bool IsAligned(const void* data) {
   return reinterpret_cast<uintptr_t>(data) % tf::Allocator::kAllocatorAlignment == 0;
 }

@@ -22,7 +22,7 @@ tf::Device& HostDevice() {
   return *device;
 }
 
-// The host device, with an allocator for each output of one call.
+// Behaves as the CPU device, but has a separate allocator for each output of one call.
 class CallDevice : public tf::Device {
  public:
   CallDevice() : Device(HostDevice().env(), HostDevice().attributes()) {
@@ -30,10 +30,10 @@ class CallDevice : public tf::Device {
         const_cast<CpuWorkerThreads*>(HostDevice().tensorflow_cpu_worker_threads()));
   }
 
-  // Returns the attributes that select it. Outputs beyond the 255th are copied.
+  // Returns the attributes that select the output's allocator. Outputs beyond the 255th are copied.
   tf::AllocatorAttributes AddOutput(void* data, size_t bytes) {
     tf::AllocatorAttributes attributes;
-    if (outputs_.size() < kMostOutputs) {
+    if (outputs_.size() < kMaxOutputs) {
       outputs_.emplace_back(data, bytes);
       attributes.value = outputs_.size() << kDeviceBits;
     }
@@ -58,8 +58,8 @@ class CallDevice : public tf::Device {
   absl::Status Sync() override { return absl::OkStatus(); }
 
  private:
-  // The top byte of the attributes is a device's to interpret.
-  static constexpr size_t kDeviceBits = 24, kMostOutputs = 255;
+  // The top byte of the attributes is reserved for a device's own use.
+  static constexpr size_t kDeviceBits = 24, kMaxOutputs = 255;
 
   std::deque<OutputAllocator> outputs_;
 };

@@ -10,7 +10,7 @@
 #include "xla/ffi/api/c_api.h"
 
 namespace xla::ffi {
-const XLA_FFI_Api* GetXlaFfiApi();  // Its own header needs some that wheels lack.
+const XLA_FFI_Api* GetXlaFfiApi();  // Its header includes files that wheels lack.
 }
 
 namespace tfops::xla_bridge {
@@ -33,7 +33,7 @@ std::string MessageOf(XLA_FFI_Error* error, void (*read)(Args*)) {
   return args.message;
 }
 
-// Returns the reason why XLA has no handler of this name afterwards, or nothing if it has one.
+// Returns XLA's error message, or an empty string if XLA now has a handler of this name.
 std::string RegisterHandler(const char* name, XLA_FFI_Handler* handler) {
   const XLA_FFI_Api* api = xla::ffi::GetXlaFfiApi();
   XLA_FFI_Handler_Register_Args args{XLA_FFI_Handler_Register_Args_STRUCT_SIZE};
@@ -46,7 +46,7 @@ std::string RegisterHandler(const char* name, XLA_FFI_Handler* handler) {
   const std::string message = MessageOf(error, ErrorReader(api, 0));
   XLA_FFI_Error_Destroy_Args destroyed{XLA_FFI_Error_Destroy_Args_STRUCT_SIZE, nullptr, error};
   api->XLA_FFI_Error_Destroy(&destroyed);
-  // An earlier bridge has registered the name, and its handler serves this one too.
+  // An earlier bridge has registered the name, and its handler serves this bridge too.
   return message.find("Duplicate FFI handler") == message.npos ? message : "";
 }
 

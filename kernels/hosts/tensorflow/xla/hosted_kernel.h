@@ -29,7 +29,7 @@ using Shapes = std::vector<tf::TensorShape>;
 constexpr char kInputShapes[] = "_tfops_input_shapes", kOutputShapes[] = "_tfops_output_shapes";
 
 // The first operand of each custom call: a length, and then the node with its shapes. An address
-// would not do, since XLA can keep a compiled program for another process.
+// cannot be used, since XLA can keep a compiled program for another process.
 std::string DescribeCall(tf::NodeDef node, const Shapes& inputs, const Shapes& outputs) {
   tf::AddNodeAttr(kInputShapes, inputs, &node);
   tf::AddNodeAttr(kOutputShapes, outputs, &node);
@@ -41,8 +41,9 @@ std::string DescribeCall(tf::NodeDef node, const Shapes& inputs, const Shapes& o
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
 }
 
-// A kernel may keep a Tensor after its call, but XLA's buffers last only for the call. So only the
-// toolkit's own classes, such as the one behind every TFOPS_OP, work on them. Others get copies.
+// A kernel may keep a Tensor after its call, but XLA's buffers last only for the call. So only this
+// package's kernel classes, such as the one behind every TFOPS_OP, use those buffers directly. Any
+// other kernel gets copies.
 bool KeepsNoTensor(const tf::NodeDef& node) {
   std::string class_name;
   return tf::FindKernelDef(tf::DEVICE_CPU, node, nullptr, &class_name).ok() &&
@@ -63,7 +64,7 @@ class HostedKernel {
     return known_->emplace(text, made).first->second;
   }
 
-  // After a reload, programs that are compiled already get the new code.
+  // Called after a reload, so that programs which are compiled already get the new code.
   static void ForgetAll() {
     const std::lock_guard lock(mutex_);
     known_->clear();
@@ -105,7 +106,7 @@ class HostedKernel {
 
     TF_RETURN_IF_ERROR(context.status());
     for (int i = 0; i < num_outputs(); ++i) {
-      TF_RETURN_IF_ERROR(Deliver(i, context.mutable_output(i), outputs[i]));
+      TF_RETURN_IF_ERROR(CopyOutput(i, context.mutable_output(i), outputs[i]));
     }
     return absl::OkStatus();
   }
@@ -125,7 +126,7 @@ class HostedKernel {
     return status;
   }
 
-  absl::Status Deliver(int index, const tf::Tensor* output, void* buffer) const {
+  absl::Status CopyOutput(int index, const tf::Tensor* output, void* buffer) const {
     if (!output) {
       return absl::InternalError(absl::StrCat(op(), " did not set its output ", index));
     }

@@ -1,4 +1,5 @@
-// XLA sets memory aside as it compiles, so it needs every shape then. The shape function has them.
+// XLA assigns memory while it compiles, so it needs every output's shape then. This file gets
+// those shapes from the op's shape function.
 
 #ifndef TFOPS_XLA_OUTPUT_SHAPES_H_
 #define TFOPS_XLA_OUTPUT_SHAPES_H_
@@ -55,7 +56,7 @@ absl::StatusOr<Shapes> OutputShapes(tf::XlaOpKernelContext& context,
   const std::vector<tf::PartialTensorShape> shapes(inputs.begin(), inputs.end());
   std::vector<tf::Tensor> constants(inputs.size());
   std::vector<const tf::Tensor*> values(inputs.size());
-  // Each round gives the shape function the values that it asked for in the one before.
+  // Each round gives the shape function the values that it asked for in the previous round.
   while (true) {
     InferenceContext inference(TF_GRAPH_DEF_VERSION, context.op_kernel().def(), op.op_def, shapes,
                                values, {}, {});

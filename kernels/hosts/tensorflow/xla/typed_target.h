@@ -18,8 +18,8 @@ namespace {
 constexpr auto kApiVersion = xla::API_VERSION_TYPED_FFI;
 
 // XLA carries on from whichever thread finished its last step, which is often one of the intra-op
-// pool. A Shard there would wait for that pool: it would lose a thread, and hang once all had. So
-// such a call moves to one of these, which take the part of TensorFlow's inter-op threads.
+// pool. A Shard there would wait for that pool: that costs a thread, and hangs once all wait. So
+// such a call moves to this pool, which plays the role of TensorFlow's inter-op threads.
 tf::thread::ThreadPool& Callers() {
   static auto* const pool =
       new tf::thread::ThreadPool(tf::Env::Default(), "tfops_xla_caller",

@@ -1,10 +1,17 @@
 #ifndef TFOPS_INTERNAL_ATTRIBUTES_H_
 #define TFOPS_INTERNAL_ATTRIBUTES_H_
 
-// Every function in these headers is one or the other, so a library exports none of them, and
-// libraries built with different versions of the headers can share a process.
+// Every function in these headers is either hidden or always inlined, so a library exports none of
+// them, and libraries built with different versions of the headers can share a process.
 #define TFOPS_HIDDEN __attribute__((visibility("hidden")))
 #define TFOPS_INLINE inline __attribute__((always_inline))
+
+// For code that runs once, when the library is loaded. Optimising it would only slow down builds.
+#ifdef __clang__
+#define TFOPS_AT_LOAD __attribute__((noinline, optnone))
+#else
+#define TFOPS_AT_LOAD __attribute__((noinline, optimize("O0")))
+#endif
 
 // Lets a function be called on a GPU too, where nvcc compiles it.
 #ifdef __CUDACC__

@@ -83,9 +83,9 @@ struct Steps<Function, std::index_sequence<kPositions...>, Parameters...> {
 // Appends to the op's list of kernels.
 class KernelList {
  public:
-  explicit KernelList(const TfOpsKernel** end) : end_(end) {}
+  TFOPS_INLINE explicit KernelList(const TfOpsKernel** end) : end_(end) {}
 
-  __attribute__((noinline)) TfOpsKernel* Add(TfOpsDevice device, void (*function)()) {
+  TFOPS_AT_LOAD TfOpsKernel* Add(TfOpsDevice device, void (*function)()) {
     auto* kernel = new TfOpsKernel{};
     kernel->struct_size = sizeof(TfOpsKernel);
     kernel->device = device;
@@ -114,9 +114,16 @@ void AddKernels(KernelList& list, Result (*function)(First, Parameters...)) {
                   std::is_const_v<std::remove_reference_t<Parameters>>) &&
                  ...),
                 "after the context, take parameters by value or by const reference");
-  [[maybe_unused]] TfOpsKernel* kernel =
+  TfOpsKernel* kernel =
       list.Add(kIsCpu ? kTfOpsCpu : kTfOpsGpu, reinterpret_cast<void (*)()>(function));
-  (Describe<std::decay_t<Parameters>>(kernel, /*is_struct_member=*/false), ...);
+  if constexpr ((kIsStruct<std::decay_t<Parameters>> || ...)) {
+    (Describe<std::decay_t<Parameters>>(kernel), ...);
+  } else {
+    static constexpr TfOpsParameter kParameters[] = {
+        Binding<std::decay_t<Parameters>>::kParameter..., {}};
+    kernel->parameters = kParameters;
+    kernel->parameter_count = sizeof...(Parameters);
+  }
   if constexpr (kTarget != Target::kGpuLeftOut) {
     using Its = Steps<decltype(function), std::index_sequence_for<Parameters...>,
                       std::decay_t<Parameters>...>;

@@ -12,16 +12,6 @@
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
 
-__attribute__((noinline)) inline void AddParameter(TfOpsKernel* kernel, TfOpsRole role,
-                                                   TfOpsCount count, DType dtype, int rank,
-                                                   bool is_struct_member) {
-  auto* parameters = static_cast<TfOpsParameter*>(
-      __builtin_realloc(const_cast<TfOpsParameter*>(kernel->parameters),
-                        (kernel->parameter_count + 1) * sizeof(TfOpsParameter)));
-  parameters[kernel->parameter_count++] = {role, count, dtype, rank, is_struct_member};
-  kernel->parameters = parameters;
-}
-
 template <class T>
 constexpr DType ElementType() {
   static_assert(DTypeOf<T>() != kTfOpsNoDType && DTypeOf<T>() != kTfOpsString,
@@ -116,25 +106,41 @@ Struct FillStruct(int, const Converter& converter, const Copies&... copies) {
 }
 #pragma GCC diagnostic pop
 
-template <class T>
-void Describe(TfOpsKernel* kernel, bool is_struct_member);
-
-struct MemberDescriber {
+// Appends to a kernel's parameters. Only a function that takes a struct needs this.
+struct ParameterWriter {
+  template <class T>
+  T Write() const {
+    if constexpr (kIsStruct<T>) {
+      return FillStruct<T>(0, ParameterWriter{kernel, /*is_struct_member=*/true});
+    } else {
+      Append(Binding<T>::kParameter);
+      return T();
+    }
+  }
   template <class T>
   operator T() const {
-    Describe<T>(kernel, /*is_struct_member=*/true);
-    return T();
+    return Write<T>();
   }
+
+  TFOPS_AT_LOAD void Append(TfOpsParameter parameter) const {
+    auto* parameters = static_cast<TfOpsParameter*>(
+        __builtin_realloc(const_cast<TfOpsParameter*>(kernel->parameters),
+                          (kernel->parameter_count + 1) * sizeof(TfOpsParameter)));
+    parameter.is_struct_member = is_struct_member;
+    parameters[kernel->parameter_count++] = parameter;
+    kernel->parameters = parameters;
+  }
+
   TfOpsKernel* kernel;
+  bool is_struct_member;
 };
 
 template <class T>
-TFOPS_INLINE void Describe(TfOpsKernel* kernel, [[maybe_unused]] bool is_struct_member) {
+void Describe(TfOpsKernel* kernel) {
   if constexpr (kIsStruct<T>) {
-    FillStruct<T>(0, MemberDescriber{kernel});
+    ParameterWriter{kernel, false}.Write<T>();
   } else {
-    constexpr TfOpsParameter kIs = Binding<T>::kParameter;
-    AddParameter(kernel, kIs.role, kIs.count, kIs.dtype, kIs.rank, is_struct_member);
+    ParameterWriter{kernel, false}.Append(Binding<T>::kParameter);
   }
 }
 

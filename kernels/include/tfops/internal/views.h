@@ -17,7 +17,7 @@ namespace tfops {
 template <class T, int Rank>
 class Scratch;
 
-// Row-major elements that something else owns. Cheap to copy.
+// A view of row-major elements. It does not own them, and is cheap to copy.
 // With TFOPS_DEBUG defined, as debug=True does, an index out of bounds fails the op.
 template <class T, int Rank>
 class View {
@@ -38,7 +38,7 @@ class View {
     return {name_, data_, dims_};
   }
 
-  // The last axis is also -1.
+  // A negative axis counts from the end.
   TFOPS_ANYWHERE int64_t dim(int axis) const {
 #ifdef TFOPS_DEBUG
     const int64_t index = axis;

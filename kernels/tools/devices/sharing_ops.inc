@@ -20,7 +20,7 @@ REGISTER_OP("TfOps>OwningHandle")
     .Output("owning: resource")
     .SetIsStateful()
     .SetShapeFn(tf::shape_inference::ScalarShape)
-    .Doc("A handle that points to the resource. That of a lookup table, for one, only names it.");
+    .Doc("Returns a handle that points to the resource. A lookup table's handle only names it.");
 
 REGISTER_OP("TfOps>AdoptVariable")
     .Input("owning: resource")
@@ -29,7 +29,7 @@ REGISTER_OP("TfOps>AdoptVariable")
     .Doc(R"(
 Gives this device the variable under its handle's name, and ignores other resources.
 
-AssignVariableOp and XLA go by that name alone, and would make themselves a new variable.
+AssignVariableOp and XLA find a variable by that name alone, and would otherwise create a new one.
 )");
 
 class HandleKernel : public NamedKernel {
@@ -52,7 +52,7 @@ class OwningHandleOp : public HandleKernel {
 
  private:
   absl::Status Run(tf::OpKernelContext* context, const tf::ResourceHandle& handle) override {
-    // Its ops go by name too, but its class is private, so no other device can be given it.
+    // A mutex's ops find it by name too, but its class is private, so no other device can adopt it.
     if (handle.maybe_type_name().find("Mutex") != std::string::npos) {
       return absl::UnimplementedError("a tf.CriticalSection cannot be shared with a session");
     }
@@ -79,7 +79,7 @@ class AdoptVariableOp : public HandleKernel {
   absl::Status Run(tf::OpKernelContext* context, const tf::ResourceHandle& handle) override {
     if (!handle.IsRefCounting() || !handle.ValidateType<tf::Var>().ok()) return absl::OkStatus();
     auto* variable = static_cast<tf::Var*>(handle.resource().get());
-    variable->Ref();  // Create takes it, even if it fails.
+    variable->Ref();  // Create takes over this reference, even if it fails.
     const absl::Status status =
         context->resource_manager()->Create(handle.container(), handle.name(), variable);
     return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;

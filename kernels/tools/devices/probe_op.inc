@@ -1,7 +1,5 @@
 // An op that reports what its kernel sees of its device.
 
-#define EIGEN_USE_THREADS
-
 #include <tfops/isa.h>
 #include <tfops/op_kernel.h>
 
@@ -27,25 +25,17 @@ absl::Status ProbeShapes(tf::shape_inference::InferenceContext* c) {
   return c->set_output("shard_threads", {c->Vector(c->UnknownDim())});
 }
 
-#define REGISTER_PROBE(op_name)         \
-  REGISTER_OP(op_name)                  \
-      .Input("anchor: int32")           \
-      .Output("device_name: string")    \
-      .Output("device_type: string")    \
-      .Output("memory_limit: int64")    \
-      .Output("numa_node: int32")       \
-      .Output("bus_id: int32")          \
-      .Output("links: int32")           \
-      .Output("incarnation: uint64")    \
-      .Output("description: string")    \
-      .Output("worker_threads: int32")  \
-      .Output("eigen_threads: int32")   \
-      .Output("max_parallelism: int32") \
-      .Output("gpu_stream: uint64")     \
-      .Output("isa: string")            \
-      .Output("thread: string")         \
-      .Output("shard_threads: string")  \
-      .SetShapeFn(ProbeShapes)
+// clang-format off
+#define FOR_EACH_OUTPUT(DO)                                                                    \
+  DO(device_name, string) DO(device_type, string) DO(memory_limit, int64) DO(numa_node, int32) \
+  DO(bus_id, int32) DO(links, int32) DO(incarnation, uint64) DO(description, string)           \
+  DO(worker_threads, int32) DO(eigen_threads, int32) DO(max_parallelism, int32)                \
+  DO(gpu_stream, uint64) DO(isa, string) DO(thread, string) DO(shard_threads, string)
+// clang-format on
+
+#define AS_OUTPUT(name, dtype) .Output(#name ": " #dtype)
+#define REGISTER_PROBE(op_name) \
+  REGISTER_OP(op_name).Input("anchor: int32") FOR_EACH_OUTPUT(AS_OUTPUT).SetShapeFn(ProbeShapes)
 
 // TensorFlow evaluates a stateless op with constant inputs early, on a device of its own.
 REGISTER_PROBE("TfOps>DeviceProbe").SetIsStateful();
@@ -130,26 +120,11 @@ class DeviceProbeOp : public NamedKernel {
 };
 
 // On an accelerator the kernel still runs on the host, and writes to the host's memory.
-#define REGISTER_PROBE_KERNEL(op_name, device)               \
-  REGISTER_KERNEL_BUILDER(Name(op_name)                      \
-                              .Device(device)                \
-                              .HostMemory("anchor")          \
-                              .HostMemory("device_name")     \
-                              .HostMemory("device_type")     \
-                              .HostMemory("memory_limit")    \
-                              .HostMemory("numa_node")       \
-                              .HostMemory("bus_id")          \
-                              .HostMemory("links")           \
-                              .HostMemory("incarnation")     \
-                              .HostMemory("description")     \
-                              .HostMemory("worker_threads")  \
-                              .HostMemory("eigen_threads")   \
-                              .HostMemory("max_parallelism") \
-                              .HostMemory("gpu_stream")      \
-                              .HostMemory("isa")             \
-                              .HostMemory("thread")          \
-                              .HostMemory("shard_threads"),  \
-                          DeviceProbeOp)
+#define IN_HOST_MEMORY(name, dtype) .HostMemory(#name)
+#define REGISTER_PROBE_KERNEL(op_name, device)                                           \
+  REGISTER_KERNEL_BUILDER(                                                               \
+      Name(op_name).Device(device).HostMemory("anchor") FOR_EACH_OUTPUT(IN_HOST_MEMORY), \
+      DeviceProbeOp)
 
 REGISTER_PROBE_KERNEL("TfOps>DeviceProbe", tf::DEVICE_CPU);
 REGISTER_PROBE_KERNEL("TfOps>DeviceProbe", tf::DEVICE_DEFAULT);
