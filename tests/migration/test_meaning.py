@@ -171,7 +171,7 @@ def test_a_missing_header_is_not_replaced_by_another_of_its_name(write, tmp_path
     near = write("project/params.h", "#define GAIN 1")
     write("elsewhere/tuned/params.h", "#define GAIN 9")
     source = write("project/a.cc", returning("GAIN", '#include "tuned/params.h"'))
-    assert f"Nothing shows that tuned/params.h means {near}. Pass the" in failure_of(source)
+    assert f"Cannot tell whether tuned/params.h means {near}. Pass the" in failure_of(source)
     assert value_of(tfops.build(source, include_dirs=[tmp_path / "elsewhere"])) == 9
 
 

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from tf_custom_ops.migration.code import Code, Compiled
 from tf_custom_ops.migration.fixes import edited
-from tf_custom_ops.migration.project import Project
-from tf_custom_ops.migration.repair import Complaint, Repair
+from tf_custom_ops.migration.reading.code import Code, Compiled
+from tf_custom_ops.migration.reading.project import Project
+from tf_custom_ops.migration.repair import CompilerError, Repair
 from tf_custom_ops.toolchain.installation import find_tensorflow
 
 
@@ -29,7 +29,7 @@ def text_of(repair):
 def fixed(repair):
     def fix(text, up_to=Compiled.ALWAYS, **options):
         made = repair(text, **options)
-        made.apply_sure(up_to)
+        made.apply_certain(up_to)
         return text_of(made)
 
     return fix
@@ -115,7 +115,7 @@ def test_an_include_guard_hides_nothing_and_cuda_code_waits_for_a_migration(fixe
 )
 def test_a_moved_header_leads_to_one_that_exists(repair, name):
     made = repair(f'#  include "{name}" // kept')
-    made.apply_sure()
+    made.apply_certain()
     new = re.fullmatch(r'#  include "(.*)" // kept', text_of(made))[1]
     assert made.project.search_path.in_tensorflow(new)
 
@@ -191,8 +191,8 @@ def test_a_path_may_start_with_the_repositorys_name(fixed, write):
 )
 def test_an_error_that_is_not_about_an_old_api_gets_no_fix(repair, text, word, message):
     made = repair(text)
-    assert not made.answer(
-        [Complaint(message, [(str(made.project.files[0].path), 1, text.index(word) + 1)])]
+    assert not made.fix_errors(
+        [CompilerError(message, [(str(made.project.files[0].path), 1, text.index(word) + 1)])]
     )
 
 
@@ -211,7 +211,7 @@ def test_an_error_that_is_not_about_an_old_api_gets_no_fix(repair, text, word, m
 )
 def test_a_replacement_computes_what_the_old_function_did(repair, old, message, new):
     made = repair(old)
-    made.answer([Complaint(message, [(str(made.project.files[0].path), 1, 1)])])
+    made.fix_errors([CompilerError(message, [(str(made.project.files[0].path), 1, 1)])])
     assert text_of(made).endswith(new)
 
 
@@ -263,7 +263,7 @@ def test_a_member_call_keeps_its_whole_receiver(repair, before, receiver):
     made = repair(f"{before}{receiver}.ToString();")
     *lines, last = f"{before}{receiver}.".split("\n")
     place = str(made.project.files[0].path), len(lines) + 1, len(last) + 1
-    assert made.answer([Complaint("'string_view' has no member named 'ToString'", [place])])
+    assert made.fix_errors([CompilerError("'string_view' has no member named 'ToString'", [place])])
     assert text_of(made) == f"{before}std::string({receiver});"
 
 
@@ -308,7 +308,7 @@ def test_kernels_for_eigens_gpu_device_are_guarded(repair, text, guarded):
 def test_adding_to_an_element_appends(repair, old, new):
     made = repair(old)
     place = str(made.project.files[0].path), 1, old.index("+=") + 1
-    made.answer([Complaint("no viable overloaded '+='", [place])])
+    made.fix_errors([CompilerError("no viable overloaded '+='", [place])])
     assert text_of(made) == new
 
 
@@ -328,7 +328,7 @@ def test_no_fix_points_into_a_copy_or_writes_to_one(repair, old, new):
     made = repair(old)
     member = re.search(r"\bs\.(\w+)", old)
     place = str(made.project.files[0].path), 1, member.start(1) + 1
-    made.answer([Complaint(f"no {member[1]} in absl::Status or tstring", [place])])
+    made.fix_errors([CompilerError(f"no {member[1]} in absl::Status or tstring", [place])])
     assert new in text_of(made)
 
 
@@ -370,9 +370,9 @@ def test_no_text_breaks_the_rules_or_loses_a_comment(repair):
         text = " ".join(rng.choices(words, k=rng.randrange(40)))
         made = repair(text)
         path = made.project.files[0].path
-        made.apply_sure()
+        made.apply_certain()
         made.leave_out_gpu(missing=["x"])
         message = "absl::Status string_view contains error_message AccessTensor allocate_persistent"
-        made.answer([Complaint(message, [(str(path), line, 9)]) for line in (1, 2, 99)])
+        made.fix_errors([CompilerError(message, [(str(path), line, 9)]) for line in (1, 2, 99)])
         assert text_of(made).count("/*kept*/") == text.count("/*kept*/"), text
         assert "#line 1" in Code(made.write_copies(path.parent / "copies")).text

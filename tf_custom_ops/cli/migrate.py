@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING
 
 from ..base.errors import Error
 from ..base.files import write_atomically
-from ..migration.in_place import migrate
-from ..migration.signs import GPU_FIX
+from ..migration.prescan import GPU_FIX
 from .build_options import add_compile_options, read_compile_options
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a C++ file, or a folder of them")
-    parser.add_argument("--write", action="store_true", help="change the files instead")
+    parser.add_argument("--write", action="store_true", help="edit the files; print no diff")
     add_compile_options(parser)
 
 
@@ -51,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     if found.ldflags:
         _say(f"The link command also needs: {' '.join(found.ldflags)}")
     if found.failures:
-        raise Error("\n\n".join(["These need fixing by hand:", *map(str, found.failures)]))
+        raise Error("\n\n".join(["These errors need fixing by hand:", *map(str, found.failures)]))
 
 
 def _say(text: str) -> None:
@@ -59,7 +58,7 @@ def _say(text: str) -> None:
 
 
 def _diff_root(paths: list[Path]) -> Path:
-    """`patch` and `git apply` refuse a path that leaves the folder where they run."""
+    """The folder where the diff applies. `patch` and `git apply` refuse paths outside it."""
     if all(path.is_relative_to(Path.cwd()) for path in paths):
         return Path.cwd()
     return Path(os.path.commonpath([path.parent for path in paths]))
@@ -77,7 +76,7 @@ def _diff(change: Change, root: Path) -> bytes:
 
 
 def _write(changes: list[Change]) -> None:
-    """All of them, or none."""
+    """Writes every file, or restores those already written and raises."""
     paths = [Path(os.path.realpath(change.code.path)) for change in changes]
     written: list[tuple[Path, bytes]] = []
     try:
@@ -102,4 +101,4 @@ def _replace(path: Path, data: bytes) -> None:
     write_atomically(path, data, stat.S_IMODE(status.st_mode))
     with contextlib.suppress(OSError):
         os.chown(path, status.st_uid, status.st_gid)
-    path.chmod(stat.S_IMODE(status.st_mode))  # Whatever the umask.
+    path.chmod(stat.S_IMODE(status.st_mode))  # The umask may have cleared some bits.

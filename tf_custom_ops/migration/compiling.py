@@ -14,8 +14,8 @@ from ..builder.plan import Plan
 from ..builder.results import find_result
 from ..builder.workspace import Workspace
 from ..cache.store import OBJECTS
+from .prescan import GPU_FIX, looks_old
 from .repairing import Compilation, links_other_code, may_have_silent_faults
-from .signs import GPU_FIX, looks_old
 
 
 def make_object(

@@ -1,17 +1,18 @@
-"""A fix is a few edits to one file, and the evidence that it waits for."""
+"""A fix is a few edits to one file, with the conditions under which they are made."""
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .code import Code, Compiled, Span
-from .proofs import Proof, Subject
+from .assertions import Assertion, Subject
+from .reading.code import Code, Compiled, Span
+from .reading.expressions import Call
 
-# A scope that holds every error of the source, in whichever of its files.
+# The scope of a fix whose error may be reported in any file of the source.
 ANYWHERE = Span(0, sys.maxsize)
 
 
@@ -19,51 +20,58 @@ class Edit(NamedTuple):
     start: int
     end: int
     text: str
-    rank: float = 0  # Orders insertions at one place.
+    rank: float = 0  # Orders the insertions at one position.
 
 
 @dataclass(frozen=True, eq=False)
 class Fix:
-    """Unless it is sure, it is applied only where the compiler complains.
+    """Only the compiler knows whether `x.contains(y)` calls TensorFlow's member or the user's.
 
-    Only the compiler knows whether `x.contains(y)` is TensorFlow's or the user's own. The fix
-    is withdrawn if the compiler refutes one of its proofs. One with no edits only makes a check.
-
-    Some fixes are right only together. `leads`, `otherwise` and `follows` name such a group.
+    So most fixes wait for an error that matches, and are withdrawn if one of their assertions
+    fails. A fix without edits only adds its assertions or its header.
     """
 
     label: str
     code: Code
     at: int
-    edits: tuple[Edit, ...]
-    complaint: tuple[str, ...] = ()  # Patterns, which the error's text must all have.
-    sure: bool = False
-    silent: bool = False  # Whether the file compiles without it, but to the wrong code.
-    header: str = ""  # One that the new text needs.
-    scope: Span | None = None  # Where the error must be. By default, in the same statement.
-    proofs: tuple[Proof, ...] = ()
-    refusal: str = ""  # What to tell the user if a proof fails, and no other fix takes over.
-    leads: str = ""  # The group that is applied with it.
-    otherwise: str = ""  # The group that is applied in its place if a proof fails.
-    follows: str = ""  # The group that it belongs to.
+    edits: Sequence[Edit]
+    errors: Sequence[str] = ()  # Patterns that must all be found in one error's text.
+    is_certain: bool = False  # The text alone shows the need, so no error is awaited.
+    is_silent: bool = False  # Without the fix, the file compiles to the wrong code.
+    header: str = ""  # A header that the new text needs.
+    scope: Span | None = None  # Where the error must be. The default is the statement at `at`.
+    assertions: Sequence[Assertion] = ()
+    advice: str = ""  # Shown if an assertion fails and there is no fallback.
+    group: str = ""  # Names the fixes that are right only together.
+    triggers: str = ""  # A group that is applied with this fix.
+    fallback: str = ""  # A group that is applied instead if an assertion fails.
 
     @property
     def place(self) -> str:
         return f"{self.code.path}:{self.code.line_of(self.at)}"
 
-    def applies_unasked(self, up_to: Compiled = Compiled.ALWAYS) -> bool:
-        return self.silent or (self.sure and self.code.compiled(self.at) <= up_to)
+    @property
+    def identity(self) -> tuple[str, tuple[Edit, ...]]:
+        """Equal for the same fix in a header, whichever source included that header."""
+        return str(self.code.path.resolve()), tuple(self.edits)
+
+    @property
+    def explanation(self) -> str:
+        """Tells the user why the fix was withdrawn."""
+        return self.advice or (
+            f'The fix "{self.label}" is not made here, since this code is also used with a type '
+            "for which it could mean something else. Update the line by hand"
+        )
 
     def distance(self, position: int) -> int:
         inside = any(edit.start <= position < edit.end for edit in self.edits)
         return 0 if inside else abs(position - self.at)
 
-    def answers(self, message: str, position: int) -> bool:
-        if self.follows and not self.complaint:
+    def matches(self, message: str, position: int) -> bool:
+        if self.group and not self.errors:
             return False
-        return (self.scope or self.code.statement_at(self.at)).holds(position) and all(
-            re.search(pattern, message) for pattern in self.complaint
-        )
+        scope = self.scope or self.code.statement_at(self.at)
+        return scope.holds(position) and all(re.search(error, message) for error in self.errors)
 
 
 def insert(position: int, text: str, rank: float = 0) -> Edit:
@@ -71,56 +79,41 @@ def insert(position: int, text: str, rank: float = 0) -> Edit:
 
 
 def replace(code: Code, span: tuple[int, int], text: str) -> Edit:
-    """Keeps the comments and line breaks that were inside."""
-    start, end = span
+    """Keeps the comments and line breaks inside `span`, after the new text."""
     gaps = [
         code.text[slice(*gap.span())] for gap in re.compile(r"\s+").finditer(code.masked, *span)
     ]
-    return Edit(start, end, text + "".join(gap for gap in gaps if gap.strip(" \t")))
+    return Edit(*span, text + "".join(gap for gap in gaps if gap.strip(" \t")))
 
 
-def wrap(span: tuple[int, int], before: str, after: str = ")") -> tuple[Edit, Edit]:
+def wrap(span: tuple[int, int], before: str, after: str = ")", inward: float = 0) -> list[Edit]:
+    """Where two wrapped spans share an end, the ranks put the wider span's text outside."""
     start, end = span
-    # Of two that share an end, the wider goes outside.
-    return insert(start, before, start - end), insert(end, after, end - start - (1 << 32))
+    rank = end - start - inward
+    return [insert(start, before, -rank), insert(end, after, rank - (1 << 32))]
 
 
-def call_as_function(
-    code: Code, member: re.Match[str], before: str, between: str, end: int | None = None
-) -> tuple[Edit, ...]:
-    """Puts `before` ahead of the receiver, and `between` for the match, which starts at its dot."""
-    start = code.receiver_start(member.start())
-    star = "*" if member[0].startswith("->") else ""
-    return (
-        insert(start, before + star, start - member.end()),
-        replace(code, (member.start(), end or member.end()), between),
-    )
+def as_function(call: Call, before: str, between: str, end: int | None = None) -> list[Edit]:
+    """Turns `x.name(` into `{before}x{between}`. With `end`, replaces the call up to there."""
+    start, end = call.receiver.start, end or call.opening + 1
+    before += "*" if call.prefix == "->" else ""
+    return [insert(start, before, start - end), replace(call.code, (call.start, end), between)]
 
 
-def receiver_is(code: Code, member: re.Match[str], wanted: str) -> Proof:
-    """The claim that the object before the match, which starts at its dot, has that type."""
-    subject: Subject = "Pointee" if member[0].startswith("->") else "Itself"
-    return Proof((code.receiver_start(member.start()), member.start()), "Is", wanted, subject)
-
-
-def _proof_edits(proof: Proof, number: int) -> tuple[Edit, ...]:
-    if proof.claim == "Missing":
-        return (insert(proof.span[1], proof.opening(number) + proof.closing(number)),)
-    opening, closing = wrap(proof.span, proof.opening(number), proof.closing(number))
-    # A claim is about the old expression, so it goes inside what a fix wraps that in.
-    inward = (-1 if proof.claim == "NoView" else 1) / (number + 2)
-    opening = opening._replace(rank=opening.rank + inward)
-    return opening, closing._replace(rank=closing.rank - inward)
+def receiver_is(call: Call, wanted: str) -> Assertion:
+    subject: Subject = "Pointee" if call.prefix == "->" else "Itself"
+    return Assertion(call.receiver, "Is", wanted, subject)
 
 
 def add_lines(code: Code, position: int, lines: Iterable[str], rank: int = 0) -> Edit:
+    position = min(position, len(code.text))
     at_line_start = code.text[:position][-1:] in ("", "\n")
     text = code.line_end.join([*([] if at_line_start else [""]), *lines, ""])
     return insert(position, text, rank - (1 << 30))
 
 
 def add_include(code: Code, header: str) -> Edit:
-    """After the file's first includes, and so after the macros that configure TensorFlow's."""
+    """The line goes after the first directives, whose macros may configure TensorFlow's headers."""
     first_statement = len(code.statements) - len(code.statements.lstrip())
     ends = [
         line.end() + 1
@@ -128,33 +121,39 @@ def add_include(code: Code, header: str) -> Edit:
         if line.end() <= first_statement and code.compiled(line.end()) == Compiled.ALWAYS
     ]
     name = f'"{header}"' if "/" in header else f"<{header}>"
-    return add_lines(code, min(ends[-1] if ends else 0, len(code.text)), [f"#include {name}"])
+    return add_lines(code, max(ends, default=0), [f"#include {name}"])
 
 
 def edits_of(
     code: Code, fixes: Iterable[Fix], numbers: Mapping[Fix, int] | None = None
 ) -> list[Edit]:
-    """In order. A fix that would overwrite part of an earlier one is left out.
+    """The fixes' edits in order, without any fix that would overwrite part of an earlier one.
 
-    With `numbers`, by which the compiler's errors will name the fixes, their proofs are added.
+    With `numbers`, the assertions are added too, and each reports its fix's number if it fails.
     """
-    edits: dict[Edit, None] = {}
+    edits: set[Edit] = set()
     taken: set[int] = set()
     for fix in fixes:
-        new = [edit for edit in fix.edits if edit not in edits]
-        touched = {position for edit in new for position in range(edit.start, edit.end)}
-        if not touched & taken:
-            taken |= touched
-            edits.update(dict.fromkeys(new))
-            if numbers:
-                proving = (edit for p in fix.proofs for edit in _proof_edits(p, numbers[fix]))
-                edits.update(dict.fromkeys(proving))
-            if fix.header and not _includes(code, fix.header):
-                edits[add_include(code, fix.header)] = None
+        touched = {at for edit in set(fix.edits) - edits for at in range(edit.start, edit.end)}
+        if touched & taken:
+            continue
+        taken |= touched
+        edits.update(fix.edits)
+        if numbers:
+            edits.update(edit for item in fix.assertions for edit in _asserting(item, numbers[fix]))
+        if fix.header and not _is_included(code, fix.header):
+            edits.add(add_include(code, fix.header))
     return sorted(edits, key=lambda edit: (edit.start, edit.end, edit.rank, edit.text))
 
 
-def _includes(code: Code, header: str) -> bool:
+def _asserting(assertion: Assertion, number: int) -> list[Edit]:
+    # An assertion goes inside the fix's own brackets, to see the old expression. Only NoView is
+    # about the new expression.
+    inward = (-1 if assertion.claim == "NoView" else 1) / (number + 2)
+    return wrap(assertion.span, *assertion.brackets(number), inward)
+
+
+def _is_included(code: Code, header: str) -> bool:
     return any(
         line["verb"] == "include"
         and code.compiled(line.start()) == Compiled.ALWAYS

@@ -16,10 +16,10 @@ from ..builder.plan import Plan, make_plan
 from ..builder.recipe import Recipe
 from ..builder.sources import Sources, as_paths, find_cxx_files, folders_among, is_compiled, is_cuda
 from ..builder.workspace import open_workspace
-from . import retries, strays
-from .code import Code, Compiled
+from . import retries, unused_sources
 from .fixes import Fix, edited, edits_of
-from .repair import Repair, identity, refusal_of
+from .reading.code import Code, Compiled
+from .repair import Repair
 from .repairing import Compilation, project_of
 
 
@@ -46,7 +46,7 @@ def migrate(paths: Sources, options: Options) -> Migration:
             for file in files
             if is_compiled(file, is_named=file in given)
             and not is_cuda(file)
-            and (file in given or not strays.is_program(file))
+            and (file in given or not unused_sources.is_program(file))
         ]
         asked = make_plan(Recipe.of(sources, options, files[0].stem, folders))
         plan, compilations, errors = _compile_and_link(asked)
@@ -56,14 +56,14 @@ def migrate(paths: Sources, options: Options) -> Migration:
         others = [file for file in files if os.path.realpath(file) not in seen]
         repairs += [Repair(project_of(plan, [file])) for file in others]
         for repair in repairs:
-            repair.apply_sure(up_to=Compiled.WITH_CUDA, can_prove=False)
+            repair.apply_certain(up_to=Compiled.WITH_CUDA, will_compile=False)
         # A header has one text, so a fix in it must be right for every source.
-        refuted = {identity(fix) for repair in repairs for fix in repair.withdrawn}
+        refuted = {fix.identity for repair in repairs for fix in repair.withdrawn}
         applied = [fix for repair in repairs for fix in repair.applied if fix.edits or fix.header]
-        disputed = [fix for fix in applied if fix.proofs and identity(fix) in refuted]
+        disputed = [fix for fix in applied if fix.assertions and fix.identity in refuted]
         applied = [fix for fix in applied if fix not in disputed]
         failures = [e for source, e in errors.items() if not _is_unrelated(plan, source, e)]
-        messages = dict.fromkeys(f"{fix.place}: {refusal_of(fix)}." for fix in disputed)
+        messages = dict.fromkeys(f"{fix.place}: {fix.explanation}." for fix in disputed)
         return Migration(
             changes=_changes(applied),
             labels=sorted({fix.label for fix in applied}),

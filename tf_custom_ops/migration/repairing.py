@@ -16,11 +16,11 @@ from ..builder.inputs import Reads
 from ..builder.plan import Plan
 from ..builder.workspace import Workspace
 from ..toolchain import flags
-from .code import Compiled
 from .fixes import Fix
-from .project import Project
-from .repair import Complaint, Repair
-from .signs import looks_old, may_fail_silently
+from .prescan import looks_old, may_fail_silently
+from .reading.code import Compiled
+from .reading.project import Project
+from .repair import CompilerError, Repair
 
 # One error can hide another, and a template's fault is reported for its first use alone.
 _MOST_ROUNDS = 30
@@ -80,7 +80,7 @@ class Compilation:
         may_leave_out = bool(self._missing) or not self._links_other_code
         left_out = may_leave_out and repair.leave_out_gpu(self._missing)
         up_to = Compiled.WITH_CUDA if self._plan.cuda else Compiled.ALWAYS
-        return repair.apply_sure(up_to, if_silent=if_silent and not left_out) or left_out
+        return repair.apply_certain(up_to, if_silent=if_silent and not left_out) or left_out
 
     def _fix_silent_faults(self, reads: Reads) -> bool:
         if not self.repair:
@@ -96,15 +96,15 @@ class Compilation:
 
     def _answer(self, error: BuildError) -> bool:
         # A failed proof causes further errors, so those of this round are no evidence.
-        if self.repair and self.repair.withdraw_refuted(error.log):
+        if self.repair and self.repair.withdraw_failed(error.log):
             return True
-        complaints = [Complaint(*found) for found in errors_in(error.log)]
+        complaints = [CompilerError(*found) for found in errors_in(error.log)]
         if not complaints:
             return False
         repair = self.repair or self._start_repair()
-        if repair.answer(complaints) | self._fix_unasked():
+        if repair.fix_errors(complaints) | self._fix_unasked():
             return True
-        return not self._links_other_code and repair.leave_out_gpu(complaints=complaints)
+        return not self._links_other_code and repair.leave_out_gpu(errors=complaints)
 
     def _compile(self) -> Reads:
         plan, repair = self._plan, self.repair

@@ -17,10 +17,10 @@ from ..builder.results import Result
 from ..builder.sources import cuda_sources_beside, is_compiled, is_cuda
 from ..inspection import gpu_only_symbol, inspect_library, leading_names, open_binary
 from ..toolchain.installation import CC_LIBRARY
-from . import compiling, strays
-from .code import Code
-from .declarations import declarations
-from .registrations import Outline, ops_with_gpu_kernels
+from . import compiling, unused_sources
+from .reading.code import Code
+from .reading.declarations import declarations
+from .reading.registrations import Outline, ops_with_gpu_kernels
 from .repairing import project_of
 
 # For each source, the functions that it calls and that an earlier attempt could not link.
@@ -88,13 +88,15 @@ def without_unrelated_sources(plan: Plan, error: BuildError) -> Plan | None:
     """Leaves out a folder's test programs and spare copies, if the library is the same without."""
     folders = plan.recipe.folders
     found = [source for source in plan.sources if any(map(source.is_relative_to, folders))]
-    unwanted = set(filter(strays.is_program, found))
+    unwanted = set(filter(unused_sources.is_program, found))
     if _MISSING_HEADER.search(error.log):  # Any other error is likelier to be a new mistake.
         for folder in folders:
-            unwanted.update(s for s in strays.set_aside(folder, found) if str(s) in error.log)
+            unwanted.update(
+                s for s in unused_sources.unlisted(folder, found) if str(s) in error.log
+            )
     while unwanted and (kept := [source for source in plan.sources if source not in unwanted]):
         rest = project_of(plan, kept)
-        needed = {source for source in unwanted if strays.may_affect(source, rest)}
+        needed = {source for source in unwanted if unused_sources.may_affect(source, rest)}
         if not needed:
             return replace(plan, sources=kept)
         unwanted -= needed
@@ -140,7 +142,7 @@ def _defined_beside(plan: Plan) -> set[str]:
     return {
         item.name
         for path in unbuilt
-        if is_compiled(path) and path.is_file() and not strays.is_program(path)
+        if is_compiled(path) and path.is_file() and not unused_sources.is_program(path)
         for item in declarations(Code(path))
         if item.has_body
     }
@@ -164,7 +166,9 @@ def _changes_to_plan(asked: Plan, built: Plan) -> Reads:
         return Reads(notes=notes)
     # Any header may be what keeps the CUDA files from building.
     project = project_of(asked, asked.sources if lost_cuda else left_out)
-    scripts = [path for folder in asked.recipe.folders for path in strays.build_scripts(folder)]
+    scripts = [
+        path for folder in asked.recipe.folders for path in unused_sources.build_scripts(folder)
+    ]
     return Reads(
         consulted=[*map(str, scripts), *(str(code.path) for code in project.files if asked.cuda)],
         search_dirs=[*asked.include_dirs(), *(str(source.parent) for source in left_out)],

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 
-from .code import Code, Compiled
-from .fixes import Edit, Fix, add_lines, replace
-from .project import Project
+from ..fixes import (
+    Edit,
+    Fix,
+    add_lines,
+    replace,
+)
+from ..reading.code import Code, Compiled
+from ..reading.project import Project
 
 _RELEASE_HEADER = "tensorflow/core/public/release_version.h"
 _VERSION_MACROS = r"\bTF_(?:(?:MAJOR|MINOR|PATCH)_VERSION|VERSION_(?:STRING|SUFFIX))\b"
@@ -16,12 +22,12 @@ _ANNOTATIONS = (
     r"(?:PT_)?GUARDED_BY|PT_GUARDED_VAR|ACQUIRED_(?:AFTER|BEFORE)|LOCKS_EXCLUDED|LOCK_RETURNED|"
     r"(?:EXCLUSIVE|SHARED)_(?:LOCKS_REQUIRED|(?:TRY)?LOCK_FUNCTION)|UNLOCK_FUNCTION|TS_UNCHECKED|"
     r"ASSERT_(?:EXCLUSIVE|SHARED)_LOCK|NO_THREAD_SAFETY_ANALYSIS|"
-    # These are plain words too, so only their place tells.
+    # These are ordinary words too, so only their position shows that they are annotations.
     r"(?:SCOPED_)?LOCKABLE(?=\s+\w)|(?:ACQUIRE|ACQUIRE_SHARED|RELEASE)(?=\s*\([^()]*\)\s*[;{])"
 )
 _ANNOTATIONS_HEADER = "tensorflow/core/platform/thread_annotations.h"
 _ATTRIBUTES = "absl/base/attributes.h"
-# The new text of each, and its header.
+# The text that replaces each macro, and the header that the text needs.
 _REMOVED = {
     "TF_ATTRIBUTE_NORETURN": ("__attribute__((noreturn))", ""),
     "TF_ATTRIBUTE_COLD": ("__attribute__((cold))", ""),
@@ -38,7 +44,7 @@ _REMOVED = {
     "EIGEN_NOEXCEPT": ("noexcept", ""),
     "EIGEN_NO_THROW": ("noexcept", ""),
 }
-_HOMES = [
+_DEFINING_HEADERS = [
     *(f"{root}/platform/{name}.h" for root in ("tsl", "xla/tsl") for name in ("macros", "status")),
     "tensorflow/core/platform/macros.h",
     "Eigen/src/Core/util/Macros.h",
@@ -46,51 +52,43 @@ _HOMES = [
 _VERSION_COMMENT = "// TensorFlow's headers do not define its version. These are for "
 
 
-def find_fixes(code: Code, project: Project) -> Iterator[Fix]:
+def _lock_annotations(code: Code, project: Project) -> Iterator[Fix]:
+    fix = functools.partial(Fix, "lock annotations", code, header=_ANNOTATIONS_HEADER)
     for match in code.find(rf"\b(?:{_ANNOTATIONS})\b"):
-        name = match[0]
-        if project.defines(name) or _is_a_call(code, match):
+        if project.defines(match[0]) or _is_a_statement(code, match):
             continue
-        is_word = name.startswith(("ACQUIRE", "RELEASE", "LOCKABLE")) and "ED_" not in name
-        before = code.masked[max(0, match.start() - 40) : match.start()]
-        if not is_word or re.search(r"(\)|\b(const|class|struct))\s*\Z", before):
-            # The new macro expands to nothing, so it must not stand for an undeclared function.
-            complaint = (r"expected|incomplete",) if is_word else ()
-            edits = (replace(code, match.span(), f"TF_{name}"),)
-            yield Fix(
-                "lock annotations",
-                code,
-                match.start(),
-                edits,
-                complaint,
-                sure=not is_word,
-                header=_ANNOTATIONS_HEADER,
-            )
-    for match in code.find(rf"\b(?:{'|'.join(_REMOVED)})\b"):
-        name = match[0]
-        defined = any(project.tensorflow_mentions(home, f"#define {name}") for home in _HOMES)
-        if not defined and not project.defines(name):
-            text, header = _REMOVED[name]
-            edits = (replace(code, match.span(), text),)
-            yield Fix("removed macros", code, match.start(), edits, sure=True, header=header)
-    yield from _versions(code, project)
+        edit = replace(code, match.span(), f"TF_{match[0]}")
+        if match[0] not in ("ACQUIRE", "ACQUIRE_SHARED", "RELEASE", "LOCKABLE"):
+            yield fix(edit.start, [edit], is_certain=True)
+        elif code.before(edit.start, r"(\)|\b(const|class|struct))\s*"):
+            # The new macro expands to nothing, so it must never replace an undeclared function.
+            yield fix(edit.start, [edit], ["expected|incomplete"])
 
 
-def _is_a_call(code: Code, match: re.Match[str]) -> bool:
-    """Whether it is a whole statement, which an annotation never is."""
-    before = code.masked[: match.start()].rstrip()
+def _is_a_statement(code: Code, match: re.Match[str]) -> bool:
+    """An annotation is never a whole statement, so such a match is a call."""
+    before = code[0, match.start()].rstrip()
     if before.endswith(")"):
-        head = code.masked[: code.enclosing(len(before) - 1)][-20:]
-        starts = re.search(r"\b(if|for|while)\s*\Z", head)
+        starts = code.before(code.enclosing(len(before) - 1), r"\b(if|for|while)\s*")
     else:
-        starts = re.search(r"([;{}:]|\b(else|do))\Z", before[-5:])
-    opening = re.compile(r"\s*\(").match(code.masked, match.end())
-    after = code.masked[code.closing(opening.end() - 1) + 1 :] if opening else ""
-    return bool(starts) and after.lstrip().startswith(";")
+        starts = code.before(len(before), r"[;{}:]|\b(else|do)")
+    opening = code.after(match.end(), r"\s*\(")
+    return bool(starts and opening and code.after(code.closing(opening.end() - 1) + 1, r"\s*;"))
+
+
+def _removed(code: Code, project: Project) -> Iterator[Fix]:
+    for match in code.find(rf"\b(?:{'|'.join(_REMOVED)})\b"):
+        exists = any(
+            project.tensorflow_mentions(h, f"#define {match[0]}") for h in _DEFINING_HEADERS
+        )
+        if not exists and not project.defines(match[0]):
+            text, header = _REMOVED[match[0]]
+            edit = replace(code, match.span(), text)
+            yield Fix("removed macros", code, edit.start, [edit], is_certain=True, header=header)
 
 
 def _versions(code: Code, project: Project) -> Iterator[Fix]:
-    """An #if reads a missing macro as 0, and so takes the branch for the oldest TensorFlow."""
+    """#if reads an undefined macro as 0, and so silently takes the oldest version's branch."""
     includes_them = any(item.name.endswith(_RELEASE_HEADER) for item in project.includes[code])
     if not (includes_them or any(code.find(_VERSION_MACROS, "VERSION"))):
         return
@@ -98,7 +96,7 @@ def _versions(code: Code, project: Project) -> Iterator[Fix]:
         return
     lines = _version_lines(project.tensorflow.version)
     earlier = re.search(rf"{re.escape(_VERSION_COMMENT)}(?:.*\n){{1,9}}?#endif\r?\n", code.text)
-    if earlier:  # A migration wrote it, perhaps for another TensorFlow.
+    if earlier:  # `tfops migrate` wrote these lines, perhaps for another TensorFlow.
         edit = Edit(*earlier.span(), code.line_end.join([*lines, ""]))
         if edit.text == earlier[0]:
             return
@@ -109,8 +107,8 @@ def _versions(code: Code, project: Project) -> Iterator[Fix]:
         guards = [d for d in code.directives[:2] if code.compiled(d.end()) == Compiled.ALWAYS]
         is_guarded = [line["verb"] for line in guards] == ["ifndef", "define"]
         start = guards[1].end() + 1 if is_guarded else code.masked.rfind("\n", 0, first) + 1
-        edit = add_lines(code, min(start, len(code.text)), lines, rank=-1)
-    yield Fix("version macros", code, edit.start, (edit,), silent=True)
+        edit = add_lines(code, start, lines, rank=-1)
+    yield Fix("version macros", code, edit.start, [edit], is_silent=True)
 
 
 def _version_lines(version: str) -> list[str]:
@@ -127,3 +125,6 @@ def _version_lines(version: str) -> list[str]:
         f'#include "{_RELEASE_HEADER}"',
         "#endif",
     ]
+
+
+RULES = _lock_annotations, _removed, _versions

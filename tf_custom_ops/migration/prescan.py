@@ -1,4 +1,4 @@
-"""Quick looks at a file's text, which spare current sources the rest of this package."""
+"""Quick searches of a file's text, which spare a current source the cost of the rules."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ _OLD = (
 
 
 def looks_old(text: str) -> bool:
-    """True for every file with a fix that needs no compiler, but for its includes."""
+    """True for every file that has a certain or silent fix, other than in its #include lines."""
     return re.search(_OLD, text) is not None
 
 
 def may_fail_silently(text: str) -> bool:
+    """Whether the file may compile without an error and still need a fix."""
     return re.search(_SILENT, text) is not None

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..base.text import read_text
-from .code import Code, Compiled
-from .declarations import Declaration, declarations
-from .project import Project
-from .registrations import words
+from .reading.code import Code, Compiled, reachable, words
+from .reading.declarations import Declaration, declarations, text_of
+from .reading.project import Project
 
 _SCRIPTS = ("CMakeLists.txt", "[Mm]akefile", "BUILD", "BUILD.bazel", "setup.py", "*.sh")
 _SEARCHES_SUBFOLDERS = re.compile(r"GLOB_RECURSE|\*\*|\*/|\bfind\s[^\n]*-i?name|\brglob\b|os\.walk")
@@ -18,7 +17,7 @@ _WEAK = r"\b(?:weak|\w+_WEAK)\b[)\]\s]*[\w\s*&:]*?(\w+)\s*[(=;]"
 
 
 def is_program(source: Path) -> bool:
-    """A test or a demo, which often repeats the op's functions or needs other libraries."""
+    """Whether the source is a test or a demo. Those often redefine the op's functions."""
     code = Code(source)
     marks = code.find(r"\bint\s+main\s*\([^;{]*\{|(?m:^)TEST(_[FP])?\s*\(")
     return not re.search(r"\b(REGISTER_(OP|KERNEL_BUILDER)|TFOPS_OP)\b", code.masked) and (
@@ -31,8 +30,8 @@ def build_scripts(folder: Path) -> list[Path]:
     return sorted(path for pattern in _SCRIPTS for path in folder.glob(pattern) if path.is_file())
 
 
-def set_aside(folder: Path, sources: Sequence[Path]) -> list[Path]:
-    """Those in a subfolder that the folder's own build scripts do not mention, unlike the rest."""
+def unlisted(folder: Path, sources: Sequence[Path]) -> list[Path]:
+    """The sources in subfolders that the build scripts omit, if the scripts list other sources."""
     text = "\n".join(read_text(path).text for path in build_scripts(folder))
     mentioned = set(re.findall(r"[\w+-]+", text))
     below = [source.relative_to(folder) for source in sources if source.is_relative_to(folder)]
@@ -44,7 +43,7 @@ def set_aside(folder: Path, sources: Sequence[Path]) -> list[Path]:
 
 
 def may_affect(source: Path, library: Project) -> bool:
-    """Whether the other sources could link without it, and yet behave differently."""
+    """Whether `library` could link without `source`, and yet behave differently."""
     code = Code(source)
     theirs = [item for file in library.files for item in declarations(file)]
     defined = {item.name for item in theirs if _is_definition(item)}
@@ -57,7 +56,7 @@ def may_affect(source: Path, library: Project) -> bool:
         or (
             re.match(r"template\s*<\s*>", item.text) and item.name in defined and is_program(source)
         )
-        or (_runs_on_loading(item) and _reaches(item, code, shared, library))
+        or (_runs_on_loading(item) and _uses_library(item, code, shared, library))
         for item in declarations(code)
     )
 
@@ -67,17 +66,16 @@ def _is_definition(item: Declaration) -> bool:
 
 
 def _runs_on_loading(item: Declaration) -> bool:
-    """A variable with arguments looks like a function's declaration, but for its literals."""
+    """Only its literal arguments tell `Thing x(1);` from the declaration of a function."""
     if item.kind == "function":
         return not item.has_body and bool(re.search(r"[(,]\s*[\d\"'&\[-]", item.text))
     return item.kind in ("variable", "macro") and not item.text.startswith(("using", "extern"))
 
 
-def _reaches(item: Declaration, code: Code, shared: set[str], library: Project) -> bool:
-    """Whether it uses the library's names, directly or through its own file's declarations."""
+def _uses_library(item: Declaration, code: Code, shared: set[str], library: Project) -> bool:
+    """Whether `item` uses the library's names, directly or through its own file's declarations."""
     if item.kind == "macro":
         return library.defines(item.name)
-    own, names = declarations(code), words(item.text) - {item.name}
-    while more := {w for d in own if d.name in names for w in words(d.text)} - names:
-        names |= more
+    own = declarations(code)
+    names = reachable(words(item.text) - {item.name}, lambda name: text_of(name, own))
     return bool((names & shared) - {d.name for d in own if _is_definition(d)})

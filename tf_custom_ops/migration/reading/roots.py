@@ -17,11 +17,11 @@ _MOST_FOLDERS = 10_000
 
 class Roots:
     def __init__(self) -> None:
-        # For a folder that was copied out of its repository: its old path, and where it is now.
+        # The old path and the present place of each folder that was copied out of its repository.
         self._copied: set[tuple[tuple[str, ...], Path]] = set()
 
     def find(self, includer: Path, name: str, is_quoted: bool) -> tuple[Path | None, list[Path]]:
-        """The file that is meant, if that is certain, and the files that could be."""
+        """Returns the file that is meant, if that is certain, and all files that could be."""
         parts = tuple(name.split("/"))
         if name.startswith(("/", ".")) or (not is_quoted and len(parts) == 1):
             return None, []
@@ -31,7 +31,7 @@ class Roots:
             return (whole[0] if len(whole) == 1 else None), whole
         if not is_quoted:
             return None, []
-        # A file's name alone is weak evidence, so it is not looked for far.
+        # Try the path without its first parts. A bare name counts only beside the includer.
         places = [
             (parts[:dropped], folder, folder.joinpath(*parts[dropped:]))
             for dropped in range(1, len(parts))
@@ -39,11 +39,11 @@ class Roots:
         ]
         places = [place for place in places if _is_other_file(place[2], includer)]
         for old_path, folder, path in places:
-            if _says_its_path(path, name) or _belongs_with(includer, path, parts, old_path):
+            if _guard_spells(path, name) or _is_former_path(includer, path, parts, old_path):
                 self._copied.add((old_path, folder))
-        proven = _distinct(path for *copy, path in places if tuple(copy) in self._copied)
-        candidates = proven or _distinct(path for *_, path in places)
-        return (proven[0] if len(proven) == 1 else None), candidates
+        known = _distinct(path for *copy, path in places if tuple(copy) in self._copied)
+        candidates = known or _distinct(path for *_, path in places)
+        return (known[0] if len(known) == 1 else None), candidates
 
 
 def _folders_above(home: Path) -> list[Path]:
@@ -72,7 +72,7 @@ def _with_the_whole_path(includer: Path, parts: tuple[str, ...], above: list[Pat
     if top.name == parts[0]:  # The path starts with the repository's own name.
         folders = [*folders, top.parent]
     roots = [folder for folder in folders if _is_other_file(folder.joinpath(*parts), includer)]
-    # A path that starts in the includer's own tree is that project's way of naming its files.
+    # A path into the includer's own tree is unambiguous. Any other may have several roots.
     if roots and not any(includer.is_relative_to(root / parts[0]) for root in roots):
         roots += _folders_below(top if _is_root(top) else roots[-1])
     paths = (root.joinpath(*parts) for root in roots)
@@ -87,36 +87,35 @@ def _folders_below(top: Path) -> Iterator[Path]:
 
 
 def _distinct(paths: Iterable[Path]) -> list[Path]:
-    """The first of those that have the same content."""
+    """Keeps only the first of several files with the same content."""
     by_content: dict[bytes, Path] = {}
     for path in paths:
         by_content.setdefault(path.read_bytes(), path)
     return list(by_content.values())
 
 
-def _says_its_path(header: Path, name: str) -> bool:
+def _guard_spells(header: Path, name: str) -> bool:
     guard = re.match(r"\s*#\s*ifndef\s+(\w+)", Code(header).masked)
     return guard is not None and f"_{_as_guard(guard[1])}".endswith(f"_{_as_guard(name)}")
 
 
-def _belongs_with(
+def _is_former_path(
     includer: Path, header: Path, parts: tuple[str, ...], dropped: tuple[str, ...]
 ) -> bool:
-    """Whether the path is the header's own former one, as opposed to another library's."""
-    is_beside = header.parent == includer.parent
-    is_its_own = _own_source_includes(header, "/".join(parts))
+    """Whether `parts` is the header's own former path, and not that of another library's header."""
+    is_included_so = _own_source_includes(header, "/".join(parts))
     if parts[0] != "tensorflow":
-        return is_its_own and parts[-2] == header.parent.name
+        return is_included_so and parts[-2] == header.parent.name
     # Ops used to be built inside TensorFlow's own tree.
     return (
-        (is_its_own and "kernels" in parts)
-        or (is_beside and "user_ops" in parts[1:3])
+        (is_included_so and "kernels" in parts)
+        or (header.parent == includer.parent and "user_ops" in parts[1:3])
         or (dropped == ("tensorflow", "contrib") and parts[2] in includer.parts)
     )
 
 
 def _own_source_includes(header: Path, name: str) -> bool:
-    """Whether the x.cc beside this x.h includes that path."""
+    """Whether the x.cc beside the header x.h includes `name`."""
     pattern = re.compile(rf"{re.escape(header.stem)}(_[cg]pu)?\.(cc|cpp|cxx|cu|cu\.cc)")
     sources = [path for path in header.parent.iterdir() if pattern.fullmatch(path.name)]
     return any(f'"{name}"' in Code(path).text for path in sources if path.is_file())

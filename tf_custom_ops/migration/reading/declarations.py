@@ -1,16 +1,17 @@
-"""A file's declarations at namespace level, found from its brackets alone."""
+"""A file's declarations at namespace level, found from its brackets and semicolons."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from .code import Code, Span
 
 _PUNCTUATION = re.compile(r"[(){};]")
 _OPENS_NAMESPACE = re.compile(r'\s*((inline\s+)?namespace\b[\w:\s]*|extern\s*"_+"\s*)')
 _MACRO_CALL = re.compile(r"\s*[A-Z]{2}\w*\s*\(")
-_NEXT = re.compile(r"\s*(.?)", re.S)
+_NEXT = re.compile(r"\S")
 _TEMPLATE = re.compile(r"\s*(extern\s+)?template\s*(<(?:[^<>]|<[^<>]*>)*>)?")
 _CLASS = re.compile(r"\s*(?:class|struct|union|enum(?:\s+class)?)\s+(\w+)\s*(<[^{]*>)?")
 _ALIAS = re.compile(r"\s*(?:using\s+(\w+)\s*=|typedef\b.*?(\w+)\s*\Z)", re.S)
@@ -20,13 +21,12 @@ _FUNCTION = re.compile(r"(\w+)\s*(<[^()]*>)?\s*\(")
 _VARIABLE = re.compile(r"(\w+)\s*(\[[^=]*)?(=.*)?\Z", re.S)
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(NamedTuple):
     code: Code
     span: Span
     kind: str  # "class", "alias", "function", "variable", or "macro" for a macro's call.
     name: str
-    template_arguments: str  # Those that it is specialised or instantiated for.
+    template_arguments: str  # The arguments of a specialisation or an explicit instantiation.
     has_body: bool
 
     @property
@@ -34,29 +34,26 @@ class Declaration:
         return self.code.statements[slice(*self.span)]
 
 
+def text_of(name: str, among: Iterable[Declaration]) -> str:
+    return " ".join(item.text for item in among if item.name == name)
+
+
 def declarations(code: Code) -> list[Declaration]:
     text, found = code.statements, []
     start = depth = 0
     for mark in _PUNCTUATION.finditer(text):
-        following = _NEXT.match(text, mark.end())
-        after = following[1] if following else ""
-        if depth == 0 and (
-            mark[0] == "}"
-            or (mark[0] == "{" and _OPENS_NAMESPACE.fullmatch(text, start, mark.start()))
-        ):
+        opens_namespace = mark[0] == "{" and _OPENS_NAMESPACE.fullmatch(text, start, mark.start())
+        if depth == 0 and (opens_namespace or mark[0] == "}"):
             start = mark.end()
             continue
         depth = max(0, depth + (mark[0] in "({") - (mark[0] in ")}"))
         if depth or mark[0] in "({":
             continue
         head = text[start : mark.start()].partition("{")[0]
-        if mark[0] == ")":
-            ends = (
-                bool(_MACRO_CALL.match(head))
-                and after not in tuple(".;{:")
-                and "::" not in (head.partition("(")[0])
-            )
-        else:
+        after = following[0] if (following := _NEXT.search(text, mark.end())) else ""
+        if mark[0] == ")":  # A macro's call needs no semicolon.
+            ends = bool(_MACRO_CALL.match(head)) and after not in tuple(".;{:")
+        else:  # A function's body needs none either.
             ends = mark[0] == ";" or ("(" in head and after not in tuple(";,{)"))
         if ends:
             if head.strip():
