@@ -52,7 +52,10 @@ def test_errors_point_at_the_users_file_and_line_after_added_lines(cxx, write, m
 def test_a_variable_that_a_reader_fills_becomes_a_tstring(cxx, write, monkeypatch):
     monkeypatch.setenv("CXX", cxx)
     prelude = """
-        #include "tensorflow/core/platform/tstring.h"
+        #include <string>
+        namespace tsl { struct tstring { void resize(int n) { n_ = n; } int size() { return n_; }
+                                         int n_; }; }
+        namespace tensorflow { using tstring = tsl::tstring; }
         void Read(int size, tensorflow::tstring* into) { into->resize(size); }
         void Keep(std::string* into) { into->resize(1); }
         int Sizes() {
@@ -117,10 +120,13 @@ def test_a_header_that_appears_beside_the_source_wins_over_the_roots(write):
     assert value_of(tfops.build(source)) == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
-def test_any_encoding_is_fixed(write, encoding):
-    text = f"// café\n{OLD}".replace("\n", "\r\n")
-    assert value_of(tfops.build(write("a.cc", text.encode(encoding)))) == 3
+def test_any_encoding_is_fixed(write):
+    text = '// café\r\nint NAME() { return StringPiece("abc").ToString().size(); }\r\n'
+    for name, encoding in (("a", "utf-8-sig"), ("b", "latin-1")):
+        write(f"{name}.h", text.replace("NAME", name).encode(encoding))
+    prelude = f'{PIECE}#include "a.h"\r\n#include "b.h"\r\n{text}'
+    source = write("a.cc", returning("a() + b() + NAME()", prelude).encode("utf-16"))
+    assert value_of(tfops.build(source)) == 9
 
 
 GPU_HALF = f"""{REGISTERING}
@@ -177,10 +183,12 @@ def test_a_kernel_that_is_a_macros_argument_is_left_out(write):
     assert value_of(tfops.build(write("a.cc", returning("made_Cpu->Compute()", text)))) == 6
 
 
-@pytest.mark.slow
 def test_a_copied_sharder_is_watched(write):
     header = write("work_sharder.h", "namespace tensorflow { void Shard(int); }")
-    source = write("a.cc", '#include "work_sharder.h"')
+    # The guard skips the content of TensorFlow's header, which takes ten seconds to compile.
+    source = write(
+        "a.cc", '#define TENSORFLOW_CORE_UTIL_WORK_SHARDER_H_\n#include "work_sharder.h"'
+    )
     tfops.build(source)
     header.write_text("int mine = slip;")
     assert failure_of(source).startswith(f"{header}:1:")

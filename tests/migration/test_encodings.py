@@ -23,9 +23,10 @@ FORMS = {
 }
 
 
-def saved(form, text):
+def saved(form, text, line_end="\r\n"):
     mark, encoding, word = FORMS[form]
-    return mark + text.replace("WORD", word).replace("\n", "\r\n").encode(encoding, "surrogatepass")
+    text = text.replace("WORD", word).replace("\n", line_end)
+    return mark + text.encode(encoding, "surrogatepass")
 
 
 def literal(form):
@@ -50,10 +51,11 @@ NEW = OLD.replace("Status::OK()", "absl::OkStatus()")
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_migrate_changes_no_other_byte(write, form):
-    header = write("a.h", saved(form, OLD))
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_migrate_changes_no_other_byte(write, form, line_end):
+    header = write("a.h", saved(form, OLD, line_end))
     assert main(["migrate", str(header), "--write"]) == 0
-    assert header.read_bytes() == saved(form, NEW)
+    assert header.read_bytes() == saved(form, NEW, line_end)
 
 
 @needs("git")

@@ -1,5 +1,7 @@
 """A fix keeps the value that the source asks for, or else the build fails and says why."""
 
+import re
+
 import pytest
 from support import COMPILERS, returning, value_of
 
@@ -9,11 +11,17 @@ NUMBERS = "#include <algorithm>\n#include <cstdint>\n"
 PIECE = "#include <string>\n#include <string_view>\nusing StringPiece = std::string_view;\n"
 # The macro makes it a source with old string tensors, without TensorFlow's large headers.
 ELEMENTS = f"""{PIECE}
-#include "tensorflow/core/platform/tstring.h"
 #define ELEMENT_TYPE DataTypeToEnum<string>
 using std::string;
-tensorflow::tstring elements[] = {{"an element too long to be stored inline"}};
+tensorflow::tstring elements[] = {{"an element too long to be stored inline", "another"}};
 tensorflow::tstring& in(int i) {{ return elements[i]; }}
+"""
+# tstring does not use Cord, whose header would take a third of each compile.
+TSTRING = """#define TENSORFLOW_TSL_PLATFORM_CORD_H_
+#include "tensorflow/core/platform/tstring.h"
+"""
+MOCK_TSTRING = """#include <string>
+namespace tensorflow { struct tstring { tstring(const char*); operator std::string() const; }; }
 """
 REGISTERING = """
 #define REGISTER_KERNEL_BUILDER(builder, Kernel) Base* made_##Kernel = new Kernel
@@ -41,24 +49,21 @@ def failure_of(sources, **options):
     return str(caught.value)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        "std::max(0.75f, 0LL)",
-        "std::max(int64_t{-1}, 0ULL)",
-        "std::min({1LL, int64_t{2}, 0.5})",
-        "Relu(int64_t{1}) + Relu(0.75)",
-        "std::max(Half(), 0LL)",
-    ],
-)
-def test_max_and_min_never_convert_a_value(each_compiler, write, call):
-    prelude = f"""{NUMBERS}
-        template <class T> T Relu(T x) {{ return std::max(x, 0LL); }}
-        struct Half {{ operator float() const {{ return 0.5; }} }};
-    """
-    message = failure_of(write("a.cc", returning(call, prelude)))
-    assert "no matching function" in message
-    assert "could change a value. Give them one type" in message
+def test_max_and_min_never_convert_a_value(each_compiler, write):
+    lines = [
+        "auto a = std::max(0.75f, 0LL);",
+        "auto b = std::max(int64_t{-1}, 0ULL);",
+        "auto c = std::min({1LL, int64_t{2}, 0.5});",
+        "template <class T> T Relu(T x) { return std::max(x, 0LL); } "
+        "auto d = Relu(int64_t{1}) + Relu(0.75);",
+        "struct Half { operator float() const { return 0.5; } }; auto e = std::max(Half(), 0LL);",
+    ]
+    source = write("a.cc", NUMBERS + "\n".join(lines))
+    with pytest.raises(tfops.BuildError) as caught:
+        tfops.build(source)
+    for line in range(3, 3 + len(lines)):
+        assert re.search(rf"a\.cc:{line}:\d+: error: no matching function", caught.value.log)
+        assert re.search(rf"a\.cc:{line}: .*could change a value. Give them one", str(caught.value))
 
 
 def test_max_and_min_of_int64_keep_their_values(each_compiler, value):
@@ -97,8 +102,8 @@ def test_a_view_of_a_message_is_not_of_a_copy(value):
     assert value("Check()", prelude) == 1 + 2 * 38
 
 
-def test_references_to_elements_are_to_the_tensors_own_bytes(each_compiler, value):
-    prelude = f"""{ELEMENTS}
+def test_references_are_to_the_elements_own_bytes_and_members_keep_bounds(each_compiler, value):
+    prelude = f"""{TSTRING}{ELEMENTS}
         string plain = "a string";
         string& other(int) {{ return plain; }}
         const string& First() {{ return in(0); }}
@@ -119,8 +124,14 @@ def test_references_to_elements_are_to_the_tensors_own_bytes(each_compiler, valu
           count += reader.rest_.data() == bytes;
           return count + (First().data() == bytes) + (Whole(in(0)).data() == bytes);
         }}
+        int Edit() {{
+          in(1).erase(2, string::npos);
+          in(1).insert(0, "xyz", 1, 1000);
+          in(1).at(0) = 'Y';
+          try {{ return in(1).at(4); }} catch (std::out_of_range&) {{ return in(1) == "Yzan"; }}
+        }}
     """
-    assert value("Count()", prelude) == 8
+    assert value("Count() + 100 * Edit()", prelude) == 108
 
 
 @pytest.mark.parametrize(
@@ -132,20 +143,18 @@ def test_references_to_elements_are_to_the_tensors_own_bytes(each_compiler, valu
     ],
 )
 def test_a_parameter_that_would_refer_to_a_copy_is_refused(write, function):
-    source = write("a.cc", returning("Pass(in(0)).size()", ELEMENTS + function))
+    source = write("a.cc", returning("Pass(in(0)).size()", MOCK_TSTRING + ELEMENTS + function))
     assert "Parameter 1 of Pass would refer to a short-lived copy" in failure_of(source)
 
 
-def test_an_elements_members_keep_their_bounds(value):
-    prelude = f"""{ELEMENTS}
-        int Edit() {{
-          in(0).erase(2, string::npos);
-          in(0).insert(0, "xyz", 1, 1000);
-          in(0).at(0) = 'Y';
-          try {{ return in(0).at(4); }} catch (std::out_of_range&) {{ return in(0) == "Yzan"; }}
-        }}
+def test_one_round_both_retypes_a_reference_and_fixes_other_errors(compiler, write):
+    body = """
+        auto View() { const string& word = in(0); return &word; }
+        auto text = StringPiece().ToString();
     """
-    assert value("Edit()", prelude) == 1
+    defined = MOCK_TSTRING.replace("char*);", "char*) {}")
+    tfops.build(write("a.cc", defined + ELEMENTS + body))
+    assert len(compiler.compiled()) == 2
 
 
 def test_a_subclass_still_overrides_debug_string(write, value):

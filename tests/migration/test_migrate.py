@@ -16,14 +16,12 @@ def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1", "utf-16"])
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_writing_keeps_the_encoding_the_line_ends_and_the_mode(write, encoding, line_end, capsys):
-    source = write("a.cc", OLD.replace("\n", line_end).encode(encoding))
+def test_writing_keeps_the_encoding_the_link_and_the_mode(write, capsys):
+    source = write("a.cc", OLD.encode("utf-16"))
     source.chmod(0o775)
     os.symlink("a.cc", "link.cc")
     assert main(["migrate", "link.cc", "--write"]) == 0
-    assert source.read_bytes() == NEW.replace("\n", line_end).encode(encoding)
+    assert source.read_bytes() == NEW.encode("utf-16")
     assert source.stat().st_mode & 0o777 == 0o775
     assert os.path.islink("link.cc")
     assert capsys.readouterr().out == ""

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import tensorflow as tf
 from forking import run_forked
-from support import FIXTURES, QUICK_LINKER, TFOPS, needs, run
+from support import FIXTURES, QUICK_LINKER, TFOPS, needs, run, run_tfops
 
 import tf_custom_ops as tfops
 from tf_custom_ops.runtime.tf_private import registered_kernels
@@ -22,7 +22,7 @@ def contents(folder):
 def old():
     before = contents(PROJECT)
     with pytest.warns(UserWarning, match="only a GPU kernel for OldGpuOnly, and this build"):
-        library = tfops.load(PROJECT / "old_ops")
+        library = tfops.load(PROJECT / "old_ops", cflags="-O0")
     assert contents(PROJECT) == before
     return library
 
@@ -44,7 +44,7 @@ def test_only_gpu_kernels_that_can_run_are_registered(old):
 
 
 def test_one_line_names_the_fixes_even_from_the_cache(old, caplog):
-    assert tfops.build(PROJECT / "old_ops") == old.path
+    assert tfops.build(PROJECT / "old_ops", cflags="-O0") == old.path
     (line,) = caplog.messages
     assert "\n" not in line
     for kind in ("Status::OK()", "string tensors", "GPU kernels left out", "demo.cc left out"):
@@ -52,7 +52,7 @@ def test_one_line_names_the_fixes_even_from_the_cache(old, caplog):
 
 
 def test_the_doctor_knows_of_the_gpu_only_op(old):
-    output = run([*TFOPS, "doctor", old.path]).stdout
+    output = run_tfops("doctor", old.path).stdout
     assert "OldHalve (CPU)" in output
     assert "has only a GPU kernel for OldGpuOnly" in output
 

@@ -255,6 +255,7 @@ def test_the_version_of_an_earlier_migration_is_brought_up_to_date(fixed):
         ("x && ", "StringPiece{a}"),
         ("{ f(); } ", "a"),
         ("#define F(a) ", "(a)"),
+        ("#define F(a) ", "a##_piece"),
         ("#if X\n", "(a)"),
         ("x = ", 'Piece("a)")\n    .substr(1)'),
     ],

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import BuildError
+from ..builder.diagnostics import errors_in
 from .assertions import failed_in
 from .copies import original_position, write_copies
 from .fixes import ANYWHERE, Edit, Fix, edits_of
@@ -107,6 +108,10 @@ class Repair:
         """Withdraws each fix whose assertion failed. Raises if the old code is unsafe too."""
         numbers = failed_in(log)
         failed = [fix for fix in self.applied if self._numbers[fix] in numbers]
+        if failed and not any(fix.edits for fix in failed):
+            # No wrong edit was compiled, so the other errors are real. Using them saves a round.
+            errors = [CompilerError(*error) for error in errors_in(log)]
+            self.fix_errors([error for error in errors if not failed_in(error.message)])
         self.withdrawn += failed
         self.applied = [fix for fix in self.applied if fix not in failed]
         for fix in failed:

@@ -68,10 +68,8 @@ class GpuKernels:
         fixes, spans = [], [(item.code, item.span) for item in self._to_guard()]
         for code, span, _, _, macro in self._unguarded:
             if macro:
-                edits = [
-                    add_lines(code, macro.start, _CUDA_ONLY_LINES),
-                    *wrap(span, f"{CUDA_ONLY}("),
-                ]
+                definition = add_lines(code, macro.start, _CUDA_ONLY_LINES)
+                edits = [definition, *wrap(span, f"{CUDA_ONLY}(")]
                 fixes.append(Fix(GPU_FIX, code, span.start, edits, scope=span))
             else:
                 spans.append((code, span))
@@ -95,9 +93,8 @@ class GpuKernels:
             if item.kind != "macro"
             and (item.name not in needed or (_is_for_gpu(item) and item.name not in specialised))
         ]
-        kernels = words(
-            *(item.text for item in self._unguarded), *(c.text for c in self._gpu_calls)
-        )
+        kernels = words(*(item.text for item in self._unguarded))
+        kernels |= words(*(call.text for call in self._gpu_calls))
 
         def needs_cuda(item: Declaration) -> bool:
             names = words(item.text)
@@ -160,7 +157,7 @@ def _is_for_gpu(item: Declaration) -> bool:
 def _cuda_directives(code: Code) -> Iterator[Span]:
     for line in code.directives:
         text = code.text[line.start("verb") : line.end()]
-        is_cuda = re.match(rf'include\s*["<](\S*cuda/include/)?{CUDA_HEADER}(?!.*helper)', text)
+        is_cuda = re.match(rf'include(?!.*helper)\s*["<](\S*cuda/include/)?{CUDA_HEADER}', text)
         is_eigen = re.match(r"define\s+EIGEN_USE_GPU\b", code[line.start("verb"), line.end()])
         if (is_cuda or is_eigen) and code.compiled(line.start()) != Compiled.WITH_CUDA:
             yield Span(*line.span())
