@@ -37,6 +37,7 @@ def test_the_users_own_member_is_told_from_the_old_one_beside_it(cxx, write, mon
 
 
 @pytest.mark.parametrize("cxx", COMPILERS)
+@pytest.mark.slow
 def test_errors_point_at_the_users_file_and_line_after_added_lines(cxx, write, monkeypatch):
     monkeypatch.setenv("CXX", cxx)
     header = write('an "op"/b.h', "#if TF_MAJOR_VERSION\n#else\n#endif\nint x = oops;\n")
@@ -68,6 +69,7 @@ def test_a_variable_that_a_reader_fills_becomes_a_tstring(cxx, write, monkeypatc
     assert value_of(tfops.build(write("a.cc", returning("Sizes()", prelude)))) == 5
 
 
+@pytest.mark.slow
 def test_an_option_turns_the_fixes_off(write, caplog):
     source = write("a.cc", OLD)
     assert value_of(tfops.build(source)) == 3
@@ -78,6 +80,7 @@ def test_an_option_turns_the_fixes_off(write, caplog):
     assert "True or False" in failure_of(source, fixes="no")
 
 
+@pytest.mark.slow
 def test_a_current_source_is_compiled_once_and_as_it_is(compiler, write, caplog):
     prelude = """
         // Status::OK() and GUARDED_BY(mu) are history.
@@ -91,6 +94,7 @@ def test_a_current_source_is_compiled_once_and_as_it_is(compiler, write, caplog)
     assert not caplog.messages
 
 
+@pytest.mark.slow
 def test_a_fixed_header_is_watched_and_its_result_cached(compiler, write):
     header = write("b.h", f'{PIECE}inline int N() {{ return StringPiece("a").ToString().size(); }}')
     source = write("a.cc", returning("N()", '#include "b.h"'))
@@ -111,6 +115,7 @@ def test_a_version_guard_in_a_header_takes_todays_branch(write):
     assert value_of(tfops.build(source)) == int(tf.__version__.split(".")[1])
 
 
+@pytest.mark.slow
 def test_a_header_that_appears_beside_the_source_wins_over_the_roots(write):
     write("repo/.git/HEAD", "")
     write("repo/lib/n.h", "#define N 1")
@@ -141,6 +146,7 @@ REGISTER_KERNEL_BUILDER(Name("Sum").Device(DEVICE_GPU), Gpu);
 
 
 @pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.slow
 def test_a_kernel_whose_launcher_is_missing_is_left_out(write, debug):
     library = tfops.build(write("a.cc", returning("made_Cpu->Compute()", GPU_HALF)), debug=debug)
     assert value_of(library) == 6
@@ -153,6 +159,7 @@ def test_a_kernel_whose_launcher_is_there_stays(write, caplog):
     assert not caplog.messages
 
 
+@pytest.mark.slow
 def test_a_kernel_for_eigens_device_stays_only_if_other_code_is_linked(write):
     kernel = "struct GpuDevice;\nstruct Gpu : Base { GpuDevice* device; };\n"
     registration = 'REGISTER_KERNEL_BUILDER(Name("A").Device(DEVICE_GPU), Gpu);'
@@ -183,6 +190,7 @@ def test_a_kernel_that_is_a_macros_argument_is_left_out(write):
     assert value_of(tfops.build(write("a.cc", returning("made_Cpu->Compute()", text)))) == 6
 
 
+@pytest.mark.slow
 def test_a_copied_sharder_is_watched(write):
     header = write("work_sharder.h", "namespace tensorflow { void Shard(int); }")
     # The guard skips the content of TensorFlow's header, which takes ten seconds to compile.
@@ -194,6 +202,7 @@ def test_a_copied_sharder_is_watched(write):
     assert failure_of(source).startswith(f"{header}:1:")
 
 
+@pytest.mark.slow
 def test_a_function_that_the_cpu_kernel_misses_is_still_an_error(write):
     text = GPU_HALF.replace("return 6;", "int Helper(); return Helper();")
     message = failure_of(write("a.cc", text))
@@ -201,6 +210,7 @@ def test_a_function_that_the_cpu_kernel_misses_is_still_an_error(write):
     assert "SumLauncher" not in message
 
 
+@pytest.mark.slow
 def test_without_fixes_the_missing_launcher_is_explained(write):
     assert "lacks its own CUDA code" in failure_of(write("a.cc", GPU_HALF), fixes=False)
 
@@ -216,6 +226,7 @@ def test_what_moved_to_tensorflows_second_library_is_linked(write, caplog):
     assert "linked to libtensorflow_cc.so.2" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_folders_programs_and_spare_copies_are_left_out(write, tmp_path, caplog):
     source = write("op/a.cc", returning(1))
     program = write("op/demo.cc", returning(2, "int main() { return 0; }"))
@@ -232,6 +243,7 @@ def test_a_folders_programs_and_spare_copies_are_left_out(write, tmp_path, caplo
     assert failure_of(tmp_path / "op").startswith(f"{spare}:1:")
 
 
+@pytest.mark.slow
 def test_an_error_that_follows_from_leaving_a_source_out_says_so(write, tmp_path):
     write("op/a.cc", returning("A::Helper()", "struct A { static int Helper(); };"))
     write("op/b.cc", "int A::Helper() { return slip; }\nint main() { return 0; }")
@@ -240,6 +252,7 @@ def test_an_error_that_follows_from_leaving_a_source_out_says_so(write, tmp_path
     assert f"{tmp_path / 'op' / 'b.cc'}:1:" in message
 
 
+@pytest.mark.slow
 def test_nothing_is_taken_from_a_folder_that_anybody_can_write_to(write, tmp_path):
     write("shared/lib/n.h", "#define N 1")
     source = write("shared/op/a.cc", returning("N", '#include "lib/n.h"'))

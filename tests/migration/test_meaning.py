@@ -49,6 +49,7 @@ def failure_of(sources, **options):
     return str(caught.value)
 
 
+@pytest.mark.slow
 def test_max_and_min_never_convert_a_value(each_compiler, write):
     lines = [
         "auto a = std::max(0.75f, 0LL);",
@@ -77,6 +78,7 @@ def test_max_and_min_of_int64_keep_their_values(each_compiler, value):
     assert value("Sum(-2)", prelude) == 33
 
 
+@pytest.mark.slow
 def test_a_template_is_not_fixed_for_one_type_at_the_cost_of_another(each_compiler, write):
     prelude = f"""{PIECE}
         struct Mine : std::string {{ std::string ToString() {{ return "mine"; }} }};
@@ -142,11 +144,13 @@ def test_references_are_to_the_elements_own_bytes_and_members_keep_bounds(each_c
         "StringPiece Pass(const string& text) { return text; } string s; auto v = Pass(s);",
     ],
 )
+@pytest.mark.slow
 def test_a_parameter_that_would_refer_to_a_copy_is_refused(write, function):
     source = write("a.cc", returning("Pass(in(0)).size()", MOCK_TSTRING + ELEMENTS + function))
     assert "Parameter 1 of Pass would refer to a short-lived copy" in failure_of(source)
 
 
+@pytest.mark.slow
 def test_one_round_both_retypes_a_reference_and_fixes_other_errors(compiler, write):
     body = """
         auto View() { const string& word = in(0); return &word; }
@@ -170,12 +174,14 @@ def test_a_subclass_still_overrides_debug_string(write, value):
     assert value("Length(Child()) + Mine().DebugString().size()", prelude) == 5
 
 
+@pytest.mark.slow
 def test_only_an_annotation_is_removed(each_compiler, write, value):
     assert value("1", "struct Lock { void Drop() RELEASE(mu_) {} int mu_; };") == 1
     source = write("b.cc", "#define FREE(p) RELEASE(p);\nvoid Drop(int* p) { FREE(p) }")
     assert "RELEASE" in failure_of(source)
 
 
+@pytest.mark.slow
 def test_a_missing_header_is_not_replaced_by_another_of_its_name(write, tmp_path):
     near = write("project/params.h", "#define GAIN 1")
     write("elsewhere/tuned/params.h", "#define GAIN 9")
@@ -184,6 +190,7 @@ def test_a_missing_header_is_not_replaced_by_another_of_its_name(write, tmp_path
     assert value_of(tfops.build(source, include_dirs=[tmp_path / "elsewhere"])) == 9
 
 
+@pytest.mark.slow
 def test_one_of_several_headers_is_not_picked(write):
     write("repo/.git/HEAD", "")
     first, second = write("repo/n.h", "#define N 1"), write("repo/include/n.h", "#define N 2")
@@ -191,6 +198,7 @@ def test_one_of_several_headers_is_not_picked(write):
     assert f"means {first} or {second}." in failure_of(source)
 
 
+@pytest.mark.slow
 def test_a_header_that_the_compiler_finds_wins_over_the_roots(write, tmp_path):
     write("repo/.git/HEAD", "")
     write("repo/lib/n.h", "#define N 1")
@@ -201,6 +209,7 @@ def test_a_header_that_the_compiler_finds_wins_over_the_roots(write, tmp_path):
     assert value_of(tfops.build(source, cflags=flags)) == 2
 
 
+@pytest.mark.slow
 def test_a_fixed_copy_finds_no_header_that_its_original_would_miss(write):
     write("n.h", "#define N 1")
     write("other/b.h", '#include "n.h"')
@@ -242,12 +251,14 @@ def test_leaving_gpu_code_out_changes_no_cpu_kernel(value, caplog, before, after
     ],
     ids=["weak", "initialiser", "libc"],
 )
+@pytest.mark.slow
 def test_a_program_that_the_library_depends_on_is_not_left_out(write, tmp_path, library, program):
     write("op/a.cc", returning("Gain()", library))
     source = write("op/b.cc", f"{program}\nint main() {{ return slip; }}")
     assert failure_of(tmp_path / "op").startswith(f"{source}:2:")
 
 
+@pytest.mark.slow
 def test_a_subfolder_that_a_pattern_covers_is_not_left_out(write, tmp_path):
     write("op/a.cc", returning(1))
     write("op/make.sh", "g++ -shared a.cc */*.cc")
@@ -255,6 +266,7 @@ def test_a_subfolder_that_a_pattern_covers_is_not_left_out(write, tmp_path):
     assert failure_of(tmp_path / "op").startswith(f"{source}:1:")
 
 
+@pytest.mark.slow
 def test_tensorflows_function_does_not_replace_one_whose_source_was_forgotten(write):
     declaration = 'extern "C" const char* TF_Version()'
     write("mine.cc", f'{declaration} {{ return "9"; }}')

@@ -16,6 +16,7 @@ def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_writing_keeps_the_encoding_the_link_and_the_mode(write, capsys):
     source = write("a.cc", OLD.encode("utf-16"))
     source.chmod(0o775)
@@ -28,6 +29,7 @@ def test_writing_keeps_the_encoding_the_link_and_the_mode(write, capsys):
 
 
 @needs("git")
+@pytest.mark.slow
 def test_the_diff_applies_whatever_the_bytes_and_the_name(write, capsysbinary):
     source = write("my op/a.cc", OLD.replace("\n", "\r\n").encode("latin-1"))
     assert main(["migrate", "my op"]) == 0
@@ -47,6 +49,7 @@ def test_added_lines_end_like_the_others(write):
     assert second == "int a TF_GUARDED_BY(mu);"
 
 
+@pytest.mark.slow
 def test_cuda_files_and_several_libraries_are_migrated_together(write):
     cuda = write(
         "op/a.cu.cc", '#if GOOGLE_CUDA\n#include "tensorflow/core/util/cuda_kernel_helper.h"'
@@ -57,6 +60,7 @@ def test_cuda_files_and_several_libraries_are_migrated_together(write):
     assert [source.read_text() for source in sources] == [NEW, NEW]
 
 
+@pytest.mark.slow
 def test_a_launcher_that_only_the_linker_misses_is_guarded(write, capsys):
     text = """
         #define REGISTER_KERNEL_BUILDER(builder, Kernel) int made = Kernel().Compute()
@@ -70,6 +74,7 @@ def test_a_launcher_that_only_the_linker_misses_is_guarded(write, capsys):
     assert value_of(tfops.build(source, fixes=False)) == 5
 
 
+@pytest.mark.slow
 def test_what_is_left_to_do_is_an_error_after_the_diff(write, capsys):
     source = write("a.cc", f"{OLD}\nint x = slip;\n")
     assert main(["migrate", "a.cc"]) == 1
@@ -78,6 +83,7 @@ def test_what_is_left_to_do_is_an_error_after_the_diff(write, capsys):
     assert f"{source}:6:" in errors
 
 
+@pytest.mark.slow
 def test_a_fix_that_would_change_a_value_is_not_written(write, capsys):
     text = "#include <algorithm>\n#include <cstdint>\nfloat F(float x) { return std::max(x, 0LL); }"
     source = write("a.cc", text)
@@ -86,6 +92,7 @@ def test_a_fix_that_would_change_a_value_is_not_written(write, capsys):
     assert source.read_text() == text
 
 
+@pytest.mark.slow
 def test_a_headers_fix_must_be_right_for_every_source(write, capsys):
     text = f"{PIECE}template <class T> int Length(T x) {{ return x.ToString().size(); }}"
     header = write("op/length.h", text)

@@ -10,15 +10,12 @@ import os
 import stat
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..base.errors import Error
 from ..base.files import write_atomically
+from ..migration.in_place import Change, migrate
 from ..migration.prescan import GPU_FIX
 from .build_options import add_compile_options, read_compile_options
-
-if TYPE_CHECKING:
-    from ..migration.in_place import Change
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
@@ -30,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-
     found = migrate(arguments.paths, read_compile_options(arguments))
     if arguments.write:
         _write(found.changes)

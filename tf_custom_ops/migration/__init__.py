@@ -1,5 +1,6 @@
 """Builds op sources that were written for an older TensorFlow, and updates them.
 
-`reading` scans the user's C++, and `rules` proposes `fixes` for it. `repair` chooses among those
-from the compiler's errors, and `copies` writes the fixed files that the compiler reads.
+`building` wraps the builder: `retries` tries other plans for a library, and `compiling` repeats
+one source's compile. `reading` scans the user's C++, `rules` proposes `fixes` for it, `repair`
+chooses among those, and `copies` writes what the compiler reads. `in_place` is `tfops migrate`.
 """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 
+from ..base.text import read_text
 from ..builder import pipeline
 from ..builder.built import Built
 from ..builder.plan import Plan, make_plan
@@ -29,9 +30,9 @@ def build(recipe: Recipe) -> Built:
 
 
 def _has_only_inherited_cuda(recipe: Recipe) -> bool:
-    """An old folder is worth having for its CPU kernels alone. An error in new CUDA is a typo."""
+    """Old CUDA files that fail to build may be left out. Errors in new ones are reported."""
     return not {"cuda", "fixes"} & recipe.options.keys() and all(
-        any(map(file.is_relative_to, recipe.folders)) and b"tfops/" not in file.read_bytes()
+        any(map(file.is_relative_to, recipe.folders)) and "tfops/" not in read_text(file).text
         for file in filter(is_cuda, recipe.files)
     )
 

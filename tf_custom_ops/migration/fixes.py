@@ -96,8 +96,9 @@ def wrap(span: tuple[int, int], before: str, after: str = ")", inward: float = 0
 def as_function(call: Call, before: str, between: str, end: int | None = None) -> list[Edit]:
     """Turns `x.name(` into `{before}x{between}`. With `end`, replaces the call up to there."""
     start, end = call.receiver.start, end or call.opening + 1
-    before += "*" if call.prefix == "->" else ""
-    return [insert(start, before, start - end), replace(call.code, (call.start, end), between)]
+    star = "*" if call.prefix == "->" else ""
+    opening = insert(start, before + star, rank=start - max(end, call.opening + 1))
+    return [opening, replace(call.code, (call.start, end), between)]
 
 
 def receiver_is(call: Call, wanted: str) -> Assertion:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..base.errors import BuildError
 from ..builder.library import unresolved_symbols
@@ -17,24 +19,22 @@ from ..builder.recipe import Recipe
 from ..builder.sources import Sources, as_paths, find_cxx_files, folders_among, is_compiled, is_cuda
 from ..builder.workspace import open_workspace
 from . import retries, unused_sources
+from .compiling import Compilation, Missing, project_of
 from .fixes import Fix, edited, edits_of
 from .reading.code import Code, Compiled
 from .repair import Repair
-from .repairing import Compilation, project_of
 
 
-@dataclass(frozen=True)
-class Change:
-    code: Code  # As it was read.
+class Change(NamedTuple):
+    code: Code  # The file as it was read.
     text: str
 
 
-@dataclass(frozen=True)
-class Migration:
+class Migration(NamedTuple):
     changes: list[Change]
     labels: list[str]
-    failures: list[BuildError]  # Of the sources that do not compile even so.
-    ldflags: list[str]  # What the link command needs, which no edit can give it.
+    failures: list[BuildError]  # The errors that no fix removes.
+    ldflags: list[str]  # Flags that the user has to add to the link command.
 
 
 def migrate(paths: Sources, options: Options) -> Migration:
@@ -51,16 +51,16 @@ def migrate(paths: Sources, options: Options) -> Migration:
         asked = make_plan(Recipe.of(sources, options, files[0].stem, folders))
         plan, compilations, errors = _compile_and_link(asked)
 
-        repairs = [done.repair or Repair(project_of(plan, [done.source])) for done in compilations]
+        repairs = [done.repair for done in compilations]
         seen = {os.path.realpath(code.path) for item in repairs for code in item.project.files}
         others = [file for file in files if os.path.realpath(file) not in seen]
         repairs += [Repair(project_of(plan, [file])) for file in others]
         for repair in repairs:
             repair.apply_certain(up_to=Compiled.WITH_CUDA, will_compile=False)
         # A header has one text, so a fix in it must be right for every source.
-        refuted = {fix.identity for repair in repairs for fix in repair.withdrawn}
+        withdrawn = {fix.identity for repair in repairs for fix in repair.withdrawn}
         applied = [fix for repair in repairs for fix in repair.applied if fix.edits or fix.header]
-        disputed = [fix for fix in applied if fix.assertions and fix.identity in refuted]
+        disputed = [fix for fix in applied if fix.assertions and fix.identity in withdrawn]
         applied = [fix for fix in applied if fix not in disputed]
         failures = [e for source, e in errors.items() if not _is_unrelated(plan, source, e)]
         messages = dict.fromkeys(f"{fix.place}: {fix.explanation}." for fix in disputed)
@@ -76,27 +76,22 @@ def _compile_and_link(plan: Plan) -> tuple[Plan, list[Compilation], dict[Path, B
     """Returns the plan that linked, each source's compilation, and the errors that remain."""
     compilations: dict[Path, Compilation] = {}
     errors: dict[Path, BuildError] = {}
-    missing: retries.Missing = {}
+    missing: Missing = {}
     with open_workspace(plan.recipe, f"compiling {plan.name}") as work:
         objects = {source: work.folder / f"{n}.o" for n, source in enumerate(plan.sources)}
 
-        def compile_one(source: Path) -> None:
-            lacking = missing.get(source, [])
-            compilations[source] = Compilation(plan, source, work, objects[source], lacking)
+        def attempt(step: Callable[[Compilation], object], source: Path) -> None:
             try:
-                compilations[source].run()
-            except BuildError as error:
-                errors[source] = error
-
-        def prove_shared_fixes(source: Path) -> None:
-            try:
-                compilations[source].adopt(applied)
+                step(compilations[source])
             except BuildError as error:
                 errors[source] = error
 
         waiting, library = plan.sources, work.folder / "all.so"
         while waiting:
-            work.in_parallel(compile_one, waiting)
+            for source in waiting:
+                lacking = missing.get(source, [])
+                compilations[source] = Compilation(plan, source, work, objects[source], lacking)
+            work.in_parallel(functools.partial(attempt, Compilation.run), waiting)
             if not (made := {s: path for s, path in objects.items() if s not in errors}):
                 break
             # The paths may hold the sources of several libraries, which define the same names.
@@ -105,8 +100,9 @@ def _compile_and_link(plan: Plan) -> tuple[Plan, list[Compilation], dict[Path, B
             symbols, before = unresolved_symbols(plan, made, library), missing
             plan, missing = retries.with_fewer_unresolved(plan, missing, symbols) or (plan, missing)
             waiting = [source for source in made if missing.get(source) != before.get(source)]
-        applied = [fix for c in compilations.values() if c.repair for fix in c.repair.applied]
-        work.in_parallel(prove_shared_fixes, [s for s in plan.sources if s not in errors])
+        applied = [fix for c in compilations.values() for fix in c.repair.applied]
+        adopt = functools.partial(attempt, lambda compilation: compilation.adopt(applied))
+        work.in_parallel(adopt, [s for s in plan.sources if s not in errors])
     return plan, [compilations[source] for source in plan.sources], errors
 
 

@@ -25,6 +25,10 @@ class CompilerError(NamedTuple):
     places: list[tuple[str, int, int]]  # File, line and column.
 
 
+def compiler_errors(log: str) -> list[CompilerError]:
+    return [CompilerError(*error) for error in errors_in(log)]
+
+
 class Repair:
     """The fixes chosen so far. Each method that chooses returns whether it changed anything."""
 
@@ -110,7 +114,7 @@ class Repair:
         failed = [fix for fix in self.applied if self._numbers[fix] in numbers]
         if failed and not any(fix.edits for fix in failed):
             # No wrong edit was compiled, so the other errors are real. Using them saves a round.
-            errors = [CompilerError(*error) for error in errors_in(log)]
+            errors = compiler_errors(log)
             self.fix_errors([error for error in errors if not failed_in(error.message)])
         self.withdrawn += failed
         self.applied = [fix for fix in self.applied if fix not in failed]

@@ -17,14 +17,11 @@ from ..builder.results import Result
 from ..builder.sources import cuda_sources_beside, is_compiled, is_cuda
 from ..inspection import gpu_only_symbol, inspect_library, leading_names, open_binary
 from ..toolchain.installation import CC_LIBRARY
-from . import compiling, unused_sources
+from .compiling import Missing, make_object, project_of
 from .reading.code import Code
 from .reading.declarations import declarations
 from .reading.registrations import Outline, ops_with_gpu_kernels
-from .repairing import project_of
-
-# For each source, the functions that it calls and that an earlier attempt could not link.
-Missing = Mapping[Path, list[str]]
+from .unused_sources import build_scripts, is_program, may_affect, unlisted
 
 _LINK_CC = ["-Wl,--no-as-needed", f"-l:{CC_LIBRARY}"]
 _DECLARED_OP = re.compile(r'\bTFOPS_OP\s*\(\s*"([^"]+)"')
@@ -41,7 +38,7 @@ def make_library(asked: Plan) -> Result:
     first_unresolved = None
     while True:
         try:
-            result = _make_and_mark(plan, functools.partial(compiling.make_object, missing))
+            result = _make_and_mark(plan, functools.partial(make_object, missing))
             break
         except library.UnresolvedError as error:
             first_unresolved = first_unresolved or error
@@ -65,15 +62,15 @@ def make_library(asked: Plan) -> Result:
     return replace(result, inputs=merge([result.inputs, changes]))
 
 
-def _make_and_mark(plan: Plan, make_object: objects.MakeObject) -> Result:
+def _make_and_mark(plan: Plan, make_one: objects.MakeObject) -> Result:
     """Marks the ops whose only kernels are for GPUs, so that a call can say why it fails."""
-    result = library.make_library(plan, make_object)
+    result = library.make_library(plan, make_one)
     if result.flaw or not plan.recipe.can_test_load:
         return result
     found = inspect_library(result.file.path, digest_file(result.file.path), plan.tensorflow)
     without_kernels = {name for name, devices in found.devices().items() if not devices}
     if without_kernels and (gpu_only := without_kernels & _ops_for_gpus(plan)):
-        return library.make_library(plan.defining(map(gpu_only_symbol, gpu_only)), make_object)
+        return library.make_library(plan.defining(map(gpu_only_symbol, gpu_only)), make_one)
     return result
 
 
@@ -85,18 +82,16 @@ def _ops_for_gpus(plan: Plan) -> set[str]:
 
 
 def without_unrelated_sources(plan: Plan, error: BuildError) -> Plan | None:
-    """Leaves out a folder's test programs and spare copies, if the library is the same without."""
+    """Leaves out a folder's test programs and spare copies, unless they affect the library."""
     folders = plan.recipe.folders
     found = [source for source in plan.sources if any(map(source.is_relative_to, folders))]
-    unwanted = set(filter(unused_sources.is_program, found))
+    unwanted = set(filter(is_program, found))
     if _MISSING_HEADER.search(error.log):  # Any other error is likelier to be a new mistake.
         for folder in folders:
-            unwanted.update(
-                s for s in unused_sources.unlisted(folder, found) if str(s) in error.log
-            )
+            unwanted.update(s for s in unlisted(folder, found) if str(s) in error.log)
     while unwanted and (kept := [source for source in plan.sources if source not in unwanted]):
         rest = project_of(plan, kept)
-        needed = {source for source in unwanted if unused_sources.may_affect(source, rest)}
+        needed = {source for source in unwanted if may_affect(source, rest)}
         if not needed:
             return replace(plan, sources=kept)
         unwanted -= needed
@@ -118,7 +113,7 @@ def with_fewer_unresolved(
     # Much that was in TensorFlow's first library, or in its Python module, has moved there.
     with open_binary(Path(plan.tensorflow.library_dir, CC_LIBRARY)) as second:
         moved = set(filter(second.exports, symbols))
-    # Linking it would put TensorFlow's code in the place of the user's edited copy of that code.
+    # Linking that library must not replace the user's own copy of one of its functions.
     unbuilt = _defined_beside(plan) if moved else set()
     copied = {symbol for symbol in moved if unbuilt.intersection(leading_names(symbol)[0])}
     other = plan
@@ -142,14 +137,14 @@ def _defined_beside(plan: Plan) -> set[str]:
     return {
         item.name
         for path in unbuilt
-        if is_compiled(path) and path.is_file() and not unused_sources.is_program(path)
+        if is_compiled(path) and path.is_file() and not is_program(path)
         for item in declarations(Code(path))
         if item.has_body
     }
 
 
 def _has_gpu_kernels(plan: Plan) -> bool:
-    """Counts only those that a build without -DGOOGLE_CUDA would register."""
+    """Counts only the kernels that a build without -DGOOGLE_CUDA would register."""
     return any(Outline(project_of(plan, [source])).gpu_registrations() for source in plan.sources)
 
 
@@ -166,12 +161,10 @@ def _changes_to_plan(asked: Plan, built: Plan) -> Reads:
         return Reads(notes=notes)
     # Any header may be what keeps the CUDA files from building.
     project = project_of(asked, asked.sources if lost_cuda else left_out)
-    scripts = [
-        path for folder in asked.recipe.folders for path in unused_sources.build_scripts(folder)
-    ]
+    scripts = [path for folder in asked.recipe.folders for path in build_scripts(folder)]
     return Reads(
         consulted=[*map(str, scripts), *(str(code.path) for code in project.files if asked.cuda)],
         search_dirs=[*asked.include_dirs(), *(str(source.parent) for source in left_out)],
-        optional_names=[item.name for items in project.includes.values() for item in items],
+        optional_names=[item.name for item in project.all_includes],
         notes=notes,
     )
