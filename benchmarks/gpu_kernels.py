@@ -33,21 +33,14 @@ def find_tool(name: str) -> str | None:
 
 def build(folder: Path, compiler: Sequence[str], has_gpu_code: bool) -> tuple[Path, Path]:
     """Returns the checking program, and the library for the race."""
-    names = ["on_host.cc", *["roi_align.cu", "roi_pool.cu"] * has_gpu_code]
-    sources = [HERE / "gpu/check.cc", HERE / "gpu/exports.cc"]
-    sources += [KERNELS / "ops/roi_gpu" / name for name in names]
-
-    def compile_one(source: Path) -> Path:
-        language = "cu" if has_gpu_code and source.stem != "on_host" else "c++"
-        output = folder / f"{source.stem}.o"
-        subprocess.run([*compiler, "-x", language, "-c", str(source), "-o", output], check=True)
-        return output
-
-    with futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        check, exports, *kernels = pool.map(compile_one, sources)
     program, library = folder / "check", folder / "kernels.so"
-    subprocess.run([*compiler, check, *kernels, "-o", program], check=True)
-    subprocess.run([*compiler, "-shared", exports, *kernels, "-o", library], check=True)
+    language = ["-x", "cu" if has_gpu_code else "c++"]
+    commands = [
+        [*compiler, *language, str(HERE / "gpu/check.cc"), "-o", str(program)],
+        [*compiler, *language, str(HERE / "gpu/exports.cc"), "-shared", "-o", str(library)],
+    ]
+    with futures.ThreadPoolExecutor() as pool:
+        list(pool.map(subprocess.check_call, commands))
     return program, library
 
 
@@ -62,7 +55,7 @@ def main() -> None:
     parser.add_argument(
         "--host",
         action="store_true",
-        help="rehearse with no GPU and no nvcc: the same threads run on the CPU, one by one",
+        help="try it with no GPU and no nvcc: the same threads run on the CPU, one by one",
     )
     arguments = parser.parse_args()
     if arguments.host:

@@ -13,7 +13,7 @@
 
 #include "memory.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::gpu {
 namespace {
 
 using Results = std::map<std::string, std::vector<double>>;
@@ -35,8 +35,8 @@ struct Problem {
     if (seed % 20 == 17) g.boxes = 0;
     if (seed % 20 == 18) g.height = g.width = 0;
     if (seed % 20 == 19) g.images = g.height = g.width = 0;
-    sampling = {{Pick({-1, -1, 1, 2, 11}), seed % 3 > 0}, {}};
-    if (seed % 7 == 0) sampling.derivatives[seed % 2] = Derivative::kByFarCorner;
+    sampler = {{Pick({-1, -1, 1, 2, 11}), seed % 3 > 0}, {}};
+    if (seed % 7 == 0) sampler.derivatives[seed % 2] = roi_align::Derivative::kByFarCorner;
 
     constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
     const Real far = Real(1 << 30) / g.scale;
@@ -66,8 +66,8 @@ struct Problem {
   bool Chance(double share) { return Uniform(0, 1) < share; }
 
   std::mt19937 random;
-  Geometry<Real> g = {};
-  Sampling sampling;
+  roi_pool::Geometry<Real> g = {};
+  roi_align::Sampler sampler;
   std::vector<Real> rois;
   std::vector<T> features, grad;
   std::vector<int32_t> wild_argmax;
@@ -90,9 +90,9 @@ Results Solve(const Problem<T>& problem, bool deterministic) {
     launch(output);
     results[name] = memory.Fetch(output, size);
   };
-  using P = Pool<T, Device>;
-  using A = Align<T, Device>;
-  const Sampling s = problem.sampling;
+  using P = roi_pool::Launchers<T, Device>;
+  using A = roi_align::Launchers<T, Device>;
+  const auto s = problem.sampler;
   record("pool", pooled_size, T(), [&](T* to) { P::Forward(queue, g, features, to, argmax); });
   record("pool alone", pooled_size, T(),
          [&](T* to) { P::Forward(queue, g, features, to, nullptr); });
@@ -118,7 +118,7 @@ int CountMistakes(const char* type, int seeds, int64_t& compared) {
     const Problem<T> problem(seed);
     const Results expected = Solve<Host>(problem, true);
     for (const bool deterministic : {true, false}) {
-      for (const auto& [name, values] : Solve<Tested>(problem, deterministic)) {
+      for (const auto& [name, values] : Solve<DefaultDevice>(problem, deterministic)) {
         // Only the order of atomics may change a bit.
         const bool is_exact = deterministic || name.find("gradient") == name.npos;
         const double tolerance = is_exact ? 0 : 1000 * std::numeric_limits<Wide<T>>::epsilon();
@@ -140,11 +140,11 @@ int CountMistakes(const char* type, int seeds, int64_t& compared) {
 }
 
 }  // namespace
-}  // namespace tfops::roi_gpu
+}  // namespace tfops::gpu
 
 int main(int count, char** arguments) try {
   const int seeds = count > 1 ? std::stoi(arguments[1]) : 60;
-  using tfops::roi_gpu::CountMistakes;
+  using tfops::gpu::CountMistakes;
   int64_t compared = 0;
   int mistakes = CountMistakes<float>("float32", seeds, compared);
   mistakes += CountMistakes<double>("float64", seeds, compared);

@@ -5,14 +5,16 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
-#include "../../kernels/ops/roi_gpu/launchers.h"
-#ifdef __CUDACC__
-#include "../../kernels/hosts/tensorflow/gpu/cuda_errors.h"
-#endif
+#include "../../kernels/ops/common/gpu/cuda.cuh"
+#include "../../kernels/ops/roi_align/gpu.h"
+#include "../../kernels/ops/roi_pool/gpu.h"
+#include "host.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::gpu {
 
 template <class Device>
 struct Heap {
@@ -22,21 +24,25 @@ struct Heap {
 };
 
 #ifdef __CUDACC__
+inline void ThrowIfError(cudaError_t error) {
+  if (error == cudaSuccess) return;
+  throw std::runtime_error(std::string("CUDA reports ") + cudaGetErrorName(error) + ": " +
+                           cudaGetErrorString(error));
+}
+
 template <>
 struct Heap<Cuda> {
   static void* Allocate(size_t bytes) {
     void* data;
-    cuda::ThrowIfError(cudaMalloc(&data, bytes));
+    ThrowIfError(cudaMalloc(&data, bytes));
     return data;
   }
   static void Free(void* data) { cudaFree(data); }
   static void Copy(void* to, const void* from, size_t bytes) {
-    cuda::ThrowIfError(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+    ThrowIfError(cudaGetLastError());  // The launchers leave this to their caller.
+    ThrowIfError(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
   }
 };
-using Tested = Cuda;
-#else
-using Tested = Host;
 #endif
 
 template <class Device>
@@ -72,6 +78,6 @@ class Memory {
   std::vector<void*> blocks_;
 };
 
-}  // namespace tfops::roi_gpu
+}  // namespace tfops::gpu
 
 #endif  // TFOPS_BENCHMARKS_GPU_MEMORY_H_

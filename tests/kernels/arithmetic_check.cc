@@ -39,12 +39,9 @@ std::vector<T> RandomValues(int64_t count) {
 
 template <class T>
 bool RunCase() {
-  Geometry<Wide<T>> g = {1 + Below(2),  1 + Below(24),
-                         1 + Below(24), 1 + Below(200),
-                         1 + Below(5),  1 + Below(4),
-                         1 + Below(4),  nullptr,
-                         0.5,           {}};
-  g.argmax_format = static_cast<ArgmaxFormat>(Below(3));
+  Geometry<Wide<T>> g = {{1 + Below(2), 1 + Below(24), 1 + Below(24), 1 + Below(200), 1 + Below(5),
+                          1 + Below(4), 1 + Below(4), nullptr, 0.5},
+                         static_cast<ArgmaxFormat>(Below(3))};
   std::vector<Wide<T>> rois;
   for (int64_t box = 0; box < g.boxes; ++box) {
     rois.push_back(Below(g.images));

@@ -1,4 +1,4 @@
-// Prints a checksum of kernels/ops/sampling at every length of remainder. See test_arithmetic.py.
+// Prints a checksum of common/sampling.cc at every length of remainder. See test_arithmetic.py.
 
 #include <cstdio>
 #include <random>

@@ -34,23 +34,19 @@ FAMILIES = (
     Family(
         "roi_pool",
         op_prefixes=("RoiPool",),
-        sources=("roi_pool/roi_pool_op.cc", "roi_pool/arithmetic.cc"),
-        gpu_sources=("roi_gpu/ops.cc", "roi_gpu/roi_pool.cu"),
+        sources=("roi_pool/arithmetic.cc", "roi_pool/ops.cc"),
+        gpu_sources=("roi_pool/gpu_ops.cu",),
     ),
     Family(
         "roi_align",
         op_prefixes=("RoiAlign", "MultilevelRoiAlign", "PsRoi"),
-        sources=(
-            "common/sampling.cc",
-            "roi_align/roi_align_ops.cc",
-            "roi_align/position_sensitive_ops.cc",
-        ),
-        gpu_sources=("roi_gpu/roi_align.cu",),
+        sources=("roi_align/ops.cc", "common/sampling.cc"),
+        gpu_sources=("roi_align/gpu_ops.cu",),
     ),
     Family(
         "deform_conv",
         op_prefixes=("DeformConv2D",),
-        sources=("common/sampling.cc", "deform_conv/deform_conv_ops.cc"),
+        sources=("deform_conv/ops.cc", "common/sampling.cc"),
     ),
     Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
 )

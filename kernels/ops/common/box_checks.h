@@ -1,4 +1,5 @@
-// What the ROI ops refuse. Each function returns the reason, or nothing if there is none.
+// Checks on the values that a ROI op is given. Each returns an error message, or an empty string,
+// so that a TFOPS_OP and a hand-written OpKernel can share them.
 
 #ifndef TFOPS_COMMON_BOX_CHECKS_H_
 #define TFOPS_COMMON_BOX_CHECKS_H_
@@ -15,13 +16,13 @@
 namespace tfops {
 
 template <class Real>
-std::string ObjectionToScale(Real scale) {
-  if (scale > 0 && std::isfinite(scale)) return "";
+std::string ProblemWithScale(Real scale) {
+  if (scale > 0 && std::isnormal(scale)) return "";
   return "spatial_scale must be positive and finite, but is " + Exactly(scale);
 }
 
 template <class Real>
-std::string ObjectionToBoxes(const Real* rois, int64_t boxes, int64_t images, Real scale) {
+std::string ProblemWithBoxes(const Real* rois, int64_t boxes, int64_t images, Real scale) {
   static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
   for (int64_t row = 0; row < boxes; ++row) {
     const Real* roi = rois + row * kRoiColumns;

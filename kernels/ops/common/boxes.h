@@ -1,4 +1,4 @@
-// What the ROI ops agree on.
+// The definitions that all the ROI ops share: valid boxes, and how a box is cut into bins.
 
 #ifndef TFOPS_COMMON_BOXES_H_
 #define TFOPS_COMMON_BOXES_H_
@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "span.h"
 
@@ -13,14 +14,36 @@ namespace tfops {
 
 // Scaled corners are refused beyond this, where 32-bit implementations overflow.
 constexpr int64_t kLargestCorner = int64_t{1} << 30;
-constexpr int64_t kLargestPooledSide = 1 << 16;
 
 constexpr int kRoiColumns = 5;  // image, x1, y1, x2, y2
 
-// Each test is written so that NaN fails it.
+// The bins of one box: the attributes pooled_height and pooled_width.
+struct PooledSize {
+  int64_t height, width;
+};
+
+// The sizes and the boxes of a call on one feature map.
+template <class Real>
+struct RoiCall {
+  int64_t images, height, width, channels;
+  int64_t boxes, pooled_height, pooled_width;
+  const Real* rois;
+  Real scale;
+
+  TFOPS_HOST_DEVICE int64_t Image(int64_t box) const {
+    return static_cast<int64_t>(rois[box * kRoiColumns]);
+  }
+  TFOPS_HOST_DEVICE int64_t image_size() const { return height * width * channels; }
+  int64_t bins() const { return boxes * pooled_height * pooled_width; }
+};
+
+// NaN fails this test and the next. A subnormal index counts as 0, whether or not the thread
+// flushes subnormal numbers.
 template <class Real>
 TFOPS_HOST_DEVICE bool IsImageIndex(Real index, int64_t images) {
-  return index >= 0 && index < static_cast<double>(images) && index == std::floor(index);
+  const Real whole = std::trunc(index);
+  return whole >= 0 && whole < static_cast<double>(images) &&
+         std::abs(index - whole) < std::numeric_limits<Real>::min();
 }
 
 template <class Real>
@@ -28,6 +51,7 @@ TFOPS_HOST_DEVICE bool IsCorner(Real corner, Real scale) {
   return std::abs(corner * scale) <= kLargestCorner;
 }
 
+// Whether the pixel at (x2, y2) belongs to the box.
 enum class FarCorner { kInside, kOutside };
 
 // One side of a box, rounded to whole pixels and cut into bins. Real's rounding errors are part of

@@ -1,5 +1,5 @@
 // Weighted sums of a map's pixels, across its channels: the arithmetic of every op that
-// interpolates or averages. Each gives the same bits with any instruction set.
+// interpolates or averages. Every function gives the same bits with any instruction set.
 
 #ifndef TFOPS_COMMON_SAMPLING_H_
 #define TFOPS_COMMON_SAMPLING_H_
@@ -11,10 +11,11 @@
 
 namespace tfops::sampling {
 
+// False for the 16-bit types, which are summed in float.
 template <class T>
 constexpr bool kIsWide = std::is_same_v<T, Wide<T>>;
 
-// A row or a column of a map, by its offset in elements.
+// A tap is one row or one column of a map, given by its offset in elements, with a weight.
 template <class Real>
 struct Tap {
   int64_t offset;
@@ -31,20 +32,20 @@ struct Taps {
   bool empty() const { return first == last; }
 };
 
-// Each pixel in one of the rows and one of the columns, with the product of their weights.
+// The pixels where these rows and columns cross. A pixel's weight is its row's times its column's.
 template <class Real>
 struct Footprint {
   Taps<Real> rows, columns;
 };
 
-// Of the map: `count` of them, `step` apart.
+// A choice of `count` of the map's channels, `step` apart.
 struct Channels {
   int64_t count, step = 1;
 };
 
-// For tensors that are larger than the caches. Neither changes a result.
+// These speed up tensors that are larger than the caches, and change no result.
 struct Hints {
-  int64_t ahead = 0;  // If not 0, the elements this much further on in the map are wanted soon.
+  int64_t ahead = 0;  // If not 0, prefetch the map this many elements ahead.
   // Write past the caches. Both ends of the result must be aligned to 64 bytes, and
   // FinishStreaming must follow.
   bool stream = false;

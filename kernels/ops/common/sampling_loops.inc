@@ -23,7 +23,7 @@ TFOPS_INLINE void Write(T* to, Values values, [[maybe_unused]] bool stream = fal
   }
 }
 
-// Has `job` take channels K * N at a time, and what is left in ever smaller steps.
+// Calls job.Take on K * N channels at a time, and on the remaining channels in ever smaller steps.
 template <int N, int K, class Job>
 TFOPS_INLINE void CoverChannels(const Job& job, int64_t channel, int64_t count) {
   for (; channel + K * N <= count; channel += K * N) job.template Take<N, K>(channel);
@@ -115,7 +115,7 @@ void SpreadApart(const T* from, const Footprint<Wide<T>>& pixels, Channels chann
 
 template <class T>
 Wide<T> Dot(const T* a, const Wide<T>* b, int64_t count) {
-  // As many partial sums whatever a vector holds, so that the order of additions is the same.
+  // There are 16 partial sums at any vector length, so the order of additions never changes.
   constexpr int kSums = 16, N = kLanes<T>;
   Vector<Wide<T>, N> vectors[kSums / N] = {};
   int64_t i = 0;

@@ -7,8 +7,8 @@
 
 namespace tfops {
 
-// Fills `order` with 0 to count - 1, sorted stably by key(i) < keys, in linear time.
-// Returns where each key's run starts, and lastly `count`.
+// A stable counting sort. It fills `order` with the numbers 0 to count - 1, sorted by key(i), which
+// must be below `keys`. It returns where each key's run starts in `order`, followed by `count`.
 template <class Key>
 std::vector<int64_t> SortByKey(int64_t count, int64_t keys, Key key, int64_t* order) {
   std::vector<int64_t> starts(keys + 1);

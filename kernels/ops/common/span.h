@@ -8,6 +8,7 @@
 
 namespace tfops {
 
+// The indices from `begin` up to, but not including, `end`.
 struct Span {
   int64_t begin, end;
 
@@ -21,7 +22,7 @@ struct Span {
 
 TFOPS_HOST_DEVICE inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-// Part number `index` of `whole`, cut into parts of `length`. The last may be shorter.
+// Cuts `whole` into parts of `length`, and returns part number `index`. The last may be shorter.
 inline Span PartOf(Span whole, int64_t length, int64_t index) {
   return Span{whole.begin + index * length, whole.begin + (index + 1) * length}.Within(whole);
 }

@@ -12,20 +12,25 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "../common/span.h"
 #include "../common/sampling.h"
+#include "../common/span.h"
 
 namespace tfops::deform_conv {
 
-using Pair = const std::vector<int64_t>&;  // For rows, then for columns.
-
+// The op's attributes. Each list has the value for the rows, then the value for the columns.
 struct Settings {
-  Pair strides, padding, dilations;
+  std::vector<int64_t> strides, padding, dilations;
   bool same_padding;
-  Pair derivative;
+  std::vector<int64_t> derivative;
 };
+
+template <class T, int Rank>
+T* DataOrNull(const std::optional<View<T, Rank>>& tensor) {
+  return tensor ? tensor->data() : nullptr;
+}
 
 // Calls visit(group, the channels in it) for each group of `group_size` that `channels` meets.
 template <class Visit>
@@ -35,13 +40,13 @@ void ForEachGroup(Span channels, int64_t group_size, Visit visit) {
   }
 }
 
-// The two rows or columns around a position, less those that are off the map.
+// The two rows or columns around a position, leaving out any that is off the map.
 template <class Real>
 class Neighbours {
  public:
-  // `order` 0 interpolates, and 1 gives the slope. Between pixels, higher ones are zero.
+  // `order` 0 interpolates, and 1 gives the slope. Between pixels, higher orders are zero.
   Neighbours(Real position, int64_t size, int64_t stride, int64_t order, Real factor) {
-    // Written so that NaN fails it.
+    // The test is negated so that a NaN position has no neighbours.
     if (order > 1 || !(position >= -1 && position < static_cast<double>(size))) return;
     const int64_t low = position < 0 ? -1 : static_cast<int64_t>(position);
     const Real fraction = position - low;
@@ -60,7 +65,7 @@ class Neighbours {
 
 template <class Real>
 struct Sample {
-  int64_t index;  // In the mask. Its two offsets are at twice that.
+  int64_t index;  // Its place in the mask. Its two offsets start at 2 * index.
   int64_t image;
   Real y, x, mask;
 };
@@ -72,13 +77,13 @@ struct Stencil {
   operator sampling::Footprint<Real>() const { return {rows, columns}; }
 };
 
-// The signature has checked the sizes. Make one only if `offset` is not empty.
+// The signature has already checked the sizes. `offset` must not be empty.
 template <class T>
 class Convolution {
  public:
   using Real = Wide<T>;
 
-  Convolution(In<T, 4> input, In<T, 4> offset, In<T, 4> filters, const std::vector<In<T, 4>>& mask,
+  Convolution(In<T, 4> input, In<T, 4> offset, In<T, 4> filters, std::optional<In<T, 4>> mask,
               const Settings& settings)
       : channels(input.dim(3)),
         out_channels(filters.dim(3)),
@@ -92,7 +97,7 @@ class Convolution {
         offset_group_channels(channels / offset_groups),
         input_(input.data()),
         offset_(offset.data()),
-        mask_(mask.empty() ? nullptr : mask[0].data()),
+        mask_(DataOrNull(mask)),
         out_width_(offset.dim(2)),
         kernel_width_(filters.dim(1)) {
     for (int i = 0; i < 2; ++i) {
@@ -135,7 +140,7 @@ class Convolution {
     sampling::Sampling<T>::GatherWide(first, stencil, {part.size()}, to);
   }
 
-  // Writes the matrix [some pixels, part of the channels] of what they sample at `point`.
+  // Writes what `some` pixels sample at `point`, as a matrix of [pixels, `part` of the channels].
   void SampleMatrix(Span some, int64_t point, Span part, Real* matrix) const {
     ForEachSample(some, point, part, [&](int64_t pixel, const Sample<Real>& sample, Span group) {
       Real* row = matrix + (pixel - some.begin) * part.size();

@@ -1,5 +1,5 @@
 // The gradients with respect to the filters and the bias. Both are sums over all pixels, so threads
-// share out the result, and each goes through the pixels in order.
+// divide the result among them, and each thread goes through the pixels in order.
 
 #ifndef TFOPS_DEFORM_CONV_FILTER_GRADIENT_H_
 #define TFOPS_DEFORM_CONV_FILTER_GRADIENT_H_

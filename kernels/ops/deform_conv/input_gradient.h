@@ -1,8 +1,9 @@
 // The gradients with respect to the input, the offsets and the mask.
 //
 // All three follow from the gradient of the samples, which is kept for a run of pixels at a time.
-// Threads share out its pixels to compute it, then its channels to add it to the input's gradient.
-// So no two write one element, and the sums have the same order at any thread count.
+// Threads divide the pixels to compute that gradient, and then divide the channels to add it to the
+// input's gradient. So no two threads write the same element, and the sums have the same order at
+// any thread count.
 
 #ifndef TFOPS_DEFORM_CONV_INPUT_GRADIENT_H_
 #define TFOPS_DEFORM_CONV_INPUT_GRADIENT_H_
@@ -32,7 +33,7 @@ class InputGradient {
         samples_grad_(ctx.Scratch<Real>(c.points, std::min(c.pixels, kRunPixels), c.channels)) {}
 
   void Run(Out<T, 4> input_grad) const {
-    // Small images go together. The 16-bit types are summed in a float copy of that many.
+    // Small images are processed together. The 16-bit types are summed in a float copy of them.
     const int64_t images = input_grad.dim(0);
     const int64_t together = std::clamp<int64_t>(kRunPixels / c_.image_pixels, 1, images);
     const auto copy = ctx_.Scratch<Real>(kIsWide<T> ? 0 : together * c_.image_size);
@@ -97,7 +98,7 @@ class InputGradient {
     c_.ForEachSample(tile, point, {0, c_.channels}, visit);
   }
 
-  // `sums` holds `images`.
+  // `sums` is the input's gradient for these `images` only.
   void ToInput(Span run, Span images, Real* sums) const {
     const int64_t slices = DivideUp(c_.channels, kSliceChannels);
     ctx_.Shard(images.size() * slices, [&](int64_t start, int64_t limit) {

@@ -14,8 +14,8 @@ namespace tfops::deform_conv {
 
 using sampling::kIsWide;
 
-// Pixels in one product: their samples fit the processor's cache. It does not depend on the
-// threads, because a product's rounding depends on its sizes.
+// The pixels in one product, whose samples fit the processor's cache. The number does not depend on
+// the threads, because a product's rounding depends on its sizes.
 constexpr int64_t kTilePixels = 144;
 
 // Reads up to `capacity` elements as Wide<T>, with a copy only for the 16-bit types.
@@ -38,7 +38,7 @@ class Widener {
   Scratch<Wide<T>, 1> copy_;
 };
 
-// Some of the columns of a matrix that has `width`.
+// A view of some columns of a matrix that is `width` columns wide.
 template <class Real>
 Matrix<Real> ColumnsOf(Real* data, int64_t rows, int64_t width, Span columns) {
   return {data + columns.begin, rows, columns.size(), width};
@@ -49,7 +49,7 @@ Span OutChannelsOf(const Convolution<T>& c, int64_t group) {
   return PartOf({0, c.out_channels}, c.group_out_channels, group);
 }
 
-// The [channels, out channels] of one group at one point.
+// The filters of one group at one point, as a matrix of [channels, out channels].
 template <class T>
 Matrix<const Wide<T>> FiltersOf(const Convolution<T>& c, const Wide<T>* filters, int64_t point,
                                 int64_t group) {

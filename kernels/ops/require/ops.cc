@@ -1,4 +1,4 @@
-// A check that holds under XLA, which ignores TensorFlow's own Assert.
+// An assertion that also runs under XLA, which ignores TensorFlow's own Assert op.
 
 #include <tfops/op.h>
 
@@ -24,7 +24,7 @@ TFOPS_OP("TfOps>Require")
     .Doc("Fails with a message unless a condition holds.")
     .Input("holds: bool[]")
     .Input("numbers: int64[count]", "One for each {} in the message.")
-    .Output("zero: int32[]", "Add it to what was checked, since only an op that is used runs.")
+    .Output("zero: int32[]", "Add it to the checked value, or the op may be pruned.")
     .Attr("message: string")
     .Cpu(Require);
 

@@ -72,12 +72,12 @@ void Average(Context& ctx, const std::vector<In<T, 4>>& maps, const Boxes& boxes
   const bool stream = IsLargerThanCaches(pooled) && pooled.dim(3) * sizeof(T) % 64 == 0 &&
                       reinterpret_cast<uintptr_t>(pooled.data()) % 64 == 0;
 
-  // Sorting pays when strips are long; for short ones its table would rival the output in size.
+  // Sorting pays when strips are long. For short strips the table would be as large as the output.
   const bool sorted = pooled.dim(2) * pooled.dim(3) * sizeof(T) >= 128;
   const auto order = ctx.Scratch<int64_t>(sorted ? strips : 0);
   if (sorted) OrderStrips(boxes, maps[0].dim(0), order);
 
-  // The unit is a strip rather than a box, so that even one large box is shared out.
+  // The unit is a strip rather than a box, so that even one large box is shared among the threads.
   ctx.Shard(strips, [&](int64_t start, int64_t limit) {
     BinTaps<Wide<T>> rows, columns;
     for (int64_t position = start; position < limit; ++position) {
@@ -88,7 +88,7 @@ void Average(Context& ctx, const std::vector<In<T, 4>>& maps, const Boxes& boxes
       const T* image = maps[box.level].data() + box.image * level.height * level.width * depth;
       rows.Fill(box.rows, {row, row + 1}, {0, level.height}, level.width * depth);
       columns.Fill(box.columns, {0, pooled.dim(2)}, {0, level.width}, depth);
-      // A large map is read from memory, and the strips to come will want the rows below.
+      // A large map is not in the cache, so prefetch the rows that the next strips will read.
       const int64_t ahead = IsLargerThanCaches(maps[box.level]) ? 2 * level.width * depth : 0;
       for (int64_t column = 0; column < pooled.dim(2); ++column) {
         sampling::Sampling<T>::Gather(image + (level.height ? channels.First(row, column) : 0),

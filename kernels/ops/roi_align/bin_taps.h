@@ -4,12 +4,13 @@
 #include <cstdint>
 #include <vector>
 
-#include "../common/span.h"
 #include "../common/sampling.h"
+#include "../common/span.h"
 
 namespace tfops::roi_align {
 
-// The weights of some bins of a side, with one tap for each pixel. It keeps its memory.
+// The weights of some bins along one side of a box, with one tap for each pixel. Calling Fill
+// again reuses the memory.
 template <class Real>
 class BinTaps {
  public:
@@ -26,7 +27,7 @@ class BinTaps {
     }
   }
 
-  // Counted from bins.begin.
+  // `bin` counts from the first bin that Fill was given.
   sampling::Taps<Real> operator[](int64_t bin) const {
     return {taps_.data() + starts_[bin], taps_.data() + starts_[bin + 1]};
   }

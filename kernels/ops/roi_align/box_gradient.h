@@ -31,12 +31,12 @@ void BoxGradient(Context& ctx, const std::vector<In<T, 4>>& maps, In<T, 4> grad,
     SampledBoxes<Real> moved = boxes;
     for (int64_t unit = start; unit < limit; ++unit) {
       const int64_t number = unit / 4, coordinate = unit % 4, axis = 1 - coordinate % 2;
-      // Between pixels, weights are linear in the corners.
-      if (boxes.derivatives[axis] != Derivative::kNone) continue;
-      moved.derivatives[axis] =
+      // Between pixels, weights are linear in the corners, so a second derivative is zero.
+      if (boxes.sampler.derivatives[axis] != Derivative::kNone) continue;
+      moved.sampler.derivatives[axis] =
           coordinate < 2 ? Derivative::kByNearCorner : Derivative::kByFarCorner;
       const auto box = moved[number];
-      moved.derivatives[axis] = Derivative::kNone;
+      moved.sampler.derivatives[axis] = Derivative::kNone;
       const In<T, 4> map = maps[box.level];
       if (map.size() == 0) continue;
 

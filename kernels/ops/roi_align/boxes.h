@@ -8,30 +8,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <string>
-#include <utility>
 #include <vector>
 
-#include "../common/box_checks.h"
+#include "../common/roi_signature.h"
 #include "sides.h"
 
 namespace tfops::roi_align {
-
-// The clauses that every op here has.
-inline constexpr auto kBinsClauses = [](auto& op) {
-  op.Attr("pooled_height: int >= 1, <= 65536").Attr("pooled_width: int >= 1, <= 65536");
-};
-inline constexpr auto kRatioClause = [](auto& op) {
-  op.Attr("sampling_ratio: int <= 1024 = -1",
-          "Samples along a bin's side. If it is not positive, at least one a pixel.");
-};
-inline constexpr auto kDerivativeClause = [](auto& op) {
-  op.Attr("derivative: list(int >= 0, <= 2) == 2 = [0, 0]",
-          "For gradients of higher order: the result's derivative by y1 (1) or y2 (2), then by "
-          "x1 (1) or x2 (2).");
-};
-
-using Pair = const std::vector<int64_t>&;
 
 template <class Side>
 struct Box {
@@ -59,21 +41,21 @@ class Rois {
        CanonicalBox canonical = {})
       : rois_(rois), canonical_(canonical) {
     for (size_t i = 0; i < maps.size(); ++i) {
-      Refuse(ctx, ObjectionToScale(scales[i]));
+      FailOn(ctx, ProblemWithScale(scales[i]));
       if (i > 0) {
-        ctx.Require(NumberOf(scales[i]) == NumberOf(scales[i - 1]) + 1,
+        ctx.Require(LevelNumber(scales[i]) == LevelNumber(scales[i - 1]) + 1,
                     "each level's scale must be half of the one before, but level ", i, " has ",
                     scales[i], " after ", scales[i - 1]);
         ctx.Require(maps[i].dim(1) <= maps[i - 1].dim(1) && maps[i].dim(2) <= maps[i - 1].dim(2),
                     "the finest level comes first, but level ", i,
                     " is larger than the one before");
       }
-      // The other sides of an empty map can be of any length.
+      // An empty map's sides can be of any length, which could overflow.
       const bool is_empty = maps[i].size() == 0;
       levels_.push_back({is_empty ? 0 : maps[i].dim(1), is_empty ? 0 : maps[i].dim(2), scales[i]});
     }
-    finest_ = NumberOf(scales[0]);
-    Refuse(ctx, ObjectionToBoxes(rois.data(), count(), maps[0].dim(0), scales[0]));
+    finest_ = LevelNumber(scales[0]);
+    FailOn(ctx, ProblemWithBoxes(rois.data(), count(), maps[0].dim(0), scales[0]));
   }
 
   int64_t count() const { return rois_.dim(0); }
@@ -91,12 +73,8 @@ class Rois {
   }
 
  private:
-  static void Refuse(Context& ctx, const std::string& objection) {
-    ctx.Require(objection.empty(), objection);
-  }
-
   // Level k has the scale 2^-k.
-  static int64_t NumberOf(Real scale) { return std::lround(-std::log2(scale)); }
+  static int64_t LevelNumber(Real scale) { return std::lround(-std::log2(scale)); }
 
   int64_t LevelOf(const Real* roi) const {
     if (levels_.size() == 1) return 0;
@@ -117,21 +95,14 @@ class Rois {
 // Cuts boxes into bins of bilinear samples.
 template <class Real>
 struct SampledBoxes {
-  SampledBoxes(Rois<Real> checked, int64_t height, int64_t width, SamplingRule sampling,
-               Pair derivative)
-      : rois(std::move(checked)),
-        bins{height, width},
-        rule(sampling),
-        derivatives{Derivative(derivative[0]), Derivative(derivative[1])} {}
-
   Rois<Real> rois;
   int64_t bins[2];
-  SamplingRule rule;
-  Derivative derivatives[2];
+  Sampler sampler;
 
   Box<SampledSide<Real>> operator[](int64_t row) const {
     return rois.Place(row, [&](int axis, Real from, Real to, Real scale, int64_t map_size) {
-      return SampledSide<Real>(from, to, scale, bins[axis], map_size, rule, derivatives[axis]);
+      return SampledSide<Real>(from, to, scale, bins[axis], map_size, sampler.rule,
+                               sampler.derivatives[axis]);
     });
   }
 };

@@ -67,7 +67,8 @@ class Tiling {
 
  private:
   static constexpr int64_t kTileBytes = 1 << 20;
-  static constexpr int64_t kTileRows = 8;  // Long rows are the quicker to write.
+  static constexpr int64_t kTileRows =
+      8;  // Wide, flat tiles are quicker to write than square ones.
 
   struct Grid {
     int64_t first, height, width, tile_height, tile_width, down, across;

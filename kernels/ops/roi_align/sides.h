@@ -15,12 +15,17 @@
 
 namespace tfops::roi_align {
 
-// A side's weights, or how they change as one of its two corners moves.
+// Chooses between a side's weights and their derivative by one of its two corners.
 enum class Derivative { kNone, kByNearCorner, kByFarCorner };
 
 struct SamplingRule {
-  int64_t ratio;  // Samples along a bin. If it is not positive, at least one a pixel.
+  int64_t ratio;  // Samples along a bin. If it is not positive, there is at least one a pixel.
   bool aligned;
+};
+
+struct Sampler {
+  SamplingRule rule;
+  Derivative derivatives[2];  // Along the rows, then along the columns.
 };
 
 // The mean of evenly spaced bilinear samples. Positions are worked out in Real and in
@@ -85,7 +90,7 @@ class SampledSide {
     return bin_size_ < 0 ? samples_ - 1 - rank : rank;
   }
 
-  // By bisection, so that the part of a box that is off the map takes no time.
+  // Counts the samples below `lowest`. It bisects, so the part of a box off the map takes no time.
   TFOPS_HOST_DEVICE int64_t CountBelow(int64_t bin, double lowest) const {
     if (Position(bin, SampleOf(0)) >= lowest) return 0;
     int64_t low = 1, high = samples_;
@@ -109,7 +114,7 @@ class SampledSide {
   Real scale_, start_, bin_size_, share_;
   int64_t bins_, samples_, map_size_;
   Derivative derivative_;
-  bool is_widened_;  // To one pixel, so that the far corner does not matter.
+  bool is_widened_;  // The box was widened to one pixel, so the far corner does not matter.
 };
 
 // The mean of whole pixels. As in torchvision, the map's last row and column are in no bin.

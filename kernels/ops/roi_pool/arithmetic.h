@@ -17,7 +17,7 @@ template <class T>
 struct PoolArguments {
   Geometry<Wide<T>> geometry;
   const T* features;
-  const int64_t* strip_order;  // Null takes the strips as they come.
+  const int64_t* strip_order;  // If it is null, the strips are pooled in their own order.
   T* pooled;
   void* argmax;        // Null if it is not wanted.
   bool stream_output;  // Bypasses the caches; needs every bin to start on a cache line.
@@ -35,7 +35,7 @@ struct ScatterArguments {
 
 template <class T>
 struct Arithmetic {
-  // Pools the strips at these positions of the order.
+  // Pools the strips at these positions in strip_order.
   static void Pool(const PoolArguments<T>& arguments, Span positions);
 
   // Writes one tile of the gradient. Every element is summed in the order of the boxes, so the

@@ -9,7 +9,7 @@
 
 namespace tfops::roi_pool {
 
-// How argmax names the pixel y * width + x. With every bit set, it names none.
+// How argmax stores the pixel y * width + x. A value with every bit set stands for no pixel.
 enum class ArgmaxFormat {
   kPixel16,    // As a uint16. Training is bound by memory, so small maps use this one.
   kPixel32,    // As an int32.
@@ -24,29 +24,26 @@ struct Bin {
   int64_t area() const { return rows.size() * columns.size(); }
 };
 
-// One row of one box's bins.
+// A strip is one row of one box's bins.
 template <class Real>
 struct Strip {
-  int64_t image_offset;  // Of its image in the features.
-  int64_t offset;        // Of its first bin in the pooled output.
+  int64_t image_offset;  // Where its image starts in the features.
+  int64_t offset;        // Where its first bin starts in the pooled output.
   Span rows;
   BoxSide<Real> columns;
 
   Bin operator[](int64_t column) const { return {rows, columns[column]}; }
 };
 
-// Everything about a call except the features. The arithmetic trusts it: see checks.h.
+// Everything about a call except the features. The arithmetic trusts it, so run checks.h first.
 template <class Real>
-struct Geometry {
-  int64_t images, height, width, channels;
-  int64_t boxes, pooled_height, pooled_width;
-  const Real* rois;
-  Real scale;
+struct Geometry : RoiCall<Real> {
+  using Call = RoiCall<Real>;
+  using Call::boxes, Call::channels, Call::height, Call::width, Call::pooled_height,
+      Call::pooled_width, Call::rois, Call::scale, Call::Image, Call::image_size;
+
   ArgmaxFormat argmax_format;
 
-  TFOPS_HOST_DEVICE int64_t Image(int64_t box) const {
-    return static_cast<int64_t>(rois[box * kRoiColumns]);
-  }
   TFOPS_HOST_DEVICE BoxSide<Real> Rows(int64_t box) const {
     const Real* roi = rois + box * kRoiColumns;
     return {roi[2], roi[4], scale, FarCorner::kInside, pooled_height, height};
@@ -56,7 +53,6 @@ struct Geometry {
     return {roi[1], roi[3], scale, FarCorner::kInside, pooled_width, width};
   }
 
-  TFOPS_HOST_DEVICE int64_t image_size() const { return height * width * channels; }
   int64_t strips() const { return boxes * pooled_height; }
   int64_t strip_size() const { return pooled_width * channels; }
 
@@ -78,10 +74,10 @@ struct Geometry {
     return value == kNoArgmax16 ? kNoArgmax : value;
   }
 
-  // The pixel of `bin` that `argmax` stands for, or a negative number if it is none of them.
+  // Returns the pixel that `argmax` stands for, or -1 if that pixel is not in `bin`.
   int64_t PixelOf(int32_t argmax, int64_t channel, const Bin& bin) const {
     if (argmax < 0 || bin.area() == 0) return -1;
-    uint32_t pixel = argmax;  // 32-bit division is much the faster.
+    uint32_t pixel = argmax;  // 32-bit division is much faster than 64-bit.
     if (argmax_counts_channels()) {
       if (pixel % static_cast<uint32_t>(channels) != channel) return -1;
       pixel /= static_cast<uint32_t>(channels);

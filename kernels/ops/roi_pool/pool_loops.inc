@@ -4,7 +4,7 @@ template <class T>
 struct BinToPool {
   const T* image;
   Bin bin;
-  int64_t offset;  // Of its first channel in pooled and argmax.
+  int64_t offset;  // Where the bin starts in pooled and in argmax.
 };
 
 template <class T, int N, int K>
@@ -66,7 +66,7 @@ TFOPS_INLINE void PoolChannels(const PoolArguments<T>& arguments, const BinToPoo
   if constexpr (kArgmax) StoreArgmax<T, N, K>(arguments, offset, channel, winner);
 }
 
-// Takes channels K * N at a time, and what is left in ever smaller steps.
+// Pools K * N channels at a time, and the remaining channels in ever smaller steps.
 template <class T, bool kArgmax, int N, int K>
 TFOPS_INLINE void PoolBin(const PoolArguments<T>& arguments, const BinToPool<T>& job,
                           int64_t channel) {

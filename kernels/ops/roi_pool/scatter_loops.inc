@@ -1,4 +1,4 @@
-// The gradient: each pooled element's is added to the pixel that won its bin.
+// The backward pass: each pooled element's gradient is added to the pixel that won its bin.
 
 // Where a tile is summed: in the output itself, or in scratch for the 16-bit types.
 template <class T>
@@ -41,7 +41,8 @@ TFOPS_INLINE bool ArgmaxFitsBin(const Geometry<Real>& g, const Bin& bin, const I
   return AllZero(worst - Min(worst, Broadcast<N, Index>(run - 1)));
 }
 
-// For small bins: visits each pixel in the tile, and adds to it in the lanes that it won.
+// For small bins. It visits each of the bin's pixels in the tile, and adds the gradient in the
+// channels where that pixel was the maximum.
 template <class T, class Index, int N, int K>
 TFOPS_INLINE bool ScatterByPixel(const ScatterArguments<T>& arguments, const Sums<T>& sums,
                                  const Bin& bin, int64_t offset, int64_t ahead, int64_t channel) {
@@ -51,7 +52,7 @@ TFOPS_INLINE bool ScatterByPixel(const ScatterArguments<T>& arguments, const Sum
   const Index* argmax = static_cast<const Index*>(arguments.argmax) + offset + channel;
   Prefetch<K * N>(gradient, ahead);
   Prefetch<K * N>(argmax, ahead);
-  // The band in which the bin starts checks it; the loop below is safe with any argmax.
+  // Only the tile in which the bin starts checks argmax. The loop below is safe with any argmax.
   if (sums.tile.rows.Contains(bin.rows.begin) &&
       !ArgmaxFitsBin<Index, K * N>(g, bin, argmax, channel)) {
     return false;
@@ -86,7 +87,7 @@ TFOPS_INLINE bool ScatterByPixel(const ScatterArguments<T>& arguments, const Sum
   return true;
 }
 
-// For large bins and leftover channels: its cost does not grow with the bin.
+// For large bins and leftover channels. Its cost does not grow with the bin's area.
 template <class T>
 TFOPS_INLINE bool ScatterByChannel(const ScatterArguments<T>& arguments, const Sums<T>& sums,
                                    const Bin& bin, int64_t offset, int64_t channel) {
@@ -138,7 +139,8 @@ bool ScatterStrip(const ScatterArguments<T> arguments, const Sums<T> sums,
   return valid;
 }
 
-// Scatters the strips that touch the tile, box by box. Each waits until the next is known.
+// Scatters the strips that touch the tile, box by box. A strip is held back until the next one is
+// known, so that the next one can be prefetched.
 template <class T>
 bool ScatterBoxes(const ScatterArguments<T>& arguments, const Sums<T>& sums) {
   const Geometry<Wide<T>>& g = arguments.geometry;

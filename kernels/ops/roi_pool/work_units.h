@@ -13,7 +13,7 @@
 
 namespace tfops::roi_pool {
 
-// Pixels in a typical bin, judged from a few boxes.
+// Estimates the pixels in a bin from a few of the boxes.
 template <class Real>
 int64_t TypicalBinArea(const Geometry<Real>& g) {
   const int64_t samples = std::min<int64_t>(g.boxes, 16);
@@ -25,7 +25,8 @@ int64_t TypicalBinArea(const Geometry<Real>& g) {
   return 1 + total / samples;
 }
 
-// Sorting pays when strips are long; for short ones its table would rival the output in size.
+// Sorting pays when strips are long. For short strips the sorted table would be as large as the
+// output.
 template <class T>
 bool WorthOrderingStrips(const Geometry<Wide<T>>& g) {
   return g.strip_size() * sizeof(T) >= 1024 && g.images * g.image_size() * sizeof(T) > (1 << 20);

@@ -37,19 +37,21 @@ class _Product:
         attrs = {name: op.get_attr(name) for name in _ATTRS}
         return cls(library, input, offset, filters, rest[: op.get_attr("masks")], grad, attrs)
 
-    def _run(self, op: Callable[..., Any], last: Any) -> Any:
-        return op(self.input, self.offset, self.filters, self.mask, last, **self.attrs)
+    def _run(self, op: Callable[..., Any], **more: Any) -> Any:
+        """`op` is in the raw form, which takes optional inputs as lists in every release."""
+        tensors = {name: getattr(self, name) for name in ("input", "offset", "filters", "mask")}
+        return op(**tensors, **more, **self.attrs)
 
     def by_samples(self) -> dict[str, Any]:
-        gradients = self._run(self.library.tf_ops_deform_conv2d_input_grad, self.grad)
+        gradients = self._run(self.library.TfOps_DeformConv2DInputGrad, grad=self.grad)
         return dict(zip(("input", "offset", "mask"), gradients))
 
     def by_weights(self) -> dict[str, Any]:
-        gradients = self._run(self.library.tf_ops_deform_conv2d_filter_grad, self.grad)
+        gradients = self._run(self.library.TfOps_DeformConv2DFilterGrad, grad=self.grad)
         return dict(zip(("filters", "bias"), gradients))
 
     def by_grad(self, *bias: tf.Tensor) -> tf.Tensor:
-        return self._run(self.library.tf_ops_deform_conv2d, list(bias))
+        return self._run(self.library.TfOps_DeformConv2D, bias=list(bias))
 
     def by_all_but(self, replaced: str) -> dict[str, Any]:
         partials = {**self.by_samples(), **self.by_weights(), "grad": self.by_grad()}

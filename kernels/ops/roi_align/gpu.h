@@ -1,16 +1,16 @@
-// RoIAlign: the bodies, and the launchers that queue them. Sums use std::fma, which gives the host
-// and the GPU the same bits.
+// RoIAlign on a GPU: what each thread does, and the launchers that queue the threads. Sums use
+// std::fma, which gives the host and the GPU the same bits.
 
-#ifndef TFOPS_ROI_GPU_ALIGN_H_
-#define TFOPS_ROI_GPU_ALIGN_H_
+#ifndef TFOPS_ROI_ALIGN_GPU_H_
+#define TFOPS_ROI_ALIGN_GPU_H_
 
 #include <cmath>
 #include <cstdint>
 
-#include "coverage.h"
-#include "taps.h"
+#include "../common/gpu/coverage.h"
+#include "gpu_taps.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::roi_align {
 
 template <class T, int N>
 TFOPS_ANYWHERE void AddWeighted(const T* from, Wide<T> weight, Wide<T> (&sums)[N]) {
@@ -22,7 +22,7 @@ TFOPS_ANYWHERE void AddWeighted(const T* from, Wide<T> weight, Wide<T> (&sums)[N
 
 template <class T, int N>
 struct MeanOfBin {
-  Geometry<Wide<T>> g;
+  RoiCall<Wide<T>> g;
   Taps<Wide<T>> taps;
   const T* features;
   T* pooled;
@@ -38,10 +38,10 @@ struct MeanOfBin {
   }
 };
 
-// One channel a thread, so that a warp's atomics fall into one cache line.
+// Each thread takes one channel, so that a warp's atomics fall into one cache line.
 template <class T>
 struct SpreadBin {
-  Geometry<T> g;
+  RoiCall<T> g;
   Taps<T> taps;
   const T* grad;
   T* features_grad;
@@ -56,7 +56,7 @@ struct SpreadBin {
 
 template <class T, int N>
 struct SumOfBinsOver {
-  Geometry<Wide<T>> g;
+  RoiCall<Wide<T>> g;
   Taps<Wide<T>> taps;
   Coverage coverage;
   const T* grad;
@@ -84,7 +84,7 @@ struct SumOfBinsOver {
 // What one channel adds to the gradient of one coordinate. The taps are those of its derivative.
 template <class T>
 struct SlopeOfChannel {
-  Geometry<Wide<T>> g;
+  RoiCall<Wide<T>> g;
   Taps<Wide<T>> taps;
   const T *features, *grad;
   double* slopes;  // [boxes, channels]
@@ -108,7 +108,7 @@ struct SlopeOfChannel {
 
 template <class Real>
 struct SumOfSlopes {
-  Geometry<Real> g;
+  RoiCall<Real> g;
   const double* slopes;  // Null for a column whose gradient is zero.
   Real* column;
 
@@ -119,52 +119,55 @@ struct SumOfSlopes {
   }
 };
 
-template <class T, class Device>
-void Align<T, Device>::Forward(const Queue& queue, const Shapes& g, Sampling sampling,
-                               const T* features, T* pooled) {
-  if (g.boxes == 0 || g.channels == 0) return;
-  ForEachPack<Device, MeanOfBin, T>(queue, CountBins(g), g.channels, {features, pooled}, g,
-                                    MakeTaps<Device>(queue, g, sampling), features, pooled);
-}
+template <class T, class Device = DefaultDevice>
+struct Launchers {
+  using Call = RoiCall<Wide<T>>;
 
-template <class T, class Device>
-void Align<T, Device>::Gradient(const Queue& queue, const Shapes& g, Sampling sampling,
-                                const T* grad, T* features_grad) {
-  const int64_t pixels = g.images * g.height * g.width;
-  if (pixels == 0) return;
-  const auto taps = MakeTaps<Device>(queue, g, sampling);
-  if constexpr (kSumsAtomically<T>) {
-    if (!queue.deterministic) {
-      Device::Zero(queue, features_grad, pixels * g.channels * sizeof(T));
-      return Device::Run(queue, {CountBins(g), g.channels},
-                         SpreadBin<T>{g, taps, grad, features_grad});
+  static void Forward(const Queue& queue, const Call& g, Sampler sampler, const T* features,
+                      T* pooled) {
+    if (g.boxes == 0 || g.channels == 0) return;
+    ForEachPack<Device, MeanOfBin, T>(queue, g.bins(), g.channels, {features, pooled}, g,
+                                      MakeTaps<Device>(queue, g, sampler), features, pooled);
+  }
+
+  static void Gradient(const Queue& queue, const Call& g, Sampler sampler, const T* grad,
+                       T* features_grad) {
+    const int64_t pixels = g.images * g.height * g.width;
+    if (pixels == 0) return;
+    const auto taps = MakeTaps<Device>(queue, g, sampler);
+    if constexpr (kSumsAtomically<T>) {
+      if (!queue.deterministic) {
+        Device::Zero(queue, features_grad, pixels * g.channels * sizeof(T));
+        return Device::Run(queue, {g.bins(), g.channels},
+                           SpreadBin<T>{g, taps, grad, features_grad});
+      }
+    }
+    ForEachPack<Device, SumOfBinsOver, T>(queue, pixels, g.channels, {grad, features_grad}, g, taps,
+                                          Coverage::Of<Device>(queue, g, taps.placement), grad,
+                                          features_grad);
+  }
+
+  static void BoxGradient(const Queue& queue, const Call& g, Sampler sampler, const T* features,
+                          const T* grad, Wide<T>* rois_grad) {
+    if (g.boxes == 0) return;
+    double* slopes = queue.Scratch<double>(g.boxes * g.channels);
+    for (int column = 0; column < kRoiColumns; ++column) {  // Image, x1, y1, x2, y2.
+      Sampler moved = sampler;
+      Derivative& along = moved.derivatives[column % 2];
+      // Between pixels, weights are linear in the corners, so a second derivative is zero.
+      const bool has_slope = column > 0 && along == Derivative::kNone;
+      if (has_slope) {
+        along = column < 3 ? Derivative::kByNearCorner : Derivative::kByFarCorner;
+        Device::Run(
+            queue, {g.boxes, g.channels},
+            SlopeOfChannel<T>{g, MakeTaps<Device>(queue, g, moved), features, grad, slopes});
+      }
+      Device::Run(queue, {g.boxes, 1},
+                  SumOfSlopes<Wide<T>>{g, has_slope ? slopes : nullptr, rois_grad + column});
     }
   }
-  ForEachPack<Device, SumOfBinsOver, T>(queue, pixels, g.channels, {grad, features_grad}, g, taps,
-                                        Coverage::Of<Device>(queue, g, taps.placement), grad,
-                                        features_grad);
-}
+};
 
-template <class T, class Device>
-void Align<T, Device>::BoxGradient(const Queue& queue, const Shapes& g, Sampling sampling,
-                                   const T* features, const T* grad, Wide<T>* rois_grad) {
-  if (g.boxes == 0) return;
-  double* slopes = queue.Scratch<double>(g.boxes * g.channels);
-  for (int column = 0; column < kRoiColumns; ++column) {  // Image, x1, y1, x2, y2.
-    Sampling moved = sampling;
-    Derivative& along = moved.derivatives[column % 2];
-    // Between pixels, weights are linear in the corners.
-    const bool has_slope = column > 0 && along == Derivative::kNone;
-    if (has_slope) {
-      along = column < 3 ? Derivative::kByNearCorner : Derivative::kByFarCorner;
-      Device::Run(queue, {g.boxes, g.channels},
-                  SlopeOfChannel<T>{g, MakeTaps<Device>(queue, g, moved), features, grad, slopes});
-    }
-    Device::Run(queue, {g.boxes, 1},
-                SumOfSlopes<Wide<T>>{g, has_slope ? slopes : nullptr, rois_grad + column});
-  }
-}
+}  // namespace tfops::roi_align
 
-}  // namespace tfops::roi_gpu
-
-#endif  // TFOPS_ROI_GPU_ALIGN_H_
+#endif  // TFOPS_ROI_ALIGN_GPU_H_

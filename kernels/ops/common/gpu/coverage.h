@@ -1,14 +1,14 @@
 // Which boxes lie over a pixel, for gradients in which each thread owns its sums. Every row and
 // column has a bit for each box, and a pixel's boxes are those that its row and column share.
 
-#ifndef TFOPS_ROI_GPU_COVERAGE_H_
-#define TFOPS_ROI_GPU_COVERAGE_H_
+#ifndef TFOPS_COMMON_GPU_COVERAGE_H_
+#define TFOPS_COMMON_GPU_COVERAGE_H_
 
 #include <cstdint>
 
 #include "placement.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::gpu {
 
 struct Pixel {
   int64_t image, y, x;
@@ -18,7 +18,7 @@ struct Coverage {
   static constexpr int kBits = 32;
 
   template <class Device, class Real>
-  static Coverage Of(const Queue& queue, const Geometry<Real>& g, const Placement& placement) {
+  static Coverage Of(const Queue& queue, const RoiCall<Real>& g, const Placement& placement) {
     const int64_t rows = g.images * g.height, words = DivideUp(g.boxes, kBits);
     uint32_t* masks = queue.Scratch<uint32_t>((rows + g.width) * words);
     const Coverage coverage = {placement, g.boxes, g.height, g.width, rows, words, masks};
@@ -69,6 +69,6 @@ struct Coverage {
   uint32_t* masks;
 };
 
-}  // namespace tfops::roi_gpu
+}  // namespace tfops::gpu
 
-#endif  // TFOPS_ROI_GPU_COVERAGE_H_
+#endif  // TFOPS_COMMON_GPU_COVERAGE_H_

@@ -1,13 +1,13 @@
-// Runs bodies on a GPU.
+// Runs a kernel's body on a GPU. The caller checks cudaGetLastError after the launcher returns.
 
-#ifndef TFOPS_ROI_GPU_CUDA_CUH_
-#define TFOPS_ROI_GPU_CUDA_CUH_
+#ifndef TFOPS_COMMON_GPU_CUDA_CUH_
+#define TFOPS_COMMON_GPU_CUDA_CUH_
 
-#include "../../hosts/tensorflow/gpu/cuda_errors.h"
-#include "launchers.h"
+#include "queue.h"
 #include "threads.h"
 
-namespace tfops::roi_gpu {
+#ifdef __CUDACC__
+namespace tfops::gpu {
 
 template <class Body>
 static __global__ void RunGrid(const Grid grid, const Body body) {
@@ -20,14 +20,14 @@ struct Cuda {
     if (grid.blocks == 0) return;
     const dim3 block(grid.block_lanes, grid.block_units);
     RunGrid<<<grid.blocks, block, 0, static_cast<cudaStream_t>(queue.stream)>>>(grid, body);
-    cuda::ThrowIfError(cudaGetLastError());
   }
 
   static void Zero(const Queue& queue, void* data, size_t bytes) {
-    cuda::ThrowIfError(cudaMemsetAsync(data, 0, bytes, static_cast<cudaStream_t>(queue.stream)));
+    cudaMemsetAsync(data, 0, bytes, static_cast<cudaStream_t>(queue.stream));
   }
 };
 
-}  // namespace tfops::roi_gpu
+}  // namespace tfops::gpu
+#endif  // __CUDACC__
 
-#endif  // TFOPS_ROI_GPU_CUDA_CUH_
+#endif  // TFOPS_COMMON_GPU_CUDA_CUH_

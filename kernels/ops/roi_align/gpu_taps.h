@@ -1,16 +1,19 @@
 // RoIAlign's weights, as tables. A tap is a pixel along one side of a bin, with the sum of its
 // samples' weights. The weights come from the CPU kernels' own SampledSide.
 
-#ifndef TFOPS_ROI_GPU_TAPS_H_
-#define TFOPS_ROI_GPU_TAPS_H_
+#ifndef TFOPS_ROI_ALIGN_GPU_TAPS_H_
+#define TFOPS_ROI_ALIGN_GPU_TAPS_H_
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 
-#include "placement.h"
+#include "../common/gpu/placement.h"
+#include "sides.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::roi_align {
+
+using namespace gpu;
 
 template <class Real>
 struct alignas(2 * sizeof(Real)) Tap {
@@ -36,14 +39,15 @@ struct TapList {
 
 template <class Real>
 struct Taps {
-  Taps(const Queue& queue, const Geometry<Real>& g, SamplingRule rule)
+  Taps(const Queue& queue, const RoiCall<Real>& g, SamplingRule rule)
       : placement(queue, g),
         row_room(RoomFor(g.height, g.pooled_height, rule)),
         column_room(RoomFor(g.width, g.pooled_width, rule)),
         taps(queue.Scratch<Tap<Real>>(g.boxes * (int64_t{row_room} + column_room))) {}
 
-  // A sample has two taps. And a side passes each pixel once, but for three at each bin's border,
-  // and for a stretch that rounding lets neighbours share in a box far larger than the map.
+  // The most taps that one side can have. A sample has two taps. Also, a side has one tap for each
+  // pixel, up to three more at each bin's border, and in a box far larger than the map, a stretch
+  // that rounding gives to two neighbouring bins.
   static int32_t RoomFor(int64_t map_size, int64_t bins, SamplingRule rule) {
     const int64_t by_pixels = 2 * map_size + 3 * bins;
     return rule.ratio > 0 ? std::min(2 * rule.ratio * bins, by_pixels) : by_pixels;
@@ -63,7 +67,7 @@ struct Taps {
 
   // Calls visit(pixel, weight), with the pixel counted from the first image's first.
   template <class Visit>
-  TFOPS_ANYWHERE void ForEachOf(BinPlace bin, const Geometry<Real>& g, Visit visit) const {
+  TFOPS_ANYWHERE void ForEachOf(BinPlace bin, const RoiCall<Real>& g, Visit visit) const {
     const TapList<Real> rows = OfRow(bin.box, bin.row), columns = OfColumn(bin.box, bin.column);
     const int64_t top = placement.images[bin.box] * g.height;
     for (const Tap<Real> row : rows) {
@@ -73,14 +77,14 @@ struct Taps {
   }
 
   Placement placement;
-  int32_t row_room, column_room;  // For the taps of one side.
+  int32_t row_room, column_room;  // How many taps fit along each side.
   Tap<Real>* taps;
 };
 
 template <class Real>
 struct FillTaps {
-  Geometry<Real> g;
-  Sampling sampling;
+  RoiCall<Real> g;
+  Sampler sampler;
   Taps<Real> table;
 
   TFOPS_ANYWHERE void operator()(int64_t box, int64_t axis) const {
@@ -88,15 +92,15 @@ struct FillTaps {
     const int64_t image = ImageOrBad(g, box);
     if (axis == 0) placement.images[box] = image;
 
-    // A bad box stands in as a point on no map, which has no taps.
+    // A bad box is treated as a point on an empty map, which has no taps.
     const bool is_bad = image == kBadBox;
     const Real* roi = g.rois + box * kRoiColumns;
     const Span map = {0, is_bad ? 0 : axis == 0 ? g.height : g.width};
     const int32_t bins = axis == 0 ? placement.rows : placement.columns;
     const int32_t room = axis == 0 ? table.row_room : table.column_room;
-    const roi_align::SampledSide<Real> side(
-        is_bad ? 0 : roi[2 - axis], is_bad ? 0 : roi[4 - axis], g.scale, bins, map.end,
-        sampling.rule, axis == 0 ? sampling.derivatives[0] : sampling.derivatives[1]);
+    const SampledSide<Real> side(is_bad ? 0 : roi[2 - axis], is_bad ? 0 : roi[4 - axis], g.scale,
+                                 bins, map.end, sampler.rule,
+                                 axis == 0 ? sampler.derivatives[0] : sampler.derivatives[1]);
 
     Tap<Real>* taps = table.OfSide(box, axis);
     Range reach = {INT32_MAX, 0};
@@ -123,12 +127,12 @@ struct FillTaps {
 };
 
 template <class Device, class Real>
-Taps<Real> MakeTaps(const Queue& queue, const Geometry<Real>& g, Sampling sampling) {
-  const Taps<Real> table(queue, g, sampling.rule);
-  Device::Run(queue, {g.boxes, 2}, FillTaps<Real>{g, sampling, table});
+Taps<Real> MakeTaps(const Queue& queue, const RoiCall<Real>& g, Sampler sampler) {
+  const Taps<Real> table(queue, g, sampler.rule);
+  Device::Run(queue, {g.boxes, 2}, FillTaps<Real>{g, sampler, table});
   return table;
 }
 
-}  // namespace tfops::roi_gpu
+}  // namespace tfops::roi_align
 
-#endif  // TFOPS_ROI_GPU_TAPS_H_
+#endif  // TFOPS_ROI_ALIGN_GPU_TAPS_H_

@@ -1,18 +1,18 @@
-// ROI pooling: the bodies, and the launchers that queue them.
+// ROI pooling on a GPU: what each thread does, and the launchers that queue the threads.
 
-#ifndef TFOPS_ROI_GPU_POOL_H_
-#define TFOPS_ROI_GPU_POOL_H_
+#ifndef TFOPS_ROI_POOL_GPU_H_
+#define TFOPS_ROI_POOL_GPU_H_
 
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
 
-#include "coverage.h"
-#include "placement.h"
+#include "../common/gpu/coverage.h"
+#include "geometry.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::roi_pool {
 
-using roi_pool::kNoArgmax;
+using namespace gpu;
 
 template <class Real>
 struct PlacePooledBins {
@@ -95,8 +95,8 @@ TFOPS_ANYWHERE int64_t OffsetOfMax(const Geometry<Real>& g, int64_t image, int32
   return image * g.image_size() + pixel * g.channels + channel;
 }
 
-// One channel a thread, so that atomics to the same pixel merge. It needs no table, which spares
-// this short kernel a launch.
+// Each thread takes one channel, so that atomics to the same pixel merge. This short kernel uses no
+// Placement, which saves it a second launch.
 template <class T>
 struct AddToMax {
   Geometry<T> g;
@@ -167,37 +167,40 @@ struct PickMax {
   }
 };
 
-template <class T, class Device>
-void Pool<T, Device>::Forward(const Queue& queue, const Shapes& g, const T* features, T* pooled,
-                              void* argmax) {
-  if (g.boxes == 0 || g.channels == 0) return;
-  ForEachPack<Device, MaxOfBin, T>(queue, CountBins(g), g.channels, {features, pooled, argmax}, g,
-                                   PlacePooled<Device>(queue, g), features, pooled, argmax);
-}
+template <class T, class Device = DefaultDevice>
+struct Launchers {
+  using Call = Geometry<Wide<T>>;
 
-template <class T, class Device>
-void Pool<T, Device>::Gradient(const Queue& queue, const Shapes& g, const T* grad,
-                               const void* argmax, T* features_grad) {
-  const int64_t pixels = g.images * g.height * g.width;
-  if (pixels == 0) return;
-  if constexpr (kSumsAtomically<T>) {
-    if (!queue.deterministic) {
-      Device::Zero(queue, features_grad, pixels * g.channels * sizeof(T));
-      return Device::Run(queue, {CountBins(g), g.channels},
-                         AddToMax<T>{g, grad, argmax, features_grad});
-    }
+  // `argmax` may be null.
+  static void Forward(const Queue& queue, const Call& g, const T* features, T* pooled,
+                      void* argmax) {
+    if (g.boxes == 0 || g.channels == 0) return;
+    ForEachPack<Device, MaxOfBin, T>(queue, g.bins(), g.channels, {features, pooled, argmax}, g,
+                                     PlacePooled<Device>(queue, g), features, pooled, argmax);
   }
-  const auto coverage = Coverage::Of<Device>(queue, g, PlacePooled<Device>(queue, g));
-  ForEachPack<Device, SumOfBinsWon, T>(queue, pixels, g.channels, {grad, argmax, features_grad}, g,
-                                       coverage, grad, argmax, features_grad);
-}
 
-template <class T, class Device>
-void Pool<T, Device>::Gather(const Queue& queue, const Shapes& g, const T* features,
-                             const void* argmax, T* pooled) {
-  Device::Run(queue, {CountBins(g), g.channels}, PickMax<T>{g, features, argmax, pooled});
-}
+  static void Gradient(const Queue& queue, const Call& g, const T* grad, const void* argmax,
+                       T* features_grad) {
+    const int64_t pixels = g.images * g.height * g.width;
+    if (pixels == 0) return;
+    if constexpr (kSumsAtomically<T>) {
+      if (!queue.deterministic) {
+        Device::Zero(queue, features_grad, pixels * g.channels * sizeof(T));
+        return Device::Run(queue, {g.bins(), g.channels},
+                           AddToMax<T>{g, grad, argmax, features_grad});
+      }
+    }
+    const auto coverage = Coverage::Of<Device>(queue, g, PlacePooled<Device>(queue, g));
+    ForEachPack<Device, SumOfBinsWon, T>(queue, pixels, g.channels, {grad, argmax, features_grad},
+                                         g, coverage, grad, argmax, features_grad);
+  }
 
-}  // namespace tfops::roi_gpu
+  static void Gather(const Queue& queue, const Call& g, const T* features, const void* argmax,
+                     T* pooled) {
+    Device::Run(queue, {g.bins(), g.channels}, PickMax<T>{g, features, argmax, pooled});
+  }
+};
 
-#endif  // TFOPS_ROI_GPU_POOL_H_
+}  // namespace tfops::roi_pool
+
+#endif  // TFOPS_ROI_POOL_GPU_H_

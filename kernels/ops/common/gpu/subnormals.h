@@ -4,20 +4,20 @@
 // but no flag does it for double. ROI pooling keeps them, since they decide its maxima, so its
 // float instructions are written out, where the flag does not reach them.
 
-#ifndef TFOPS_ROI_GPU_SUBNORMALS_H_
-#define TFOPS_ROI_GPU_SUBNORMALS_H_
+#ifndef TFOPS_COMMON_GPU_SUBNORMALS_H_
+#define TFOPS_COMMON_GPU_SUBNORMALS_H_
 
 #include <tfops/elements.h>
 
 #include <cfloat>
 #include <cmath>
 
-namespace tfops::roi_gpu {
+namespace tfops::gpu {
 
 TFOPS_ANYWHERE float Flush(float x) { return std::abs(x) < FLT_MIN ? std::copysign(0.f, x) : x; }
 TFOPS_ANYWHERE double Flush(double x) { return std::abs(x) < DBL_MIN ? std::copysign(0., x) : x; }
 
-// For an operand or a result of arithmetic.
+// Apply this to each operand and result of arithmetic. The compiler flag covers float.
 TFOPS_ANYWHERE float FlushIfDouble(float x) { return x; }
 TFOPS_ANYWHERE double FlushIfDouble(double x) { return Flush(x); }
 
@@ -43,6 +43,6 @@ TFOPS_ANYWHERE float AddUnflushed(float a, float b) {
 #endif
 }
 
-}  // namespace tfops::roi_gpu
+}  // namespace tfops::gpu
 
-#endif  // TFOPS_ROI_GPU_SUBNORMALS_H_
+#endif  // TFOPS_COMMON_GPU_SUBNORMALS_H_

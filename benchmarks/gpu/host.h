@@ -1,15 +1,15 @@
-// The same bodies and grids on the host, one thread after another, for tests to compare.
+// Runs the GPU kernels' threads on the CPU, one after another, to give tests something to compare.
+
+#ifndef TFOPS_BENCHMARKS_GPU_HOST_H_
+#define TFOPS_BENCHMARKS_GPU_HOST_H_
 
 #include <cfenv>
 #include <cstring>
 #include <type_traits>
 
-#include "align.h"
-#include "pool.h"
+#include "../../kernels/ops/roi_align/gpu_taps.h"
 
-namespace tfops::roi_gpu {
-
-namespace {
+namespace tfops::gpu {
 
 // Sets whether this thread reads and writes subnormal numbers as zero, until the end of its scope.
 class ScopedFlushing {
@@ -39,9 +39,7 @@ template <class Body, class = void>
 constexpr bool kFlushes = false;
 template <class Body>
 constexpr bool kFlushes<Body, std::void_t<decltype(Body::taps)>> =
-    std::is_same_v<decltype(Body::taps), Taps<float>>;
-
-}  // namespace
+    std::is_same_v<decltype(Body::taps), roi_align::Taps<float>>;
 
 struct Host {
   // Backwards, so that a body which counts on the order of the threads goes wrong here too.
@@ -58,7 +56,6 @@ struct Host {
   static void Zero(const Queue&, void* data, size_t bytes) { std::memset(data, 0, bytes); }
 };
 
-TFOPS_ROI_GPU_INSTANTIATE(Pool, Host);
-TFOPS_ROI_GPU_INSTANTIATE(Align, Host);
+}  // namespace tfops::gpu
 
-}  // namespace tfops::roi_gpu
+#endif  // TFOPS_BENCHMARKS_GPU_HOST_H_

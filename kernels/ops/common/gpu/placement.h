@@ -1,15 +1,15 @@
 // Where each box lies. A small kernel works this out once, so the large ones only look it up.
 // A side is one axis of one box: side 2 * box is its rows, and the next its columns.
 
-#ifndef TFOPS_ROI_GPU_PLACEMENT_H_
-#define TFOPS_ROI_GPU_PLACEMENT_H_
+#ifndef TFOPS_COMMON_GPU_PLACEMENT_H_
+#define TFOPS_COMMON_GPU_PLACEMENT_H_
 
 #include <cstdint>
 
-#include "launchers.h"
+#include "../boxes.h"
 #include "threads.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::gpu {
 
 struct alignas(8) Range {
   int32_t begin, end;
@@ -20,11 +20,11 @@ struct alignas(8) Range {
 constexpr int64_t kBadBox = -1;
 
 template <class Real>
-TFOPS_ANYWHERE int64_t ImageOrBad(const Geometry<Real>& g, int64_t box) {
+TFOPS_ANYWHERE int64_t ImageOrBad(const RoiCall<Real>& g, int64_t box) {
   const Real* roi = g.rois + box * kRoiColumns;
-  bool is_sound = IsImageIndex(Flush(roi[0]), g.images);
-  for (int i = 1; i < kRoiColumns; ++i) is_sound &= IsCorner(roi[i], g.scale);
-  return is_sound ? g.Image(box) : kBadBox;
+  bool is_valid = IsImageIndex(roi[0], g.images);
+  for (int i = 1; i < kRoiColumns; ++i) is_valid &= IsCorner(roi[i], g.scale);
+  return is_valid ? g.Image(box) : kBadBox;
 }
 
 // Bins are numbered as they lie in the pooled tensor.
@@ -35,7 +35,7 @@ struct BinPlace {
 
 struct Placement {
   template <class Real>
-  Placement(const Queue& queue, const Geometry<Real>& g)
+  Placement(const Queue& queue, const RoiCall<Real>& g)
       : rows(g.pooled_height),
         columns(g.pooled_width),
         images(queue.Scratch<int64_t>(g.boxes)),
@@ -60,16 +60,11 @@ struct Placement {
   }
 
   int32_t rows, columns;
-  int64_t* images;  // Each box's, or kBadBox.
+  int64_t* images;  // Each box's image, or kBadBox.
   Range* reaches;   // The pixels that each side spans. A bad box has none, and only empty bins.
   Range* bins;      // Along each side: the pixels of a pooled bin, or the taps of an aligned one.
 };
 
-template <class Real>
-int64_t CountBins(const Geometry<Real>& g) {
-  return g.boxes * g.pooled_height * g.pooled_width;
-}
+}  // namespace tfops::gpu
 
-}  // namespace tfops::roi_gpu
-
-#endif  // TFOPS_ROI_GPU_PLACEMENT_H_
+#endif  // TFOPS_COMMON_GPU_PLACEMENT_H_

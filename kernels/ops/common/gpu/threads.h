@@ -2,8 +2,8 @@
 // and a lane is a few of its channels. Neighbouring threads take neighbouring lanes, so that in
 // NHWC they read and write neighbouring memory.
 
-#ifndef TFOPS_ROI_GPU_THREADS_H_
-#define TFOPS_ROI_GPU_THREADS_H_
+#ifndef TFOPS_COMMON_GPU_THREADS_H_
+#define TFOPS_COMMON_GPU_THREADS_H_
 
 #include <tfops/elements.h>
 
@@ -12,10 +12,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "../common/span.h"
+#include "../span.h"
+#include "queue.h"
 #include "subnormals.h"
 
-namespace tfops::roi_gpu {
+namespace tfops::gpu {
 
 struct Grid {
   static constexpr int kThreads = 256, kMostLanes = 128;
@@ -52,8 +53,9 @@ struct alignas(std::min<size_t>(sizeof(T) * N, 16)) Pack {
   }
 };
 
-// Runs Body<T, N> with packs of 16 bytes if the channels and addresses allow that, else of one.
-template <class Device, template <class, int> class Body, class T, class Queue, class... Members>
+// Runs Body<T, N> on packs of 16 bytes if the channels and addresses allow that, or else with N
+// = 1.
+template <class Device, template <class, int> class Body, class T, class... Members>
 void ForEachPack(const Queue& queue, int64_t units, int64_t channels,
                  std::initializer_list<const void*> tensors, const Members&... members) {
   constexpr int kWidest = 16 / sizeof(T);
@@ -81,6 +83,6 @@ TFOPS_ANYWHERE void AddAtomically(Real* sum, Real term) {
 #endif
 }
 
-}  // namespace tfops::roi_gpu
+}  // namespace tfops::gpu
 
-#endif  // TFOPS_ROI_GPU_THREADS_H_
+#endif  // TFOPS_COMMON_GPU_THREADS_H_

@@ -1,0 +1,187 @@
+// RoIAlign on one map and on a pyramid of maps, and R-FCN's position-sensitive pooling. The ops
+// share their three passes, and differ in how their attributes cut the boxes into bins.
+
+#include <utility>
+#include <vector>
+
+#include "average.h"
+#include "box_gradient.h"
+#include "map_gradient.h"
+#include "signatures.h"
+
+namespace tfops::roi_align {
+namespace {
+
+struct PsPoolAttrs {
+  PooledSize size;
+};
+
+struct PsAlignAttrs {
+  PooledSize size;
+  int64_t ratio;
+  std::vector<int64_t> derivative;
+
+  Sampler sampler() const { return MakeSampler({ratio, /*aligned=*/true}, derivative); }
+};
+
+struct PyramidAttrs {
+  int64_t levels;
+  PooledSize size;
+  SamplingRule rule;
+  CanonicalBox canonical;
+  std::vector<int64_t> derivative;
+
+  Sampler sampler() const { return MakeSampler(rule, derivative); }
+};
+
+template <class Real, class Attrs>
+SampledBoxes<Real> CutIntoBins(Rois<Real> rois, const Attrs& attrs) {
+  return {std::move(rois), {attrs.size.height, attrs.size.width}, attrs.sampler()};
+}
+
+template <class Real>
+RoundedBoxes<Real> CutIntoBins(Rois<Real> rois, const PsPoolAttrs& attrs) {
+  return {std::move(rois), {attrs.size.height, attrs.size.width}};
+}
+
+template <class Attrs>
+struct OneMap {
+  template <class T>
+  static void Pool(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
+                   Out<T, 4> pooled, const Attrs& attrs) {
+    const std::vector maps{features};
+    Average(ctx, maps, CutIntoBins(Rois<Wide<T>>(ctx, maps, rois, &scale), attrs), pooled);
+  }
+
+  template <class T>
+  static void Grad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
+                   In<T, 4> grad, Out<T, 4> features_grad, const Attrs& attrs) {
+    const auto boxes = CutIntoBins(Rois<Wide<T>>(ctx, std::vector{features}, rois, &scale), attrs);
+    MapGradient(ctx, grad, boxes, std::vector{features_grad});
+  }
+
+  template <class T>
+  static void BoxGrad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
+                      In<T, 4> grad, Out<Wide<T>, 2> rois_grad, const Attrs& attrs) {
+    const std::vector maps{features};
+    const auto boxes = CutIntoBins(Rois<Wide<T>>(ctx, maps, rois, &scale), attrs);
+    BoxGradient(ctx, maps, grad, boxes, rois_grad);
+  }
+};
+
+TFOPS_OP("TfOps>RoiAlign")
+    .With(kAlignSignature)
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<AlignAttrs>::Pool));
+
+TFOPS_OP("TfOps>RoiAlignGrad")
+    .With(kAlignGradSignature)
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<AlignAttrs>::Grad));
+
+TFOPS_OP("TfOps>RoiAlignBoxGrad")
+    .With(kAlignBoxGradSignature)
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<AlignAttrs>::BoxGrad));
+
+// In position-sensitive pooling, each bin reads channels of its own.
+constexpr auto kPsPoolClauses = [](auto& op) {
+  op.With(kOneMapInputs)
+      .With(kPooledSizeAttrs)
+      .Require("channels % (pooled_height * pooled_width) == 0",
+               "the features' channels must be a multiple of the number of bins in a box")
+      .Dim("bin_channels = channels / (pooled_height * pooled_width)",
+           "the features' channels divided among the bins of a box");
+};
+
+constexpr auto kPsAlignClauses = [](auto& op) {
+  op.With(kPsPoolClauses).With(kRatioAttr).With(kDerivativeAttr);
+};
+
+TFOPS_OP("TfOps>PsRoiPool")
+    .Doc("Position-sensitive pooling of each box, by the mean of whole pixels.")
+    .With(kPsPoolClauses)
+    .Output("pooled: T[boxes, pooled_height, pooled_width, bin_channels]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsPoolAttrs>::Pool));
+
+TFOPS_OP("TfOps>PsRoiPoolGrad")
+    .Doc("The gradient of PsRoiPool with respect to the features.")
+    .With(kPsPoolClauses)
+    .Input("grad: T[boxes, pooled_height, pooled_width, bin_channels]")
+    .Output("features_grad: T[images, height, width, channels]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsPoolAttrs>::Grad));
+
+TFOPS_OP("TfOps>PsRoiAlign")
+    .Doc("Position-sensitive pooling of each box, by the mean of bilinear samples.")
+    .With(kPsAlignClauses)
+    .Output("pooled: T[boxes, pooled_height, pooled_width, bin_channels]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsAlignAttrs>::Pool));
+
+TFOPS_OP("TfOps>PsRoiAlignGrad")
+    .Doc("The gradient of PsRoiAlign with respect to the features.")
+    .With(kPsAlignClauses)
+    .Input("grad: T[boxes, pooled_height, pooled_width, bin_channels]")
+    .Output("features_grad: T[images, height, width, channels]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsAlignAttrs>::Grad));
+
+TFOPS_OP("TfOps>PsRoiAlignBoxGrad")
+    .Doc("The gradient of PsRoiAlign with respect to the boxes.")
+    .With(kPsAlignClauses)
+    .Input("grad: T[boxes, pooled_height, pooled_width, bin_channels]")
+    .Output("rois_grad: Tbox[boxes, 5]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsAlignAttrs>::BoxGrad));
+
+template <class T>
+void Multilevel(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
+                In<Wide<T>, 1> scales, Out<T, 4> pooled, const PyramidAttrs& attrs) {
+  const Rois<Wide<T>> checked(ctx, maps, rois, scales.data(), attrs.canonical);
+  Average(ctx, maps, CutIntoBins(checked, attrs), pooled);
+}
+
+template <class T>
+void MultilevelGrad(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
+                    In<Wide<T>, 1> scales, In<T, 4> grad, const std::vector<Out<T, 4>>& maps_grad,
+                    const PyramidAttrs& attrs) {
+  const Rois<Wide<T>> checked(ctx, maps, rois, scales.data(), attrs.canonical);
+  MapGradient(ctx, grad, CutIntoBins(checked, attrs), maps_grad);
+}
+
+template <class T>
+void MultilevelBoxGrad(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
+                       In<Wide<T>, 1> scales, In<T, 4> grad, Out<Wide<T>, 2> rois_grad,
+                       const PyramidAttrs& attrs) {
+  const Rois<Wide<T>> checked(ctx, maps, rois, scales.data(), attrs.canonical);
+  BoxGradient(ctx, maps, grad, CutIntoBins(checked, attrs), rois_grad);
+}
+
+constexpr auto kPyramidClauses = [](auto& op) {
+  op.Input("features: levels * T[images, height[i], width[i], channels]", "The finest first.")
+      .With(kRoisInput)
+      .Input("spatial_scales: Tbox[levels]", "Each is half of the one before.")
+      .Attr("levels: int >= 1")
+      .With(kPooledSizeAttrs)
+      .With(kSamplingRuleAttrs)
+      .Attr("canonical_scale: float > 0, <= 1e9 = 224", "The side of a box on canonical_level.")
+      .Attr("canonical_level: int >= -64, <= 64 = 4", "Level k has the scale 2^-k.")
+      .With(kDerivativeAttr);
+};
+
+TFOPS_OP("TfOps>MultilevelRoiAlign")
+    .Doc("RoiAlign of each box on the level of a feature pyramid that suits its size.")
+    .With(kPyramidClauses)
+    .Output("pooled: T[boxes, pooled_height, pooled_width, channels]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(Multilevel));
+
+TFOPS_OP("TfOps>MultilevelRoiAlignGrad")
+    .Doc("The gradient of MultilevelRoiAlign with respect to every level.")
+    .With(kPyramidClauses)
+    .Input("grad: T[boxes, pooled_height, pooled_width, channels]")
+    .Output("features_grad: levels * T[images, height[i], width[i], channels]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(MultilevelGrad));
+
+TFOPS_OP("TfOps>MultilevelRoiAlignBoxGrad")
+    .Doc("The gradient of MultilevelRoiAlign with respect to the boxes, each on its own level.")
+    .With(kPyramidClauses)
+    .Input("grad: T[boxes, pooled_height, pooled_width, channels]")
+    .Output("rois_grad: Tbox[boxes, 5]")
+    .Cpu(TFOPS_ROI_ALIGN_TYPES(MultilevelBoxGrad));
+
+}  // namespace
+}  // namespace tfops::roi_align

@@ -1,0 +1,89 @@
+// The forward and backward passes, each as units of work that any number of threads may share.
+// ops.cc runs them through a tfops::Context, and faster_rcnn_op.cc through tensorflow::Shard.
+
+#ifndef TFOPS_ROI_POOL_PASSES_H_
+#define TFOPS_ROI_POOL_PASSES_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "arithmetic.h"
+
+#pragma GCC visibility push(hidden)
+namespace tfops::roi_pool {
+
+// The unit is a strip rather than a box, so that even one large box is shared among the threads.
+template <class T>
+class ForwardPass {
+ public:
+  // `pooled` must not be empty. `argmax` is null if it is not wanted.
+  ForwardPass(const Geometry<Wide<T>>& g, const T* features, T* pooled, void* argmax)
+      : order_(WorthOrderingStrips<T>(g) ? g.strips() : 0) {
+    if (!order_.empty()) OrderStrips(g, order_.data());
+    constexpr size_t kLargerThanCaches = 16 << 20;
+    const bool stream = g.bins() * g.channels * sizeof(T) > kLargerThanCaches &&
+                        g.channels % 32 == 0 && IsLineAligned(pooled) && IsLineAligned(argmax);
+    arguments_ = {g, features, order_.empty() ? nullptr : order_.data(), pooled, argmax, stream};
+  }
+
+  int64_t units() const { return arguments_.geometry.strips(); }
+
+  int64_t cycles_per_unit() const {
+    const auto& g = arguments_.geometry;
+    return std::min((20 + TypicalBinArea(g) * (2 + g.channels / 4.0)) * g.pooled_width, 1e12);
+  }
+
+  void Run(int64_t start, int64_t limit) const { Arithmetic<T>::Pool(arguments_, {start, limit}); }
+
+ private:
+  static bool IsLineAligned(const void* data) {
+    return reinterpret_cast<uintptr_t>(data) % 64 == 0;
+  }
+
+  std::vector<int64_t> order_;
+  PoolArguments<T> arguments_;
+};
+
+// The unit is a tile of the features' gradient, so no two threads write the same element. That
+// needs no atomics, and gives the same sums in the same order at any thread count.
+template <class T>
+class GradientPass {
+ public:
+  // `features_grad` must not be empty.
+  GradientPass(const Geometry<Wide<T>>& g, const T* grad, const void* argmax, T* features_grad,
+               int threads)
+      : boxes_by_image_(g.boxes),
+        image_starts_(SortByKey(
+            g.boxes, g.images, [&](int64_t box) { return g.Image(box); }, boxes_by_image_.data())),
+        arguments_{g, grad, argmax, boxes_by_image_.data(), image_starts_.data(), features_grad},
+        tiles_(arguments_.geometry, threads) {}
+
+  int64_t units() const { return tiles_.count(); }
+
+  int64_t cycles_per_unit() const {
+    const auto& g = arguments_.geometry;
+    return DivideUp(2 * g.bins() * g.channels + g.images * g.image_size(), units());
+  }
+
+  // The elements of scratch that each call of Run needs. It is 0 for float and double.
+  int64_t scratch_size() const { return tiles_.scratch_size(); }
+
+  // Returns false if an argmax points outside its bin.
+  bool Run(int64_t start, int64_t limit, Wide<T>* scratch) const {
+    for (int64_t tile = start; tile < limit; ++tile) {
+      if (!Arithmetic<T>::Scatter(arguments_, tiles_[tile], scratch)) return false;
+    }
+    return true;
+  }
+
+ private:
+  std::vector<int64_t> boxes_by_image_, image_starts_;
+  const ScatterArguments<T> arguments_;
+  const Tiling<T> tiles_;
+};
+
+}  // namespace tfops::roi_pool
+#pragma GCC visibility pop
+
+#endif  // TFOPS_ROI_POOL_PASSES_H_
