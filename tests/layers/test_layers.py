@@ -145,14 +145,14 @@ def test_the_configurations_in_saved_files_still_load():
     ("make", "words"),
     [
         (lambda m: m.RoiAlign(2, box_format="xywh"), "box_format must be one of"),
-        (lambda m: m.RoiPool(0)(keras.Input((4, 4, 4)), keras.Input((5,))), "must be from 1"),
-        (lambda m: m.PsRoiPool(3)(keras.Input((4, 4, 4)), keras.Input((5,))), "channels % "),
+        (lambda m: m.RoiPool(0)(keras.Input((4, 4, 4)), keras.Input((5,))), "pooled_height is 0"),
+        (lambda m: m.PsRoiPool(3)(keras.Input((4, 4, 4)), keras.Input((5,))), "number of bins"),
         (lambda m: m.RoiAlign(2, data_format="channels_first"), "takes its channels last"),
         (lambda m: m.DeformConv2D(5, 3, groups=2), "multiple of groups"),
         (lambda m: m.DeformConv2D(4, 0), "kernel_size must be positive"),
         (lambda m: m.DeformConv2D(4, 3, padding="causal"), "padding must be"),
         (lambda m: m.DeformConv2D(4, 1)(*[keras.Input((4, 4, None))] * 2), "channels are known"),
-        (lambda m: m.DeformConv2D(4, 3)(*[keras.Input((4, 4, 18))] * 2), "out_height = 4"),
+        (lambda m: m.DeformConv2D(4, 3)(*[keras.Input((4, 4, 18))] * 2), "must have the size 2"),
     ],
 )
 def test_a_mistake_shows_when_the_model_is_built(make, words):

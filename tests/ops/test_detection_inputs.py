@@ -68,7 +68,7 @@ def test_forward_and_gradient_ops_name_a_bad_size(name, backward):
         ({"size": 0}, "pooled_height is 0, but"),
         ({"size": 65537}, "pooled_height is 65537, but"),
         *[({"sampling_ratio": 1025}, "sampling_ratio is 1025, but")] * ("align" in name),
-        *[({"size": 3}, "channels % (pooled_height * pooled_width)")] * name.startswith("ps_"),
+        *[({"size": 3}, "a multiple of the number of bins")] * name.startswith("ps_"),
         *[({"grad": MAP}, "grad is [2, 5, 6, 8] and must be [boxes, ")] * bool(backward),
     ]:
         with refused(words):
@@ -114,16 +114,16 @@ def test_levels_are_a_list_of_one_dtype(features):
     ("changes", "words"),
     [
         ({"input": (5, 6, 4)}, "input is [5, 6, 4], but must have rank 4"),
-        ({"input": (2, 5, 6, 5)}, '"channels % group_channels == 0" fails'),
-        ({"input": (2, 5, 6, 0)}, '"min(channels, group_channels) >= 1" fails'),
-        ({"input": (2, 6, 6, 4)}, "so out_height = 3, and"),
+        ({"input": (2, 5, 6, 5)}, "multiple of the filters' input channels"),
+        ({"input": (2, 5, 6, 0)}, "at least one input channel"),
+        ({"input": (2, 6, 6, 4)}, "axis 1 must have the size 4: the height of the convolution"),
         ({"input": (1, 5, 6, 4)}, "images = 1, but offset is [2, 3, 4, 36]"),
-        ({"filters": (3, 3, 1, 6)}, '"out_channels % (channels / group_channels) == 0" fails'),
-        ({"filters": (0, 3, 2, 6)}, '"min(rows, columns) >= 1" fails'),
-        ({"offset": (2, 3, 4, 27)}, "offsets % (2 * rows * columns) == 0"),
-        ({"offset": (2, 3, 4, 54)}, "channels % (offsets / (2 * rows * columns)) == 0"),
-        ({"offset": (2, 3, 5, 36)}, "so out_width = 5, and"),
-        ({"mask": (2, 3, 4, 9)}, "mask[0] is [2, 3, 4, 9] and must be [images, out_height, out_w"),
+        ({"filters": (3, 3, 1, 6)}, "a multiple of the number of groups"),
+        ({"filters": (0, 3, 2, 6)}, "at least one row and one column"),
+        ({"offset": (2, 3, 4, 27)}, "must hold a y and an x for each of the filters' rows"),
+        ({"offset": (2, 3, 4, 54)}, "a multiple of the number of offset groups"),
+        ({"offset": (2, 3, 5, 36)}, "axis 2 must have the size 4: the width of the convolution"),
+        ({"mask": (2, 3, 4, 9)}, "its axis 3 must have the size 18: one weight for each y and x"),
         ({"strides": [0, 1]}, "strides is [0, 1], but"),
         ({"padding": [-1, 0]}, "padding is [-1, 0], but"),
         ({"dilations": [1]}, "dilations is [1], but"),
@@ -132,15 +132,15 @@ def test_levels_are_a_list_of_one_dtype(features):
 def test_the_convolutions_ops_name_what_does_not_fit(backward, changes, words):
     changes = {k: tf.ones(v) if isinstance(v, tuple) else v for k, v in changes.items()}
     inputs = {**CONVOLUTION, **changes}
-    last = {"grad": tf.ones([2, 3, 4, 6])} if backward else {"bias": []}
+    last = {"grad": tf.ones([2, 3, 4, 6])} if backward else {}
     op = getattr(tfops.ops.load(), f"tf_ops_deform_conv2d{backward}")
     with refused(words):
-        op(**{**inputs, "mask": [inputs["mask"]]}, **last)
+        op(**inputs, **last)
 
 
 def test_the_convolutions_wrapper_names_a_bad_argument():
     for changes, error, words in [
-        ({"bias": tf.ones([5])}, tf.errors.InvalidArgumentError, r"bias\[0\] is \[5\]"),
+        ({"bias": tf.ones([5])}, tf.errors.InvalidArgumentError, r"bias is \[5\]"),
         ({"bias": tf.ones([6], tf.float64)}, TypeError, "bias is float64, but input is float32"),
         ({"input": tf.ones([2, 5, 6, 4], tf.int32)}, TypeError, "input must be one of"),
         ({"padding": "full"}, ValueError, "padding must be"),
@@ -148,8 +148,9 @@ def test_the_convolutions_wrapper_names_a_bad_argument():
     ]:
         with pytest.raises(error, match=words):
             tfops.ops.deform_conv2d(**{**CONVOLUTION, **changes})
-    with pytest.raises(ValueError, match=r"so out_height = 3, and .* is 3 == 5 for padding"):
-        tf.function(lambda: tfops.ops.deform_conv2d(**CONVOLUTION, padding=1))()
+    with pytest.raises(ValueError, match=r"offset is \[2, 3, 4, 36\], .* the size 5") as caught:
+        tf.function(lambda: tfops.ops.deform_conv2d(**CONVOLUTION, padding=1), autograph=False)()
+    assert "padding = [1, 1]" in str(caught.value) and " * " not in str(caught.value)
 
 
 @pytest.mark.parametrize(("images", "height", "out"), [(0, 3, 2), (2, 0, 2), (2, 3, 0)])

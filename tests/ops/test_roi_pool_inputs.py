@@ -57,15 +57,15 @@ def test_a_bad_box_is_named_by_row_and_value(column, value, text):
 @pytest.mark.parametrize(
     ("features", "rois", "size", "scale", "text"),
     [
-        (FEATURES[0], [BOX], 2, 1, "features must have rank 4"),
-        (FEATURES, BOX, 2, 1, "but has shape [5]"),
-        (FEATURES, [BOX[1:]], 2, 1, "but has shape [1,4]"),
-        (FEATURES, [BOX], 0, 1, "output size is 0 x 0"),
-        (FEATURES, [BOX], (2, -1), 1, "output size is 2 x -1"),
+        (FEATURES[0], [BOX], 2, 1, "features is [8, 8, 1], but must have rank 4"),
+        (FEATURES, BOX, 2, 1, "rois is [5], but must have rank 2"),
+        (FEATURES, [BOX[1:]], 2, 1, "rois is [1, 4] and must be [boxes, 5]"),
+        (FEATURES, [BOX], 0, 1, "pooled_height is 0, but"),
+        (FEATURES, [BOX], (2, -1), 1, "pooled_width is -1, but"),
         (FEATURES, [BOX], 2**40, 1, "from 1 to 65536"),
         (FEATURES, [BOX], 2, 0, "spatial_scale must be positive and finite, but is 0"),
         (FEATURES, [BOX], 2, np.nan, "but is nan"),
-        (FEATURES, [BOX], 2, [1, 1], "spatial_scale must be a scalar"),
+        (FEATURES, [BOX], 2, [1, 1], "spatial_scale is [2], but must have rank 0"),
         (FEATURES, [BOX], 2, 1e30, "beyond the limit"),
         (np.zeros((1, 2**16, 2**15, 0), np.float32), [BOX], 2, 1, "only 2147483647 pixels"),
     ],
@@ -77,11 +77,12 @@ def test_bad_arguments(features, rois, size, scale, text):
 
 @pytest.mark.parametrize(("features", "rois"), [([8, 8, 1], [1, 5]), (None, [5]), (None, [1, 4])])
 def test_bad_shapes_are_found_while_tracing_or_else_when_run(features, rois):
-    function = tf.function(lambda x, boxes: tfops.ops.roi_pool(x, boxes, 2))
-    with pytest.raises(ValueError, match="must be"):
+    function = tf.function(lambda x, boxes: tfops.ops.roi_pool(x, boxes, 2), autograph=False)
+    words = r"must have rank|must be \[boxes, 5\]"
+    with pytest.raises(ValueError, match=words):
         function.get_concrete_function(tf.TensorSpec(features), tf.TensorSpec(rois))
     traced = function.get_concrete_function(tf.TensorSpec(None), tf.TensorSpec(None))
-    with refuses("must have rank"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=words):
         traced(tf.zeros(features or FEATURES.shape), tf.zeros(rois))
 
 
@@ -105,14 +106,15 @@ def test_boxes_of_any_numeric_type(convert):
 @pytest.mark.parametrize(
     ("changes", "text"),
     [
-        ({"features_shape": [2, 8, 8]}, "features_shape must be a valid shape"),
-        ({"features_shape": [2, -8, 8, 1]}, "features_shape must be a valid shape"),
-        ({"features_shape": [2**40] * 4}, "features_shape must be a valid shape"),
-        ({"features_shape": [2, 8, 8, 3]}, "argmax must have the pooled output's shape [2,2,2,3]"),
-        ({"argmax": np.zeros(8, np.int32)}, "argmax must have"),
-        ({"grad": np.zeros((1, 2, 2, 1), np.float32)}, "grad must have"),
-        ({"rois": np.zeros((2, 4), np.float32)}, "5 columns"),
-        ({"pooled_width": 0}, "output size is 2 x 0"),
+        ({"features_shape": [2, 8, 8]}, "features_shape is [3] and must be [4]"),
+        ({"features_shape": [2, -8, 8, 1]}, "features_shape[1] is -8, but a size cannot be"),
+        ({"features_shape": [2**40, 2**40, 2**40, 1]}, "the shape of features_grad is too large"),
+        ({"features_shape": [2**56, 8, 8, 1]}, "the shape of features_grad is too large"),
+        ({"features_shape": [2, 8, 8, 3]}, "features_shape[3] = 3, but argmax is [2, 2, 2, 1]"),
+        ({"argmax": np.zeros(8, np.int32)}, "argmax is [8], but must have rank 4"),
+        ({"grad": np.zeros((1, 2, 2, 1), np.float32)}, "boxes = 2, but grad is [1, 2, 2, 1]"),
+        ({"rois": np.zeros((2, 4), np.float32)}, "must be [boxes, 5]"),
+        ({"pooled_width": 0}, "pooled_width is 0, but"),
         ({"argmax": np.full((2, 2, 2, 1), 2**31 - 1, np.int32)}, "[0, 0, 0, 0] is 2147483647"),
         ({"argmax": np.full((2, 2, 2, 1), -(2**31), np.int32)}, "is -2147483648"),
         (
@@ -130,10 +132,9 @@ def test_the_gradient_op_checks_its_inputs(changes, text):
         call_gradient(**changes)
 
 
-@pytest.mark.parametrize(("images", "message"), [(2**44, "machine's memory"), (2**56, "allocate")])
-def test_an_impossible_allocation_is_an_error(images, message):
-    with pytest.raises(tf.errors.ResourceExhaustedError, match=message):
-        call_gradient(features_shape=[images, 8, 8, 1])
+def test_an_impossible_allocation_is_an_error():
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="machine's memory"):
+        call_gradient(features_shape=[2**44, 8, 8, 1])
 
 
 @pytest.mark.parametrize("corner", [1e7, 2.0**30])

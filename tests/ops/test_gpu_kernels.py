@@ -8,15 +8,15 @@ import pytest
 from forking import run_forked
 from gpu_support import needs_gpu, needs_nvcc
 from roi_reference import assert_same_bits
-from support import ROOT, needs, run
+from support import FIXTURES, ROOT, needs, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.loading.builtin import EXACT_FLAGS
-from tf_custom_ops.toolchain.package import HEADERS, KERNELS
+from tf_custom_ops.toolchain import cuda
+from tf_custom_ops.toolchain.package import HEADERS
 
 pytestmark = pytest.mark.slow
 
-FOLDER = KERNELS / "ops/roi_gpu"
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2, "int32": 0}
 MODES = pytest.mark.parametrize("mode", ["atomic", "deterministic"])
 
@@ -25,9 +25,8 @@ MODES = pytest.mark.parametrize("mode", ["atomic", "deterministic"])
 def found(request, tmp_path_factory):
     output, library = tmp_path_factory.mktemp("answers") / "found", []
     if request.param == "host":
-        sources = [FOLDER / "ops.cc", FOLDER / "on_host.cc"]
-        defines = {"TFOPS_ROI_GPU_DEVICE": "Host"}
-        library = [tfops.build(sources, defines=defines, cflags=[*EXACT_FLAGS, "-O0"])]
+        source = FIXTURES / "gpu_kernels_on_host.cc"
+        library = [tfops.build(source, cflags=[*EXACT_FLAGS, "-O0"])]
     tfops.ops.load()
     hidden = {"CUDA_VISIBLE_DEVICES": -1} if library else {}
     run_forked(ROOT / "tests/gpu_cases.py", output, *library, **hidden)
@@ -88,9 +87,9 @@ def test_subnormal_numbers_are_treated_as_on_the_cpu(found, mode):
 
 def test_what_the_host_can_see_is_refused(found):
     words = [
-        *("must have rank 4", "5 columns", "must be a scalar", "positive and finite"),
-        *("from 1 to 65536", "<= 1024", "derivative", "at most 16777216", "grad must", "grad must"),
-        *("only 65535 pixels", "features_shape must", "argmax must", "argmax must"),
+        *("must have rank 4", "[boxes, 5]", "must have rank 0", "positive and finite"),
+        *("pooled_height is 0", "<= 1024", "derivative", "at most 16777216", "grad is", "grad is"),
+        *("only 65535 pixels", "features_shape is [3]", "argmax is [4]", "argmax is [4]"),
     ]
     assert [word for word, message in zip(words, found["refusals"]) if word in message] == words
 
@@ -98,7 +97,6 @@ def test_what_the_host_can_see_is_refused(found):
 @needs("g++")
 def test_no_box_leads_out_of_bounds(tmp_path):
     """The program that runs under compute-sanitizer, with no TensorFlow header in reach."""
-    sources = [ROOT / "benchmarks/gpu/check.cc", FOLDER / "on_host.cc"]
     flags = [
         "-std=c++17",
         "-Wall",
@@ -108,7 +106,7 @@ def test_no_box_leads_out_of_bounds(tmp_path):
         "-fno-sanitize-recover=all",
     ]
     flags.append("-fsanitize=address,undefined,float-cast-overflow")
-    run(["g++", *flags, *sources, "-o", tmp_path / "check"])
+    run(["g++", *flags, ROOT / "benchmarks/gpu/check.cc", "-o", tmp_path / "check"])
     mistakes, _, _, compared, _ = run([tmp_path / "check", 20]).stdout.split()
     assert (int(mistakes), int(compared) > 1e6) == (0, True)
 
@@ -135,13 +133,14 @@ def test_they_register_only_when_asked_and_stay_out_of_saved_models(tmp_path):
     result = run_forked(code, tmp_path / "model", TFOPS_CUDA_ARCHS="8.0")
     assert result.stdout.splitlines() == [
         "[]",
-        "24 RoiAlign RoiAlignBoxGrad RoiAlignGrad RoiPool RoiPoolGrad RoiPoolGradGrad",
+        "36 RoiAlign RoiAlignBoxGrad RoiAlignGrad RoiPool RoiPoolGrad RoiPoolGradGrad",
         "3.0 builtin_roi_pool",
     ]
     assert "warning" not in result.stderr.lower().replace("warning: all log messages", "")
 
 
-def test_without_nvcc_asking_for_them_is_an_error(no_nvcc):
+def test_without_nvcc_asking_for_them_is_an_error(monkeypatch):
+    monkeypatch.setattr(cuda, "_places", lambda: [])
     with pytest.raises(tfops.BuildError, match="nvcc is not in CUDA_HOME"):
         tfops.ops.enable_gpu()
 
