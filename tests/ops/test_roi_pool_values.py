@@ -10,6 +10,7 @@ import tensorflow as tf
 from roi_reference import assert_same_bits, random_case
 
 import tf_custom_ops as tfops
+from tf_custom_ops.ops.roi_pool.functions import LIBRARY
 
 BFLOAT16 = tf.bfloat16.as_numpy_dtype
 DTYPES = [np.float32, np.float64, np.float16, BFLOAT16]
@@ -41,7 +42,7 @@ def check_against_reference(features, rois, size, scale, upstream):
 
 
 def test_the_instruction_set_is_the_widest_or_the_forced_one():
-    function = ctypes.CDLL(str(tfops.ops.load().path)).tfops_chosen_isa_name
+    function = ctypes.CDLL(str(LIBRARY.load().path)).tfops_chosen_isa_name
     function.restype = ctypes.c_char_p
     expected = os.environ.get("TFOPS_ISA") or reference.instruction_sets()[-1]
     assert function().decode() == expected

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .libraries import FamilyLibrary
 
-_library = FamilyLibrary("require")
+LIBRARY = FamilyLibrary("require")
 
 
 def refuse(message: str) -> NoReturn:
@@ -28,5 +28,5 @@ def checked(value: Any, holds: Any, message: str, *numbers: Any) -> Any:
             refuse(message.format(*map(int, numbers)))
         return value
     listed = [tf.cast(number, tf.int64) for number in numbers] or tf.zeros([0], tf.int64)
-    zero = _library.load().tf_ops_require(holds, listed, message)
+    zero = LIBRARY.load().tf_ops_require(holds, listed, message)
     return value + tf.cast(zero, value.dtype)

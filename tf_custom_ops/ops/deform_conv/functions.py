@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..common import FamilyLibrary, as_features, box_type, pair_attr
 from . import gradients
 
-_library = FamilyLibrary("deform_conv", gradients.for_library)
+LIBRARY = FamilyLibrary("deform_conv", gradients.for_library)
 
 
 @tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
@@ -66,7 +66,7 @@ def deform_conv2d(
     def like_input(value: Any, name: str) -> tf.Tensor:
         return tf.cast(_like(input, value, name), dtype)
 
-    output = _library.load().tf_ops_deform_conv2d(
+    output = LIBRARY.load().tf_ops_deform_conv2d(
         tf.cast(input, dtype),
         offset if offset.dtype == dtype else like_input(offset, "offset"),
         like_input(filters, "filters"),

@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..common import Boxes, FamilyLibrary, as_features, as_setting, float_attr, int_attr, pair_attr
 from . import gradients
 
-_library = FamilyLibrary("roi_align", gradients.for_library)
+LIBRARY = FamilyLibrary("roi_align", gradients.for_library)
 
 
 @tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
@@ -57,7 +57,7 @@ def roi_align(
     """
     ratio = int_attr(sampling_ratio, "sampling_ratio")
     options = {"sampling_ratio": ratio, "aligned": aligned, "name": name}
-    op = _library.load().tf_ops_roi_align
+    op = LIBRARY.load().tf_ops_roi_align
     return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
 
 
@@ -103,7 +103,7 @@ def multilevel_roi_align(
     is_relative = str(box_format).startswith("rel_")
     finest = tf.reduce_max(scales) if is_relative else scales
     boxes = Boxes(rois, maps[0], finest, box_format, image_size)
-    pooled = _library.load().tf_ops_multilevel_roi_align(
+    pooled = LIBRARY.load().tf_ops_multilevel_roi_align(
         maps,
         boxes.rois,
         scales,
@@ -137,7 +137,7 @@ def ps_roi_pool(
 
     The arguments and errors are those of `roi_align`.
     """
-    op, options = _library.load().tf_ops_ps_roi_pool, {"name": name}
+    op, options = LIBRARY.load().tf_ops_ps_roi_pool, {"name": name}
     return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
 
 
@@ -161,7 +161,7 @@ def ps_roi_align(
     The arguments and errors are those of `roi_align`.
     """
     ratio = int_attr(sampling_ratio, "sampling_ratio")
-    op, options = _library.load().tf_ops_ps_roi_align, {"sampling_ratio": ratio, "name": name}
+    op, options = LIBRARY.load().tf_ops_ps_roi_align, {"sampling_ratio": ratio, "name": name}
     return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
 
 

@@ -11,7 +11,7 @@ from ...runtime import tf_private
 from ..common import Boxes, FamilyLibrary, as_features, as_setting, pair_attr
 from . import gradients
 
-_library = FamilyLibrary("roi_pool", gradients.for_library)
+LIBRARY = FamilyLibrary("roi_pool", gradients.for_library)
 
 
 @tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
@@ -63,7 +63,7 @@ def roi_pool(
 def _pool(
     features: tf.Tensor, rois: tf.Tensor, scale: tf.Tensor, size: Sequence[int], name: str | None
 ) -> tf.Tensor:
-    library = _library.load()
+    library = LIBRARY.load()
 
     def pool(with_argmax: bool) -> Any:
         argmax_type = _argmax_type(features.shape)
