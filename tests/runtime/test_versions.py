@@ -5,7 +5,7 @@ import tensorflow as tf
 from support import one_op, scaling, value_and_slope
 
 import tf_custom_ops as tfops
-from tf_custom_ops.builder import marks
+from tf_custom_ops.builder import markers
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -98,7 +98,7 @@ def test_a_kernel_that_reads_its_ops_name_is_not_renamed(write):
     ],
 )
 def test_only_a_name_that_decides_something_counts(code, reads):
-    assert marks._depends_on_names(code.encode()) == reads
+    assert markers._depends_on_names(code) == reads
 
 
 def test_a_name_alone_never_picks_one_of_several_gradients(write):

@@ -77,10 +77,11 @@ def follow_edit(old_names: Mapping[str, str], new_names: Mapping[str, str]) -> N
     _intercept_lookups()
     for declared, name in new_names.items():
         old = old_names.get(declared, name)
-        if old != name and name not in _gradients and tf_private.has_gradient(old):
-            ours = _gradients.get(old)
-            function = ours.function if ours else tf_private.registered_gradient(old)
-            with contextlib.suppress(Error):  # The new name has one from `tf.RegisterGradient`.
+        if old != name and name not in _gradients:
+            # The old name may have no gradient, or the new name one from `tf.RegisterGradient`.
+            with contextlib.suppress(LookupError, Error):
+                ours = _gradients.get(old)
+                function = ours.function if ours else tf_private.registered_gradient(old)
                 register(name, function or (lambda op, *_: [None] * len(op.inputs)))
 
 
@@ -135,7 +136,7 @@ def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
             f"This version of {interfaces.declared_name(op_name)} has no gradient. Register one "
             "with @tfops.gradient(lib.my_op). A restored model's lib comes from tfops.restore_ops."
         ) from None
-    if op_name in _ambiguous and op_name not in _gradients:
+    if op_name in _ambiguous and op_name not in _gradients and tf_private.has_gradient(op_name):
         same_code = {op_name, *registry.other_builds_of(op_name)}
         if not same_code.issuperset(registry.versions_of(op_name)):
             return functools.partial(_refuse_as_ambiguous, op_name)
