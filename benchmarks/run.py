@@ -18,7 +18,7 @@ import profile_speed
 import xla_speed
 
 from tf_custom_ops.loading.building import build_file
-from tf_custom_ops.loading.builtin import combined_recipe
+from tf_custom_ops.loading.own_recipes import combined_recipe
 
 
 def main() -> None:

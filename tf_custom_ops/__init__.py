@@ -48,7 +48,8 @@ if TYPE_CHECKING:
     from .base.errors import BuildError, CheckError, Error, LoadError
     from .checks.api import check, check_gradient
     from .checks.report import Report
-    from .loading.api import build, gradient, load, load_inline, load_library
+    from .loading.api import gradient, load, load_inline, load_library
+    from .loading.building import build
     from .loading.enabling_xla import enable_xla
     from .profiling.api import profile
     from .profiling.results import Profile
@@ -67,7 +68,8 @@ else:
         ".checks.api": ["check", "check_gradient"],
         ".checks.report": ["Report"],
         ".cli.magic": ["load_ipython_extension"],
-        ".loading.api": ["build", "gradient", "load", "load_inline", "load_library"],
+        ".loading.building": ["build"],
+        ".loading.api": ["gradient", "load", "load_inline", "load_library"],
         ".loading.enabling_xla": ["enable_xla"],
         ".profiling.api": ["profile"],
         ".profiling.results": ["Profile"],

@@ -66,7 +66,7 @@ def test_the_gradient_of_roi_pools_gradient_passes_too():
 def test_the_ops_for_faster_rcnn_pass_with_sanitizers(impossible_checks):
     code = """
         import sys, numpy as np, tf_custom_ops as tfops
-        from tf_custom_ops.loading.builtin import EXACT_FLAGS
+        from tf_custom_ops.loading.own_recipes import EXACT_FLAGS
         lib = tfops.load(sys.argv[1:], cflags=EXACT_FLAGS)  # The built-in library's objects.
         attrs = {"pooled_height": 2, "pooled_width": 3, "spatial_scale": 1.0}
         tfops.gradient(lib.roi_pool)(

@@ -12,7 +12,7 @@ import tf_custom_ops as tfops
 from tf_custom_ops.builder.recipe import Recipe
 from tf_custom_ops.cli import main
 from tf_custom_ops.inspection.elf import open_binary
-from tf_custom_ops.loading.building import build
+from tf_custom_ops.loading.building import build_recipe
 from tf_custom_ops.runtime import tf_private
 from tf_custom_ops.toolchain import cuda
 from tf_custom_ops.toolchain.installation import find_tensorflow
@@ -194,7 +194,7 @@ def test_a_build_without_nvcc_still_carries_the_cuda_half(write, no_nvcc):
     write("k.cuh", "")
     sources = [write("a.cc", HOST), write("k.cu", '#include "k.cuh"')]
     recipe = Recipe.of_paths(sources, {"cuda_archs": [8.6], "nvcc_flags": "-lineinfo"})
-    snapshot = build(recipe).snapshot
+    snapshot = build_recipe(recipe).snapshot
     assert (sorted(snapshot.files), snapshot.sources) == (
         ["a.cc", "k.cu", "k.cuh"],
         ["a.cc", "k.cu"],

@@ -6,7 +6,7 @@ import pytest
 from roi_reference import instruction_sets
 from support import ROOT, needs, run
 
-from tf_custom_ops.loading.builtin import EXACT_FLAGS
+from tf_custom_ops.loading.own_recipes import EXACT_FLAGS
 
 pytestmark = [pytest.mark.slow, needs("g++")]
 

@@ -53,10 +53,8 @@ def test_errors_point_at_the_users_file_and_line_after_added_lines(cxx, write, m
 def test_a_variable_that_a_reader_fills_becomes_a_tstring(cxx, write, monkeypatch):
     monkeypatch.setenv("CXX", cxx)
     prelude = """
-        #include <string>
-        namespace tsl { struct tstring { void resize(int n) { n_ = n; } int size() { return n_; }
-                                         int n_; }; }
-        namespace tensorflow { using tstring = tsl::tstring; }
+        #define TENSORFLOW_TSL_PLATFORM_CORD_H_
+        #include "tensorflow/core/platform/tstring.h"
         void Read(int size, tensorflow::tstring* into) { into->resize(size); }
         void Keep(std::string* into) { into->resize(1); }
         int Sizes() {

@@ -20,9 +20,6 @@ tensorflow::tstring& in(int i) {{ return elements[i]; }}
 TSTRING = """#define TENSORFLOW_TSL_PLATFORM_CORD_H_
 #include "tensorflow/core/platform/tstring.h"
 """
-MOCK_TSTRING = """#include <string>
-namespace tensorflow { struct tstring { tstring(const char*); operator std::string() const; }; }
-"""
 REGISTERING = """
 #define REGISTER_KERNEL_BUILDER(builder, Kernel) Base* made_##Kernel = new Kernel
 struct Base { virtual int Compute() { return 0; } };
@@ -146,7 +143,7 @@ def test_references_are_to_the_elements_own_bytes_and_members_keep_bounds(each_c
 )
 @pytest.mark.slow
 def test_a_parameter_that_would_refer_to_a_copy_is_refused(write, function):
-    source = write("a.cc", returning("Pass(in(0)).size()", MOCK_TSTRING + ELEMENTS + function))
+    source = write("a.cc", returning("Pass(in(0)).size()", TSTRING + ELEMENTS + function))
     assert "Parameter 1 of Pass would refer to a short-lived copy" in failure_of(source)
 
 
@@ -156,8 +153,7 @@ def test_one_round_both_retypes_a_reference_and_fixes_other_errors(compiler, wri
         auto View() { const string& word = in(0); return &word; }
         auto text = StringPiece().ToString();
     """
-    defined = MOCK_TSTRING.replace("char*);", "char*) {}")
-    tfops.build(write("a.cc", defined + ELEMENTS + body))
+    tfops.build(write("a.cc", TSTRING + ELEMENTS + body))
     assert len(compiler.compiled()) == 2
 
 

@@ -11,7 +11,7 @@ from roi_reference import assert_same_bits
 from support import FIXTURES, ROOT, needs, run
 
 import tf_custom_ops as tfops
-from tf_custom_ops.loading.builtin import EXACT_FLAGS
+from tf_custom_ops.loading.own_recipes import EXACT_FLAGS
 from tf_custom_ops.toolchain import cuda
 from tf_custom_ops.toolchain.package import HEADERS
 

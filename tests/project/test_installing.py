@@ -101,7 +101,8 @@ def test_a_prebuilt_wheel_needs_no_compiler(tmp_path, no_compiler, bridge):
     run([*PIP, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")])
     code = """
         import numpy as np, tensorflow as tf, tf_custom_ops as tfops
-        from tf_custom_ops.loading.builtin import device_recipe, load_own
+        from tf_custom_ops.loading.builtin import load_own
+        from tf_custom_ops.loading.own_recipes import device_recipe
         pool = tf.function(lambda x: tfops.ops.roi_pool(x, [[0, 5, 5, 2, 2]], 1), jit_compile=True)
         print(pool(np.arange(64.0).reshape(1, 8, 8, 1)).numpy().item())
         print(*{lib.path.parents[2] for lib in (tfops.ops.load(), load_own(device_recipe({})))})

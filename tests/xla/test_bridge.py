@@ -8,7 +8,7 @@ from forking import run_forked
 from support import one_op
 
 import tf_custom_ops as tfops
-from tf_custom_ops.loading import builtin
+from tf_custom_ops.builder.recipe import Recipe
 from tf_custom_ops.loading import enabling_xla as compiling
 
 pytestmark = pytest.mark.usefixtures("bridge")
@@ -172,9 +172,7 @@ def test_an_op_of_tensorflows_keeps_its_own_kernel():
 @pytest.mark.slow
 def test_headers_that_the_wheel_lacks_are_named(write, monkeypatch):
     source = write("bridge.cc", '#include "llvm/ADT/NotInTheWheel.h"\n')
-    monkeypatch.setattr(
-        compiling, "bridge_recipe", lambda _: builtin.Recipe.of([source], {"fixes": False})
-    )
+    monkeypatch.setattr(compiling, "bridge_recipe", lambda _: Recipe.of([source], {"fixes": False}))
     with pytest.raises(
         tfops.BuildError, match=r"include llvm/ADT/NotInTheWheel\.h, which its wheel"
     ):

@@ -7,16 +7,15 @@ import sys
 
 from ..base.errors import BuildError, Error
 from ..builder.options import Options
-from ..loading.api import build
-from ..loading.building import build_file
-from ..loading.builtin import (
+from ..loading.building import build, build_file
+from ..loading.families import FAMILIES
+from ..loading.own_recipes import (
     bridge_recipe,
     combined_recipe,
     device_recipe,
     family_recipe,
     gpu_recipe,
 )
-from ..loading.families import FAMILIES
 from .build_options import add_build_options, read_build_options
 
 

@@ -1,9 +1,8 @@
-"""The public functions that build and load libraries."""
+"""The public functions that load libraries."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..base import forks
@@ -15,7 +14,8 @@ from ..builder.recipe import Recipe
 from ..builder.sources import Sources
 from ..runtime import gradients, loader
 from ..runtime.library import Library
-from .building import build_file, build_reloader, load_recipe
+from .building import build_reloader
+from .libraries import load_recipe
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -64,16 +64,6 @@ def load_inline(source: str, **options: Unpack[Options]) -> Library:
     if not isinstance(source, str):
         raise BuildError(f"load_inline takes C++ source as a string, not {type(source).__name__}")
     return load_recipe(Recipe.of(source, options, "inline"))
-
-
-@forks.postponed()
-def build(sources: Sources, output: StrPath | None = None, **options: Unpack[Options]) -> Path:
-    """Like `load`, but only builds, and does not import TensorFlow into this process.
-
-    Returns:
-        The library: `output` if given, or else its file in the cache.
-    """
-    return build_file(Recipe.of_paths(sources, options), output)
 
 
 @forks.postponed()

@@ -1,57 +1,46 @@
-"""From a recipe to a library in this process."""
+"""Building without loading. Nothing here imports TensorFlow."""
 
 from __future__ import annotations
 
-import functools
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..base import fork_server
+from ..base import forks
 from ..base.files import StrPath
-from ..builder.built import Built
+from ..builder.options import Options
 from ..builder.outputs import checked_output, write_output
 from ..builder.recipe import Recipe
-from ..migration.building import build as build
-from ..runtime import loader
-from ..runtime.library import Library
+from ..builder.sources import Sources
+from ..migration.building import build_recipe as build_recipe
 from ..toolchain.package import RELOADER_EXPORTS, RELOADER_SONAME
-from . import inherited
 
-_SECONDS_FOR_A_WORKERS_BUILD = 1800
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 logger = logging.getLogger(__name__)
+
+
+@forks.postponed()
+def build(sources: Sources, output: StrPath | None = None, **options: Unpack[Options]) -> Path:
+    """Like `load`, but only builds, and does not import TensorFlow into this process.
+
+    Returns:
+        The library: `output` if given, or else its file in the cache.
+    """
+    return build_file(Recipe.of_paths(sources, options), output)
 
 
 def build_file(recipe: Recipe, output: StrPath | None = None) -> Path:
     """Builds a library that may be meant for another machine, and copies it to `output`."""
     destination = None if output is None else checked_output(output, recipe.files)
-    built = build(recipe)
+    built = build_recipe(recipe)
     if built.flaw:
         logger.warning("tfops: the library %s will not load: it %s", built.name, built.flaw)
     if destination:
         write_output(destination, built.path.read_bytes(), mode=0o777)
     return destination or built.path
-
-
-def load_recipe(recipe: Recipe) -> Library:
-    recipe = replace(recipe, is_reload=loader.has_loaded(recipe.identities()))
-    return load_built(find_or_build(recipe))
-
-
-def find_or_build(recipe: Recipe) -> Built:
-    """A worker process takes the library that its parent has loaded from the same recipe."""
-    if not fork_server.is_child():
-        return build(recipe)
-    with fork_server.caller().time_limit(_SECONDS_FOR_A_WORKERS_BUILD):
-        return inherited.find(recipe, build_reloader) or build(recipe)
-
-
-def load_built(built: Built) -> Library:
-    reloader = functools.partial(build_reloader, built.recipe)
-    for name in built.registers.ops:  # In a worker, the parent's ops must keep their names.
-        inherited.require(name, reloader)
-    return loader.load(built, reloader)
 
 
 def build_reloader(for_recipe: Recipe | None = None) -> Path:
@@ -60,4 +49,4 @@ def build_reloader(for_recipe: Recipe | None = None) -> Path:
     recipe = Recipe([RELOADER_EXPORTS], options, "reloader")
     if for_recipe:
         recipe = replace(recipe, jobs=for_recipe.jobs, progress=for_recipe.progress)
-    return build(recipe).path
+    return build_recipe(recipe).path

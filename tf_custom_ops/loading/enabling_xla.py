@@ -13,8 +13,9 @@ from ..base.errors import BuildError, Error
 from ..builder.built import Built
 from ..runtime import gradients, interfaces, registry, tf_private, xla
 from ..toolchain.installation import find_tensorflow
-from .builtin import bridge_recipe, family_recipe, find_own, load_own
+from .builtin import find_own, load_own
 from .families import FAMILIES
+from .own_recipes import bridge_recipe, family_recipe
 
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./-]+)(?:' file not found|: No such file)")
 

@@ -15,7 +15,7 @@ from ..builder.sources import is_cuda
 logger = logging.getLogger(__name__)
 
 
-def build(recipe: Recipe) -> Built:
+def build_recipe(recipe: Recipe) -> Built:
     with pipeline.reporting_os_errors():
         plan = make_plan(recipe, cuda_is_optional=_has_only_inherited_cuda(recipe))
         built = pipeline.find_or_make(plan, _make_library)

@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..base import forks
-from ..loading.builtin import device_recipe, load_own
+from ..loading.builtin import load_own
+from ..loading.own_recipes import device_recipe
 from ..runtime.library import Library
 
 

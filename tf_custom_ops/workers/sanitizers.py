@@ -12,8 +12,8 @@ from ..base.errors import BuildError, Error
 from ..base.files import StrPath
 from ..cache.store import Cache
 from ..inspection import remember
-from ..loading.building import build
-from ..loading.builtin import GPU_NAME
+from ..loading.building import build_recipe
+from ..loading.own_recipes import GPU_NAME
 from ..runtime.registry import OpLibrary
 from ..toolchain.compiler import Compiler, find_compiler
 from ..toolchain.installation import find_tensorflow
@@ -70,7 +70,7 @@ def rebuild(library: OpLibrary) -> OpLibrary:
     if recipe.name == GPU_NAME:  # Workers with sanitizers never run GPU kernels.
         return library
     # The package's own libraries may have been built elsewhere.
-    if not built.is_own and not build(recipe).has_same_code(built):
+    if not built.is_own and not build_recipe(recipe).has_same_code(built):
         raise Error(
             f"The sources or flags of {built.path.name} have changed since it was loaded, so "
             "the sanitizers would run other code. Call tfops.load again."
@@ -81,7 +81,7 @@ def rebuild(library: OpLibrary) -> OpLibrary:
         flags += ["-shared-libsan", "-fno-sanitize=function", "-Xlinker", f"-rpath={folder}"]
     else:  # With checks as calls and not inline, unrolled vector loops compile in half the time.
         flags.append("--param=asan-instrumentation-with-call-threshold=0")
-    sanitized = build(replace(recipe.with_flags(flags), can_test_load=False))
+    sanitized = build_recipe(replace(recipe.with_flags(flags), can_test_load=False))
     # The inspector lacks the sanitizers' runtime, but this build registers what the plain one does.
     remember(Cache.from_environment(), find_tensorflow(), sanitized.digest, built.registers)
     return replace(library, built=replace(built, path=sanitized.path, digest=sanitized.digest))

@@ -10,7 +10,7 @@ from ...base.errors import Error
 from ...base.files import digest_file
 from ...builder.recipe import Recipe
 from ...inspection import inspect_library
-from ...loading.building import build
+from ...loading.building import build_recipe
 from ...toolchain import architectures, cuda
 from ...toolchain.driver import Driver, find_driver
 from ...toolchain.installation import Installation
@@ -85,7 +85,7 @@ def _architectures(tensorflow: Installation, toolkit: cuda.Toolkit) -> Finding:
     """Builds a tiny kernel as a user's would be built, and compares its code with the GPUs."""
     name = "GPU code"
     try:
-        library = build(Recipe([TINY_KERNEL], {"cuda": True})).checked().path
+        library = build_recipe(Recipe([TINY_KERNEL], {"cuda": True})).checked().path
         found = inspect_library(library, digest_file(library), tensorflow)
     except Error as error:
         fix = "Check CUDA_HOME and TFOPS_CUDA_ARCHS, and that CXX is a compiler that nvcc supports."

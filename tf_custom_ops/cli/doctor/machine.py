@@ -15,7 +15,7 @@ from ...builder.plan import make_plan
 from ...builder.recipe import Recipe
 from ...cache import eviction
 from ...cache.store import Cache
-from ...loading.building import build
+from ...loading.building import build_recipe
 from ...toolchain.compiler import find_compiler
 from ...toolchain.installation import CC_LIBRARY, Installation, find_tensorflow
 from ...toolchain.machine import job_count
@@ -119,7 +119,7 @@ def _cache() -> Finding:
 def _tiny_op() -> Finding:
     name = "tiny op"
     try:
-        library = build(Recipe([TINY_OP])).checked().path
+        library = build_recipe(Recipe([TINY_OP])).checked().path
     except Error as error:
         fix = "Use a compiler with C++17, such as g++ 9 or later, and check CXXFLAGS and LDFLAGS."
         return Finding(name, "problem", f"It does not build: {error}", fix)

@@ -13,7 +13,7 @@ from ...builder.built import Built
 from ...builder.options import Options
 from ...builder.recipe import Recipe
 from ...builder.snapshots import FLAG_OPTIONS, Snapshot
-from ...migration.building import build
+from ...migration.building import build_recipe
 from ...runtime import registry
 from ...toolchain.instructions import without_instruction_flags
 from .choosing import choose, nothing_fits
@@ -72,7 +72,9 @@ def _build(entry: Entry, snapshot: Snapshot, root: Path, saved: dict[str, Any]) 
         safe_stem(entry.name),
         [root / name for name in snapshot.folders],
     )
-    return build(replace(recipe, saved_environment=environment if is_recorded else None)).checked()
+    return build_recipe(
+        replace(recipe, saved_environment=environment if is_recorded else None)
+    ).checked()
 
 
 def _folder_of_linked(snapshot: Snapshot) -> Path | None:

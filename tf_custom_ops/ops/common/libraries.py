@@ -11,9 +11,10 @@ from typing import Any
 from ...base import forks
 from ...base.errors import BuildError
 from ...loading.building import build_file
-from ...loading.builtin import combined_recipe, family_recipe, gpu_recipe, load_own
+from ...loading.builtin import load_own
 from ...loading.enabling_xla import enable_ops
 from ...loading.families import FAMILIES
+from ...loading.own_recipes import combined_recipe, family_recipe, gpu_recipe
 from ...runtime import gradients, interfaces, tf_private
 from ...runtime.library import Library
 from ...toolchain.cuda import NOT_FOUND, find_toolkit

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from ...base.errors import BuildError, LoadError
 from ...builder.built import Built
-from ...loading import builtin
-from ...loading.building import build_reloader, load_built
+from ...loading import builtin, own_recipes
+from ...loading.building import build_reloader
 from ...loading.bundles import choosing, rebuilding
 from ...loading.bundles.manifest import Bundle, Entry
 from ...loading.enabling_xla import enable_ops, find_bridge
 from ...loading.families import COMBINED_NAME, FAMILIES
+from ...loading.libraries import load_built
 from ...ops import common as builtin_ops
 from ...runtime import loader, renaming, xla
 from ...runtime.library import Library
@@ -25,7 +26,7 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
     for build in (build for entry in bundle.entries for build in entry.builds):
         bundle.content(bundle.path(build.file), build.sha256)
 
-    bridges = [entry for entry in bundle.entries if _own_name(entry) == builtin.BRIDGE_NAME]
+    bridges = [entry for entry in bundle.entries if _own_name(entry) == own_recipes.BRIDGE_NAME]
     chosen: list[tuple[Entry, Built]] = []
     for entry in bundle.entries:
         if not entry.is_own:
@@ -65,7 +66,7 @@ def _choose_builtin(bundle: Bundle, entry: Entry) -> list[Built]:
     The saved sources are never rebuilt, because the installed ones know later TensorFlows.
     """
     name = str(_own_name(entry))
-    if name != COMBINED_NAME and name not in builtin.RECIPES:
+    if name != COMBINED_NAME and name not in own_recipes.RECIPES:
         raise LoadError(f"The model needs {entry.name}, of a later tf_custom_ops. Upgrade it.")
     copy, reasons = choosing.choose(bundle, entry, copy=True)
     if copy and renaming.can_rename(copy.content()):
@@ -80,7 +81,7 @@ def _choose_builtin(bundle: Bundle, entry: Entry) -> list[Built]:
 
 
 def _load_installed(name: str) -> Built:
-    built = builtin.find_own(builtin.RECIPES[name]({}))
+    built = builtin.find_own(own_recipes.RECIPES[name]({}))
     builtin_ops.add_gradients(load_built(built))
     return built
 

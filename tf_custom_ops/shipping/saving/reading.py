@@ -11,7 +11,7 @@ import tensorflow as tf
 from ...base import forks
 from ...base.errors import LoadError
 from ...base.files import StrPath
-from ...loading import builtin
+from ...loading import builtin, own_recipes
 from ...loading.bundles.manifest import MANIFEST, Bundle
 from ...ops.common import load_families_of
 from ...runtime import interfaces, tf_private
@@ -97,7 +97,7 @@ def _load_ops(folder: str) -> dict[str, Library]:
             )
     load_families_of(used)
     if any(name.startswith("TfOps>") and "DeviceProbe" in name for name in used):
-        builtin.load_own(builtin.device_recipe({}))
+        builtin.load_own(own_recipes.device_recipe({}))
     return {}
 
 

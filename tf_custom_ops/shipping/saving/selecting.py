@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...base.errors import Error
-from ...loading import builtin
+from ...loading import own_recipes
 from ...runtime import interfaces, registry
 from ...runtime.registry import OpLibrary
 
@@ -18,7 +18,7 @@ def select(used: set[str]) -> tuple[list[OpLibrary], dict[str, str]]:
     """
     loaded = [*registry.loaded_by_others(), *registry.loaded_by_toolkit()]
     # The built-in GPU kernels are opt-in, so restoring a model must not load them.
-    loaded = [library for library in loaded if library.built.name != builtin.GPU_NAME]
+    loaded = [library for library in loaded if library.built.name != own_recipes.GPU_NAME]
     needed = {id(library) for name in used for library in registry.serving(name, loaded)}
     running = [library for library in loaded if id(library) in needed]
     for name in sorted(used.difference(*(library.defined for library in running))):

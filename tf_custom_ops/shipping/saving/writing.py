@@ -16,7 +16,7 @@ import tensorflow as tf
 from ...base.errors import BuildError, Error
 from ...base.files import StrPath, stem_without_digest
 from ...builder import snapshots
-from ...loading import builtin
+from ...loading import own_recipes
 from ...loading.bundles.manifest import MANIFEST
 from ...loading.enabling_xla import find_bridge
 from ...runtime import registry, renaming, tf_private, xla
@@ -88,12 +88,12 @@ def _add_libraries(folder: str, options: Any, with_sources: bool) -> None:
         xla_ops = sorted({saved for name, saved in names.items() if xla.needs_bridge(name)})
     if xla_ops:
         with contextlib.suppress(BuildError):  # `restore` will try to build it again.
-            packed.append(Packed.of(builtin.BRIDGE_NAME, find_bridge(), with_sources))
+            packed.append(Packed.of(own_recipes.BRIDGE_NAME, find_bridge(), with_sources))
 
     with tempfile.TemporaryDirectory() as temporary:
         bundle = write_bundle(Path(temporary, "bundle"), packed, xla_ops)
         for entry in bundle.entries:
-            if entry.is_own and entry.name == builtin.BRIDGE_NAME:
+            if entry.is_own and entry.name == own_recipes.BRIDGE_NAME:
                 bundle.path(f"{entry.builds[0].file}.ops").write_text("\n".join([*xla_ops, ""]))
         folders.copy_files(str(bundle.folder), os.path.join(folder, folders.BUNDLE))
         manifest = bundle.path(MANIFEST).read_bytes()

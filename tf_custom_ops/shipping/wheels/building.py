@@ -15,8 +15,8 @@ from pathlib import Path
 from ...base.errors import BuildError, Error
 from ...builder import snapshots
 from ...builder.recipe import Recipe
-from ...loading import builtin
-from ...migration.building import build
+from ...loading import own_recipes
+from ...migration.building import build_recipe
 from ..packing import Packed
 
 _PICKLE_PROTOCOL = 4
@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 def build_extension(
     name: str, recipe: Recipe, depends: Sequence[Path] = (), with_sources: bool = True
 ) -> list[Packed]:
-    built = build(replace(recipe, depends=depends)).checked()
+    built = build_recipe(replace(recipe, depends=depends)).checked()
     if with_sources and built.snapshot is None:
         raise BuildError(
             f"The sources of {name} changed during the build, or are over the limit of "
@@ -49,11 +49,11 @@ def build_extension(
 
 def build_own_kernels() -> list[Packed]:
     packed = []
-    for name, make_recipe in builtin.RECIPES.items():
+    for name, make_recipe in own_recipes.RECIPES.items():
         try:
             packed += build_extension(name, make_recipe({"progress": False}))
         except BuildError as error:
-            if name != builtin.BRIDGE_NAME:
+            if name != own_recipes.BRIDGE_NAME:
                 raise
             logger.warning("tfops: the wheel will have no bridge to XLA: %s", error)
     return packed

@@ -15,7 +15,7 @@ from setuptools.errors import CompileError
 
 from ...base.errors import Error
 from ...base.files import write_atomically
-from ...migration.building import build
+from ...migration.building import build_recipe
 from ..packing import write_bundle
 from . import building
 from .extension import OpExtension, OwnKernels
@@ -81,7 +81,7 @@ class BuildOps(build_ext):  # type: ignore[misc]
             return
         recipe = extension.recipe()
         if self.inplace:  # An editable install builds at each import, so that edits take effect.
-            build(recipe).checked()
+            build_recipe(recipe).checked()
             sources = [str(path) for path in extension.given]
             load = f"lib = _tfops.load({sources!a}, **{recipe.options!a})\n"
         else:
