@@ -11,14 +11,9 @@ from typing import NamedTuple
 from ..base.errors import BuildError
 from ..base.files import digest_file
 from ..cache.store import LIBRARIES
-from ..inspection import (
-    Inspector,
-    Unusable,
-    linkage_of,
-    listed_symbols,
-    remember,
-    search_environment,
-)
+from ..inspection import Unusable, listed_symbols, remember
+from ..inspection.inspector import Inspector, search_environment
+from ..inspection.symbols import linkage_of
 from ..toolchain.package import RELOAD_HOOKS, runtime_sources
 from . import markers, objects, pipeline
 from .inputs import Inputs, merge

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.random  # NumPy would otherwise import this anew in each worker.
 import tensorflow as tf
 
-from ..base.fork_server import caller
+from ..base.caller import caller
 from ..runtime.registry import OpLibrary
 from ..workers.arrays import to_tensor
 from ..workers.unpacking import Payload, op_function, require, unpack

@@ -14,7 +14,8 @@ import shutil
 from pathlib import Path
 
 from ..base.errors import Error
-from ..inspection import Inspector, Unusable
+from ..inspection import Unusable
+from ..inspection.inspector import Inspector
 from ..toolchain.installation import find_tensorflow
 
 _TEMPLATES = Path(__file__).with_name("templates")

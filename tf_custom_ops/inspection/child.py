@@ -10,10 +10,11 @@ import itertools
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..base.fork_server import caller
+from ..base.caller import caller
+from .protobuf import leading_strings
 
 
 class Loaded(NamedTuple):
@@ -61,21 +62,6 @@ def _call(library: ctypes.CDLL, name: str, *arguments: Any) -> ctypes.c_void_p:
     function = library[name]
     function.restype = ctypes.c_void_p
     return ctypes.c_void_p(function(*arguments))
-
-
-def leading_strings(message: bytes, tags: bytes = b"\x0a") -> Iterator[bytes]:
-    """Yields a protocol buffer's first fields while they have `tags`, by default field 1."""
-    position = 0
-    while position < len(message) and message[position] in tags:
-        length = shift = 0
-        while True:
-            position += 1
-            length |= (message[position] & 0x7F) << shift
-            shift += 7
-            if message[position] < 0x80:
-                break
-        yield message[position + 1 : position + 1 + length]
-        position += 1 + length
 
 
 def _list_items(pointer: ctypes.c_void_p) -> list[bytes]:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY, Installation
 from .elf import Binary, Damaged, open_binary
-from .problems import LINK_CUDA, Problem, Unusable
+from .problems import LINK_CUDA, SEARCH_ADVICE, Problem, Unusable
 from .releases import built_for, release_by_symbols
-from .symbols import SEARCH_ADVICE, Linkage, demangle, leading_names, linkage_of
+from .symbols import Linkage, demangle, leading_names, linkage_of
 
 _REBUILD = "Rebuild it with `tfops build`, or with the flags that `tfops flags` prints."
 _TENSORFLOW_NAMESPACES = {"tensorflow", "tsl", "absl", "xla", "stream_executor"}

@@ -19,9 +19,8 @@ from . import child
 from .diagnosis import explain_refusal
 from .elf import check_file, open_binary
 from .fatbin import codes_in
-from .problems import Problem, Unusable, name_taken_problem
-from .registrations import DEPENDS_ON_NAMES, Registrations, gpu_only_symbol
-from .symbols import with_search_hint
+from .problems import Problem, Unusable, name_taken_problem, with_search_hint
+from .registrations import DEPENDS_ON_NAMES, Registrations, gpu_only_symbol, require_instructions
 
 _TIMEOUT_SECONDS = 120
 _IDLE_SECONDS = 1800
@@ -126,13 +125,6 @@ class Inspector:
         )
         has_cuda = b".nv_fatbin" in data or b"__cudaRegisterFatBinary" in data
         return _with_cuda_facts(found, path) if has_cuda else found
-
-
-def require_instructions(needed: Sequence[str]) -> None:
-    if lacking := instructions.lacking(needed):
-        message = f"was compiled for instructions that this processor lacks: {', '.join(lacking)}."
-        fix = "Build it without the -march or -m flag that chose them."
-        raise _failure("architecture", message, fix)
 
 
 def _with_cuda_facts(found: Registrations, path: Path) -> Registrations:

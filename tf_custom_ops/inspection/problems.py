@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+SEARCH_ADVICE = "Link with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
 LINK_CUDA = "Link with -L$CUDA_HOME/lib64 -lcudart_static, after the objects and before TensorFlow."
 
 _MOST_SYMBOLS_SHOWN = 20
@@ -48,3 +49,7 @@ def name_taken_problem(op_name: str, owner: str) -> Problem:
     message = f"defines the op {op_name}, which {owner} has already registered."
     fix = f'Rename it, or give it a namespace: "MyProject>{op_name}".'
     return Problem("name-taken", message, fix)
+
+
+def with_search_hint(dlerror: str) -> str:
+    return f"{dlerror}\n{SEARCH_ADVICE}" if "cannot open shared object file" in dlerror else dlerror

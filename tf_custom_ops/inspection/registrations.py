@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..toolchain import architectures, cuda, driver
-from . import child
-from .problems import LINK_CUDA, Problem
+from ..toolchain import instructions
+from .problems import LINK_CUDA, Problem, Unusable
+from .protobuf import leading_strings
 
 # A library that defines this symbol cannot run beside another version of itself.
 DEPENDS_ON_NAMES = "tfops_depends_on_names"
@@ -44,6 +45,9 @@ class Registrations:
         """Why the library's CUDA code cannot run on this machine's GPUs, if there are any."""
         if not self.gpu_codes:
             return None
+        # Most libraries have no CUDA code, and a cached load should not import these.
+        from ..toolchain import architectures, cuda, driver  # noqa: PLC0415
+
         found, built_with = driver.find_driver(), cuda.Version.after("_", self.cuda_stamp)
         if not (found and found.gpus):
             return None
@@ -59,7 +63,7 @@ class Registrations:
         """The device types that each op has a kernel for in this library."""
         devices: dict[str, set[str]] = {name: set() for name in self.ops}
         for kernel in self.kernels:
-            fields = child.leading_strings(bytes.fromhex(kernel), b"\x0a\x12")
+            fields = leading_strings(bytes.fromhex(kernel), b"\x0a\x12")
             op, device = itertools.islice(fields, 2)
             devices.setdefault(op.decode(), set()).add(device.decode())
         return devices
@@ -68,3 +72,10 @@ class Registrations:
 def gpu_only_symbol(op_name: str) -> str:
     """The symbol that marks an op whose only kernels, for GPUs, were left out of the build."""
     return f"tfops_gpu_only_{op_name.encode().hex()}_"
+
+
+def require_instructions(needed: Sequence[str]) -> None:
+    if lacking := instructions.lacking(needed):
+        message = f"was compiled for instructions that this processor lacks: {', '.join(lacking)}."
+        fix = "Build it without the -march or -m flag that chose them."
+        raise Unusable(Problem("architecture", message, fix))

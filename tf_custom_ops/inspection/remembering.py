@@ -10,9 +10,8 @@ from ..base.errors import LoadError
 from ..base.files import digest_values
 from ..cache.store import Cache
 from ..toolchain.installation import Installation, find_tensorflow
-from .inspector import Inspector, require_instructions, try_library
 from .problems import Unusable
-from .registrations import Registrations
+from .registrations import Registrations, require_instructions
 
 
 def remember(cache: Cache, tensorflow: Installation, digest: str, found: Registrations) -> None:
@@ -35,6 +34,8 @@ def try_library_once(
     if record := cache.read_record(_record_key(tensorflow, digest)):
         require_instructions(record["instructions"])  # Several machines may share the cache.
         return Registrations(**record)
+    from .inspector import try_library  # noqa: PLC0415  A cached load does not need it.
+
     found = try_library(path, tensorflow, beside)
     remember(cache, tensorflow, digest, found)
     return found
@@ -46,6 +47,8 @@ def tensorflows_ops() -> frozenset[str]:
     cache, tensorflow = Cache.from_environment(), find_tensorflow()
     key = digest_values("ops", tensorflow.fingerprint)
     if (names := cache.read_record(key)) is None:
+        from .inspector import Inspector  # noqa: PLC0415  A cached load does not need it.
+
         with Inspector(tensorflow) as inspector:
             names = inspector.built_in_ops()
         cache.write_record(key, names)

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from ..toolchain.programs import ask
 
-SEARCH_ADVICE = "Link with -Wl,-rpath,FOLDER, or add that folder to LD_LIBRARY_PATH."
-
 _LDD_TIMEOUT_SECONDS = 60
 _UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)")
 
@@ -49,10 +47,6 @@ def leading_names(symbol: str) -> tuple[list[str], str]:
         if not start[2]:  # What follows a plain name is its parameters.
             break
     return names, symbol[:position]
-
-
-def with_search_hint(dlerror: str) -> str:
-    return f"{dlerror}\n{SEARCH_ADVICE}" if "cannot open shared object file" in dlerror else dlerror
 
 
 def linkage_of(path: Path, environment: Mapping[str, str], dlerror: str = "") -> Linkage:

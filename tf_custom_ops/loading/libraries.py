@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-from ..base import fork_server
+from ..base.caller import caller, is_child
 from ..builder.built import Built
 from ..builder.recipe import Recipe
 from ..runtime import loader
@@ -23,9 +23,9 @@ def load_recipe(recipe: Recipe) -> Library:
 
 def find_or_build(recipe: Recipe) -> Built:
     """A worker process takes the library that its parent has loaded from the same recipe."""
-    if not fork_server.is_child():
+    if not is_child():
         return build_recipe(recipe)
-    with fork_server.caller().time_limit(_SECONDS_FOR_A_WORKERS_BUILD):
+    with caller().time_limit(_SECONDS_FOR_A_WORKERS_BUILD):
         return inherited.find(recipe, build_reloader) or build_recipe(recipe)
 
 

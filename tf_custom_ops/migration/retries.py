@@ -15,7 +15,9 @@ from ..builder.inputs import Reads, merge, run_and_record
 from ..builder.plan import Plan
 from ..builder.results import Result
 from ..builder.sources import cuda_sources_beside, is_compiled, is_cuda
-from ..inspection import gpu_only_symbol, inspect_library, leading_names, open_binary
+from ..inspection import gpu_only_symbol, inspect_library
+from ..inspection.elf import open_binary
+from ..inspection.symbols import leading_names
 from ..toolchain.installation import CC_LIBRARY
 from .compiling import Missing, make_object, project_of
 from .reading.code import Code

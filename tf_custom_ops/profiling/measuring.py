@@ -10,8 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..base.caller import caller
 from ..base.errors import Error
-from ..base.fork_server import Failed, caller
+from ..base.fork_server import Failed
 from ..runtime import interfaces
 from ..workers import Payload, Subject, unpack
 from ..workers.arrays import describe_error, is_inexact, to_tensor

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Optional
 
-from ..base.fork_server import caller
+from ..base.caller import caller
 from ..runtime import tf_private
 from ..workers.arrays import to_array
 from ..workers.compare import wrong_answer

@@ -14,7 +14,6 @@ from typing import Any
 
 from ..base.errors import LoadError
 from ..builder.built import Built, Origin
-from ..inspection import calls_tensorflow
 from ..toolchain.installation import find_tensorflow
 from . import interfaces
 from .library import Library
@@ -207,6 +206,8 @@ def loaded_by_others() -> list[OpLibrary]:
 @functools.cache
 def _examine(path: str, inode: bytes) -> OpLibrary | None:
     """`inode` only keeps the cached result from outliving a replaced file."""
+    from ..inspection.elf import calls_tensorflow  # noqa: PLC0415  A cached load does not need it.
+
     with contextlib.suppress(LoadError, OSError):  # It is no op library.
         if calls_tensorflow(Path(path)):
             built = Built.from_file(path)

@@ -16,7 +16,7 @@ from typing import Any
 from ..base.errors import LoadError
 from ..builder.built import Built
 from ..cache.store import Cache
-from ..inspection import Inspector, Unusable
+from ..inspection import Unusable
 from ..toolchain.installation import find_tensorflow
 from . import opening, tf_private
 from .clashes import describe_kernel
@@ -80,6 +80,8 @@ def forget_kernels(op_names: Collection[str]) -> bool:
 
 
 def _open(reloader: Reloader, built: Built) -> tuple[list[Any], list[Any]]:
+    from ..inspection.inspector import Inspector  # noqa: PLC0415  A cached load does not need it.
+
     path = built.path
     try:
         with (

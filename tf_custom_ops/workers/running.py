@@ -10,8 +10,9 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..base.caller import is_child
 from ..base.errors import Error
-from ..base.fork_server import Death, ForkServer, ServerPool, Setup, is_child
+from ..base.fork_server import Death, ForkServer, ServerPool, Setup
 
 _IDLE_SECONDS = 600
 # Notebook services preload these for speed. They cannot free the memory that the probe allocates.

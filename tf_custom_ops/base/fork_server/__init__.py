@@ -2,10 +2,10 @@
 
 Loading TensorFlow takes seconds, so a server process loads it once and forks a child for each
 task. `inspection` loads op libraries in such children, and `workers` runs the user's ops in them.
+A task talks to its caller through `base/caller.py`.
 """
 
-from .child import caller, is_child
 from .messages import Death, Failed, Setup
 from .server import ForkServer, ServerPool
 
-__all__ = ["Death", "Failed", "ForkServer", "ServerPool", "Setup", "caller", "is_child"]
+__all__ = ["Death", "Failed", "ForkServer", "ServerPool", "Setup"]

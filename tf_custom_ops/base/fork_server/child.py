@@ -11,73 +11,15 @@ import resource
 import signal
 import socket
 import sys
-import threading
-import time
 import traceback
-from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
 
+from ..caller import caller, connect
 from ..errors import Error
-from .messages import LOG_MARK, START_SECONDS, Command, Failed, Finished, Setup, Task, TimeLimit
+from .messages import Command, Failed, Finished, Setup, Task
 
 _LONGEST_COMMAND = 1 << 16
 _PR_SET_PDEATHSIG = 1
-_RENEWAL_SECONDS = 0.25
-
-_caller: Caller | None = None
-
-
-class Caller:
-    """A child's connection to the process that gave it its task."""
-
-    def __init__(self, connection: Connection, note_file: int) -> None:
-        self._connection, self._note_file = connection, note_file
-        self._lock = threading.Lock()
-        self._seconds: float = START_SECONDS
-        self._renewed = float("-inf")
-
-    def send(self, message: object) -> None:
-        with self._lock:
-            self._connection.send(message)
-
-    def allow(self, seconds: float) -> None:
-        """Sets a new time limit. The child is killed unless it sets another within that time."""
-        self._seconds = seconds
-        with contextlib.suppress(OSError):
-            os.write(2, LOG_MARK)
-        self.send(TimeLimit(seconds))
-
-    def allow_quietly(self, seconds: float) -> None:
-        """Like `allow`, but rarely wakes the caller, which would disturb a measurement."""
-        if time.monotonic() > self._renewed + _RENEWAL_SECONDS:
-            self._renewed = time.monotonic()
-            self.allow(seconds + _RENEWAL_SECONDS)
-
-    @contextlib.contextmanager
-    def time_limit(self, seconds: float) -> Iterator[None]:
-        """Gives one slow step, such as a build, a time limit of its own."""
-        before = self._seconds
-        self.allow(seconds)
-        try:
-            yield
-        finally:
-            self.allow(max(before, START_SECONDS))
-
-    def leave_crash_note(self, value: object) -> None:
-        """Stores a value that the caller reads only if this child dies."""
-        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        with self._lock, open(self._note_file, "wb", closefd=False) as file:
-            file.seek(0)
-            file.write(data)
-
-
-def is_child() -> bool:
-    return _caller is not None
-
-
-def caller() -> Caller:
-    assert _caller is not None
-    return _caller
 
 
 def serve(descriptor: int) -> None:
@@ -135,7 +77,6 @@ def _end(child: int) -> int:
 
 
 def _run_task(channel: int, log: int, note_file: int) -> None:
-    global _caller
     for stream in (1, 2):
         os.dup2(log, stream)
     for descriptor in (channel, log, note_file):
@@ -148,12 +89,12 @@ def _run_task(channel: int, log: int, note_file: int) -> None:
     with contextlib.suppress(OSError):
         os.chdir(task.folder)
 
-    _caller = Caller(connection, note_file)
+    connect(connection, note_file)
     try:
         task.function()
     except Error as error:
-        _caller.send(Failed(error))
+        caller().send(Failed(error))
     except Exception:
-        _caller.send(Failed(Error(f"A child process failed:\n{traceback.format_exc()}")))
+        caller().send(Failed(Error(f"A child process failed:\n{traceback.format_exc()}")))
     else:
-        _caller.send(Finished())
+        caller().send(Finished())

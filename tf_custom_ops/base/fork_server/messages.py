@@ -7,9 +7,6 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-LOG_MARK = b"\0\0"  # A child prints this before each step, so that a report quotes only the last.
-START_SECONDS = 120  # A child's time limit until it sets one itself.
-
 Ending = Literal["died", "time", "memory"]
 
 
@@ -46,10 +43,6 @@ class Task(NamedTuple):
     folder: str
     search_path: list[str]
     argv: list[str]
-
-
-class TimeLimit(NamedTuple):
-    seconds: float
 
 
 class Failed(NamedTuple):

@@ -16,9 +16,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from ..caller import START_SECONDS
 from ..errors import Error
 from . import child
-from .messages import START_SECONDS, Command, Death, Setup, Task
+from .messages import Command, Death, Setup, Task
 from .watch import Watch
 
 _PREPARE_SECONDS = 300

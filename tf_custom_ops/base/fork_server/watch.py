@@ -11,7 +11,8 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from .messages import LOG_MARK, Ending, Failed, Finished, TimeLimit
+from ..caller import LOG_MARK, TimeLimit
+from .messages import Ending, Failed, Finished
 
 _POLL_SECONDS = 0.02
 _LOG_BYTES = 1 << 16

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ...base.fork_server import caller
+from ...base.caller import caller
 from ...runtime import registry, signatures, tf_private
 from ...workers import NotSent, Subject
 from ...workers.arrays import (

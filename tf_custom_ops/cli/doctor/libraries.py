@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...inspection import Problem, Unusable, gpu_only_problem, name_taken_problem, try_library
+from ...inspection import Problem, Unusable, gpu_only_problem, name_taken_problem
+from ...inspection.inspector import try_library
 from ...toolchain.driver import find_gpus
 from ...toolchain.installation import Installation
 from .findings import Finding
