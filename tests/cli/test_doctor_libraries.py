@@ -77,12 +77,8 @@ def test_tensorflow_is_not_linked(gxx, diagnose):
 
 
 @pytest.mark.slow
-def test_tensorflow_is_linked_in_the_wrong_order(gxx, write, tmp_path, diagnose):
-    """GNU ld takes 13 s to read TensorFlow's library, so it gets a one-function copy of it."""
-    defined = "#include <string>\nnamespace tsl::port { std::string Hostname() { return {}; } }"
-    gxx(defined, "-std=c++17", name="libtensorflow_framework.so.2")
-    early = ["-Wl,--as-needed", f"-L{tmp_path}", *tf.sysconfig.get_link_flags()]
-    early += tf.sysconfig.get_compile_flags()
+def test_tensorflow_is_linked_in_the_wrong_order(write, tmp_path, diagnose):
+    early = ["-Wl,--as-needed", *tf.sysconfig.get_link_flags(), *tf.sysconfig.get_compile_flags()]
     path = tmp_path / "op.so"
     run(["g++", "-w", "-shared", "-fPIC", *early, write("a.cc", USES_TENSORFLOW), "-o", path])
     assert "in the wrong order" in diagnose(path, "not-linked")
