@@ -3,6 +3,7 @@
 
 #include "attribute.cc"
 #include "call.cc"
+#include "dims.cc"
 #include "errors.cc"
 #include "expression.cc"
 #include "help.cc"

@@ -45,6 +45,8 @@ Instance::Instance(const Signature& signature, const TypedKernel& kernel,
     for (const auto& [integer, real, text] : attrs_[i]) {
       items.push_back({spec.dtype, integer, real, text.data(), text.size()});
     }
+    attr_arguments_.push_back(
+        {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1});
   }
   if (!kernel.steps->create) return;
   Argument arguments[kMaxArguments];
@@ -68,17 +70,25 @@ void Instance::Run(Call& call) {
   Argument arguments[kMaxArguments];
   std::vector<Argument> listed(expanded_ ? layout->tensors.size() : 0);
   Argument* const tensors = expanded_ ? listed.data() : arguments;
-  std::copy(layout->tensors.begin(), layout->tensors.end(), tensors);
+  const Argument* known = layout->tensors.data();
   Argument* next = tensors;
-  for (size_t i = 0; i < layout->inputs.size(); ++i) next++->data = call.InputData(i);
+  for (size_t i = 0; i < layout->inputs.size(); ++i, ++next) {
+    *next = *known++;
+    next->data = call.InputData(i);
+  }
   for (size_t i = 0; i < outputs.size(); ++i, ++next) {
+    *next = *known++;
     if (is_skippable_[i] && !call.IsOutputWanted(i)) {
       next->name = nullptr;
     } else if (!outputs[i].dynamic_count) {
       next->data = call.AllocateOutput(i, *layout->outputs[i]);
     }
   }
-  Arrange(tensors, arguments);
+  if (expanded_) {
+    Arrange(tensors, arguments);
+  } else {
+    for (const Argument& attr : attr_arguments_) *next++ = attr;
+  }
 
   ThrowIfError(kernel_.steps->run(kernel_.steps, state_, &call, arguments));
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -87,7 +97,7 @@ void Instance::Run(Call& call) {
   }
 }
 
-// Completes `arguments`. Without lists, `tensors` may be the start of that same array.
+// Makes one argument of each list's tensors, and appends the attributes.
 void Instance::Arrange(Argument* tensors, Argument* arguments) const {
   const TfOpsParameter* parameter = kernel_.steps->parameters;
   for (const auto* specs : {&signature_.inputs, &signature_.outputs}) {
@@ -95,16 +105,14 @@ void Instance::Arrange(Argument* tensors, Argument* arguments) const {
       const int64_t count = CountTensors(spec, attrs_);
       if (parameter++->count == kTfOpsList) {
         *arguments = {nullptr, tensors, {count}, nullptr, -1};
-      } else if (arguments != tensors) {
+      } else {
         *arguments = count ? *tensors : Argument{};
       }
       ++arguments;
       tensors += count;
     }
   }
-  for (const std::vector<Item>& items : items_) {
-    *arguments++ = {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1};
-  }
+  std::copy(attr_arguments_.begin(), attr_arguments_.end(), arguments);
 }
 
 std::shared_ptr<const Layout> Instance::Prepare(const Call& call) {

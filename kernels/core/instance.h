@@ -54,6 +54,7 @@ class Instance {
   const TypedKernel& kernel_;
   const std::vector<AttrValue> attrs_;
   const std::optional<Signature> expanded_;  // Only if there are lists of tensors.
+  std::vector<Argument> attr_arguments_;     // These point into items_.
   std::vector<std::vector<Item>> items_;     // The attributes that the kernel takes.
   std::vector<bool> is_skippable_;           // For each output, whether it is a std::optional.
   void* state_ = nullptr;

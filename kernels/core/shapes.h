@@ -4,18 +4,12 @@
 #ifndef TFOPS_CORE_SHAPES_H_
 #define TFOPS_CORE_SHAPES_H_
 
-#include <cstdint>
 #include <functional>
-#include <optional>
-#include <vector>
 
-#include "signature.h"
+#include "dims.h"
 
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
-
-using Dims = std::vector<int64_t>;  // kUnknown marks a size that is not known.
-using Shape = std::optional<Dims>;  // Empty if the rank is not known.
 
 // Returns an element of an integer input, if it is known. It is only asked for one that exists.
 using ValueReader = std::function<std::optional<int64_t>(int input, int64_t index)>;
@@ -33,14 +27,6 @@ inline int64_t IntegerAt(const void* data, DType dtype, int64_t index) {
   return dtype == kTfOpsInt32 ? static_cast<const int32_t*>(data)[index]
                               : static_cast<const int64_t*>(data)[index];
 }
-
-// Throws std::invalid_argument if a view of this shape could overflow its offsets.
-void CheckSize(const std::string& name, const Dims& dims);
-
-// Writes the dimensions that the function sees, in which "..." is one.
-void FlattenBatch(const TensorSpec& spec, const Dims& dims, int64_t* flattened);
-
-std::string Describe(const Dims& dims);
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
