@@ -15,6 +15,16 @@
 namespace tfops::internal {
 namespace {
 
+// Asking is several times quicker than setting the mode and restoring it.
+bool FlushesSubnormals() {
+#ifdef __x86_64__
+  constexpr unsigned kFlushToZeroAndDenormalsAreZero = 0x8040;
+  return (~__builtin_ia32_stmxcsr() & kFlushToZeroAndDenormalsAreZero) == 0;
+#else
+  return false;
+#endif
+}
+
 class TensorFlowCall final : public Call {
  public:
   explicit TensorFlowCall(tf::OpKernelContext* context) : context_(context) {}
@@ -83,7 +93,8 @@ class DeclaredKernel : public NamedKernel {
   void Compute(tf::OpKernelContext* context) override try {
     // TensorFlow's own threads flush subnormal numbers. The calling thread must do the same, or a
     // result would depend on which thread ran a block.
-    const tf::port::ScopedFlushDenormal flush;
+    std::optional<tf::port::ScopedFlushDenormal> flush;
+    if (!FlushesSubnormals()) flush.emplace();
     std::optional<tf::port::ScopedDontFlushDenormal> exact;
     if (signature_.keeps_subnormals) exact.emplace();
     TensorFlowCall call(context);
