@@ -2,6 +2,7 @@
 
 import functools
 import json
+import secrets
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,17 @@ def edit_manifest(bundle, change):
     data = json.loads(path.read_text())
     change(data)
     path.write_text(json.dumps(data))
+
+
+def miss_the_cache(bundle):
+    """Gives the user's library a new macro, since a rebuild would find its first build."""
+
+    def change(data):
+        for entry in data["libraries"]:
+            if not entry["is_own"]:
+                entry["sources"]["options"]["defines"]["UNUSED"] = secrets.token_hex(8)
+
+    edit_manifest(bundle, change)
 
 
 def pretend_built_for(bundle, **facts):

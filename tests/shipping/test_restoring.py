@@ -57,6 +57,7 @@ def test_with_no_compiler_it_runs_and_has_gradients(folder, no_compiler):
 @pytest.mark.slow
 def test_for_another_tensorflow_it_is_rebuilt_or_says_why_not(folder, no_compiler):
     pretend_built_for(folder / BUNDLE, tensorflow="2.99.0")
+    shipped.miss_the_cache(folder / BUNDLE)
     then_its_sources = f"""{RESTORE}
     print(float(shipped.power()(2.0)), *shipped.value_and_slope(model))
     """

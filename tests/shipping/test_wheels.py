@@ -91,6 +91,7 @@ def test_it_has_only_what_the_build_read_and_no_path(tmp_path, arguments, expect
 
 def test_another_tensorflow_rebuilds_it(site, oldest_python):
     """As after pip's isolated build, which takes the newest."""
+    shipped.miss_the_cache(site / "my_ops" / "_ops.tfops")
     result = run([oldest_python, "-c", USE], cwd=site)
     assert result.stdout.startswith("8.0 _ops-")
     assert "building _ops" in result.stderr

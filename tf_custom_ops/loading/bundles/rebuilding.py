@@ -72,9 +72,8 @@ def _build(entry: Entry, snapshot: Snapshot, root: Path, saved: dict[str, Any]) 
         safe_stem(entry.name),
         [root / name for name in snapshot.folders],
     )
-    return build_recipe(
-        replace(recipe, saved_environment=environment if is_recorded else None)
-    ).checked()
+    recipe = replace(recipe, saved_environment=environment if is_recorded else None)
+    return build_recipe(recipe).checked()
 
 
 def _folder_of_linked(snapshot: Snapshot) -> Path | None:
