@@ -33,7 +33,7 @@ def test_it_carries_the_libraries_that_it_uses_and_their_sources(tmp_path, bin_m
     assert json.loads(text)["format"] == 2
     assert str(ROOT) not in text
     assert sorted(entries) == ["builtin_require", "builtin_roi_pool", "power"]
-    assert "roi_pool/arithmetic.cc" in entries["builtin_roi_pool"]["sources"]["files"]
+    assert "ops/roi_pool/arithmetic.cc" in entries["builtin_roi_pool"]["sources"]["files"]
     sources = entries["power"]["sources"]
     assert sorted(sources["files"]) == ["include/power.h", "src/power.cc"]
     for name in sources["files"]:
