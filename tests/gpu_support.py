@@ -19,7 +19,7 @@ def run_gpu_kernels_on_the_cpu(path):
     """
     from tf_custom_ops.loading.building import build_reloader
     from tf_custom_ops.runtime import tf_private
-    from tf_custom_ops.runtime.reloader import Reloader
+    from tf_custom_ops.runtime.reloading import Reloader
 
     reloader = Reloader(build_reloader({}))
     ops, kernels = reloader.open(path)

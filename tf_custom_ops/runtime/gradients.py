@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..base.errors import Error
-from . import gradient_results, interfaces, registry, routing, tf_private, traces
+from . import interfaces, registry, routing, signatures, tf_private, traces
 
 
 class _Gradient(NamedTuple):
@@ -97,7 +97,7 @@ def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
     with _lock:
         known = tf_private.gradients_from_outside()
         for name, gradient in _gradients.items():
-            known[name] = functools.partial(gradient_results.call, name, gradient.function)
+            known[name] = functools.partial(_call_users_function, name, gradient.function)
     return {**{other: known[n] for n in known for other in registry.other_builds_of(n)}, **known}
 
 
@@ -115,7 +115,7 @@ def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
     gradient = _gradients[op_name]
     traces.leave_marker(gradient.marker)
     with routing.differentiating(op_name, gradient.function, gradient.variables):
-        return gradient_results.call(op_name, gradient.function, op, *output_gradients)
+        return _call_users_function(op_name, gradient.function, op, *output_gradients)
 
 
 @functools.cache
@@ -182,3 +182,55 @@ def _refuse_edited_ops(gradient_name: str, op_name: str, used: set[str]) -> None
             f"To use the edited op, {advice}. To keep a model's gradient as it was saved, build "
             "both ops into one library."
         )
+
+
+def _call_users_function(
+    op_name: str, function: Callable[..., Any], op: Any, *output_gradients: Any
+) -> list[Any]:
+    """Returns a gradient for each input tensor. The function may return a list or a dict."""
+    if not tf_private.op_definition(op_name):
+        op_name = op.type  # A check's child process has loaded only another build of the op.
+    # After tf.gather a gradient is a tf.IndexedSlices, on which arithmetic does not work.
+    dense = [
+        tf.convert_to_tensor(given) if isinstance(given, tf.IndexedSlices) else given
+        for given in output_gradients
+    ]
+    result = function(op, *dense)
+    if isinstance(result, Mapping):
+        return _in_input_order(op_name, op, result)
+    gradients = _as_list(result)
+    if len(gradients) != len(op.inputs):
+        raise Error(
+            f"The gradient of {op_name} returned {len(gradients)} values for {len(op.inputs)} "
+            "inputs. Return one for each (None where there is none), or a dict by input name."
+        )
+    return gradients
+
+
+def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[Any]:
+    arguments = tf_private.op_definition(op_name).input_arg
+    names = [argument.name for argument in arguments]
+    for name in by_name:
+        if name not in names:
+            raise Error(
+                f"The gradient of {op_name} returned a value for {name!r}, but the op's inputs "
+                f"are {', '.join(names)}"
+            )
+    ordered: list[Any] = []
+    for argument in arguments:
+        count = interfaces.tensor_count(argument, op.get_attr)
+        is_absent = count == 0 and argument.name in signatures.optional_inputs(op_name)
+        given = None if is_absent else by_name.get(argument.name)
+        gradients = [None] * count if given is None else _as_list(given)
+        if len(gradients) != count:
+            raise Error(
+                f"The gradient of {op_name} returned {len(gradients)} values for "
+                f"{argument.name!r}, which is {count} tensors"
+            )
+        ordered += gradients
+    return ordered
+
+
+def _as_list(value: Any) -> list[Any]:
+    is_sequence = isinstance(value, (list, tuple)) and not isinstance(value, tf.IndexedSlices)
+    return list(value) if is_sequence else [value]

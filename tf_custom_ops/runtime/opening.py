@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 import tensorflow as tf
 
@@ -27,11 +27,11 @@ _FENV_BYTES = 64  # This is more than fenv_t takes on x86-64 or Arm.
 _dependencies: dict[str, str] = {}
 
 
-def load_op_library(path: Path) -> ModuleType:
+def load_op_library(path: Path) -> Any:
     try:
         with keeping_float_settings():
             # Bytes reach dlopen unchanged, whatever the path's encoding.
-            module: ModuleType = tf.load_op_library(os.fsencode(path))
+            return tf.load_op_library(os.fsencode(path))
     except (SyntaxError, ValueError) as error:
         raise LoadError(
             f"TensorFlow registered the ops of {path}, but the Python that it generated for them "
@@ -40,7 +40,6 @@ def load_op_library(path: Path) -> ModuleType:
     except tf.errors.OpError as error:
         reason = with_search_hint(str(error))
         raise LoadError(f"TensorFlow could not load {path}: {reason}") from error
-    return module
 
 
 @contextlib.contextmanager

@@ -58,15 +58,11 @@ def note_new_gradient(op_name: str, old_marker: str) -> None:
 def check_recorded_op(op: Any) -> None:
     """Raises if a tape recorded the op before a reload replaced the kernels that ran it."""
     if op.type in _replaced_at and tf_private.ran_eagerly_before(op, _replaced_at[op.type]):
-        _refuse_tape(op.type)
+        raise _outdated_tape(op.type)
 
 
-def _refuse_tape(op_name: str) -> None:
-    raise Error(_outdated_tape(op_name))
-
-
-def _outdated_tape(op_name: str) -> str:
-    return (
+def _outdated_tape(op_name: str) -> Error:
+    return Error(
         f"This GradientTape was recorded before {interfaces.declared_name(op_name)} was reloaded, "
         "so its gradient would mix the old code with the new. Run the forward pass again."
     )
@@ -77,7 +73,7 @@ def _note_change(now: int) -> None:
     if not _last_change:
         tf_private.intercept_traces(_is_current, _check_call, lambda: _last_change)
         # The function of a `tf.custom_gradient` shows only by the ops that it calls.
-        tf_private.intercept_tapes(registry.edited_since, _refuse_tape)
+        tf_private.intercept_tapes(registry.edited_since, _outdated_tape)
     _last_change = now
     tf_private.forget_forward_mode_traces()
 
@@ -111,7 +107,7 @@ def _examine(concrete: Any, change: int) -> _Status:
 
     # Each change empties the caches of backward functions, so only a tape can still hold this one.
     if replaced and tf_private.is_backward_function(concrete):
-        return _Status(change, is_current, _outdated_tape(min(replaced)))
+        return _Status(change, is_current, str(_outdated_tape(min(replaced))))
     is_compiled = tf_private.uses_xla(concrete)
     if mixed := replaced if is_compiled else replaced & old_gradients:
         kept = "results that XLA computed with the old code" if is_compiled else "its old gradient"

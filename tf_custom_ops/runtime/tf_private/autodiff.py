@@ -50,9 +50,9 @@ def intercept_gradients(around: Callable[[str, Callable[[], Any]], Any]) -> None
 
 
 def intercept_tapes(
-    forbidden_since: Callable[[int], Collection[str]], refuse: Callable[[str], None]
+    forbidden_since: Callable[[int], Collection[str]], error_for: Callable[[str], Exception]
 ) -> None:
-    """From now on, an eager tape's backward pass calls `refuse` for each forbidden op that it runs.
+    """From now on, an eager tape's backward pass raises an error if it runs a forbidden op.
 
     `forbidden_since` gets the value of `now` at which the tape's last target was computed.
     """
@@ -64,7 +64,7 @@ def intercept_tapes(
 
         def check(op_name: str, *_: Any, **__: Any) -> None:
             if op_name in forbidden:
-                refuse(op_name)
+                raise error_for(op_name)
 
         with contextlib.ExitStack() as stack:
             if forbidden:

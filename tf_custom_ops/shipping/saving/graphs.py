@@ -1,14 +1,23 @@
-"""The ops in a SavedModel's graphs."""
+"""The ops in a SavedModel's graphs, and renaming them as the model is written or read."""
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import tensorflow as tf
+
+from ...base.files import StrPath
+from ...loading.bundles.manifest import MANIFEST
 from ...runtime import tf_private
+from . import folders
 
 # This goes in a MetaGraph's meta_graph_version, which TensorFlow leaves for users to fill.
 _CARRIES_LIBRARIES = "with tfops libraries"
+
+_by_manifest: dict[bytes, dict[str, str]] = {}
 
 
 def ops_in(saved_model: Any) -> set[str]:
@@ -25,6 +34,27 @@ def rename_ops(saved_model: Any, names: Mapping[str, str]) -> None:
         for name, definition in sorted(by_name.items()):
             listed.add().ParseFromString(definition)
             listed[-1].name = name
+
+
+def remember_names(manifest: bytes, names: dict[str, str]) -> None:
+    """`names` maps saved op names to registered ones, for every model with this manifest.
+
+    It applies whenever TensorFlow reads such a model, so also to a plain `tf.saved_model.load`.
+    """
+    if not _by_manifest:
+        if all(saved == name for saved, name in names.items()):
+            return  # Leave TensorFlow's loader alone until an op needs renaming.
+        tf_private.intercept_saved_models(_use_registered_names)
+    _by_manifest[manifest] = names
+
+
+def _use_registered_names(folder: StrPath, saved_model: Any) -> None:
+    path = os.path.join(os.fsdecode(folder), folders.BUNDLE, MANIFEST)
+    manifest = folders.read(path) if tf.io.gfile.exists(path) else b""
+    names = _by_manifest.get(manifest)
+    # Format 1 put no mark in the graph.
+    if names and (carries_libraries(saved_model) or json.loads(manifest)["format"] == 1):
+        rename_ops(saved_model, names)
 
 
 def uses_xla(saved_model: Any) -> bool:

@@ -18,7 +18,6 @@ from ...runtime import interfaces, tf_private
 from ...runtime.library import Library
 from . import folders, graphs, publishing
 from .carried import load_carried
-from .names import remember_names
 
 
 @forks.postponed()
@@ -80,7 +79,7 @@ def _load_ops(folder: str) -> dict[str, Library]:
                 # tf.saved_model.save has overwritten the model and left a stale bundle.
                 if is_marked or bundle.format == 1:
                     libraries, names = load_carried(bundle)
-                    remember_names((local / MANIFEST).read_bytes(), names)
+                    graphs.remember_names((local / MANIFEST).read_bytes(), names)
                     return libraries
     except (OSError, tf.errors.OpError) as error:
         raise LoadError(f"Cannot load the model in {folder}: {error}") from error

@@ -24,7 +24,6 @@ from ...runtime.registry import OpLibrary
 from ..packing import Packed, write_bundle
 from . import folders, graphs, publishing
 from .models import write_model
-from .names import remember_names
 from .selecting import select
 
 
@@ -97,7 +96,7 @@ def _add_libraries(folder: str, options: Any, with_sources: bool) -> None:
                 bundle.path(f"{entry.builds[0].file}.ops").write_text("\n".join([*xla_ops, ""]))
         folders.copy_files(str(bundle.folder), os.path.join(folder, folders.BUNDLE))
         manifest = bundle.path(MANIFEST).read_bytes()
-    remember_names(manifest, {saved: name for name, saved in names.items()})
+    graphs.remember_names(manifest, {saved: name for name, saved in names.items()})
     if packed:
         graphs.mark_as_carrying_libraries(saved_model)
         graph = saved_model.SerializeToString(deterministic=True)
