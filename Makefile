@@ -20,6 +20,7 @@ detector: $(VENV)/.demo
 test: $(VENV)/.dev
 	$(PYTEST) -m "not exhaustive"
 
+# With a warm cache, these tests never run the compiler. PYTEST_ADDOPTS=--warm checks that.
 test-quick: $(VENV)/.dev
 	$(PYTEST) -m "not slow and not exhaustive"
 
@@ -44,11 +45,11 @@ format: $(VENV)/.dev
 bench: $(VENV)/.demo $(PEERS_VENV)/.installed
 	$(BIN)/python benchmarks/run.py --peers $(PEERS_VENV)/bin/python
 
-# Without the peers, which take about 6 GB.
+# This skips the libraries that we compare with, whose install takes about 6 GB.
 bench-alone: $(VENV)/.demo
 	$(BIN)/python benchmarks/run.py
 
-# It needs nvcc, a GPU and torchvision, but no TensorFlow, so it uses no environment of ours.
+# This benchmark needs nvcc, a GPU and torchvision, but no TensorFlow, so it uses no environment of ours.
 bench-gpu:
 	$(PYTHON) benchmarks/gpu_kernels.py
 

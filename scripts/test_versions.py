@@ -28,7 +28,7 @@ class Run(NamedTuple):
     compiler: str = "g++"
 
 
-# Between them, they have the oldest and the newest Python that these releases allow.
+# Together, these runs cover the oldest and the newest Python that these releases allow.
 RUNS = {
     "2.15": Run("2.15", "3.9"),
     "2.16": Run("2.16", "3.10"),
@@ -43,7 +43,7 @@ RUNS = {
 
 
 def environment_for(run: Run, folder: Path) -> Path:
-    """Returns its Python. pip is asked every time, so a changed dependency is picked up."""
+    """Returns the environment's Python. pip runs every time, to pick up changed dependencies."""
     python = folder / f"tensorflow-{run.tensorflow}-python-{run.python}" / "bin" / "python"
     if not python.with_name("pip").exists():
         base = shutil.which(f"python{run.python}")
@@ -57,7 +57,7 @@ def environment_for(run: Run, folder: Path) -> Path:
 
 
 def run_tests(run: Run, python: Path, pytest_arguments: list[str]) -> tuple[bool, str]:
-    """Whether they passed, and their counts."""
+    """Returns whether the tests passed, and a line that counts their results."""
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, "results.xml")
         settings = {

@@ -11,7 +11,7 @@ import tf_custom_ops as tfops
 pytest_plugins = ["costs"]
 
 # It builds the XLA bridge, which keeps one core busy for a minute, and which other files wait for.
-FIRST_FILE = ROOT / "tests" / "xla" / "test_bridge.py"
+FIRST_FILE = ROOT / "tests" / "runtime" / "test_xla.py"
 
 
 def pytest_configure(config):
@@ -146,7 +146,7 @@ def batched():
 
 @pytest.fixture(scope="session")
 def impossible_checks():
-    """The gpu check. Also xla where TensorFlow's headers are incomplete, but on no other error."""
+    """Names the checks that cannot run here: gpu, and xla if TensorFlow's wheel lacks headers."""
     from tf_custom_ops.loading.enabling_xla import find_bridge
 
     try:
@@ -180,7 +180,7 @@ def no_compiler(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def oldest_python():
-    """Of an environment with the oldest TensorFlow that is supported, and this package."""
+    """The Python of an environment that has this package and the oldest supported TensorFlow."""
     python = ROOT / ".venv-oldest" / "bin" / "python"
     if not python.exists():
         pytest.skip("needs `make oldest`")

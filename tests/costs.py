@@ -86,7 +86,8 @@ class CompilerGuard:
     def notice(self, event, arguments):
         if event == "subprocess.Popen":
             words = [*map(os.fsdecode, arguments[1])]
-            if any(map(_COMPILER.match, words[:2])) and _DOES_WORK.intersection(words):
+            does_work = _DOES_WORK.intersection(words) and "--dryrun" not in words
+            if does_work and any(map(_COMPILER.match, words[:2])):
                 self.commands.append(" ".join(words))
 
     @pytest.hookimpl(wrapper=True)

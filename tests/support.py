@@ -26,7 +26,7 @@ IS_CLANG = "clang" in os.environ.get("CXX", "")
 
 
 def names_clause(text, pattern, line, first_line):
-    """Whether `pattern` is there with that line. clang 14 knows only where TFOPS_OP starts."""
+    """Whether `text` has `pattern` with the clause's line. clang 14 gives TFOPS_OP's first line."""
     return any(pattern.format(n) in text for n in [line, *[first_line] * IS_CLANG])
 
 
@@ -79,7 +79,7 @@ def wait_until(condition, seconds=60):
 
 
 class CountingCompiler:
-    """The real compiler behind a script that logs each compile, and can run hooks around it."""
+    """A script that runs the real compiler, logs each compile, and runs optional shell hooks."""
 
     def __init__(self, folder):
         self.path, self._log = folder / "c++", folder / "log"
@@ -136,7 +136,7 @@ TFOPS_OP("{name}").Input("x: float[n]").Output("y: float[n]"){clause}.Cpu(Run);
 
 
 def value_and_slope(function):
-    """Of a function of a vector, at [1.0]."""
+    """Returns the value and the derivative of a function of a vector, at [1.0]."""
     import tensorflow as tf
 
     x = tf.constant([1.0])

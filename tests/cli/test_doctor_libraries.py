@@ -264,6 +264,7 @@ def test_a_path_that_cannot_be_read(tmp_path, capsys):
     assert "pipe.so is not a regular file" in output
 
 
+@pytest.mark.slow
 def test_a_name_that_is_taken(build_op, tmp_path, diagnose, capsys):
     assert "which TensorFlow has already registered" in diagnose(build_op("Fine Erf"), "name-taken")
     first = shutil.copy(build_op("Taken", value=1), tmp_path)

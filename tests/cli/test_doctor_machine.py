@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -62,12 +63,9 @@ def test_an_nvcc_that_is_of_no_use_is_only_a_warning(examine, write, tmp_path, m
 
 
 def test_a_python_without_tensorflow(tmp_path):
-    import platformdirs
-    import psutil
-    import tqdm
-
-    for module in (platformdirs, psutil, tqdm):
-        (tmp_path / module.__name__).symlink_to(module.__path__[0])
+    for entry in Path(tf.__file__).parent.parent.iterdir():
+        if not entry.name.startswith("tensorflow"):
+            (tmp_path / entry.name).symlink_to(entry)
     command = [sys.executable, "-S", "-m", "tf_custom_ops", "doctor"]
     result = run(command, check=False, PYTHONPATH=f"{ROOT}:{tmp_path}")
     assert result.returncode == 1

@@ -39,10 +39,11 @@ def test_options_reach_the_compiler_as_they_were_typed(shell):
     assert evaluate(shell, "float(lib.with_options())") == len("{text}$text") + 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "source", "message"),
     [
-        pytest.param("", one_op("Broken", "oops;"), ".cc:4:", marks=pytest.mark.slow),
+        ("", one_op("Broken", "oops;"), ".cc:4:"),
         ("", one_op("Broken", clauses='.Require("n")'), ".cc:{}: Broken: n is no attribute"),
         ("--fast", one_op("Broken"), "unrecognized arguments: --fast"),
         ("a.b", one_op("Broken"), "cannot be the name of a variable"),

@@ -16,7 +16,7 @@ def no_nvcc(monkeypatch):
 
 @pytest.fixture
 def driver(tmp_path_factory, monkeypatch):
-    """Installs a libcuda that describes these GPUs to child processes, and runs nothing."""
+    """Installs a libcuda that reports these GPUs to child processes, and can run no kernel."""
 
     def install(version, *architectures, status=0):
         folder = tmp_path_factory.mktemp("driver")

@@ -121,7 +121,8 @@ def test_the_headers_raise_no_warning(cxx, defines, write):
 @needs("clang++")
 @pytest.mark.exhaustive
 def test_clang_passes_the_same_tests():
-    tests = ["declared/test_values.py", "declared/test_shapes.py", "runtime/test_reloading.py"]
+    tests = [f"kernels/declared/test_{name}.py" for name in ("values", "shapes")]
+    tests.append("runtime/test_reloading.py")
     run_tests("-m", "not slow", *tests, CXX="clang++")
 
 

@@ -90,7 +90,6 @@ def test_a_gradient_may_use_another_library(through, enabled_first):
     np.testing.assert_array_equal(tape.gradient(y, x), np.full_like(X, 3))
 
 
-@pytest.mark.slow
 def test_a_reload_reaches_compiled_functions():
     op = tfops.load_inline(scaling("Recompiled", 2)).recompiled
     tfops.enable_xla(op)

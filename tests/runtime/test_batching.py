@@ -1,7 +1,6 @@
 """tf.vectorized_map over ops whose signature has `...`."""
 
 import numpy as np
-import pytest
 import tensorflow as tf
 from checking import normal
 
@@ -76,7 +75,6 @@ def test_an_op_that_does_not_ask_for_batching_takes_a_loop(batched):
     np.testing.assert_array_equal(tape.jacobian(y, x), np.tri(3))
 
 
-@pytest.mark.slow
 def test_a_reload_can_add_and_remove_the_clause(write):
     source = """#include <tfops/op.h>
         void Run(tfops::Context&, tfops::In<float, 1> x, tfops::Out<float, 1> y) {
