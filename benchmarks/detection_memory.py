@@ -13,7 +13,7 @@ from peak_memory import FACTORS, LINEAR, measure_each, measure_in_child
 from report import print_table, verdict
 from workloads import convolution_inputs
 
-# With what grows. A larger batch has more boxes too.
+# Each case has a dtype and names the size that grows. A larger batch has more boxes too.
 _CASES = [
     ("roi_align vgg", "float32", "boxes"),
     ("roi_align vgg", "float16", "batch"),
@@ -59,7 +59,7 @@ def _grown(case: Case, grown: str, factor: int) -> Case:
 
 
 def _tasks(case: Case, dtype: str, images: int) -> tuple[dict[str, Callable[[], Any]], int, int]:
-    """The tasks, and the bytes that each reads."""
+    """Returns the tasks, and the bytes that each task reads."""
     import tensorflow as tf
 
     arrays = case.sources() if case.levels else convolution_inputs(images).values()

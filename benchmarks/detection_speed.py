@@ -13,7 +13,7 @@ from tf_custom_ops.toolchain.machine import usable_cores
 
 _ALL = ("torchvision", "onnxruntime", "openvino", "crop_and_resize")
 _TORCHVISION = _ALL[:1]
-# For each op: its workloads, and for each task, how many times the fastest of which peers.
+# For each op: its workloads, and each task's target speed-up over the fastest of the named peers.
 _TARGETS: dict[str, tuple[list[str], list[tuple[str, tuple[str, ...], float]]]] = {
     "roi_align": (
         ["vgg", "fpn"],

@@ -1,4 +1,4 @@
-"""The timing half of gpu_kernels.py. Each side has its own layout, and both must agree first."""
+"""The timing half of gpu_kernels.py. It checks that torchvision agrees, then times both."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Call = Callable[[], Any]
 
 
 class Request(ctypes.Structure):
-    """As in gpu/exports.cc."""
+    """The struct of the same name in gpu/exports.cc."""
 
     _fields_ = (
         ("sizes", ctypes.c_int64 * 9),
@@ -82,7 +82,7 @@ def pairs(library: ctypes.CDLL, workload: Workload, device: str) -> list[Pair]:
 
 
 def on_gpu(call: Call) -> float:
-    """Microseconds of the GPU's own. A long product goes first, so that Python gets ahead."""
+    """Returns the GPU's time. A long matrix product is queued first, to hide Python's time."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     square = torch.ones(6144, 6144, device="cuda")
     torch.mm(square, square)

@@ -35,7 +35,7 @@ def run() -> None:
 
 
 def _tasks(workload: Workload, dtype: str) -> dict[str, Callable[[], Any]]:
-    """The ops themselves, since roi_pool does not return the argmax that training also writes."""
+    """These call the raw ops, because roi_pool does not return the argmax that training writes."""
     import tensorflow as tf
 
     from tf_custom_ops import ops

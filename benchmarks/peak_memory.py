@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 FACTORS = (1, 10)
-LINEAR = 11  # A tenth over allows for noise.
+LINEAR = 11  # Ten times the size may cost this many times as much, which allows for noise.
 _ROUNDS = 9
 _RESOLUTION_BYTES = 256 << 10  # Linux counts resident pages in batches.
 
@@ -38,7 +38,7 @@ def measure_in_child(script: str, *arguments: str) -> Any:
 def measure_each(
     sizes: Sequence[Mapping[str, Callable[[], Any]]],
 ) -> dict[str, list[dict[str, float]]]:
-    """For each task, its medians at each size. A task returns a list of its outputs."""
+    """Returns each task's medians at each size. A task must return a list of its outputs."""
     results = defaultdict(list)
     for name in sizes[0]:
         rounds = [[_measure_once(tasks[name]) for tasks in sizes] for _ in range(_ROUNDS)]

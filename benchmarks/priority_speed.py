@@ -25,7 +25,7 @@ _BATCHES = {
     "1 image, 1,000 boxes": replace(_URGENT, boxes=1000),
 }
 _CLIENTS, _ROUNDS, _ROUND_SECONDS = 4, 7, 4.0
-_PERIOD = 0.25  # Between urgent requests.
+_PERIOD = 0.25  # Seconds between urgent requests.
 _ANSWER_SECONDS = 120
 _ANSWER, _END = "answer", "end"
 
@@ -77,7 +77,7 @@ def _report(title: str, rounds: list[dict[str, _Round]], idle: dict[str, float])
 
 @contextlib.contextmanager
 def _server(mode: str) -> Any:
-    """A process for each, stopped between its turns, since a RunHandlerPool polls for ever."""
+    """Runs a mode in its own process, paused between turns because a RunHandlerPool never idles."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(mode, theirs))

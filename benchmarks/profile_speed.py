@@ -1,4 +1,4 @@
-"""Holds the costs that tfops.profile recommends to the best, and times ops when nothing watches."""
+"""Compares the cost that tfops.profile recommends with the best, and times the idle hooks."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def _recommendations(spin: Any) -> None:
 
 
 def _idle_overhead(spin: Any) -> None:
-    """After a profile and a check, with their servers still waiting."""
+    """Times eager calls after a profile and a check, while their servers are still running."""
     import tensorflow as tf
 
     declared = tfops.load(_OPS / "spin.cc").spin

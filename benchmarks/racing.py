@@ -34,13 +34,13 @@ def race(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, 
 
 
 def compare(ours: Callable[[], Any], theirs: Callable[[], Any], seconds: float) -> list[float]:
-    """Both times, and their ratio round by round, since the machine's speed drifts."""
+    """Returns both times and their ratio. The ratio is taken in each round, as speed drifts."""
     samples = race({0: ours, 1: theirs}, seconds)
     ratios = [first / second for first, second in zip(*samples.values())]
     return [statistics.median(values) for values in (*samples.values(), ratios)]
 
 
 def fastest(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> tuple[_Key, float]:
-    """The winner, and the slowest's time. Time the winner afresh: the least of many is too low."""
+    """Returns the fastest call and the slowest time. Retime the fastest: a minimum is biased."""
     medians = {key: statistics.median(values) for key, values in race(calls, seconds).items()}
     return min(medians, key=medians.__getitem__), max(medians.values())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Callable
 
 import build_speed
 import call_speed
@@ -18,51 +19,37 @@ import profile_speed
 import xla_speed
 
 from tf_custom_ops.loading.building import build_file
-from tf_custom_ops.loading.own_recipes import combined_recipe
+from tf_custom_ops.loading.own_recipes import family_recipe
+from tf_custom_ops.loading.families import FAMILIES
+
+# The benchmarks for each value of --only. Each takes the Python that has the other libraries.
+PARTS: dict[str, list[Callable[[str | None], None]]] = {
+    "kernels": [kernel_speed.run],
+    "detection": [detection_speed.run],
+    "memory": [lambda _: memory.run(), lambda _: detection_memory.run()],
+    "build": [lambda _: build_speed.run()],
+    "edit": [edit_speed.run],
+    "call": [lambda _: call_speed.run()],
+    "check": [lambda _: check_speed.run()],
+    "profile": [lambda _: profile_speed.run()],
+    "priority": [lambda _: priority_speed.run()],
+    "xla": [lambda _: xla_speed.run()],
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON", help="a Python with requirements-peers.txt")
-    parts = [
-        "kernels",
-        "detection",
-        "memory",
-        "build",
-        "edit",
-        "call",
-        "check",
-        "profile",
-        "priority",
-        "xla",
-    ]
-    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--only", choices=PARTS)
     arguments = parser.parse_args()
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if arguments.only in (None, "kernels", "detection", "memory"):
-        build_file(combined_recipe({}))
-    if arguments.only in (None, "kernels"):
-        kernel_speed.run(arguments.peers)
-    if arguments.only in (None, "detection"):
-        detection_speed.run(arguments.peers)
-    if arguments.only in (None, "memory"):
-        memory.run()
-        detection_memory.run()
-    if arguments.only in (None, "build"):
-        build_speed.run()
-    if arguments.only in (None, "edit"):
-        edit_speed.run(arguments.peers)
-    if arguments.only in (None, "call"):
-        call_speed.run()
-    if arguments.only in (None, "check"):
-        check_speed.run()
-    if arguments.only in (None, "profile"):
-        profile_speed.run()
-    if arguments.only in (None, "priority"):
-        priority_speed.run()
-    if arguments.only in (None, "xla"):
-        xla_speed.run()
+        for family in FAMILIES:  # Build them here, so that no timed process waits for a compiler.
+            build_file(family_recipe(family, {}))
+    for part in [arguments.only] if arguments.only else PARTS:
+        for benchmark in PARTS[part]:
+            benchmark(arguments.peers)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Contestants that each have a process of their own, and take turns at being timed."""
+"""Times several implementations (contestants) in turns, each in a process of its own."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def race(
     threads: int,
     disagreement: Callable[[str, Any, Any], str],
 ) -> dict[tuple[str, str], float]:
-    """Median milliseconds by contestant and task. It stops if an answer differs from tfops's."""
+    """Returns median milliseconds by contestant and task, or stops if their answers differ."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         workers = {
             name: stack.enter_context(
@@ -51,7 +51,7 @@ def race(
                         if words := disagreement(name, ours[key], theirs[key]):
                             raise SystemExit(f"{case}, {task}, against {name}: {words}")
         for path in Path(folder).iterdir():
-            path.unlink()  # Or writing it to disk would compete with the timing.
+            path.unlink()  # Otherwise its write to disk would compete with the timing.
 
         samples: dict[tuple[str, str], list[float]] = defaultdict(list)
         for name, task in turns * _ROUNDS:
@@ -69,7 +69,7 @@ def _reply(name: str, worker: subprocess.Popen[str]) -> Any:
 
 
 def serve(setups: Sequence[Any], set_up: Callable[[Any, str, int], Tasks]) -> None:
-    """A contestant's side: saves its answers, prints its tasks, and times those it is sent."""
+    """Runs in a contestant's process: saves its answers, lists its tasks, and times requests."""
     name, case, threads, folder = sys.argv[1:]
     tasks = set_up({setup.__name__: setup for setup in setups}[name], case, int(threads))
     for task, run in tasks.items():

@@ -47,7 +47,7 @@ def _steps(workload: Workload) -> dict[str, Callable[..., Any]]:
         with tf.GradientTape() as tape:
             tape.watch(features)
             y = forward(features, rois, dy)
-        return y, tape.gradient(y, features, dy)  # Both, or a graph would drop the forward pass.
+        return y, tape.gradient(y, features, dy)  # Without y, a graph would skip the op.
 
     return {"forward": lambda *inputs: [forward(*inputs)], "with gradient": training}
 
@@ -55,5 +55,5 @@ def _steps(workload: Workload) -> dict[str, Callable[..., Any]]:
 def _finished(function: Callable[..., Any], inputs: list[Any]) -> Any:
     results = function(*inputs)
     for result in results:
-        memoryview(result)  # Waits for it, without a copy.
+        memoryview(result)  # Waits for the result, without copying it.
     return results[-1]

@@ -124,7 +124,7 @@ int CountMistakes(const char* type, int seeds, int64_t& compared) {
         const double tolerance = is_exact ? 0 : 1000 * std::numeric_limits<Wide<T>>::epsilon();
         for (size_t i = 0; i < values.size(); ++i, ++compared) {
           const double want = expected.at(name)[i], got = values[i];
-          // A NaN in a map's gradient would be a bad box's, or the mark of a table that overflowed.
+          // A NaN in a map's gradient would come from a bad box, or from a table that overflowed.
           const bool may_be_nan = name != "pool gradient" && name != "align gradient";
           if (may_be_nan && std::isnan(want) && std::isnan(got)) continue;
           if (std::abs(got - want) <= tolerance * (1 + std::abs(want))) continue;

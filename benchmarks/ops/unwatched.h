@@ -1,11 +1,6 @@
-// Included ahead of the runtime of TFOPS_OP, this takes out all that it has for profiles and
-// checks.
+// Included ahead of kernels/core/shard.cc, this removes its hooks for profiles and checks. Each
+// hook's address becomes the constant false, and its declaration and calls get an unused name.
 
-#define TFOPS_RUNTIME_TF_WATCHERS_H_
-
-namespace tfops::internal {
-struct WatchedShard {
-  WatchedShard(const void*, long, bool) {}
-  bool IsSteered() const { return false; }
-};
-}  // namespace tfops::internal
+constexpr bool tfops_forces_splits = false, tfops_enter_shard = false;
+#define tfops_forces_splits() tfops_unused_forces()
+#define tfops_enter_shard(...) tfops_unused_enter(__VA_ARGS__)

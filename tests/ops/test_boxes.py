@@ -28,7 +28,7 @@ def pool(request):
 
 
 def traced(function, *specs):
-    return tf.function(lambda *inputs: function(*inputs), input_signature=specs)
+    return tf.function(lambda *inputs: function(*inputs), input_signature=specs, autograph=False)
 
 
 def test_dense_boxes_keep_their_leading_dimensions(pool):

@@ -1,5 +1,7 @@
 """The detection ops in graphs and saved models, and under every kind of differentiation."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,7 +11,8 @@ from roi_reference import assert_same_bits
 
 import tf_custom_ops as tfops
 
-MODES = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
+trace = functools.partial(tf.function, autograph=False)
+MODES = pytest.mark.parametrize("wrap", [lambda f: f, trace], ids=["eager", "function"])
 # With a mask and a bias, with neither, and for roi_align, each choice of aligned and of sampling.
 CASES = [*((op, 1) for op in OPS), ("deform_conv2d", 3), *(("roi_align", n) for n in (2, 3, 4))]
 CASES += [("multilevel_roi_align", 5), ("ps_roi_align", 2)]
@@ -70,9 +73,7 @@ def test_gradients_against_finite_differences(op, seed, order):
 def test_second_order_in_a_graph(op):
     function, point = smooth(op, 1)
     second = derivative(derivative(function))
-    np.testing.assert_allclose(
-        tf.function(second, autograph=False)(point), second(point), 1e-7, 1e-9
-    )
+    np.testing.assert_allclose(trace(second)(point), second(point), 1e-7, 1e-9)
 
 
 @MODES
@@ -153,16 +154,16 @@ def test_a_gradient_that_nobody_asks_for_is_not_computed(op, watched, expected):
     def gradient_ops(nodes):
         return sorted(n.op[6:] for n in nodes if n.op.startswith("TfOps>") and "Grad" in n.op)
 
-    traced = tf.function(gradient, autograph=False).get_concrete_function(point)
+    traced = trace(gradient).get_concrete_function(point)
     assert gradient_ops(traced.graph.as_graph_def().node) == expected
 
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         inputs = [tf.compat.v1.placeholder(tf.float64, x.shape) for x in point]
         fetches = tf.gradients(function(inputs), [inputs[i] for i in watched])
-        trace = tf.compat.v1.RunMetadata()
+        metadata = tf.compat.v1.RunMetadata()
         options = tf.compat.v1.RunOptions(output_partition_graphs=True)
-        session.run(fetches, {x: v.numpy() for x, v in zip(inputs, point)}, options, trace)
-    assert gradient_ops(trace.partition_graphs[0].node) == expected
+        session.run(fetches, {x: v.numpy() for x, v in zip(inputs, point)}, options, metadata)
+    assert gradient_ops(metadata.partition_graphs[0].node) == expected
 
 
 @pytest.mark.parametrize("known", ["rank", "nothing"])
@@ -172,7 +173,7 @@ def test_a_function_of_unknown_shapes_is_saved_and_differentiated(op, known, tmp
     sources = [tf.constant(x) for x in case.sources.values()]
     specs = [tf.TensorSpec([None] * x.ndim if known == "rank" else None, x.dtype) for x in sources]
     module = tf.Module()
-    module.run = tf.function(lambda inputs: case.run(inputs), input_signature=[specs])
+    module.run = trace(lambda inputs: case.run(inputs), input_signature=[specs])
     assert module.run.get_concrete_function().output_shapes.rank == 4
     tf.saved_model.save(module, str(tmp_path))
     loaded = tf.saved_model.load(str(tmp_path))
@@ -196,7 +197,7 @@ def test_known_shapes_are_inferred_with_an_unknown_batch(op):
         result = case.run(inputs)
         return [result, *tf.gradients(result, inputs)]
 
-    traced = tf.function(both).get_concrete_function([tf.TensorSpec(s, "float64") for s in shapes])
+    traced = trace(both).get_concrete_function([tf.TensorSpec(s, "float64") for s in shapes])
     result, *gradients = map(tuple, traced.output_shapes)
     assert (result[1:], gradients) == (case.answers()[0].shape[1:], shapes)
 
@@ -205,7 +206,7 @@ def test_known_shapes_are_inferred_with_an_unknown_batch(op):
 def test_a_saved_model_runs_without_this_package(tmp_path):
     cases = [make_case(op, 1) for op in OPS]
     module = tf.Module()
-    module.run = tf.function(
+    module.run = trace(
         lambda: [tf.reduce_sum(case.run(list(case.sources.values()))) for case in cases],
         input_signature=[],
     )

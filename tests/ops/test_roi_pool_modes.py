@@ -1,5 +1,7 @@
 """Graphs, saving, shape inference and every kind of differentiation."""
 
+import functools
+
 import numpy as np
 import pytest
 import roi_reference as reference
@@ -16,7 +18,8 @@ GRADIENT = reference.roi_pool_gradient(FEATURES.shape, ROIS, ARGMAX, UPSTREAM)
 # Distinct values a whole step apart, so that finite differences cross no tie.
 SMALL = np.random.default_rng(0).permutation(120).reshape(2, 5, 6, 2) / 10
 SMALL_ROIS = [[0, 0, 0, 5, 4], [1, 1, 1, 8, 3], [0, 2, 1, 3, 2]]
-MODES = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
+traced = functools.partial(tf.function, autograph=False)
+MODES = pytest.mark.parametrize("wrap", [lambda f: f, traced], ids=["eager", "function"])
 
 
 def pool(features, rois=ROIS):
@@ -51,7 +54,7 @@ def test_eager_with_a_variable():
 
 @pytest.mark.parametrize("shape", [FEATURES.shape, [None] * 4, None])
 def test_a_function_traced_without_a_tape_is_differentiable(shape):
-    check_function(tf.function(lambda x: pool(x), input_signature=[tf.TensorSpec(shape)]))
+    check_function(traced(lambda x: pool(x), input_signature=[tf.TensorSpec(shape)]))
 
 
 def test_the_raw_op_without_argmax_is_differentiable():
@@ -85,14 +88,14 @@ def test_v1_graphs_write_argmax_only_when_it_is_read():
 
 
 def test_constant_inputs_and_tf_data():
-    assert_same_bits(tf.function(lambda: pool(FEATURES))(), POOLED)
+    assert_same_bits(traced(lambda: pool(FEATURES))(), POOLED)
     assert_same_bits(next(iter(tf.data.Dataset.from_tensors(FEATURES).map(pool))), POOLED)
 
 
 @pytest.fixture(scope="module")
 def saved_model(tmp_path_factory):
     module = tf.Module()
-    module.pool = tf.function(lambda x: pool(x), input_signature=[tf.TensorSpec([None] * 4)])
+    module.pool = traced(lambda x: pool(x), input_signature=[tf.TensorSpec([None] * 4)])
     folder = str(tmp_path_factory.mktemp("model"))
     tf.saved_model.save(module, folder)
     return folder
@@ -128,8 +131,8 @@ def test_shape_inference(features, rois, expected):
         pooled = tfops.ops.roi_pool(x, boxes, (2, 3))
         return pooled, tf.gradients(pooled, x)[0]
 
-    traced = tf.function(both).get_concrete_function(tf.TensorSpec(features), tf.TensorSpec(rois))
-    assert [shape.as_list() for shape in traced.output_shapes] == [expected, features or [None] * 4]
+    graph = traced(both).get_concrete_function(tf.TensorSpec(features), tf.TensorSpec(rois))
+    assert [shape.as_list() for shape in graph.output_shapes] == [expected, features or [None] * 4]
 
 
 @MODES

@@ -81,7 +81,7 @@ def test_a_jacobian_under_xla(bridge, op):
         return tape.jacobian(y, x)
 
     x = tf.constant(normal(2, 6, 6, 2, dtype=np.float64))
-    assert_all_close([tf.function(jacobian, jit_compile=True)(x)], [jacobian(x)])
+    assert_all_close([tf.function(jacobian, jit_compile=True, autograph=False)(x)], [jacobian(x)])
 
 
 @pytest.mark.parametrize("op", ["roi_pool", "roi_align"])
@@ -91,7 +91,7 @@ def test_a_gradient_taken_outside_the_compiled_function(bridge, op):
 
     spec = [[tf.TensorSpec([None, None, None, 3], tf.float64)]]
     point = [tf.constant(normal(2, 6, 6, 3, dtype=np.float64))]
-    compiled = tf.function(function, spec, jit_compile=True)
+    compiled = tf.function(function, spec, jit_compile=True, autograph=False)
     assert_all_close(with_gradients(compiled)(point), with_gradients(function)(point))
 
 

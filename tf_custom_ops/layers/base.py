@@ -21,7 +21,7 @@ class OpLayer(keras.layers.Layer):  # type: ignore[misc]
                 f"{type(self).__name__} takes its channels last, but the data format is "
                 f'{self.data_format!r}. Transpose its inputs, and pass data_format="channels_last".'
             )
-        # Beside a GPU, jit_compile="auto" would compile for it, and the kernels are the CPU's.
+        # With a GPU, jit_compile="auto" would compile for it, but XLA runs the ops only on a CPU.
         self.supports_jit = not tf.config.get_visible_devices("GPU")
 
     def get_config(self) -> dict[str, Any]:
@@ -29,7 +29,7 @@ class OpLayer(keras.layers.Layer):  # type: ignore[misc]
 
 
 def traced_output(function: Callable[..., Any], *inputs: Any) -> Any:
-    """The result for Keras's symbolic inputs. The op's shape function checks them on the way."""
+    """Returns the KerasTensor for symbolic inputs, by tracing. That also checks their shapes."""
 
     def spec_of(tensor: Any) -> Any:
         if getattr(tensor, "ragged", False):

@@ -41,7 +41,7 @@ def _is_matrix(value: Any) -> bool:
 
 
 def _running_method() -> tuple[str | None, Any]:
-    """The innermost of those methods that is running, and its inputs.
+    """Returns the name and the inputs of the innermost running `fit`, `evaluate` or `predict`.
 
     Keras does not tell a layer how its batch was made, so this looks at the call stack.
     """

@@ -70,7 +70,7 @@ class DeformConv2D(OpLayer):
             if not all(1 <= size < 2**31 for size in pair(value, name)):
                 raise ValueError(f"{name} must be positive and below 2**31, but is {value}")
         if isinstance(padding, str):
-            padding_attrs(padding)  # It refuses an unknown word.
+            padding_attrs(padding)  # This raises for anything but "same" and "valid".
         self.padding = padding if isinstance(padding, str) else pair(padding, "padding")
         self.use_bias = use_bias
         self.activation = keras.activations.get(activation)

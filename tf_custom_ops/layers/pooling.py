@@ -39,7 +39,7 @@ class _RoiLayer(OpLayer):
             setattr(self, name, value)
 
     def build(self, features_shape: Any = None, rois_shape: Any = None) -> None:
-        """There is nothing to do. Without this, loading would trace `call` to find that out."""
+        """The layer has no weights. Without this method, loading would trace `call`."""
 
     def call(self, features: Any, rois: Any) -> Any:
         refuse_cut_boxes(self, rois)

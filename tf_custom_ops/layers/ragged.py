@@ -1,7 +1,8 @@
 """Keeping Keras's `Reshape` and `Flatten` from moving values between a ragged tensor's rows.
 
-Both deal out the values evenly, so after a ROI layer one image would get the boxes of another.
-They offer no hook, so their `call` is wrapped. Only a call whose result would be wrong is refused.
+Both layers divide the values evenly among the rows, so after a ROI layer one image would get the
+boxes of another. They offer no hook, so their `call` is wrapped. Only a call whose result would be
+wrong is refused.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Refusing boxes that an enclosing model has rounded to 16 bits, in an eager call.
 
-In a graph the ops see the casts for themselves. An eager tensor has no history, so this compares
+In a graph, the ops find the casts themselves. An eager tensor has no history, so this compares
 the boxes with the inputs of the layers that are running.
 """
 
@@ -26,13 +26,14 @@ def refuse_widened_boxes(rois: Any) -> None:
     ]
     for boxes in _tensors_in(rois) if short else ():
         for given in short:
-            is_alike = boxes.dtype not in SHORT_TYPES and given.shape == boxes.shape
-            if (
-                is_alike
-                and boxes.shape.num_elements()
-                and tf.reduce_all(tf.cast(given, boxes.dtype) == boxes)
-            ):
+            if _is_widened_copy(boxes, given):
                 raise widened_error("rois", given.dtype)
+
+
+def _is_widened_copy(boxes: tf.Tensor, short: tf.Tensor) -> bool:
+    if boxes.dtype in SHORT_TYPES or boxes.shape != short.shape or not boxes.shape.num_elements():
+        return False
+    return bool(tf.reduce_all(tf.cast(short, boxes.dtype) == boxes))
 
 
 def _enclosing_inputs() -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""From what users pass to what the ops take."""
+"""Converting the arguments that users pass into the tensors and attributes that the ops take."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _BOX_TYPES = {
     tf.float16: tf.float32,
     tf.bfloat16: tf.float32,
 }
-# The ops check these limits, but TensorFlow cannot pass them a number that is far beyond.
+# The ops check these limits, but an integer far beyond them would overflow on its way to the op.
 _LIMITS = {
     "output_size": "from 1 to 65536",
     "strides": "from 1 to 65536",

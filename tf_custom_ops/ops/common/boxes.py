@@ -1,4 +1,4 @@
-"""Boxes as models hold them, to the `[boxes, 5]` that the ROI ops take, and their results back."""
+"""Converting every form of boxes to the `[boxes, 5]` that the ROI ops take, and reshaping back."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def check_format(box_format: Any, image_size: Any) -> None:
 
 
 def is_list_by_image(rois: Any) -> bool:
-    """Whether it is a list of matrices, and not a matrix that is written as a list of rows."""
+    """Whether `rois` is a list of matrices, and not one matrix written as a list of rows."""
     if not isinstance(rois, (list, tuple)) or not rois:
         return False
     first = rois[0]
@@ -31,7 +31,12 @@ def is_list_by_image(rois: Any) -> bool:
 
 
 class Boxes:
-    """`rois` is for the op, and `shaped` gives its result the boxes' own leading dimensions."""
+    """The boxes of one call.
+
+    Attributes:
+        rois: The `[boxes, 5]` tensor to pass to the op.
+        shaped: Gives the op's result the leading dimensions that the caller's boxes had.
+    """
 
     rois: tf.Tensor
     shaped: Callable[[tf.Tensor], Any]
@@ -76,7 +81,7 @@ class Boxes:
         if boxes.shape.rank != 3:
             refuse(f"ragged rois must be [images, None, 4], but have shape {boxes.shape}")
         corners = boxes.values
-        if isinstance(corners, tf.RaggedTensor):  # As tf.ragged.constant makes them.
+        if isinstance(corners, tf.RaggedTensor):  # tf.ragged.constant makes both axes ragged.
             has_four = tf.reduce_all(tf.equal(corners.row_lengths(), 4))
             values = as_box_type(corners.values, self._features, "rois")
             values = checked(values, has_four, "each box in rois must have 4 corners")
@@ -103,7 +108,7 @@ class Boxes:
         return tf.concat([tf.cast(indices, corners.dtype)[:, None], corners], axis=1)
 
     def _extents(self, image_size: Any, scale: tf.Tensor) -> tf.Tensor:
-        """What each column of normalised rois is multiplied by."""
+        """Returns the factor that takes each column of relative rois to the image's pixels."""
         if image_size is None:
             size = tf.cast(tf.shape(self._map())[1:3], scale.dtype) / scale
         else:

@@ -64,7 +64,10 @@ class _AllFamilies(Library):
 
     @functools.cached_property
     def path(self) -> Path:  # type: ignore[override]
-        """One file with every family, for another process. It is linked when it is asked for."""
+        """One file with every family, which is linked when this attribute is first read.
+
+        It is for a process without this package. Here it would register every op a second time.
+        """
         return build_file(combined_recipe({}))
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import tensorflow as tf
 SHORT_TYPES = (tf.float16, tf.bfloat16)
 _WIDE_TYPES = (tf.float32, tf.float64)
 _SHORT_NAMES = tuple(dtype.name for dtype in SHORT_TYPES)
-# These ops give values of their first input, so they cannot undo a rounding.
+# These ops only copy values from their first input, so they cannot undo a rounding.
 _COPYING_OPS = frozenset(
     [
         "Cast",
@@ -46,7 +46,7 @@ def widened_error(name: str, short: tf.DType) -> TypeError:
 
 
 def _rounded_earlier(tensor: Any) -> tf.DType | None:
-    """The type to which a graph narrowed these values, before it widened them again.
+    """Returns the 16-bit type that a graph cast these values to and back from, if there is one.
 
     A functional Keras model widens its inputs, which hides that the model around it rounded them.
     """

@@ -1,4 +1,4 @@
-"""Refusing an input from Python, in the way that an op would."""
+"""Rejecting an input in Python, with the exception that an op would raise."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Deformable convolution."""
+"""The public function for deformable convolution."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from . import gradients
 LIBRARY = FamilyLibrary("deform_conv", gradients.for_library)
 
 
-@tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
+@tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
 def deform_conv2d(
     input: Any,
     offset: Any,
@@ -56,7 +56,7 @@ def deform_conv2d(
             traced raises ValueError then, as with TensorFlow's own ops.
     """
     input = as_features(input, "input")
-    # A hint of the input's own type would round an array of float32 offsets.
+    # A 16-bit dtype_hint would round an array of float32 offsets.
     is_like_input = getattr(offset, "dtype", None) == input.dtype.as_numpy_dtype
     hint = input.dtype if is_like_input else box_type(input)
     offset = tf.convert_to_tensor(offset, dtype_hint=hint, name="offset")

@@ -23,6 +23,8 @@ _ATTRS = ("strides", "padding", "dilations", "same_padding", "derivative")
 
 @dataclass(frozen=True)
 class _Product:
+    """The factors of `sum(grad * convolution)`. Its `by_` methods are partial derivatives."""
+
     library: Library
     input: tf.Tensor
     offset: tf.Tensor

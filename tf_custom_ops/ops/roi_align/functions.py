@@ -1,4 +1,4 @@
-"""The ROI ops whose bins are weighted means: RoIAlign, and position-sensitive pooling."""
+"""The public functions for RoIAlign and position-sensitive pooling."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from . import gradients
 LIBRARY = FamilyLibrary("roi_align", gradients.for_library)
 
 
-@tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
+@tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
 def roi_align(
     features: Any,
     rois: Any,

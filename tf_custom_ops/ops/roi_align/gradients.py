@@ -22,15 +22,15 @@ _ALIGN = (*_SIZE, "sampling_ratio", "aligned")
 def for_library(library: Library) -> dict[str, Callable[..., Any]]:
     pyramid = (*_ALIGN, "canonical_scale", "canonical_level")
     return {
-        **_Family(library, "roi_align", *_ALIGN).gradients("RoiAlign"),
-        **_Family(library, "multilevel_roi_align", *pyramid).gradients("MultilevelRoiAlign"),
-        **_Family(library, "ps_roi_pool", *_SIZE).gradients("PsRoiPool"),
-        **_Family(library, "ps_roi_align", *_SIZE, "sampling_ratio").gradients("PsRoiAlign"),
+        **_OpGroup(library, "roi_align", *_ALIGN).gradients("RoiAlign"),
+        **_OpGroup(library, "multilevel_roi_align", *pyramid).gradients("MultilevelRoiAlign"),
+        **_OpGroup(library, "ps_roi_pool", *_SIZE).gradients("PsRoiPool"),
+        **_OpGroup(library, "ps_roi_align", *_SIZE, "sampling_ratio").gradients("PsRoiAlign"),
     }
 
 
-class _Family:
-    """An op, its gradient op for the features and, if the library has one, that for the boxes."""
+class _OpGroup:
+    """An op, its gradient op for the features, and its gradient op for the boxes if it has one."""
 
     def __init__(self, library: Library, function: str, *attr_names: str) -> None:
         self._pool = getattr(library, f"tf_ops_{function}")
@@ -90,7 +90,10 @@ class _Family:
 
 
 def _by_each_corner(derivative: list[int]) -> Iterator[tuple[int, list[int]]]:
-    """A column of rois, and the attribute that also differentiates by it. Twice on an axis is 0."""
+    """Yields each column of rois with the `derivative` attribute that also differentiates by it.
+
+    An axis that is already differentiated is skipped, because its second derivative is zero.
+    """
     by_y, by_x = derivative
     if not by_x:
         yield from [(1, [by_y, 1]), (3, [by_y, 2])]

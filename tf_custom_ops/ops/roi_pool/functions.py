@@ -1,4 +1,4 @@
-"""ROI pooling."""
+"""The public function for ROI pooling."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from . import gradients
 LIBRARY = FamilyLibrary("roi_pool", gradients.for_library)
 
 
-@tf.autograph.experimental.do_not_convert  # Or AutoGraph would rewrite the whole builder.
+@tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
 def roi_pool(
     features: Any,
     rois: Any,
@@ -70,12 +70,12 @@ def _pool(
         return library.tf_ops_roi_pool(features, rois, scale, *size, with_argmax, argmax_type, name)
 
     if not tf.executing_eagerly():
-        return pool(with_argmax=True).pooled  # The kernel sees for itself if argmax is unused.
+        return pool(with_argmax=True).pooled  # The kernel skips argmax if nothing reads it.
     if not tf_private.is_differentiating():
         return pool(with_argmax=False).pooled
 
     # An eager tape would fill a tensor with zeros as argmax's gradient, which takes as long as
-    # the backward pass. So it is shown a function with one output.
+    # the backward pass. So the tape records a function with one output in place of the op.
     def pool_and_backward() -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         pooled, argmax = pool(with_argmax=True)
         shape = tf.constant(features.shape.as_list(), tf.int64)

@@ -26,7 +26,7 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
     for build in (build for entry in bundle.entries for build in entry.builds):
         bundle.content(bundle.path(build.file), build.sha256)
 
-    bridges = [entry for entry in bundle.entries if _own_name(entry) == own_recipes.BRIDGE_NAME]
+    bridges = [entry for entry in bundle.entries if _builtin_name(entry) == own_recipes.BRIDGE_NAME]
     chosen: list[tuple[Entry, Built]] = []
     for entry in bundle.entries:
         if not entry.is_own:
@@ -37,7 +37,8 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
     names: dict[str, str] = {}
     for group in _by_shared_ops(chosen):
         members = [built for _, built in group]
-        # The declared names of the package's ops are for the installed package's code.
+        # A model's copy of a built-in library is renamed, to leave the declared op names free for
+        # the installed package's code.
         is_copy = any(
             b.is_own and not b.origin and renaming.can_rename(b.content()) for b in members
         )
@@ -48,15 +49,17 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
             names |= {entry.prefix + op: code.names[op] for op in code.built.registers.ops}
             if entry.is_own and not code.built.origin:
                 builtin_ops.add_gradients(library)
-            elif _own_name(entry) == COMBINED_NAME:  # The installed families serve in its place.
+            elif (
+                _builtin_name(entry) == COMBINED_NAME
+            ):  # The installed families serve in its place.
                 libraries[entry.name] = builtin_ops.load()
     if xla_ops := [names[name] for name in bundle.xla_ops if name in names]:
         _enable_xla(bundle, bridges, xla_ops)
     return libraries, names
 
 
-def _own_name(entry: Entry) -> str | None:
-    """A bundle numbers the names that repeat."""
+def _builtin_name(entry: Entry) -> str | None:
+    """Returns a built-in library's name, without the number that a bundle adds to a repeat."""
     return re.sub(r"_\d+$", "", entry.name) if entry.is_own else None
 
 
@@ -65,9 +68,11 @@ def _choose_builtin(bundle: Bundle, entry: Entry) -> list[Built]:
 
     The saved sources are never rebuilt, because the installed ones know later TensorFlows.
     """
-    name = str(_own_name(entry))
+    name = str(_builtin_name(entry))
     if name != COMBINED_NAME and name not in own_recipes.RECIPES:
-        raise LoadError(f"The model needs {entry.name}, of a later tf_custom_ops. Upgrade it.")
+        raise LoadError(
+            f"The model needs {entry.name}, which is from a later tf_custom_ops. Upgrade it."
+        )
     copy, reasons = choosing.choose(bundle, entry, copy=True)
     if copy and renaming.can_rename(copy.content()):
         return [copy]
@@ -101,7 +106,7 @@ def _by_shared_ops(chosen: Sequence[tuple[Entry, Built]]) -> list[list[tuple[Ent
 
 
 def _enable_xla(bundle: Bundle, bridges: list[Entry], op_names: list[str]) -> None:
-    """One bridge serves the whole process, so another release's is only the last resort."""
+    """One XLA bridge serves the whole process, so a copy from another release is a last resort."""
     copy = choosing.choose(bundle, bridges[0], copy=True)[0] if bridges else None
     try:
         xla.start(copy if copy and builtin.is_installed_code(copy) else find_bridge())

@@ -1,0 +1,59 @@
+"""Each family of built-in ops is a library of its own."""
+
+import json
+
+import pytest
+import tensorflow as tf
+from forking import run_forked
+
+import tf_custom_ops as tfops
+from tf_custom_ops.loading.builtin import family_recipe, load_own
+from tf_custom_ops.loading.families import FAMILIES
+
+BOX, SPEC = [[0.0, 0, 0, 3, 3]], tf.TensorSpec([None, 4, 4, 2])
+MODELS = {
+    "roi_pool": lambda x: tfops.ops.roi_pool(x, BOX, 1),
+    "roi_align": lambda x: tfops.ops.ps_roi_pool(x, BOX, 1) + tfops.ops.roi_align(x, BOX, 1),
+    "deform_conv": lambda x: tfops.ops.deform_conv2d(x, x, tf.ones([1, 1, 2, 1])),
+    "require roi_pool": lambda x: tfops.ops.roi_pool(x, [[BOX[0][1:]]], 1),
+}
+
+
+def module_of(function):
+    module = tf.Module()
+    module.run = tf.function(lambda x: function(x), input_signature=[SPEC], autograph=False)
+    return module
+
+
+def test_the_table_gives_each_op_to_the_family_that_defines_it():
+    every_op = tfops.ops.load().op_names
+    assert len(every_op) == 18
+    for family in FAMILIES:
+        defined = load_own(family_recipe(family, {})).op_names
+        assert sorted(defined) == [name for name in every_op if family.defines(name)]
+
+
+@pytest.mark.parametrize("families", MODELS)
+def test_a_model_carries_only_the_families_that_it_uses(families, tmp_path):
+    tfops.ops.load()
+    tfops.save(module_of(MODELS[families]), tmp_path / "model")
+    manifest = json.loads((tmp_path / "model/assets.extra/tfops/manifest.json").read_text())
+    carried = sorted(entry["name"] for entry in manifest["libraries"])
+    assert carried == [f"builtin_{name}" for name in families.split()]
+
+
+@pytest.mark.parametrize("first_use", ["call", "plain model"])
+def test_a_first_use_loads_one_family_with_its_gradients(first_use, tmp_path):
+    tf.saved_model.save(module_of(MODELS["roi_pool"]), str(tmp_path))
+    code = """
+        import sys, tensorflow as tf, tf_custom_ops as tfops
+        from tf_custom_ops.runtime.tf_private import op_definition
+        call = lambda x: tfops.ops.roi_pool(x, [[0, 0, 0, 3, 3]], 1)
+        function = call if sys.argv[1] == "call" else tfops.restore(sys.argv[2]).run
+        x = tf.Variable(tf.ones([1, 4, 4, 2]))
+        with tf.GradientTape() as tape:
+            y = function(x)
+        names = ["RoiPool", "RoiAlign", "DeformConv2D", "Require"]
+        print(tape.gradient(y, x).numpy().sum(), *(n for n in names if op_definition("TfOps>" + n)))
+    """
+    assert run_forked(code, first_use, tmp_path).stdout == "2.0 RoiPool\n"
