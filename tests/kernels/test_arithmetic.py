@@ -33,7 +33,7 @@ def test_every_instruction_set_is_clean_under_sanitizers_and_agrees(sanitized):
 
 @needs("aarch64-linux-gnu-g++", "qemu-aarch64")
 def test_neon_agrees(sanitized, tmp_path):
-    run(["aarch64-linux-gnu-g++", *FLAGS, "-O1", "-static", *SOURCES, "-o", tmp_path / "check"])
+    run(["aarch64-linux-gnu-g++", *FLAGS, "-O2", "-static", *SOURCES, "-o", tmp_path / "check"])
     output = run(["qemu-aarch64", tmp_path / "check"], TFOPS_ISA="").stdout
     assert output.split() == ["neon", sanitized["baseline"][1]]
 
