@@ -19,8 +19,8 @@ import profile_speed
 import xla_speed
 
 from tf_custom_ops.loading.building import build_file
-from tf_custom_ops.loading.own_recipes import family_recipe
 from tf_custom_ops.loading.families import FAMILIES
+from tf_custom_ops.loading.own_recipes import family_recipe
 
 # The benchmarks for each value of --only. Each takes the Python that has the other libraries.
 PARTS: dict[str, list[Callable[[str | None], None]]] = {

@@ -1,7 +1,6 @@
 // Runs the GPU kernels' threads on the CPU, one after another, to give tests something to compare.
 
-#ifndef TFOPS_BENCHMARKS_GPU_HOST_H_
-#define TFOPS_BENCHMARKS_GPU_HOST_H_
+#pragma once
 
 #include <cfenv>
 #include <cstring>
@@ -57,5 +56,3 @@ struct Host {
 };
 
 }  // namespace tfops::gpu
-
-#endif  // TFOPS_BENCHMARKS_GPU_HOST_H_

@@ -1,7 +1,6 @@
 // Memory of exactly the size that was asked for, so that a sanitizer sees any access beyond it.
 
-#ifndef TFOPS_BENCHMARKS_GPU_MEMORY_H_
-#define TFOPS_BENCHMARKS_GPU_MEMORY_H_
+#pragma once
 
 #include <cstdlib>
 #include <cstring>
@@ -9,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "../../kernels/ops/common/gpu/cuda.cuh"
+#include "../../kernels/ops/common/gpu/threads.h"
 #include "../../kernels/ops/roi_align/gpu.h"
 #include "../../kernels/ops/roi_pool/gpu.h"
 #include "host.h"
@@ -79,5 +78,3 @@ class Memory {
 };
 
 }  // namespace tfops::gpu
-
-#endif  // TFOPS_BENCHMARKS_GPU_MEMORY_H_

@@ -7,8 +7,9 @@ import tensorflow as tf
 from forking import run_forked
 
 import tf_custom_ops as tfops
-from tf_custom_ops.loading.builtin import family_recipe, load_own
+from tf_custom_ops.loading.builtin import load_own
 from tf_custom_ops.loading.families import FAMILIES
+from tf_custom_ops.loading.own_recipes import family_recipe
 
 BOX, SPEC = [[0.0, 0, 0, 3, 3]], tf.TensorSpec([None, 4, 4, 2])
 MODELS = {

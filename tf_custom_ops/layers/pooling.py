@@ -16,6 +16,15 @@ from .batches import refuse_cut_boxes
 from .rounding import refuse_widened_boxes
 
 
+def _as_plain(name: str, value: Any) -> Any:
+    """Converts a setting to Python's own numbers, which a `.keras` file can store."""
+    if name == "spatial_scales":
+        return tuple(as_float(scale, name) for scale in value)
+    if name in ("spatial_scale", "canonical_scale"):
+        return as_float(value, name)
+    return value if name == "aligned" else operator.index(value)
+
+
 class _RoiLayer(OpLayer):
     _op: Any
 
@@ -36,7 +45,7 @@ class _RoiLayer(OpLayer):
         self.image_size = None if image_size is None else pair(image_size, "image_size")
         self._setting_names = ("output_size", *settings, "box_format", "image_size")
         for name, value in settings.items():
-            setattr(self, name, value)
+            setattr(self, name, _as_plain(name, value))
 
     def build(self, features_shape: Any = None, rois_shape: Any = None) -> None:
         """The layer has no weights. Without this method, loading would trace `call`."""
@@ -71,9 +80,7 @@ class RoiPool(_RoiLayer):
     def __init__(
         self, output_size: int | Sequence[int], spatial_scale: float = 1.0, **kwargs: Any
     ) -> None:
-        super().__init__(
-            output_size, {"spatial_scale": as_float(spatial_scale, "spatial_scale")}, **kwargs
-        )
+        super().__init__(output_size, {"spatial_scale": spatial_scale}, **kwargs)
 
 
 @serializable
@@ -85,9 +92,7 @@ class PsRoiPool(_RoiLayer):
     def __init__(
         self, output_size: int | Sequence[int], spatial_scale: float = 1.0, **kwargs: Any
     ) -> None:
-        super().__init__(
-            output_size, {"spatial_scale": as_float(spatial_scale, "spatial_scale")}, **kwargs
-        )
+        super().__init__(output_size, {"spatial_scale": spatial_scale}, **kwargs)
 
 
 @serializable
@@ -105,8 +110,8 @@ class RoiAlign(_RoiLayer):
         **kwargs: Any,
     ) -> None:
         settings = {
-            "spatial_scale": as_float(spatial_scale, "spatial_scale"),
-            "sampling_ratio": operator.index(sampling_ratio),
+            "spatial_scale": spatial_scale,
+            "sampling_ratio": sampling_ratio,
             "aligned": aligned,
         }
         super().__init__(output_size, settings, **kwargs)
@@ -125,10 +130,7 @@ class PsRoiAlign(_RoiLayer):
         sampling_ratio: int = -1,
         **kwargs: Any,
     ) -> None:
-        settings = {
-            "spatial_scale": as_float(spatial_scale, "spatial_scale"),
-            "sampling_ratio": operator.index(sampling_ratio),
-        }
+        settings = {"spatial_scale": spatial_scale, "sampling_ratio": sampling_ratio}
         super().__init__(output_size, settings, **kwargs)
 
 
@@ -150,10 +152,10 @@ class MultilevelRoiAlign(_RoiLayer):
         **kwargs: Any,
     ) -> None:
         settings = {
-            "spatial_scales": tuple(as_float(scale, "spatial_scales") for scale in spatial_scales),
-            "sampling_ratio": operator.index(sampling_ratio),
+            "spatial_scales": spatial_scales,
+            "sampling_ratio": sampling_ratio,
             "aligned": aligned,
-            "canonical_scale": as_float(canonical_scale, "canonical_scale"),
-            "canonical_level": operator.index(canonical_level),
+            "canonical_scale": canonical_scale,
+            "canonical_level": canonical_level,
         }
         super().__init__(output_size, settings, **kwargs)

@@ -72,6 +72,7 @@ def _appending(recipe: Recipe, option: str, flags: Iterable[str]) -> Recipe:
 
 RECIPES: dict[str, Callable[[Options], Recipe]] = {
     **{family.library_name: functools.partial(family_recipe, family) for family in FAMILIES},
+    COMBINED_NAME: combined_recipe,
     DEVICES_NAME: device_recipe,
     BRIDGE_NAME: bridge_recipe,
 }

@@ -1,12 +1,14 @@
 // The definitions that all the ROI ops share: valid boxes, and how a box is cut into bins.
 
-#ifndef TFOPS_COMMON_BOXES_H_
-#define TFOPS_COMMON_BOXES_H_
+#pragma once
+
+#include <tfops/internal/exactly.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <string>
 
 #include "span.h"
 
@@ -88,6 +90,32 @@ class BoxSide {
   int64_t map_size_;
 };
 
-}  // namespace tfops
+// These checks return an error message, or an empty string, so that a TFOPS_OP and a hand-written
+// OpKernel can share them.
+template <class Real>
+std::string ProblemWithScale(Real scale) {
+  if (scale > 0 && std::isnormal(scale)) return "";
+  return "spatial_scale must be positive and finite, but is " + Exactly(scale);
+}
 
-#endif  // TFOPS_COMMON_BOXES_H_
+template <class Real>
+std::string ProblemWithBoxes(const Real* rois, int64_t boxes, int64_t images, Real scale) {
+  static constexpr const char* kCorners[] = {"x1", "y1", "x2", "y2"};
+  for (int64_t row = 0; row < boxes; ++row) {
+    const Real* roi = rois + row * kRoiColumns;
+    if (!IsImageIndex(roi[0], images)) {
+      return "rois row " + std::to_string(row) + " has image index " + Exactly(roi[0]) +
+             ", which is not a whole number in [0, " + std::to_string(images) + ")";
+    }
+    for (int i = 0; i < 4; ++i) {
+      const Real corner = roi[1 + i];
+      if (IsCorner(corner, scale)) continue;
+      return "rois row " + std::to_string(row) + " has " + kCorners[i] + " = " + Exactly(corner) +
+             (std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
+                                    : ", which is not finite");
+    }
+  }
+  return "";
+}
+
+}  // namespace tfops

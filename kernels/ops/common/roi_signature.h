@@ -1,13 +1,12 @@
 // The clauses and helpers that the TFOPS_OP definitions of all the ROI ops share.
 
-#ifndef TFOPS_COMMON_ROI_SIGNATURE_H_
-#define TFOPS_COMMON_ROI_SIGNATURE_H_
+#pragma once
 
 #include <tfops/op.h>
 
 #include <string>
 
-#include "box_checks.h"
+#include "boxes.h"
 
 namespace tfops {
 
@@ -41,4 +40,4 @@ RoiCall<Real> DescribeCall(View<T, 4> map, In<Real, 2> rois, Real scale, PooledS
 
 }  // namespace tfops
 
-#endif  // TFOPS_COMMON_ROI_SIGNATURE_H_
+#define TFOPS_ROI_TYPES(function) TFOPS_TYPES(function, float, double, Float16, BFloat16)

@@ -1,8 +1,7 @@
 // Weighted sums of a map's pixels, across its channels: the arithmetic of every op that
 // interpolates or averages. Every function gives the same bits with any instruction set.
 
-#ifndef TFOPS_COMMON_SAMPLING_H_
-#define TFOPS_COMMON_SAMPLING_H_
+#pragma once
 
 #include <tfops/elements.h>
 
@@ -72,5 +71,3 @@ struct Sampling {
 void FinishStreaming();
 
 }  // namespace tfops::sampling
-
-#endif  // TFOPS_COMMON_SAMPLING_H_

@@ -1,13 +1,12 @@
 // The gradients with respect to the filters and the bias. Both are sums over all pixels, so threads
 // divide the result among them, and each thread goes through the pixels in order.
 
-#ifndef TFOPS_DEFORM_CONV_FILTER_GRADIENT_H_
-#define TFOPS_DEFORM_CONV_FILTER_GRADIENT_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
 
-#include "products.h"
+#include "convolution.h"
 
 namespace tfops::deform_conv {
 
@@ -65,5 +64,3 @@ void BiasGradient(Context& ctx, In<T, 4> grad, Out<T, 1> bias_grad) {
 }
 
 }  // namespace tfops::deform_conv
-
-#endif  // TFOPS_DEFORM_CONV_FILTER_GRADIENT_H_

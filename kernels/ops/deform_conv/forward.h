@@ -1,13 +1,12 @@
 // The forward pass. A tile of pixels takes the kernel's points one by one: it samples the input,
 // and multiplies that by the point's filters. So the samples of a whole image never exist at once.
 
-#ifndef TFOPS_DEFORM_CONV_FORWARD_H_
-#define TFOPS_DEFORM_CONV_FORWARD_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
 
-#include "products.h"
+#include "convolution.h"
 
 namespace tfops::deform_conv {
 
@@ -44,5 +43,3 @@ void Forward(Context& ctx, const Convolution<T>& c, In<T, 4> filters, const T* b
 }
 
 }  // namespace tfops::deform_conv
-
-#endif  // TFOPS_DEFORM_CONV_FORWARD_H_

@@ -5,13 +5,12 @@
 // input's gradient. So no two threads write the same element, and the sums have the same order at
 // any thread count.
 
-#ifndef TFOPS_DEFORM_CONV_INPUT_GRADIENT_H_
-#define TFOPS_DEFORM_CONV_INPUT_GRADIENT_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
 
-#include "products.h"
+#include "convolution.h"
 
 namespace tfops::deform_conv {
 
@@ -129,5 +128,3 @@ class InputGradient {
 };
 
 }  // namespace tfops::deform_conv
-
-#endif  // TFOPS_DEFORM_CONV_INPUT_GRADIENT_H_

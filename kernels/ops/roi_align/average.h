@@ -1,16 +1,15 @@
 // The forward pass of every op here: each bin is a weighted sum of pixels.
 
-#ifndef TFOPS_ROI_ALIGN_AVERAGE_H_
-#define TFOPS_ROI_ALIGN_AVERAGE_H_
+#pragma once
 
 #include <tfops/op.h>
 
 #include <cstdint>
 #include <vector>
 
-#include "../common/sort_by_key.h"
-#include "bin_taps.h"
+#include "../common/span.h"
 #include "boxes.h"
+#include "sides.h"
 
 namespace tfops::roi_align {
 
@@ -101,5 +100,3 @@ void Average(Context& ctx, const std::vector<In<T, 4>>& maps, const Boxes& boxes
 }
 
 }  // namespace tfops::roi_align
-
-#endif  // TFOPS_ROI_ALIGN_AVERAGE_H_

@@ -1,7 +1,6 @@
 // A call's boxes: checked once, then placed on their maps as they are needed.
 
-#ifndef TFOPS_ROI_ALIGN_BOXES_H_
-#define TFOPS_ROI_ALIGN_BOXES_H_
+#pragma once
 
 #include <tfops/op.h>
 
@@ -121,5 +120,3 @@ struct RoundedBoxes {
 };
 
 }  // namespace tfops::roi_align
-
-#endif  // TFOPS_ROI_ALIGN_BOXES_H_

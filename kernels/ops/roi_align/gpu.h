@@ -1,13 +1,12 @@
 // RoIAlign on a GPU: what each thread does, and the launchers that queue the threads. Sums use
 // std::fma, which gives the host and the GPU the same bits.
 
-#ifndef TFOPS_ROI_ALIGN_GPU_H_
-#define TFOPS_ROI_ALIGN_GPU_H_
+#pragma once
 
 #include <cmath>
 #include <cstdint>
 
-#include "../common/gpu/coverage.h"
+#include "../common/gpu/placement.h"
 #include "gpu_taps.h"
 
 namespace tfops::roi_align {
@@ -169,5 +168,3 @@ struct Launchers {
 };
 
 }  // namespace tfops::roi_align
-
-#endif  // TFOPS_ROI_ALIGN_GPU_H_

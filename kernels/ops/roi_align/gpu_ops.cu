@@ -30,11 +30,9 @@ void BoxGrad(GpuContext& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> sc
                             attrs.sampler(), features.data(), grad.data(), rois_grad.data());
 }
 
-TFOPS_KERNELS("TfOps>RoiAlign").With(kAlignSignature).Gpu(TFOPS_ROI_ALIGN_TYPES(Align));
-TFOPS_KERNELS("TfOps>RoiAlignGrad").With(kAlignGradSignature).Gpu(TFOPS_ROI_ALIGN_TYPES(Grad));
-TFOPS_KERNELS("TfOps>RoiAlignBoxGrad")
-    .With(kAlignBoxGradSignature)
-    .Gpu(TFOPS_ROI_ALIGN_TYPES(BoxGrad));
+TFOPS_KERNELS("TfOps>RoiAlign").With(kAlignSignature).Gpu(TFOPS_ROI_TYPES(Align));
+TFOPS_KERNELS("TfOps>RoiAlignGrad").With(kAlignGradSignature).Gpu(TFOPS_ROI_TYPES(Grad));
+TFOPS_KERNELS("TfOps>RoiAlignBoxGrad").With(kAlignBoxGradSignature).Gpu(TFOPS_ROI_TYPES(BoxGrad));
 
 }  // namespace
 }  // namespace tfops::roi_align

@@ -1,8 +1,7 @@
 // RoIAlign's weights, as tables. A tap is a pixel along one side of a bin, with the sum of its
 // samples' weights. The weights come from the CPU kernels' own SampledSide.
 
-#ifndef TFOPS_ROI_ALIGN_GPU_TAPS_H_
-#define TFOPS_ROI_ALIGN_GPU_TAPS_H_
+#pragma once
 
 #include <algorithm>
 #include <cmath>
@@ -134,5 +133,3 @@ Taps<Real> MakeTaps(const Queue& queue, const RoiCall<Real>& g, Sampler sampler)
 }
 
 }  // namespace tfops::roi_align
-
-#endif  // TFOPS_ROI_ALIGN_GPU_TAPS_H_

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "average.h"
-#include "box_gradient.h"
-#include "map_gradient.h"
+#include "gradients.h"
 #include "signatures.h"
 
 namespace tfops::roi_align {
@@ -69,17 +68,15 @@ struct OneMap {
   }
 };
 
-TFOPS_OP("TfOps>RoiAlign")
-    .With(kAlignSignature)
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<AlignAttrs>::Pool));
+TFOPS_OP("TfOps>RoiAlign").With(kAlignSignature).Cpu(TFOPS_ROI_TYPES(OneMap<AlignAttrs>::Pool));
 
 TFOPS_OP("TfOps>RoiAlignGrad")
     .With(kAlignGradSignature)
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<AlignAttrs>::Grad));
+    .Cpu(TFOPS_ROI_TYPES(OneMap<AlignAttrs>::Grad));
 
 TFOPS_OP("TfOps>RoiAlignBoxGrad")
     .With(kAlignBoxGradSignature)
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<AlignAttrs>::BoxGrad));
+    .Cpu(TFOPS_ROI_TYPES(OneMap<AlignAttrs>::BoxGrad));
 
 // In position-sensitive pooling, each bin reads channels of its own.
 constexpr auto kPsPoolClauses = [](auto& op) {
@@ -99,34 +96,34 @@ TFOPS_OP("TfOps>PsRoiPool")
     .Doc("Position-sensitive pooling of each box, by the mean of whole pixels.")
     .With(kPsPoolClauses)
     .Output("pooled: T[boxes, pooled_height, pooled_width, bin_channels]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsPoolAttrs>::Pool));
+    .Cpu(TFOPS_ROI_TYPES(OneMap<PsPoolAttrs>::Pool));
 
 TFOPS_OP("TfOps>PsRoiPoolGrad")
     .Doc("The gradient of PsRoiPool with respect to the features.")
     .With(kPsPoolClauses)
     .Input("grad: T[boxes, pooled_height, pooled_width, bin_channels]")
     .Output("features_grad: T[images, height, width, channels]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsPoolAttrs>::Grad));
+    .Cpu(TFOPS_ROI_TYPES(OneMap<PsPoolAttrs>::Grad));
 
 TFOPS_OP("TfOps>PsRoiAlign")
     .Doc("Position-sensitive pooling of each box, by the mean of bilinear samples.")
     .With(kPsAlignClauses)
     .Output("pooled: T[boxes, pooled_height, pooled_width, bin_channels]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsAlignAttrs>::Pool));
+    .Cpu(TFOPS_ROI_TYPES(OneMap<PsAlignAttrs>::Pool));
 
 TFOPS_OP("TfOps>PsRoiAlignGrad")
     .Doc("The gradient of PsRoiAlign with respect to the features.")
     .With(kPsAlignClauses)
     .Input("grad: T[boxes, pooled_height, pooled_width, bin_channels]")
     .Output("features_grad: T[images, height, width, channels]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsAlignAttrs>::Grad));
+    .Cpu(TFOPS_ROI_TYPES(OneMap<PsAlignAttrs>::Grad));
 
 TFOPS_OP("TfOps>PsRoiAlignBoxGrad")
     .Doc("The gradient of PsRoiAlign with respect to the boxes.")
     .With(kPsAlignClauses)
     .Input("grad: T[boxes, pooled_height, pooled_width, bin_channels]")
     .Output("rois_grad: Tbox[boxes, 5]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(OneMap<PsAlignAttrs>::BoxGrad));
+    .Cpu(TFOPS_ROI_TYPES(OneMap<PsAlignAttrs>::BoxGrad));
 
 template <class T>
 void Multilevel(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
@@ -167,21 +164,21 @@ TFOPS_OP("TfOps>MultilevelRoiAlign")
     .Doc("RoiAlign of each box on the level of a feature pyramid that suits its size.")
     .With(kPyramidClauses)
     .Output("pooled: T[boxes, pooled_height, pooled_width, channels]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(Multilevel));
+    .Cpu(TFOPS_ROI_TYPES(Multilevel));
 
 TFOPS_OP("TfOps>MultilevelRoiAlignGrad")
     .Doc("The gradient of MultilevelRoiAlign with respect to every level.")
     .With(kPyramidClauses)
     .Input("grad: T[boxes, pooled_height, pooled_width, channels]")
     .Output("features_grad: levels * T[images, height[i], width[i], channels]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(MultilevelGrad));
+    .Cpu(TFOPS_ROI_TYPES(MultilevelGrad));
 
 TFOPS_OP("TfOps>MultilevelRoiAlignBoxGrad")
     .Doc("The gradient of MultilevelRoiAlign with respect to the boxes, each on its own level.")
     .With(kPyramidClauses)
     .Input("grad: T[boxes, pooled_height, pooled_width, channels]")
     .Output("rois_grad: Tbox[boxes, 5]")
-    .Cpu(TFOPS_ROI_ALIGN_TYPES(MultilevelBoxGrad));
+    .Cpu(TFOPS_ROI_TYPES(MultilevelBoxGrad));
 
 }  // namespace
 }  // namespace tfops::roi_align

@@ -1,7 +1,6 @@
 // The clauses that the ops of this family share, and the signatures that the GPU kernels need too.
 
-#ifndef TFOPS_ROI_ALIGN_SIGNATURES_H_
-#define TFOPS_ROI_ALIGN_SIGNATURES_H_
+#pragma once
 
 #include <cstdint>
 #include <vector>
@@ -66,7 +65,3 @@ inline constexpr auto kAlignBoxGradSignature = [](auto& op) {
 };
 
 }  // namespace tfops::roi_align
-
-#define TFOPS_ROI_ALIGN_TYPES(function) TFOPS_TYPES(function, float, double, Float16, BFloat16)
-
-#endif  // TFOPS_ROI_ALIGN_SIGNATURES_H_

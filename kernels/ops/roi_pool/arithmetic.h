@@ -1,8 +1,7 @@
 // ROI pooling on plain arrays, for float, double, Float16 and BFloat16. Each function does a
 // part of the work, and different parts may run at once.
 
-#ifndef TFOPS_ROI_POOL_ARITHMETIC_H_
-#define TFOPS_ROI_POOL_ARITHMETIC_H_
+#pragma once
 
 #include <tfops/elements.h>
 
@@ -52,5 +51,3 @@ struct Arithmetic {
 };
 
 }  // namespace tfops::roi_pool
-
-#endif  // TFOPS_ROI_POOL_ARITHMETIC_H_

@@ -1,15 +1,13 @@
 // Checks on the values in a call of ROI pooling. Each returns an error message, or an empty string.
 
-#ifndef TFOPS_ROI_POOL_CHECKS_H_
-#define TFOPS_ROI_POOL_CHECKS_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "../common/box_checks.h"
+#include "../common/boxes.h"
 #include "arithmetic.h"
 
-#pragma GCC visibility push(hidden)
 namespace tfops::roi_pool {
 
 template <class Real>
@@ -48,6 +46,3 @@ std::string ProblemWithArgmax(const Geometry<Wide<T>>& g, const void* argmax) {
 }
 
 }  // namespace tfops::roi_pool
-#pragma GCC visibility pop
-
-#endif  // TFOPS_ROI_POOL_CHECKS_H_

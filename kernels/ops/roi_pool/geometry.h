@@ -1,7 +1,6 @@
 // Fast R-CNN's rules for which pixels belong to a bin.
 
-#ifndef TFOPS_ROI_POOL_GEOMETRY_H_
-#define TFOPS_ROI_POOL_GEOMETRY_H_
+#pragma once
 
 #include <cstdint>
 
@@ -89,5 +88,3 @@ struct Geometry : RoiCall<Real> {
 };
 
 }  // namespace tfops::roi_pool
-
-#endif  // TFOPS_ROI_POOL_GEOMETRY_H_

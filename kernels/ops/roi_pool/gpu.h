@@ -1,13 +1,12 @@
 // ROI pooling on a GPU: what each thread does, and the launchers that queue the threads.
 
-#ifndef TFOPS_ROI_POOL_GPU_H_
-#define TFOPS_ROI_POOL_GPU_H_
+#pragma once
 
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
 
-#include "../common/gpu/coverage.h"
+#include "../common/gpu/placement.h"
 #include "geometry.h"
 
 namespace tfops::roi_pool {
@@ -202,5 +201,3 @@ struct Launchers {
 };
 
 }  // namespace tfops::roi_pool
-
-#endif  // TFOPS_ROI_POOL_GPU_H_

@@ -1,8 +1,7 @@
 // The forward and backward passes, each as units of work that any number of threads may share.
 // ops.cc runs them through a tfops::Context, and faster_rcnn_op.cc through tensorflow::Shard.
 
-#ifndef TFOPS_ROI_POOL_PASSES_H_
-#define TFOPS_ROI_POOL_PASSES_H_
+#pragma once
 
 #include <algorithm>
 #include <cstdint>
@@ -10,7 +9,6 @@
 
 #include "arithmetic.h"
 
-#pragma GCC visibility push(hidden)
 namespace tfops::roi_pool {
 
 // The unit is a strip rather than a box, so that even one large box is shared among the threads.
@@ -84,6 +82,3 @@ class GradientPass {
 };
 
 }  // namespace tfops::roi_pool
-#pragma GCC visibility pop
-
-#endif  // TFOPS_ROI_POOL_PASSES_H_

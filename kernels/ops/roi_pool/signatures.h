@@ -1,7 +1,6 @@
 // The signatures of the three ops, which their CPU and GPU kernels share.
 
-#ifndef TFOPS_ROI_POOL_SIGNATURES_H_
-#define TFOPS_ROI_POOL_SIGNATURES_H_
+#pragma once
 
 #include <cstdint>
 #include <type_traits>
@@ -60,8 +59,5 @@ inline constexpr auto kGradGradSignature = [](auto& op) {
 }  // namespace tfops::roi_pool
 
 // A member of `template <class Index> struct Kernels`, for every type of features and of argmax.
-#define TFOPS_ROI_POOL_TYPES(function)                                       \
-  TFOPS_TYPES(Kernels<int32_t>::function, float, double, Float16, BFloat16), \
-      TFOPS_TYPES(Kernels<uint16_t>::function, float, double, Float16, BFloat16)
-
-#endif  // TFOPS_ROI_POOL_SIGNATURES_H_
+#define TFOPS_ROI_POOL_TYPES(function) \
+  TFOPS_ROI_TYPES(Kernels<int32_t>::function), TFOPS_ROI_TYPES(Kernels<uint16_t>::function)

@@ -1,14 +1,13 @@
 // How the work is cut up and ordered. None of this changes a bit of any result.
 
-#ifndef TFOPS_ROI_POOL_WORK_UNITS_H_
-#define TFOPS_ROI_POOL_WORK_UNITS_H_
+#pragma once
 
 #include <tfops/elements.h>
 
 #include <algorithm>
 #include <cstdint>
 
-#include "../common/sort_by_key.h"
+#include "../common/span.h"
 #include "geometry.h"
 
 namespace tfops::roi_pool {
@@ -103,5 +102,3 @@ class Tiling {
 };
 
 }  // namespace tfops::roi_pool
-
-#endif  // TFOPS_ROI_POOL_WORK_UNITS_H_

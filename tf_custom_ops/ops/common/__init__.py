@@ -1,38 +1,20 @@
-"""What the families of built-in ops, and the Keras layers over them, have in common."""
+"""What the families of built-in ops share. The names here are for the packages above this one."""
 
-from .arguments import (
-    as_features,
-    as_float,
-    as_setting,
-    box_type,
-    float_attr,
-    int_attr,
-    pair,
-    pair_attr,
-)
-from .boxes import Boxes, check_format, is_list_by_image
-from .libraries import FamilyLibrary, add_gradients, enable_gpu, load, load_families_of
-from .precision import SHORT_TYPES, widened_error
-from .refusals import checked
+from .arguments import as_float, box_type, pair
+from .boxes import check_format, is_list_by_image
+from .libraries import add_gradients, load, load_families_of
+from .refusals import SHORT_TYPES, checked, widened_error
 
 __all__ = [
     "SHORT_TYPES",
-    "Boxes",
-    "FamilyLibrary",
     "add_gradients",
-    "as_features",
     "as_float",
-    "as_setting",
     "box_type",
     "check_format",
     "checked",
-    "enable_gpu",
-    "float_attr",
-    "int_attr",
     "is_list_by_image",
     "load",
     "load_families_of",
     "pair",
-    "pair_attr",
     "widened_error",
 ]

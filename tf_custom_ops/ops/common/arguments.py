@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .precision import refuse_rounded
-from .refusals import refuse
+from .refusals import refuse, refuse_rounded
 
 _BOX_TYPES = {
     tf.float32: tf.float32,

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .arguments import as_box_type, as_setting
+from .arguments import as_box_type, as_features, as_setting, pair_attr
 from .refusals import checked, refuse
 
 FORMATS = ("xyxy", "yxyx", "rel_xyxy", "rel_yxyx")
@@ -122,6 +122,22 @@ class Boxes:
 
     def _map(self) -> tf.Tensor:
         return _with_shape(self._features, [None] * 4, "features")
+
+
+def pool_boxes(
+    op: Callable[..., tf.Tensor],
+    features: Any,
+    rois: Any,
+    output_size: Any,
+    spatial_scale: Any,
+    box_format: str,
+    image_size: Any,
+) -> Any:
+    """Converts the arguments of a ROI function, and calls `op(features, rois, scale, *size)`."""
+    features = as_features(features)
+    scale = as_setting(spatial_scale, features, "spatial_scale")
+    boxes = Boxes(rois, features, scale, box_format, image_size)
+    return boxes.shaped(op(features, boxes.rois, scale, *pair_attr(output_size, "output_size")))
 
 
 def _rank(value: Any) -> int | None:

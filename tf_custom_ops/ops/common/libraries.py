@@ -10,8 +10,7 @@ from typing import Any
 
 from ...base import forks
 from ...base.errors import BuildError
-from ...loading.building import build_file
-from ...loading.builtin import load_own
+from ...loading.builtin import find_own, load_own
 from ...loading.enabling_xla import enable_ops
 from ...loading.families import FAMILIES
 from ...loading.own_recipes import combined_recipe, family_recipe, gpu_recipe
@@ -64,11 +63,11 @@ class _AllFamilies(Library):
 
     @functools.cached_property
     def path(self) -> Path:  # type: ignore[override]
-        """One file with every family, which is linked when this attribute is first read.
+        """One file with every family, which is found or linked when this attribute is first read.
 
         It is for a process without this package. Here it would register every op a second time.
         """
-        return build_file(combined_recipe({}))
+        return find_own(combined_recipe({})).path
 
     def __repr__(self) -> str:
         return f"<tfops.Library of the built-in ops: {', '.join(self.op_names)}>"

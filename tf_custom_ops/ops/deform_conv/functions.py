@@ -7,7 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..common import FamilyLibrary, as_features, box_type, pair_attr
+from ..common.arguments import as_features, box_type, pair_attr
+from ..common.libraries import FamilyLibrary
 from . import gradients
 
 LIBRARY = FamilyLibrary("deform_conv", gradients.for_library)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from ..common import Boxes, FamilyLibrary, as_features, as_setting, float_attr, int_attr, pair_attr
+from ..common.arguments import as_features, as_setting, float_attr, int_attr, pair_attr
+from ..common.boxes import Boxes, pool_boxes
+from ..common.libraries import FamilyLibrary
 from . import gradients
 
 LIBRARY = FamilyLibrary("roi_align", gradients.for_library)
@@ -34,7 +37,8 @@ def roi_align(
     Args:
         features: `[images, height, width, channels]`, in float32, float64, float16 or bfloat16.
         rois: `[boxes, 5]`: image index, then the corners. Or the corners alone, by image:
-            `[images, boxes, 4]`, dense or ragged, or a list of `[boxes, 4]`.
+            `[images, boxes, 4]`, dense or ragged, or a list of `[boxes, 4]`. Converted to float64
+            beside float64 features, and otherwise to float32.
         output_size: Bins a side, or `(height, width)`.
         spatial_scale: Takes the corners to the map's pixels: 1/16 for a map of stride 16.
         sampling_ratio: Samples along each side of a bin, up to 1,024. If it is not positive, the
@@ -56,9 +60,8 @@ def roi_align(
             graph is traced raises ValueError then, as with TensorFlow's own ops.
     """
     ratio = int_attr(sampling_ratio, "sampling_ratio")
-    options = {"sampling_ratio": ratio, "aligned": aligned, "name": name}
-    op = LIBRARY.load().tf_ops_roi_align
-    return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
+    op = partial(LIBRARY.load().tf_ops_roi_align, sampling_ratio=ratio, aligned=aligned, name=name)
+    return pool_boxes(op, features, rois, output_size, spatial_scale, box_format, image_size)
 
 
 @tf.autograph.experimental.do_not_convert
@@ -137,8 +140,8 @@ def ps_roi_pool(
 
     The arguments and errors are those of `roi_align`.
     """
-    op, options = LIBRARY.load().tf_ops_ps_roi_pool, {"name": name}
-    return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
+    op = partial(LIBRARY.load().tf_ops_ps_roi_pool, name=name)
+    return pool_boxes(op, features, rois, output_size, spatial_scale, box_format, image_size)
 
 
 @tf.autograph.experimental.do_not_convert
@@ -161,23 +164,5 @@ def ps_roi_align(
     The arguments and errors are those of `roi_align`.
     """
     ratio = int_attr(sampling_ratio, "sampling_ratio")
-    op, options = LIBRARY.load().tf_ops_ps_roi_align, {"sampling_ratio": ratio, "name": name}
-    return _pool(op, features, rois, output_size, spatial_scale, box_format, image_size, options)
-
-
-def _pool(
-    op: Callable[..., tf.Tensor],
-    features: Any,
-    rois: Any,
-    output_size: Any,
-    spatial_scale: Any,
-    box_format: str,
-    image_size: Any,
-    options: dict[str, Any],
-) -> Any:
-    features = as_features(features)
-    scale = as_setting(spatial_scale, features, "spatial_scale")
-    boxes = Boxes(rois, features, scale, box_format, image_size)
-    return boxes.shaped(
-        op(features, boxes.rois, scale, *pair_attr(output_size, "output_size"), **options)
-    )
+    op = partial(LIBRARY.load().tf_ops_ps_roi_align, sampling_ratio=ratio, name=name)
+    return pool_boxes(op, features, rois, output_size, spatial_scale, box_format, image_size)

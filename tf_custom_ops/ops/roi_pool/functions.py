@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from ...runtime import tf_private
-from ..common import Boxes, FamilyLibrary, as_features, as_setting, pair_attr
+from ..common.boxes import pool_boxes
+from ..common.libraries import FamilyLibrary
 from . import gradients
 
 LIBRARY = FamilyLibrary("roi_pool", gradients.for_library)
@@ -32,36 +34,14 @@ def roi_pool(
     bin gives 0. The gradient goes to each bin's first maximum; the boxes get none. Results
     equal those of `torchvision.ops.roi_pool`, transposed.
 
-    Args:
-        features: `[images, height, width, channels]`, in float32, float64, float16 or bfloat16.
-        rois: `[boxes, 5]`: image index, then the corners. Or the corners alone, by image:
-            `[images, boxes, 4]`, dense or ragged, or a list of `[boxes, 4]`. Converted to float64
-            beside float64 features, and otherwise to float32.
-        output_size: Bins a side, or `(height, width)`.
-        spatial_scale: Takes the corners to the map's pixels: 1/16 for a map of stride 16.
-        box_format: The corners' order, "xyxy" or "yxyx". With "rel_" before it, they run from 0
-            to 1 across the image.
-        image_size: `(height, width)` for "rel_". The default is the map's size over the scale.
-        name: A name for the operation.
-
-    Returns:
-        `[boxes, output height, output width, channels]`, with the type of `features`. Dense or
-        ragged boxes by image give `[images, boxes, ...]`, and a list is joined.
-
-    Raises:
-        TypeError: The boxes are float16 or bfloat16.
-        tf.errors.InvalidArgumentError: A shape, box or size is invalid. What is known while a
-            graph is traced raises ValueError then, as with TensorFlow's own ops.
+    The arguments, the result's shape and the errors are those of `roi_align`.
     """
-    features = as_features(features)
-    scale = as_setting(spatial_scale, features, "spatial_scale")
-    boxes = Boxes(rois, features, scale, box_format, image_size)
-    size = pair_attr(output_size, "output_size")
-    return boxes.shaped(_pool(features, boxes.rois, scale, size, name))
+    op = partial(_pool, name=name)
+    return pool_boxes(op, features, rois, output_size, spatial_scale, box_format, image_size)
 
 
 def _pool(
-    features: tf.Tensor, rois: tf.Tensor, scale: tf.Tensor, size: Sequence[int], name: str | None
+    features: tf.Tensor, rois: tf.Tensor, scale: tf.Tensor, *size: int, name: Any
 ) -> tf.Tensor:
     library = LIBRARY.load()
 

@@ -69,7 +69,7 @@ def _choose_builtin(bundle: Bundle, entry: Entry) -> list[Built]:
     The saved sources are never rebuilt, because the installed ones know later TensorFlows.
     """
     name = str(_builtin_name(entry))
-    if name != COMBINED_NAME and name not in own_recipes.RECIPES:
+    if name not in own_recipes.RECIPES:
         raise LoadError(
             f"The model needs {entry.name}, which is from a later tf_custom_ops. Upgrade it."
         )

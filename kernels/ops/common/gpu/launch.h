@@ -3,16 +3,13 @@
 // Nothing waits for the GPU, so a bad box cannot raise an error. Its bins are NaN, and it adds
 // nothing to the features' gradient.
 
-#ifndef TFOPS_COMMON_GPU_LAUNCH_H_
-#define TFOPS_COMMON_GPU_LAUNCH_H_
+#pragma once
 
 #include <algorithm>
-#include <memory>
-#include <vector>
+#include <list>
 
 #include "../roi_signature.h"
-#include "cuda.cuh"
-#include "queue.h"
+#include "threads.h"
 
 namespace tfops::gpu {
 
@@ -22,13 +19,16 @@ class ContextQueue : public Queue {
  public:
   explicit ContextQueue(const GpuContext& ctx) : Queue{ctx.stream(), ctx.deterministic(), {}} {
     allocate = [this, &ctx](size_t bytes) {
-      return buffers_.emplace_back(new Buffer(ctx.Scratch<char>(bytes)))->data();
+      return buffers_.emplace_back(ctx, bytes).memory.data();
     };
   }
 
  private:
-  using Buffer = tfops::Scratch<char, 1>;
-  std::vector<std::unique_ptr<Buffer>> buffers_;
+  struct Buffer {
+    Buffer(const GpuContext& ctx, size_t bytes) : memory(ctx.Scratch<char>(bytes)) {}
+    tfops::Scratch<char, 1> memory;
+  };
+  std::list<Buffer> buffers_;  // Scratch cannot be moved.
 };
 
 // Checks everything but the boxes, which are in the GPU's memory.
@@ -46,5 +46,3 @@ RoiCall<Real> CheckCall(const GpuContext& ctx, View<T, 4> map, In<Real, 2> rois,
 }
 
 }  // namespace tfops::gpu
-
-#endif  // TFOPS_COMMON_GPU_LAUNCH_H_

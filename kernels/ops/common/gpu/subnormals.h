@@ -4,8 +4,7 @@
 // but no flag does it for double. ROI pooling keeps them, since they decide its maxima, so its
 // float instructions are written out, where the flag does not reach them.
 
-#ifndef TFOPS_COMMON_GPU_SUBNORMALS_H_
-#define TFOPS_COMMON_GPU_SUBNORMALS_H_
+#pragma once
 
 #include <tfops/elements.h>
 
@@ -44,5 +43,3 @@ TFOPS_ANYWHERE float AddUnflushed(float a, float b) {
 }
 
 }  // namespace tfops::gpu
-
-#endif  // TFOPS_COMMON_GPU_SUBNORMALS_H_

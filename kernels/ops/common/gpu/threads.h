@@ -2,21 +2,44 @@
 // and a lane is a few of its channels. Neighbouring threads take neighbouring lanes, so that in
 // NHWC they read and write neighbouring memory.
 
-#ifndef TFOPS_COMMON_GPU_THREADS_H_
-#define TFOPS_COMMON_GPU_THREADS_H_
+#pragma once
 
 #include <tfops/elements.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <type_traits>
 
 #include "../span.h"
-#include "queue.h"
 #include "subnormals.h"
 
 namespace tfops::gpu {
+
+// A Device runs the threads. Cuda is below. For machines with no GPU, benchmarks/gpu/host.h
+// defines Host, which runs the same threads on the CPU.
+struct Cuda;
+struct Host;
+#ifdef __CUDACC__
+using DefaultDevice = Cuda;
+#else
+using DefaultDevice = Host;
+#endif
+
+// Launchers take a Queue in place of a GpuContext, so that `make bench-gpu` needs no TensorFlow.
+struct Queue {
+  void* stream;
+  bool deterministic;
+  // Returns memory that is aligned to 16 bytes, and lasts until the queued work is done.
+  std::function<void*(size_t bytes)> allocate;
+
+  template <class T>
+  T* Scratch(int64_t count) const {
+    return static_cast<T*>(allocate(count * sizeof(T)));
+  }
+};
 
 struct Grid {
   static constexpr int kThreads = 256, kMostLanes = 128;
@@ -83,6 +106,26 @@ TFOPS_ANYWHERE void AddAtomically(Real* sum, Real term) {
 #endif
 }
 
-}  // namespace tfops::gpu
+#ifdef __CUDACC__
+template <class Body>
+static __global__ void RunGrid(const Grid grid, const Body body) {
+  grid.RunThread(body, blockIdx.x, threadIdx.y, threadIdx.x);
+}
 
-#endif  // TFOPS_COMMON_GPU_THREADS_H_
+// The caller checks cudaGetLastError after the launcher returns.
+struct Cuda {
+  template <class Body>
+  static void Run(const Queue& queue, Grid grid, const Body& body) {
+    if (grid.blocks == 0) return;
+    const dim3 block(grid.block_lanes, grid.block_units);
+    RunGrid<<<grid.blocks, block, 0, static_cast<cudaStream_t>(queue.stream)>>>(grid, body);
+  }
+
+  static void Zero(const Queue& queue, void* data, size_t bytes) {
+    cudaMemsetAsync(data, 0, bytes, static_cast<cudaStream_t>(queue.stream));
+  }
+};
+
+#endif  // __CUDACC__
+
+}  // namespace tfops::gpu

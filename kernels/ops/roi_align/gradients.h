@@ -1,10 +1,9 @@
-// The gradient with respect to the maps.
+// The gradients with respect to the maps and the boxes.
 //
-// The unit of work is a tile of the result that fits the processor's cache. So no two threads write
-// one element, and each sum has the order of the boxes at any thread count.
+// For the maps, the unit of work is a tile of the result that fits the processor's cache. So no two
+// threads write one element, and each sum has the order of the boxes at any thread count.
 
-#ifndef TFOPS_ROI_ALIGN_MAP_GRADIENT_H_
-#define TFOPS_ROI_ALIGN_MAP_GRADIENT_H_
+#pragma once
 
 #include <tfops/op.h>
 
@@ -14,6 +13,8 @@
 #include <vector>
 
 #include "average.h"
+#include "boxes.h"
+#include "sides.h"
 
 namespace tfops::roi_align {
 
@@ -157,6 +158,47 @@ void MapGradient(Context& ctx, In<T, 4> grad, const Boxes& boxes,
   });
 }
 
-}  // namespace tfops::roi_align
+// The gradient with respect to the boxes' corners.
+template <class T>
+void BoxGradient(Context& ctx, const std::vector<In<T, 4>>& maps, In<T, 4> grad,
+                 const SampledBoxes<Wide<T>>& boxes, Out<Wide<T>, 2> rois_grad) {
+  using Real = Wide<T>;
+  using Sampling = sampling::Sampling<T>;
+  rois_grad.fill(0);
+  if (grad.size() == 0) return;
+  const int64_t depth = maps[0].dim(3);
+  const BinChannels channels(depth, grad);
 
-#endif  // TFOPS_ROI_ALIGN_MAP_GRADIENT_H_
+  // The unit is one of a box's four coordinates: x1, y1, x2, y2.
+  ctx.Shard(4 * boxes.rois.count(), [&](int64_t start, int64_t limit) {
+    const auto change = ctx.Scratch<Real>(channels.each.count);
+    BinTaps<Real> rows, columns;
+    SampledBoxes<Real> moved = boxes;
+    for (int64_t unit = start; unit < limit; ++unit) {
+      const int64_t number = unit / 4, coordinate = unit % 4, axis = 1 - coordinate % 2;
+      // Between pixels, weights are linear in the corners, so a second derivative is zero.
+      if (boxes.sampler.derivatives[axis] != Derivative::kNone) continue;
+      moved.sampler.derivatives[axis] =
+          coordinate < 2 ? Derivative::kByNearCorner : Derivative::kByFarCorner;
+      const auto box = moved[number];
+      moved.sampler.derivatives[axis] = Derivative::kNone;
+      const In<T, 4> map = maps[box.level];
+      if (map.size() == 0) continue;
+
+      const int64_t height = map.dim(1), width = map.dim(2);
+      rows.Fill(box.rows, {0, grad.dim(1)}, {0, height}, width * depth);
+      columns.Fill(box.columns, {0, grad.dim(2)}, {0, width}, depth);
+      double sum = 0;
+      for (int64_t row = 0; row < grad.dim(1); ++row) {
+        for (int64_t column = 0; column < grad.dim(2); ++column) {
+          Sampling::GatherWide(&map(box.image, 0, 0, channels.First(row, column)),
+                               {rows[row], columns[column]}, channels.each, change.data());
+          sum += Sampling::Dot(&grad(number, row, column, 0), change.data(), channels.each.count);
+        }
+      }
+      rois_grad(number, 1 + coordinate) = sum;
+    }
+  });
+}
+
+}  // namespace tfops::roi_align
