@@ -10,7 +10,7 @@ import tensorflow as tf
 from support import wait_until
 
 import tf_custom_ops as tfops
-from tf_custom_ops.scheduling.gate import Gate
+from tf_custom_ops.scheduling.handler_pool import Gate
 
 pytestmark = pytest.mark.timeout(120)
 

@@ -14,11 +14,14 @@ import tensorflow as tf
 
 from ..base.caller import caller
 from ..runtime.registry import OpLibrary
-from ..workers.arrays import to_tensor
+from ..workers import NotSent
+from ..workers.arrays import describe_error, to_tensor, total_bytes
 from ..workers.unpacking import Payload, op_function, require, unpack
-from .messages import SavedCall, Settings, parameter_name
-from .suite import CHECKS, SAMPLE, sample
-from .worker import THREADS, WorkerSession
+from .messages import SampleRan, SavedCall, Settings, parameter_name
+from .suite import CHECKS, SAMPLE
+from .worker import THREADS, Step, WorkerSession
+
+_LARGEST_SENT = 64 << 20
 
 
 def run_check(name: str, payload: Payload, settings: Settings) -> None:
@@ -31,7 +34,7 @@ def run_check(name: str, payload: Payload, settings: Settings) -> None:
     subject, reference_function = unpack(payload)
     tf.identity(0.0)  # Starts TensorFlow's runtime before any time limit applies.
     session = WorkerSession(name, subject, reference_function, settings)
-    (sample.run if name == SAMPLE else CHECKS[name])(session)
+    (_run_sample if name == SAMPLE else CHECKS[name])(session)
 
 
 def replay(
@@ -47,3 +50,24 @@ def replay(
     caller().allow(settings.timeout)
     with contextlib.suppress(Exception):
         function(**arguments)
+
+
+def _run_sample(session: WorkerSession) -> None:
+    """The step before all checks: does the op run on the sample at all?"""
+    session.step(Step("on the sample"))
+    try:
+        with session.recording():
+            session.run(session.subject.inputs)
+    except NotSent:
+        raise
+    except Exception as error:
+        cause = "the inputs or attributes are not ones that the op accepts, or it is at fault."
+        return session.fail(f"The call raised {describe_error(error)}", cause)
+    session.send(SampleRan(has_gradient_run=False))
+
+    session.step(Step("in the gradient of the sample"))
+    with session.recording():
+        results = session.results(session.subject.inputs)
+    arrays = {name: value for name, value in results.items() if isinstance(value, np.ndarray)}
+    size = total_bytes(arrays.values())
+    session.send(SampleRan(True, size, arrays if size <= _LARGEST_SENT else None))

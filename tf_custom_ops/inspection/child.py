@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..base.caller import caller
-from .protobuf import leading_strings
+from .registrations import leading_strings
 
 
 class Loaded(NamedTuple):

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..toolchain import instructions
 from .problems import LINK_CUDA, Problem, Unusable
-from .protobuf import leading_strings
 
 # A library that defines this symbol cannot run beside another version of itself.
 DEPENDS_ON_NAMES = "tfops_depends_on_names"
@@ -79,3 +78,21 @@ def require_instructions(needed: Sequence[str]) -> None:
         message = f"was compiled for instructions that this processor lacks: {', '.join(lacking)}."
         fix = "Build it without the -march or -m flag that chose them."
         raise Unusable(Problem("architecture", message, fix))
+
+
+def leading_strings(message: bytes, tags: bytes = b"\x0a") -> Iterator[bytes]:
+    """Yields a protocol buffer's first fields while they have `tags`, by default field 1.
+
+    Parsing them properly would need TensorFlow's message classes, which are slow to import.
+    """
+    position = 0
+    while position < len(message) and message[position] in tags:
+        length = shift = 0
+        while True:
+            position += 1
+            length |= (message[position] & 0x7F) << shift
+            shift += 7
+            if message[position] < 0x80:
+                break
+        yield message[position + 1 : position + 1 + length]
+        position += 1 + length

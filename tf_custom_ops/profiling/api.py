@@ -98,11 +98,12 @@ def profile(
     preload, memory, found = [str(build_probe())], machine.usable_memory(), _Received()
     with (
         progress_bar(f"profiling {subject.name}", len(jobs), None) as bar,
-        start_workers(measuring.__name__, preload, _ENVIRONMENT, memory) as workers,
+        start_workers(measuring.__name__, preload, _ENVIRONMENT) as server,
     ):
         payload = pack(subject)
         for job in jobs:
-            if death := workers.run(functools.partial(measuring.measure, payload, job), found.take):
+            task = functools.partial(measuring.measure, payload, job)
+            if death := server.run(task, found.take, memory_limit=memory):
                 break
             bar.update()
     if death:

@@ -5,17 +5,13 @@ from __future__ import annotations
 import base64
 import io
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ..base.errors import Error
-from ..base.files import StrPath
 from .tables import time_unit
 from .timings import Timings
-from .trace import save
 
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
 _OUTSIDE, _WAITING = "#555555", "#dddddd"
@@ -24,7 +20,7 @@ _WIDE = 0.01  # A span is wide if it takes this share of the whole timeline.
 
 class _InlineFigure(Figure):
     def _repr_png_(self) -> bytes:
-        return _render(self, "png")
+        return render(self, "png")
 
 
 def timeline(profile: Timings) -> Figure:
@@ -91,20 +87,11 @@ def scaling(profile: Timings) -> Figure:
     return figure
 
 
-def saved(figure: Figure, path: StrPath | None) -> Figure:
-    if path is not None:
-        kind = Path(path).suffix[1:].lower() or "png"
-        if kind not in figure.canvas.get_supported_filetypes():
-            raise Error(f"Cannot save a picture as {path}: use .png, .svg or .pdf")
-        save(path, _render(figure, kind))
-    return figure
-
-
 def as_html(profile: Timings) -> str:
     figures = {"Timeline": timeline(profile), "Scaling": scaling(profile)}
     return "".join(
         f'\n<img alt="{label}" src="data:image/png;base64,'
-        f'{base64.b64encode(_render(figure, "png")).decode()}">'
+        f'{base64.b64encode(render(figure, "png")).decode()}">'
         for label, figure in figures.items()
     )
 
@@ -114,7 +101,7 @@ def _finish(axes: Any, title: str) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _render(figure: Figure, kind: str) -> bytes:
+def render(figure: Figure, kind: str) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format=kind)
     return file.getvalue()

@@ -1,16 +1,20 @@
-"""The settings of TensorFlow's RunHandlerPool, of which a process has one."""
+"""The settings of TensorFlow's RunHandlerPool, of which a process has one, and its gate."""
 
 from __future__ import annotations
 
+import bisect
+import contextlib
+import itertools
 import os
 import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import tensorflow as tf
 
 from ..base.errors import Error
 from ..toolchain import machine
-from .gate import Gate
 
 # With one spare thread, an urgent request often finds it busy with a long block. More than two only
 # compete for the cores.
@@ -21,6 +25,52 @@ _lock = threading.Lock()
 _sizes: dict[str, int] = {}
 _gate: Gate | None = None
 _process: int | None = None
+
+
+@dataclass(order=True)
+class _Ticket:
+    rank: int  # Minus the priority, so that the first in order is the most urgent.
+    number: int
+    admitted: threading.Event = field(default_factory=threading.Event, compare=False)
+
+
+class Gate:
+    """Lets at most one request per core run at a given priority or higher. Further ones wait.
+
+    The pool cannot interrupt a request, which holds an inter-op thread from its first op to its
+    last. If batch work took all those threads, an urgent request would wait for one to end.
+    """
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._lock = threading.Lock()
+        self._numbers = itertools.count()
+        self._waiting: list[_Ticket] = []
+        self._running: list[_Ticket] = []
+
+    @contextlib.contextmanager
+    def turn(self, priority: int, seconds: float | None) -> Iterator[bool]:
+        """Waits until a request may run. Yields False if the time ran out first."""
+        ticket = _Ticket(-priority, next(self._numbers))
+        try:
+            with self._lock:
+                bisect.insort(self._waiting, ticket)
+                self._admit()
+            yield ticket.admitted.wait(seconds)
+        finally:
+            with self._lock:
+                for tickets in (self._running, self._waiting):
+                    if ticket in tickets:
+                        tickets.remove(ticket)
+                self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting:
+            first = self._waiting[0]
+            if sum(ticket.rank <= first.rank for ticket in self._running) >= self._width:
+                return
+            self._running.append(self._waiting.pop(0))
+            first.admitted.set()
 
 
 def join_pool(given: Any) -> tuple[Any, Gate]:

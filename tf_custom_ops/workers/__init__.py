@@ -5,18 +5,16 @@ to `start_workers`. A task gets the call back with `unpack`, which loads the op 
 """
 
 from ..loading.inherited import NotSent
-from .options import number_option
 from .packing import pack
 from .probe import build_probe
-from .running import Workers, describe_death, refuse_nesting, start_workers
-from .subject import Subject, make_subject
+from .running import describe_death, refuse_nesting, start_workers
+from .subject import Subject, make_subject, number_option
 from .unpacking import Payload, unpack
 
 __all__ = [
     "NotSent",
     "Payload",
     "Subject",
-    "Workers",
     "build_probe",
     "describe_death",
     "make_subject",

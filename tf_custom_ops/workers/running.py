@@ -7,8 +7,7 @@ import importlib
 import os
 import re
 import signal
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 from ..base.caller import is_child
 from ..base.errors import Error
@@ -28,25 +27,15 @@ _FATAL_LINE = re.compile(
 _servers = ServerPool(most_idle=4, early_variables=("TF_", "LD_", "PYTHON", "KERAS_", "CUDA_"))
 
 
-class Workers(NamedTuple):
-    server: ForkServer
-    memory_limit: int  # The bytes by which a worker may grow.
-
-    def run(self, task: Callable[[], None], on_message: Callable[[Any], None]) -> Death | None:
-        return self.server.run(task, on_message, memory_limit=self.memory_limit)
-
-
-@contextlib.contextmanager
 def start_workers(
-    module: str, preload: Sequence[str], environment: dict[str, str], memory_limit: int
-) -> Iterator[Workers]:
+    module: str, preload: Sequence[str], environment: dict[str, str]
+) -> contextlib.AbstractContextManager[ForkServer]:
     """The server imports `module`, which holds the tasks, and must run no op while it does."""
     inherited = re.split("[: ]", os.environ.get("LD_PRELOAD", ""))
     kept = ":".join(path for path in inherited if path and not _ALLOCATOR.search(path))
     variables = {**environment, "LD_PRELOAD": kept, "TF_CPP_MIN_LOG_LEVEL": "3"}
     setup = Setup(importlib.import_module, (module,), variables, _IDLE_SECONDS, preload)
-    with _servers.borrow(setup) as server:
-        yield Workers(server, memory_limit)
+    return _servers.borrow(setup)
 
 
 def refuse_nesting(function: str) -> None:

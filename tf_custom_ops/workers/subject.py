@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import math
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +39,9 @@ class Subject:
             return inputs[value.index] if isinstance(value, _Slot) else value
 
         positional, named = self.arguments
-        return [_map(fill, a) for a in positional], {k: _map(fill, a) for k, a in named.items()}
+        return [tf.nest.map_structure(fill, a) for a in positional], {
+            k: tf.nest.map_structure(fill, a) for k, a in named.items()
+        }
 
     def apply(self, tensors: Sequence[tf.Tensor], function: Any = None) -> dict[str, tf.Tensor]:
         """Returns the outputs by name. If `function` is given, it is called instead."""
@@ -101,7 +105,7 @@ def make_subject(
             inputs.append(_as_array(input_names[-1], item))
             return _Slot(len(inputs) - 1)
 
-        return _map(slot, value)
+        return tf.nest.map_structure(slot, value)
 
     values = _floats_as_arrays(given, len(positional), definition)
     slots = [take(name, value) for (name, _), value in zip(given, values)]
@@ -131,7 +135,7 @@ def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
 def _floats_as_arrays(given: list[tuple[str, Any]], positional: int, definition: Any) -> list[Any]:
     """Turns Python floats into arrays, where they are clearly inputs and not attributes."""
     arguments = {a.name: a for a in definition.input_arg} if definition else {}
-    typed = [(name, item.dtype) for name, value in given for item in _typed_items(value)]
+    typed = [(n, x.dtype) for n, value in given for x in tf.nest.flatten(value) if _is_tensor(x)]
 
     def dtype_for(argument: Any) -> Any:
         if argument is None:
@@ -164,10 +168,6 @@ def _floats_as_arrays(given: list[tuple[str, Any]], positional: int, definition:
     return values
 
 
-def _typed_items(value: Any) -> list[Any]:
-    return [item for item in tf.nest.flatten(value) if _is_tensor(item)]
-
-
 def _as_array(name: str, value: Any) -> Array:
     if not tf.executing_eagerly() and not isinstance(value, np.ndarray):
         raise Error(f"{name} has no value in a graph: pass a NumPy array, or call this eagerly")
@@ -186,10 +186,6 @@ def _as_array(name: str, value: Any) -> Array:
     return to_array(tf.convert_to_tensor(value))
 
 
-def _map(function: Callable[[Any], Any], value: Any) -> Any:
-    return tf.nest.map_structure(function, value)
-
-
 def _is_tensor(value: Any) -> bool:
     """Keras variables are recognised by their `__tf_tensor__` method."""
     kinds = (np.ndarray, tf.Tensor, tf.Variable)
@@ -205,3 +201,11 @@ def _name_of(function: Any) -> str:
         function = function.func
     name = str(getattr(function, "__name__", type(function).__name__))
     return "a lambda" if name == "<lambda>" else name
+
+
+def number_option(name: str, value: Any, least: float, default: Any = None) -> Any:
+    if value is None:
+        return default
+    if not (isinstance(value, numbers.Real) and least <= float(value) < math.inf):
+        raise Error(f"{name} must be a finite number, at least {least}, not {value!r}")
+    return value

@@ -50,9 +50,9 @@ def run_checks(
 
     with (
         progress_bar(f"checking {subject.name}", len(names) + 1, None) as bar,
-        start_workers(tasks.__name__, preload, _ENVIRONMENT, settings.memory_limit) as workers,
+        start_workers(tasks.__name__, preload, _ENVIRONMENT) as server,
     ):
-        supervisor = Supervisor(workers, pack((subject, reference)), settings)
+        supervisor = Supervisor(server, pack((subject, reference)), settings)
         found = {}
         for result in _run(supervisor, subject, names, has_reference=reference is not None):
             found[result.name] = result
@@ -116,8 +116,8 @@ def _on_gpu(plain: Supervisor) -> Result:
     if not tf.config.get_visible_devices("GPU"):
         return Result(GPU, skipped=["TensorFlow sees no GPU"])
     settings = replace(plain.settings, no_probe="the guards are for the CPU's memory")
-    with start_workers(tasks.__name__, [], _GPU_ENVIRONMENT, settings.memory_limit) as workers:
-        return Supervisor(workers, plain.payload, settings, plain.libraries).run(GPU)
+    with start_workers(tasks.__name__, [], _GPU_ENVIRONMENT) as server:
+        return Supervisor(server, plain.payload, settings, plain.libraries).run(GPU)
 
 
 def _sanitize(plain: Supervisor) -> Result:
@@ -135,9 +135,9 @@ def _sanitize(plain: Supervisor) -> Result:
         no_gradient=None,
         is_sanitized=True,
     )
-    preload = [*sanitizers.runtime_libraries(), *plain.workers.server.setup.preload]
+    preload = [*sanitizers.runtime_libraries(), *plain.server.setup.preload]
     environment = {**_ENVIRONMENT, **sanitizers.environment(settings.largest_for_bad_input)}
-    with start_workers(tasks.__name__, preload, environment, settings.memory_limit) as workers:
-        result = Supervisor(workers, payload, settings).run(SANITIZERS)
+    with start_workers(tasks.__name__, preload, environment) as server:
+        result = Supervisor(server, payload, settings).run(SANITIZERS)
     result.skipped += left_out
     return result

@@ -1,4 +1,4 @@
-"""Running one check to its end, with a new worker after each crash or hang."""
+"""Running one check to its end. Each crash or hang becomes a finding, and a new worker goes on."""
 
 from __future__ import annotations
 
@@ -6,20 +6,39 @@ import functools
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from ...base.fork_server import Death
+from ...base.fork_server import Death, ForkServer
 from ...runtime.registry import OpLibrary
-from ...workers import Payload, Workers, sanitizers
+from ...workers import Payload, describe_death, sanitizers
+from ...workers.sanitizers import SanitizerError
 from .. import messages, tasks
-from ..messages import Part, SavedCall, Settings, Skipped, Step, record
+from ..messages import Advice, Cause, Part, SavedCall, Settings, Skipped, Step, in_style, record
 from ..report import Finding, Result
 from ..suite import SAMPLE, SANITIZERS
-from .crashes import finding_for
 from .scripts import write_script
 
 # A check gives up on an op call after this many crashes, and a hang counts as several. An op that
 # validates nothing would otherwise take minutes to check.
 _MOST_DEATHS = 12
 _COST_OF_A_HANG = 6
+_SIGNAL_CAUSES: dict[str, Cause] = {
+    "SIGSEGV": Advice(
+        "an index outside a tensor; a null pointer, which is what an empty tensor has; or a C++ "
+        "exception that leaves Compute.",
+        "an index outside a tensor, a list or a buffer of your own. With debug=True, an index "
+        "outside a tensor is an error that names it.",
+    ),
+    "SIGFPE": "an integer division by zero.",
+    "SIGABRT": Advice(
+        "a failed CHECK, such as flat<T>() with another type or matrix<T>() with another rank; an "
+        "uncaught exception; or a damaged heap.",
+        "a failed assert, an exception inside a noexcept function, or a damaged stack or heap.",
+    ),
+}
+_EXIT_CAUSE = Advice(
+    "exit() where OP_REQUIRES should report an error.",
+    "exit() where ctx.Require should report an error.",
+)
+_SANITIZER_CAUSE = "an index, size or conversion that is not checked on the way to that line."
 
 
 @dataclass
@@ -33,7 +52,7 @@ class _Progress:
 
 @dataclass
 class Supervisor:
-    workers: Workers
+    server: ForkServer
     payload: Payload
     settings: Settings
     libraries: list[OpLibrary] = field(default_factory=list)  # Those that workers have loaded.
@@ -45,7 +64,8 @@ class Supervisor:
             now = _Progress()
             settings = replace(self.settings, finished=frozenset(finished), slow=frozenset(slow))
             task = functools.partial(tasks.run_check, name, self.payload, settings)
-            death = self.workers.run(task, functools.partial(self._receive, result, finished, now))
+            receive = functools.partial(self._receive, result, finished, now)
+            death = self.server.run(task, receive, memory_limit=settings.memory_limit)
             if death is None:
                 return result
             if now.step.short_limit and death.kind != "died":
@@ -53,7 +73,7 @@ class Supervisor:
                 slow.add(now.part)
                 continue
             if finding := self._finding(result, death, now):
-                self._receive(result, finished, now, finding)
+                receive(finding)
             if not now.part:
                 if name != SAMPLE:
                     record(result, Skipped("the rest, which that failure stands in the way of"))
@@ -97,7 +117,7 @@ class Supervisor:
             # Only the guard pages made the call crash, so the script runs a check that has them.
             needs, check = "check", check if check == SANITIZERS else "memory"
         limit = self.settings.memory_limit
-        finding = finding_for(result.name, death, now.step, now.is_declared, limit, error)
+        finding = _finding_for(result.name, death, now.step, now.is_declared, limit, error)
         return replace(finding, script=self._script(calls, needs, check))
 
     def _script(self, calls: list[SavedCall], needs: str, check: str) -> str | None:
@@ -114,4 +134,35 @@ class Supervisor:
         task = functools.partial(
             tasks.replay, calls[0], self.payload, self.libraries, self.settings
         )
-        return self.workers.run(task, lambda _: None) is not None
+        return bool(self.server.run(task, lambda _: None, memory_limit=self.settings.memory_limit))
+
+
+def _finding_for(
+    check: str,
+    death: Death,
+    step: Step,
+    is_declared: bool,
+    memory_limit: int,
+    error: SanitizerError | None,
+) -> Finding:
+    ops = [*dict.fromkeys(call.name for call in death.note or [])]
+    culprit, cause = " or ".join(ops) or "The function", in_style(step.cause, is_declared)
+    found = functools.partial(Finding, check, op=ops[0] if len(ops) == 1 else None, kind=step.kind)
+    if error:
+        place = f" at {error.line}" if error.line else ""
+        message = f"{culprit} was stopped{place}, {step.what}: {error.problem}."
+        cause = cause or _SANITIZER_CAUSE
+        return found("failed", message, cause, error.line)
+
+    if death.kind == "time":
+        cause = cause or "a loop that never ends, or a wait for a task that cannot start."
+        cause += " If it is only slow, raise timeout."
+    elif death.kind == "memory":
+        cause = (cause or "a size that is not bounded.") + " If it needs that, raise memory_limit."
+    elif death.signal:
+        usual = _SIGNAL_CAUSES.get(death.signal, "damaged memory, or another process.")
+        cause = cause or in_style(usual, is_declared)
+    else:
+        cause = cause or in_style(_EXIT_CAUSE, is_declared)
+    message = describe_death(death, culprit, step.what, memory_limit)
+    return found(step.level, message, cause, step.where, signal=death.signal)

@@ -1,7 +1,7 @@
 """Judging a gradient by finite differences. Each module builds on the one before:
 
-`linearization` holds a function at one point, `slopes` measures its slope along a direction,
-`readings` compares that slope with the gradient, and `judging` draws a verdict from many readings.
+`linearization` holds a function at one point, `slopes` measures its slope along a direction and
+compares that with the gradient, and `judging` draws a verdict from many such readings.
 """
 
 from .judging import Verdict, judge_gradient

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ...workers.arrays import Array
 from .linearization import Linearization
-from .readings import Reader, Reading
+from .slopes import Reader, Reading
 
 _FLOAT16, _COARSEST = 2.0**-10, 2.0**-7  # The epsilons of float16 and bfloat16.
 # An input is checked element by element if both the input and the whole call are this small.
@@ -29,7 +30,7 @@ class Mismatch:
     actual: float
     is_at_sample: bool = True
 
-    def describe(self, source: str, claimant: str) -> tuple[str, dict[str, object]]:
+    def describe(self, source: str, claimant: str) -> tuple[str, dict[str, Any]]:
         """The message and the fields of a finding."""
         # Adding 0 turns -0.0 into 0.0.
         expected, actual = (float(f"{value:.6g}") + 0 for value in (self.expected, self.actual))

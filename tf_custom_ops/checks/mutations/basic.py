@@ -166,19 +166,9 @@ def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, A
         values = [value for value in values if not largest < abs(value) < math.inf]
     elif array.dtype.kind in "iu":
         limits = np.iinfo(array.dtype)
-        values = [
-            -1,
-            0,
-            *bounds,
-            int(array.max(initial=0)) + 1,
-            10**6,
-            *_INTEGERS,
-            limits.min,
-            limits.max,
-        ]
-        values = [
-            int(value) for value in dict.fromkeys(values) if limits.min <= value <= limits.max
-        ]
+        past_largest = int(array.max(initial=0)) + 1
+        values = [-1, 0, *bounds, past_largest, 10**6, *_INTEGERS, limits.min, limits.max]
+        values = [int(n) for n in dict.fromkeys(values) if limits.min <= n <= limits.max]
     elif array.dtype == object:
         values = [b"", b"\xff\x00" * 50]
 

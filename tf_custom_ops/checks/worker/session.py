@@ -14,7 +14,7 @@ from ...workers import Subject
 from ...workers.arrays import Array, to_array, to_tensor
 from ...workers.compare import wrong_answer
 from ..messages import Cause, Covered, Skipped, Step, in_style
-from ..report import Finding
+from ..report import Finding, Level
 
 
 class Session:
@@ -31,13 +31,11 @@ class Session:
         """A generator whose numbers depend only on the seed and `purpose`, not on earlier draws."""
         return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
 
-    def fail(self, message: str, cause: Cause, **fields: Any) -> None:
-        cause = in_style(cause, self.is_declared)
-        self.send(Finding(self.check, "failed", message, cause, **fields))
+    def fail(self, message: str, cause: Cause, level: Level = "failed", **fields: Any) -> None:
+        self.send(Finding(self.check, level, message, in_style(cause, self.is_declared), **fields))
 
     def warn(self, message: str, cause: Cause, **fields: Any) -> None:
-        cause = in_style(cause, self.is_declared)
-        self.send(Finding(self.check, "warning", message, cause, **fields))
+        self.fail(message, cause, "warning", **fields)
 
     def covered(self, what: str) -> None:
         """Records what passed. A check that records nothing is shown as skipped."""
