@@ -1,10 +1,7 @@
 // The TfOpsHost table: it checks what a kernel asks for, and passes the request on to the Call.
 
-#include "call.h"
-
 #include <tfops/memory.h>
 
-#include "errors.h"
 #include "instance.h"
 #include "shard.h"
 
@@ -13,7 +10,7 @@ namespace {
 
 void CheckSizes(const std::string& name, const int64_t* sizes, int count) {
   for (int i = 0; i < count; ++i) {
-    if (sizes[i] < 0) throw std::invalid_argument(Cat(name, " cannot have the size ", sizes[i]));
+    if (sizes[i] < 0) ThrowInvalid(name, " cannot have the size ", sizes[i]);
   }
 }
 

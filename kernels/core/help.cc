@@ -1,20 +1,15 @@
-#include "help.h"
+// Writes the text of an op's Python docstring.
+
+#include "core.h"
 
 namespace tfops::internal {
 namespace {
 
 // TensorFlow pastes the text into a raw, triple-quoted Python string, which three quotes would end.
 std::string ForDocstring(const std::string& text) {
-  std::string safe;
-  int quotes = 0;
-  for (const char c : AsUtf8(text)) {
-    quotes = c == '"' ? quotes + 1 : 0;
-    if (quotes == 3) {
-      safe += ' ';
-      quotes = 1;
-    }
-    safe += c == '\r' ? ' ' : c;
-  }
+  std::string safe = AsUtf8(text);
+  std::replace(safe.begin(), safe.end(), '\r', ' ');
+  for (size_t at; (at = safe.find("\"\"\"")) != safe.npos;) safe.insert(at + 2, " ");
   return safe;
 }
 
@@ -25,8 +20,7 @@ std::vector<std::string> LinesOf(const std::string& text) {
   size_t shared = text.size();
   for (size_t i = 0; i < lines.size(); ++i) {
     lines[i].erase(lines[i].find_last_not_of(" \t") + 1);
-    if (i > 0 && lines[i].find_first_not_of(" \t") < shared)
-      shared = lines[i].find_first_not_of(" \t");
+    if (i > 0) shared = std::min(shared, lines[i].find_first_not_of(" \t"));
   }
   std::vector<std::string> kept;
   for (size_t i = 0; i < lines.size(); ++i) {

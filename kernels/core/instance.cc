@@ -2,28 +2,9 @@
 
 #include <tfops/isa.h>
 
-#include <algorithm>
-
-#include "errors.h"
-#include "lists.h"
 #include "parameters.h"
 
 namespace tfops::internal {
-namespace {
-
-double CountElements(const Dims& dims) {
-  double product = 1;
-  for (const int64_t dim : dims) product *= dim;
-  return product;
-}
-
-}  // namespace
-
-Argument ArgumentFor(const TensorSpec& spec, const Dims& dims) {
-  Argument argument = {spec.name.c_str(), nullptr, {}, nullptr, -1};
-  FlattenBatch(spec, dims, argument.dims);
-  return argument;
-}
 
 Instance::Instance(const Signature& signature, const TypedKernel& kernel,
                    std::vector<AttrValue> attrs)
@@ -130,10 +111,13 @@ std::shared_ptr<const Layout> Instance::Prepare(const Call& call) {
 Layout Instance::Solve(const Call& call) const {
   const Signature& signature = expanded();
   Layout layout;
+  const auto count_elements = [&](const Dims& dims) {
+    layout.elements += std::accumulate(dims.begin(), dims.end(), 1.0, std::multiplies());
+  };
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
     Dims dims(call.InputRank(i));
     for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = call.InputDim(i, axis);
-    layout.elements += CountElements(dims);
+    count_elements(dims);
     layout.inputs.push_back(std::move(dims));
   }
   layout.outputs = InferOutputs(signature, attrs_, layout.inputs, [&](int input, int64_t index) {
@@ -148,15 +132,16 @@ Layout Instance::Solve(const Call& call) const {
     const TensorSpec& spec = signature.outputs[i];
     const Shape& shape = layout.outputs[i];
     if (!shape || std::count(shape->begin(), shape->end(), kUnknown) > spec.dynamic_count) {
-      throw std::invalid_argument(
-          Cat(spec.name, " is ", spec.shape_text,
-              ", but the list that would give its size is empty, or the optional input is None"));
+      ThrowInvalid(
+          spec.name, " is ", spec.shape_text,
+          ", but the list that would give its size is empty, or the optional input is None");
     }
-    if (spec.dynamic_count || IsSwitchedOff(spec, attrs_)) {
+    const bool is_switched_off = spec.only_if && spec.only_if->Evaluate({}, attrs_) == 0;
+    if (spec.dynamic_count || is_switched_off) {
       layout.tensors.push_back({nullptr, nullptr, {}, nullptr, static_cast<int>(i)});
     } else {
       layout.tensors.push_back(ArgumentFor(spec, *shape));
-      layout.elements += CountElements(*shape);
+      count_elements(*shape);
     }
   }
   return layout;

@@ -1,7 +1,6 @@
-#include "library.h"
+// Finds the ops of the library that this core is linked into.
 
-#include <stdexcept>
-
+#include "core.h"
 #include "parameters.h"
 
 // The linker defines these around the section of TFOPS_ENTRY. Both are null if there is no op.
@@ -23,7 +22,7 @@ std::string JsonOfShapes(const std::vector<TensorSpec>& tensors) {
   std::vector<std::string> members;
   for (const TensorSpec& tensor : tensors) {
     std::vector<std::string> dims;
-    for (const DimSpec& dim : tensor.dims) dims.push_back(JsonString(dim.size.text));
+    for (const Expression& dim : tensor.dims) dims.push_back(JsonString(dim.text));
     members.push_back(Cat(JsonString(tensor.name), ": [", Join(dims), "]"));
   }
   return Cat("{", Join(members), "}");
@@ -62,10 +61,9 @@ void VisitOps(void (*visit)(const TfOpsOp* op)) {
 
 Signature ReadOp(const TfOpsOp& op) {
   if (op.abi_version != TFOPS_ABI_VERSION) {
-    throw std::invalid_argument(
-        Cat("tfops/abi.h: an op was compiled for version ", op.abi_version,
-            " of this interface, but is linked to a host for version ", TFOPS_ABI_VERSION,
-            ". Compile all of the library's files again, with one release of tf_custom_ops"));
+    ThrowInvalid("tfops/abi.h: an op was compiled for version ", op.abi_version,
+                 " of this interface, but is linked to a host for version ", TFOPS_ABI_VERSION,
+                 ". Compile all of the library's files again, with one release of tf_custom_ops");
   }
   Signature signature = ParseClauses(op);
   signature.kernels = MatchKernels(op, signature);

@@ -1,7 +1,8 @@
-#include "lists.h"
+// Expands the lists of tensors in a signature.
 
-#include <algorithm>
 #include <utility>
+
+#include "core.h"
 
 namespace tfops::internal {
 namespace {
@@ -11,13 +12,12 @@ TensorSpec ElementOf(TensorSpec spec, int64_t index, Signature& signature) {
   if (!signature.IsOptional(spec)) spec.name += Cat("[", index, "]");
   spec.length_attr = -1;
   std::vector<std::string>& dims = signature.dims;
-  for (DimSpec& dim : spec.dims) {
-    for (Expression::Node& node : dim.size.nodes) {
-      if (node.operation != Expression::Operation::kDim || !IsForEach(dims[node.value])) continue;
+  for (Expression& dim : spec.dims) {
+    for (Node& node : dim.nodes) {
+      if (node.kind != Node::kDim || !IsForEach(dims[node.value])) continue;
       std::string name = dims[node.value];
       name.replace(name.find(kEach), kEach.size(), Cat("[", index, "]"));
-      node.value = std::find(dims.begin(), dims.end(), name) - dims.begin();
-      if (node.value == static_cast<int64_t>(dims.size())) dims.push_back(name);
+      node.value = NumberOfDim(name, dims);
     }
   }
   return spec;

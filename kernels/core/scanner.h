@@ -1,11 +1,8 @@
 // Reads the text of one clause, token by token.
 
-#ifndef TFOPS_CORE_SCANNER_H_
-#define TFOPS_CORE_SCANNER_H_
+#pragma once
 
 #include <cstdint>
-#include <string>
-#include <string_view>
 
 #include "text.h"
 
@@ -41,6 +38,11 @@ class Scanner {
     if (text_.substr(Column(), token.size()) != token) return false;
     position_ += token.size();
     return true;
+  }
+
+  // Unlike Take, this skips no spaces.
+  bool TakeAdjacent(char c) {
+    return position_ < text_.size() && text_[position_] == c && ++position_;
   }
 
   void Expect(std::string_view token) {
@@ -101,5 +103,3 @@ class Scanner {
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
-
-#endif  // TFOPS_CORE_SCANNER_H_

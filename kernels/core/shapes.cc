@@ -1,6 +1,6 @@
-#include "shapes.h"
+// Solves a signature for the shapes of a call's inputs, or explains why they do not fit.
 
-#include <stdexcept>
+#include "core.h"
 
 namespace tfops::internal {
 namespace {
@@ -49,8 +49,7 @@ class Solver {
       const std::optional<int64_t> value = exists ? read_value(input, index) : std::nullopt;
       if (!value) continue;
       if (*value < 0) {
-        throw std::invalid_argument(
-            Cat(signature_.dims[dim], " is ", *value, ", but a size cannot be negative"));
+        ThrowInvalid(signature_.dims[dim], " is ", *value, ", but a size cannot be negative");
       }
       sizes_[dim] = *value;
       origins_[dim] = {input, /*is_value=*/true};
@@ -62,14 +61,13 @@ class Solver {
     const Dims& dims = *inputs_[input];
     if (spec.batch_axis < 0 ? dims.size() != spec.dims.size() : BatchRank(spec, dims) < 0) {
       const size_t rank = spec.dims.size() - (spec.batch_axis >= 0);
-      throw std::invalid_argument(Cat(Stated(input), ", but must have rank ", rank,
-                                      spec.batch_axis < 0 ? "" : " or more", ": ",
-                                      spec.shape_text));
+      ThrowInvalid(Stated(input), ", but must have rank ", rank,
+                   spec.batch_axis < 0 ? "" : " or more", ": ", spec.shape_text);
     }
     CheckSize(spec.name, dims);
     if (spec.batch_axis >= 0) ReadBatch(input);
     for (size_t axis = 0; axis < spec.dims.size(); ++axis) {
-      const int dim = spec.dims[axis].size.LoneDim();
+      const int dim = spec.dims[axis].LoneDim();
       if (dim < 0 || sizes_[dim] != kUnknown) continue;
       sizes_[dim] = dims[RealAxis(spec, dims, axis)];
       if (sizes_[dim] != kUnknown) origins_[dim].input = input;
@@ -91,8 +89,8 @@ class Solver {
         if (inputs_[other] && signature_.inputs[other].batch_axis >= 0)
           earlier.push_back(Stated(other));
       }
-      throw std::invalid_argument(
-          Cat(Join(earlier, " and "), ", so ... = ", Describe(*batch_), ", but ", Mismatch(input)));
+      ThrowInvalid(Join(earlier, " and "), ", so ... = ", Describe(*batch_), ", but ",
+                   Mismatch(input));
     }
     batch_ = std::move(merged);
   }
@@ -110,8 +108,7 @@ class Solver {
     const std::optional<int64_t> size = Evaluate(rule.expression);
     if (!size) return;
     if (*size < 0) {
-      throw std::invalid_argument(
-          Cat(Meaning(rule), " would be ", *size, Given(", given that ", rule.expression)));
+      ThrowInvalid(Meaning(rule), " would be ", *size, Given(", given that ", rule.expression));
     }
     sizes_[rule.dim] = *size;
     origins_[rule.dim] = {-1, false, &rule};
@@ -120,21 +117,19 @@ class Solver {
   void CheckArithmetic(int input) const {
     const TensorSpec& spec = signature_.inputs[input];
     for (size_t axis = 0; axis < spec.dims.size(); ++axis) {
-      if (spec.dims[axis].kind != DimSpec::kSize) continue;
-      const Expression& size = spec.dims[axis].size;
+      const Expression& size = spec.dims[axis];
+      if (size.nodes.empty()) continue;
       const int64_t wanted = SizeOf(size);
       const int real_axis = RealAxis(spec, *inputs_[input], axis);
       const int64_t given = (*inputs_[input])[real_axis];
       if (wanted == kUnknown || given == kUnknown || wanted == given) continue;
       if (const Rule* rule = size.LoneDim() < 0 ? nullptr : origins_[size.LoneDim()].rule) {
-        throw std::invalid_argument(Cat(Stated(input), ", but its axis ", real_axis,
-                                        " must have the size ", wanted, ": ", Meaning(*rule),
-                                        Given(", given that ", rule->expression)));
+        ThrowInvalid(Stated(input), ", but its axis ", real_axis, " must have the size ", wanted,
+                     ": ", Meaning(*rule), Given(", given that ", rule->expression));
       }
       const bool plain = size.LoneDim() >= 0 || size.text == Cat(wanted);
-      throw std::invalid_argument(
-          Cat(Premises(size), Mismatch(input),
-              plain ? "" : Cat(", in which \"", size.text, "\" is ", wanted), AttrsOf(size)));
+      ThrowInvalid(Premises(size), Mismatch(input),
+                   plain ? "" : Cat(", in which \"", size.text, "\" is ", wanted), AttrsOf(size));
     }
   }
 
@@ -142,9 +137,9 @@ class Solver {
     if (spec.only_if && Evaluate(*spec.only_if) == 0) return Dims{0};
     Dims dims;
     dims.reserve(spec.dims.size());
-    for (const DimSpec& dim : spec.dims) {
-      if (dim.kind != DimSpec::kBatch) {
-        dims.push_back(dim.kind == DimSpec::kDynamic ? kUnknown : SizeOf(dim.size));
+    for (const Expression& dim : spec.dims) {
+      if (dim.text != "...") {
+        dims.push_back(dim.text == "?" ? kUnknown : SizeOf(dim));
       } else if (batch_) {
         dims.insert(dims.end(), batch_->begin(), batch_->end());
       }
@@ -170,8 +165,7 @@ class Solver {
   // The remaining methods only write messages.
 
   [[noreturn]] void Refuse(const Expression& expression, const std::string& verb) const {
-    throw std::invalid_argument(
-        Cat(Premises(expression), "\"", expression.text, "\" ", verb, AttrsOf(expression)));
+    ThrowInvalid(Premises(expression), "\"", expression.text, "\" ", verb, AttrsOf(expression));
   }
 
   std::string Stated(int input) const {
@@ -190,8 +184,8 @@ class Solver {
   std::vector<std::string> DimFacts(const Expression& expression) const {
     std::vector<std::vector<std::string>> by_input(inputs_.size());
     std::vector<std::string> facts, others;
-    for (const Expression::Node& node : expression.nodes) {
-      if (node.operation != Expression::Operation::kDim || sizes_[node.value] == kUnknown) continue;
+    for (const Node& node : expression.nodes) {
+      if (node.kind != Node::kDim || sizes_[node.value] == kUnknown) continue;
       const Origin& origin = origins_[node.value];
       auto& list = origin.is_value || origin.rule ? others : by_input[origin.input];
       const std::string size = Cat(signature_.dims[node.value], " = ", sizes_[node.value]);
@@ -208,7 +202,7 @@ class Solver {
   // The expression's attributes, as in "width = 4".
   std::vector<std::string> AttrFacts(const Expression& expression) const {
     std::vector<std::string> facts;
-    for (const Expression::Node& node : expression.nodes) {
+    for (const Node& node : expression.nodes) {
       if (!node.NamesAttr()) continue;
       const AttrSpec& spec = signature_.attrs[node.value];
       const std::string fact = Cat(spec.name, " = ", DescribeValue(spec, attrs_[node.value]));

@@ -1,7 +1,6 @@
 // What a kernel has learnt about the work that it gives to Shard.
 
-#ifndef TFOPS_CORE_SHARD_TIMING_H_
-#define TFOPS_CORE_SHARD_TIMING_H_
+#pragma once
 
 #include <algorithm>
 #include <atomic>
@@ -89,5 +88,3 @@ class ShardTimings {
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
-
-#endif  // TFOPS_CORE_SHARD_TIMING_H_

@@ -1,7 +1,6 @@
 #include "signature.h"
 
 #include <cstring>
-#include <stdexcept>
 
 #include "tensor_spec.h"
 
@@ -101,36 +100,37 @@ class ClauseParser {
   }
 
   void ParseRule(const TfOpsClause& clause, Scanner& scanner) {
-    Rule rule = {Expression::Parse(scanner, signature_.attrs, signature_.dims), clause.doc};
+    Rule rule = {ParseExpression(scanner, signature_), clause.doc};
     if (clause.kind == kTfOpsDim) {
       rule.dim = rule.expression.LoneDim();
       if (rule.dim < 0 || signature_.dims[rule.dim].back() == ']' || IsComputed(rule.dim) ||
           BindToValue(rule.dim) || !scanner.Take("=")) {
         throw SyntaxError{"expected a new name and its size, as in \"bins = cols / width\"", 0};
       }
-      rule.expression = Expression::Parse(scanner, signature_.attrs, signature_.dims);
+      rule.expression = ParseExpression(scanner, signature_);
     }
     CheckNames(rule.expression, /*length_attr=*/-1);
     signature_.rules.push_back(std::move(rule));
   }
 
   void CheckShape(const TensorSpec& tensor) try {
-    for (const DimSpec& dim : tensor.dims) CheckNames(dim.size, tensor.length_attr);
+    for (const Expression& dim : tensor.dims) CheckNames(dim, tensor.length_attr);
   } catch (const SyntaxError& error) {
     RefuseClause(op_, *tensor.clause, error);
   }
 
   // Every dimension in the expression must get its size from somewhere.
   void CheckNames(const Expression& expression, int length_attr) {
-    for (const Expression::Node& node : expression.nodes) {
-      if (node.operation != Expression::Operation::kDim) continue;
+    for (const Node& node : expression.nodes) {
+      if (node.kind != Node::kDim) continue;
       const std::string& name = signature_.dims[node.value];
       if (IsForEach(name)) CheckForEach(node, length_attr);
-      if (BindToValue(node.value) || IsComputed(node.value)) continue;
       const std::string base = name.substr(0, name.find('['));
       const std::vector<std::string> known = InputDims();
       const bool is_indexed = name != base && !IsForEach(name);
+      // An input's dimension keeps that meaning, even if a scalar input has the same name.
       if (!is_indexed && Contains(known, name)) continue;
+      if (BindToValue(node.value) || IsComputed(node.value)) continue;
       if (FindNamed(signature_.inputs, base) >= 0) {
         throw SyntaxError{
             Cat(base,
@@ -145,7 +145,7 @@ class ClauseParser {
     }
   }
 
-  void CheckForEach(const Expression::Node& node, int length_attr) {
+  void CheckForEach(const Node& node, int length_attr) {
     const std::string& name = signature_.dims[node.value];
     if (length_attr < 0) {
       throw SyntaxError{Cat(name, " can only be in the shape of a list of tensors"), node.column};
@@ -163,8 +163,8 @@ class ClauseParser {
   std::vector<std::string> InputDims() const {
     std::vector<std::string> names;
     for (const TensorSpec& input : signature_.inputs) {
-      for (const DimSpec& dim : input.dims) {
-        const int lone = dim.size.LoneDim();
+      for (const Expression& dim : input.dims) {
+        const int lone = dim.LoneDim();
         if (lone < 0 || Contains(names, signature_.dims[lone])) continue;
         names.push_back(signature_.dims[lone]);
       }
@@ -173,10 +173,8 @@ class ClauseParser {
   }
 
   bool IsComputed(int dim) const {
-    for (const Rule& rule : signature_.rules) {
-      if (rule.dim == dim) return true;
-    }
-    return false;
+    const std::vector<Rule>& rules = signature_.rules;
+    return std::any_of(rules.begin(), rules.end(), [&](auto& rule) { return rule.dim == dim; });
   }
 
   // If the dimension is "k" or "sizes[2]" of an integer input, makes that input give its size.
@@ -188,7 +186,7 @@ class ClauseParser {
     const bool is_indexed = scanner.Take("[");
     const int64_t index = is_indexed ? scanner.Integer() : 0;
     const bool has_element = is_indexed
-                                 ? input.dims.size() == 1 && index < input.dims[0].size.LoneNumber()
+                                 ? input.dims.size() == 1 && index < input.dims[0].LoneNumber()
                                  : input.dims.empty();
     const bool is_integer = input.dtype == kTfOpsInt32 || input.dtype == kTfOpsInt64;
     if (!has_element || !is_integer || input.length_attr >= 0) return false;
@@ -245,7 +243,7 @@ void RefuseOp(const TfOpsOp& op, const std::string& message) { RefuseAt(op, op.l
 
 void RefuseClause(const TfOpsOp& op, const TfOpsClause& clause, const SyntaxError& error) {
   std::string shown = Cat(clause.text).substr(0, kMaxClauseLength);
-  for (char& c : shown) c = IsSpace(c) ? ' ' : c;
+  std::replace_if(shown.begin(), shown.end(), IsSpace, ' ');
   RefuseAt(op, clause.line,
            Cat(error.message, "\n    ", shown, "\n    ", std::string(error.column, ' '), "^"));
 }

@@ -1,13 +1,7 @@
 // What the clauses of a TFOPS_OP mean.
 
-#ifndef TFOPS_CORE_SIGNATURE_H_
-#define TFOPS_CORE_SIGNATURE_H_
+#pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "attribute.h"
 #include "expression.h"
 
 #pragma GCC visibility push(hidden)
@@ -26,12 +20,6 @@ struct TypeVariable {
   DType default_dtype = kTfOpsNoDType;
 };
 
-struct DimSpec {
-  enum Kind { kSize, kBatch, kDynamic };  // An expression, "..." and "?".
-  Kind kind;
-  Expression size;  // The other two kinds have only its text.
-};
-
 struct TensorSpec {
   struct Value {  // An element of this input that is a size.
     int64_t index;
@@ -43,7 +31,7 @@ struct TensorSpec {
   DType dtype = kTfOpsNoDType;  // Or else it has a type variable.
   int type_variable = -1;
   int length_attr = -1;  // For a list or an optional input, the attribute that counts the tensors.
-  std::vector<DimSpec> dims;
+  std::vector<Expression> dims;  // "..." and "?" have their text, but no nodes.
   int batch_axis = -1;
   int dynamic_count = 0;
   std::vector<Value> values;
@@ -72,14 +60,16 @@ struct Signature {
   }
 
   bool CountsTensors(int attr) const {
-    for (const auto* specs : {&inputs, &outputs}) {
-      for (const TensorSpec& spec : *specs) {
-        if (spec.length_attr == attr) return true;
-      }
-    }
-    return false;
+    const auto is_counted = [&](const TensorSpec& spec) { return spec.length_attr == attr; };
+    return std::any_of(inputs.begin(), inputs.end(), is_counted) ||
+           std::any_of(outputs.begin(), outputs.end(), is_counted);
   }
 };
+
+// How many tensors an input or output stands for.
+inline int64_t CountTensors(const TensorSpec& spec, const std::vector<AttrValue>& attrs) {
+  return spec.length_attr < 0 ? 1 : attrs[spec.length_attr][0].integer;
+}
 
 // These three throw std::invalid_argument, with a message that starts with the file and the line.
 Signature ParseClauses(const TfOpsOp& op);
@@ -89,5 +79,3 @@ Signature ParseClauses(const TfOpsOp& op);
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
-
-#endif  // TFOPS_CORE_SIGNATURE_H_

@@ -5,7 +5,6 @@
 #include <cstdlib>
 
 #include "../../kernels/core/instance.h"
-#include "../../kernels/core/library.h"
 
 using namespace tfops::internal;
 

@@ -8,8 +8,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "../../kernels/core/help.h"
-#include "../../kernels/core/shapes.h"
+#include "../../kernels/core/core.h"
 
 using namespace tfops::internal;
 

@@ -51,7 +51,8 @@ def test_an_ops_object_file_needs_nothing_of_a_host(write, tmp_path):
     # These C functions come from core/errors.cc and core/matmul, which know no host either.
     assert {name for name in names if not re.match(of_the_language, name)} == {
         *("tfops_status_of_exception", "tfops_throw_status", "tfops_throw_invalid"),
-        *("tfops_throw_out_of_bounds", "tfops_matmul_float", "tfops_matmul_double"),
+        *("tfops_keep_exception", "tfops_throw_out_of_bounds"),
+        *("tfops_matmul_float", "tfops_matmul_double"),
     }
 
 

@@ -43,7 +43,7 @@ def _without_macros(flags: list[str]) -> list[str]:
 def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
     """The package's sources that these objects need, judged by the headers that they include."""
     read = [path for part in objects.values() for path in part.digests]
-    # Only an object with a compiled `.Gpu` launcher has this symbol (see gpu_context.h).
+    # Only an object with a compiled `.Gpu` launcher has this symbol (see internal/context.h).
     has_launchers = any(b"FinishLaunches" in path.read_bytes() for path in objects)
     behind = {
         ("/tfops/op.h", "/tfops/abi.h", str(RELOADER_EXPORTS)): runtime_sources(),

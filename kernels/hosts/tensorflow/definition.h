@@ -1,16 +1,8 @@
 // A signature's OpDef and shape function.
 
-#ifndef TFOPS_TENSORFLOW_DEFINITION_H_
-#define TFOPS_TENSORFLOW_DEFINITION_H_
+#pragma once
 
-#include <algorithm>
-#include <string>
-#include <vector>
-
-#include "../../core/help.h"
-#include "../../core/lists.h"
-#include "../../core/shapes.h"
-#include "attributes.h"
+#include "conversions.h"
 #include "tensorflow/core/framework/op_def.pb.h"
 #include "tensorflow/core/framework/shape_inference.h"
 
@@ -93,7 +85,8 @@ std::optional<int64_t> KnownValue(tf::shape_inference::InferenceContext* c, int 
 }
 
 absl::Status InferShapes(const Signature& signature, tf::shape_inference::InferenceContext* c) try {
-  const std::vector<AttrValue> attrs = ReadAttrs(signature, c);
+  const auto find = [c](auto& name, auto value) { return c->GetAttr(name, value); };
+  const std::vector<AttrValue> attrs = ReadAttrs(signature, find);
   const std::optional<Signature> expanded = ExpandLists(signature, attrs);
   std::vector<Shape> inputs(c->num_inputs());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -118,5 +111,3 @@ absl::Status InferShapes(const Signature& signature, tf::shape_inference::Infere
 
 }  // namespace
 }  // namespace tfops::internal
-
-#endif  // TFOPS_TENSORFLOW_DEFINITION_H_

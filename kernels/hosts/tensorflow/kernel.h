@@ -1,14 +1,11 @@
 // The one OpKernel behind every TFOPS_OP.
 
-#ifndef TFOPS_TENSORFLOW_KERNEL_H_
-#define TFOPS_TENSORFLOW_KERNEL_H_
+#pragma once
 
 #include <tfops/op_kernel.h>
 
-#include <optional>
-
 #include "../../core/instance.h"
-#include "attributes.h"
+#include "conversions.h"
 #include "gpu/launches.h"
 #include "tensorflow/core/platform/denormal.h"
 
@@ -82,7 +79,8 @@ class DeclaredKernel : public NamedKernel {
         throw std::runtime_error(
             "the library lacks the files that `tfops flags --sources --cuda` lists");
       }
-      instance_.emplace(signature, kernel, ReadAttrs(signature, context));
+      const auto find = [&](auto& name, auto to) { return tf::AttrSlice(def()).Find(name, to); };
+      instance_.emplace(signature, kernel, ReadAttrs(signature, find));
       CheckTypes(instance_->expanded().inputs, input_types(), kernel);
       CheckTypes(instance_->expanded().outputs, output_types(), kernel);
     } catch (...) {
@@ -115,10 +113,9 @@ class DeclaredKernel : public NamedKernel {
           ToTensorFlow(spec.type_variable < 0 ? spec.dtype : kernel.types[spec.type_variable]));
     }
     if (expected == given) return;
-    throw std::invalid_argument(
-        Cat("the op has tensors of the dtypes (", tf::DataTypeSliceString(given),
-            ") where this kernel's clauses have (", tf::DataTypeSliceString(expected),
-            "). Give TFOPS_KERNELS the same clauses as the op's definition"));
+    ThrowInvalid("the op has tensors of the dtypes (", tf::DataTypeSliceString(given),
+                 ") where this kernel's clauses have (", tf::DataTypeSliceString(expected),
+                 "). Give TFOPS_KERNELS the same clauses as the op's definition");
   }
 
   const Signature& signature_;
@@ -126,21 +123,5 @@ class DeclaredKernel : public NamedKernel {
   std::optional<Instance> instance_;
 };
 
-class DeclaredKernelFactory : public tf::kernel_factory::OpKernelFactory {
- public:
-  DeclaredKernelFactory(const Signature& signature, const TypedKernel& kernel)
-      : signature_(signature), kernel_(kernel) {}
-
-  tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
-    return new DeclaredKernel(context, signature_, kernel_);
-  }
-
- private:
-  const Signature& signature_;
-  const TypedKernel& kernel_;
-};
-
 }  // namespace
 }  // namespace tfops::internal
-
-#endif  // TFOPS_TENSORFLOW_KERNEL_H_

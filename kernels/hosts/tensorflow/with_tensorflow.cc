@@ -1,12 +1,43 @@
 // The TensorFlow host. When the library is loaded, it registers each op that it finds there.
 // TensorFlow's headers take ten seconds to parse, so all the code that needs them is in this unit.
 
-#include "../../core/library.h"
-#include "registration.h"
+#include "definition.h"
+#include "kernel.h"
 #include "reload/reloader.inc"
 
 namespace tfops::internal {
 namespace {
+
+// REGISTER_OP would parse the same text again, and take "Note:" in a doc for an argument's name.
+void RegisterDefinition(const Signature& signature) {
+  tf::OpRegistrationData op;
+  Define(signature, &op.op_def);
+  if (reload::AddPrefix) reload::AddPrefix(&op.op_def);
+  op.rev_type_input = 0;
+  op.shape_inference_fn = [&signature](tf::shape_inference::InferenceContext* context) {
+    return InferShapes(signature, context);
+  };
+  const auto hold = reload::FromReloader<decltype(reload::HoldOp)>("tfops_hold_op");
+  if (!(hold && hold(&op))) RegisterNewOp(op);
+}
+
+void RegisterKernel(const Signature& signature, const TypedKernel& kernel) {
+  tf::KernelDefBuilder definition(signature.name.c_str());
+  const bool is_gpu = kernel.steps->device == kTfOpsGpu;
+  definition.Device(is_gpu ? tf::DEVICE_GPU : tf::DEVICE_CPU);
+  for (size_t i = 0; is_gpu && i < signature.inputs.size(); ++i) {
+    // The CPU reads a scalar that the launcher takes by value, and an input that gives a size.
+    if (kernel.steps->parameters[i].role == kTfOpsValue || !signature.inputs[i].values.empty()) {
+      definition.HostMemory(signature.inputs[i].name.c_str());
+    }
+  }
+  for (size_t i = 0; i < kernel.types.size(); ++i) {
+    definition.TypeConstraint(signature.type_variables[i].name.c_str(),
+                              ToTensorFlow(kernel.types[i]));
+  }
+  RegisterNewKernel(definition.Build(), "tfops::DeclaredKernel",
+                    [&](auto* context) { return new DeclaredKernel(context, signature, kernel); });
+}
 
 // This runs in a static initializer. A registration that fails is the only way to fail the load.
 void RegisterOp(const TfOpsOp* op) try {

@@ -19,7 +19,6 @@
 #include "elements.h"
 #include "internal/binding.h"
 #include "internal/context.h"
-#include "internal/gpu_context.h"
 #include "internal/views.h"
 
 #pragma GCC visibility push(hidden)

@@ -1,24 +1,5 @@
 // An op that reports what its kernel sees of its device.
 
-#include <tfops/isa.h>
-#include <tfops/op_kernel.h>
-
-#include <algorithm>
-#include <cstdint>
-#include <string>
-#include <vector>
-
-#include "tensorflow/core/framework/device.h"
-#include "tensorflow/core/framework/op.h"
-#include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/framework/shape_inference.h"
-#include "tensorflow/core/util/work_sharder.h"
-
-namespace tfops {
-namespace {
-
-namespace tf = ::tensorflow;
-
 absl::Status ProbeShapes(tf::shape_inference::InferenceContext* c) {
   for (int i = 0; i < c->num_outputs(); ++i) c->set_output(i, c->Scalar());
   TF_RETURN_IF_ERROR(c->set_output("links", {c->Vector(c->UnknownDim())}));
@@ -41,24 +22,13 @@ absl::Status ProbeShapes(tf::shape_inference::InferenceContext* c) {
 REGISTER_PROBE("TfOps>DeviceProbe").SetIsStateful();
 REGISTER_PROBE("TfOps>FoldableDeviceProbe");
 
-template <class T, class Values>
-absl::Status SetOutput(tf::OpKernelContext* context, const char* name, const tf::TensorShape& shape,
-                       const Values& values) {
-  tf::Tensor* tensor;
-  TF_RETURN_IF_ERROR(context->allocate_output(name, shape, &tensor));
-  std::copy(values.begin(), values.end(), tensor->flat<T>().data());
-  return absl::OkStatus();
-}
+using Outputs = std::vector<std::pair<const char*, tf::Tensor>>;
 
 template <class T>
-absl::Status SetScalar(tf::OpKernelContext* context, const char* name, T value) {
-  return SetOutput<T>(context, name, {}, std::vector<T>{value});
-}
-
-template <class T>
-absl::Status SetVector(tf::OpKernelContext* context, const char* name,
-                       const std::vector<T>& values) {
-  return SetOutput<T>(context, name, {static_cast<int64_t>(values.size())}, values);
+tf::Tensor VectorOf(const std::vector<T>& values) {
+  tf::Tensor tensor(tf::DataTypeToEnum<T>::value, {static_cast<int64_t>(values.size())});
+  std::copy(values.begin(), values.end(), tensor.flat<T>().data());
+  return tensor;
 }
 
 tf::tstring ThreadName(tf::Env* env) {
@@ -66,25 +36,28 @@ tf::tstring ThreadName(tf::Env* env) {
   return env->GetCurrentThreadName(&name) ? name : "";
 }
 
-absl::Status ReportAttributes(tf::OpKernelContext* context) {
+Outputs ReportDevice(tf::OpKernelContext* context) {
   // Grappler on its own runs kernels on a bare DeviceBase, whose attributes() aborts.
   const auto* device = dynamic_cast<const tf::Device*>(context->device());
   const auto& attributes = device ? device->attributes() : tf::DeviceAttributes::default_instance();
   const tf::DeviceLocality& locality = attributes.locality();
   std::vector<int32_t> links;
   for (const auto& link : locality.links().link()) links.push_back(link.device_id());
+  const tf::DeviceContext* streams = context->op_device_context();
 
-  TF_RETURN_IF_ERROR(SetScalar<tf::tstring>(context, "device_name", attributes.name()));
-  TF_RETURN_IF_ERROR(SetScalar<tf::tstring>(context, "device_type", attributes.device_type()));
-  TF_RETURN_IF_ERROR(SetScalar<int64_t>(context, "memory_limit", attributes.memory_limit()));
-  TF_RETURN_IF_ERROR(SetScalar<int32_t>(context, "numa_node", locality.numa_node()));
-  TF_RETURN_IF_ERROR(SetScalar<int32_t>(context, "bus_id", locality.bus_id()));
-  TF_RETURN_IF_ERROR(SetVector(context, "links", links));
-  TF_RETURN_IF_ERROR(SetScalar<uint64_t>(context, "incarnation", attributes.incarnation()));
-  return SetScalar<tf::tstring>(context, "description", attributes.physical_device_desc());
+  return {{"device_name", tf::Tensor(tf::tstring(attributes.name()))},
+          {"device_type", tf::Tensor(tf::tstring(attributes.device_type()))},
+          {"memory_limit", tf::Tensor(attributes.memory_limit())},
+          {"numa_node", tf::Tensor(locality.numa_node())},
+          {"bus_id", tf::Tensor(locality.bus_id())},
+          {"links", VectorOf(links)},
+          {"incarnation", tf::Tensor(attributes.incarnation())},
+          {"description", tf::Tensor(tf::tstring(attributes.physical_device_desc()))},
+          {"gpu_stream",
+           tf::Tensor(reinterpret_cast<uint64_t>(streams ? streams->stream() : nullptr))}};
 }
 
-absl::Status ReportThreads(tf::OpKernelContext* context) {
+Outputs ReportThreads(tf::OpKernelContext* context) {
   tf::DeviceBase* device = context->device();
   const auto* threads = device->tensorflow_cpu_worker_threads();
   const int eigen = device->has_eigen_cpu_device() ? device->eigen_cpu_device()->numThreads() : 0;
@@ -96,12 +69,11 @@ absl::Status ReportThreads(tf::OpKernelContext* context) {
               std::fill(names.begin() + start, names.begin() + limit, ThreadName(context->env()));
             });
 
-  const int cap = tf::GetPerThreadMaxParallelism();
-  TF_RETURN_IF_ERROR(SetScalar<int32_t>(context, "worker_threads", threads->num_threads));
-  TF_RETURN_IF_ERROR(SetScalar<int32_t>(context, "eigen_threads", eigen));
-  TF_RETURN_IF_ERROR(SetScalar<int32_t>(context, "max_parallelism", cap));
-  TF_RETURN_IF_ERROR(SetScalar(context, "thread", ThreadName(context->env())));
-  return SetVector(context, "shard_threads", names);
+  return {{"worker_threads", tf::Tensor(threads->num_threads)},
+          {"eigen_threads", tf::Tensor(eigen)},
+          {"max_parallelism", tf::Tensor(tf::GetPerThreadMaxParallelism())},
+          {"thread", tf::Tensor(ThreadName(context->env()))},
+          {"shard_threads", VectorOf(names)}};
 }
 
 class DeviceProbeOp : public NamedKernel {
@@ -110,12 +82,12 @@ class DeviceProbeOp : public NamedKernel {
 
   void Compute(tf::OpKernelContext* context) override {
     OP_REQUIRES(context, !ChosenIsa().error, absl::InvalidArgumentError(ChosenIsa().error));
-    OP_REQUIRES_OK(context, SetScalar<tf::tstring>(context, "isa", ChosenIsa().name));
-    OP_REQUIRES_OK(context, ReportAttributes(context));
-    OP_REQUIRES_OK(context, ReportThreads(context));
-    const tf::DeviceContext* streams = context->op_device_context();
-    const auto stream = reinterpret_cast<uintptr_t>(streams ? streams->stream() : nullptr);
-    OP_REQUIRES_OK(context, SetScalar<uint64_t>(context, "gpu_stream", stream));
+    OP_REQUIRES_OK(context, context->set_output("isa", tf::Tensor(ChosenIsa().name)));
+    for (const Outputs& outputs : {ReportDevice(context), ReportThreads(context)}) {
+      for (const auto& [name, tensor] : outputs) {
+        OP_REQUIRES_OK(context, context->set_output(name, tensor));
+      }
+    }
   }
 };
 
@@ -129,6 +101,3 @@ class DeviceProbeOp : public NamedKernel {
 REGISTER_PROBE_KERNEL("TfOps>DeviceProbe", tf::DEVICE_CPU);
 REGISTER_PROBE_KERNEL("TfOps>DeviceProbe", tf::DEVICE_DEFAULT);
 REGISTER_PROBE_KERNEL("TfOps>FoldableDeviceProbe", tf::DEVICE_CPU);
-
-}  // namespace
-}  // namespace tfops

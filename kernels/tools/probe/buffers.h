@@ -4,8 +4,7 @@
 //
 // Addresses are never used twice, so a freed buffer stays inaccessible.
 
-#ifndef TFOPS_PROBE_BUFFERS_H_
-#define TFOPS_PROBE_BUFFERS_H_
+#pragma once
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -17,6 +16,7 @@
 #include <cstdio>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 namespace tfops::probe {
 
@@ -101,9 +101,7 @@ class Buffers {
     for (int64_t number = first; number < count_; ++number) {
       if (list_[number].live) Inspect(number);
     }
-    const Overrun found = overrun_;
-    overrun_ = {};
-    return found;
+    return std::exchange(overrun_, {});
   }
 
   Guards guards = {};
@@ -176,5 +174,3 @@ inline void Buffers::ExplainFault(int signal, siginfo_t* fault, void*) {
 }
 
 }  // namespace tfops::probe
-
-#endif  // TFOPS_PROBE_BUFFERS_H_

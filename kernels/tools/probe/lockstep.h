@@ -1,15 +1,12 @@
 // Makes two threads take turns every few instructions. A race whose window is nanoseconds wide then
 // shows at once, even on one core.
 
-#ifndef TFOPS_PROBE_LOCKSTEP_H_
-#define TFOPS_PROBE_LOCKSTEP_H_
+#pragma once
 
 #include <sched.h>
 
 #include <atomic>
 #include <chrono>
-#include <cstdint>
-#include <cstring>
 
 #include "stepping.h"
 
@@ -143,5 +140,3 @@ class Lockstep {
 inline Lockstep lockstep;
 
 }  // namespace tfops::probe
-
-#endif  // TFOPS_PROBE_LOCKSTEP_H_

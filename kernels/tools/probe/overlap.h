@@ -3,12 +3,8 @@
 // The blocks run in turn, and the output is compared before and after each. What earlier blocks
 // wrote has its lowest bit flipped meanwhile, so that writing the same value again shows too.
 
-#ifndef TFOPS_PROBE_OVERLAP_H_
-#define TFOPS_PROBE_OVERLAP_H_
+#pragma once
 
-#include <algorithm>
-#include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "buffers.h"
@@ -119,5 +115,3 @@ class Overlaps : Stepper {
 inline Overlaps overlaps;
 
 }  // namespace tfops::probe
-
-#endif  // TFOPS_PROBE_OVERLAP_H_

@@ -5,10 +5,6 @@
 //
 // This file holds what it exports: those replacements, and the controls that Python calls.
 
-#include <dlfcn.h>
-
-#include <algorithm>
-#include <cerrno>
 #include <new>
 
 #include "buffers.h"
@@ -136,7 +132,7 @@ void Compute(Device* device, Kernel* kernel, KernelContext* context) {
   recorder.IsOn() ? recorder.RunKernel(OpNameOf(kernel, context), real) : real();
 }
 
-// core/shard.cc calls these for a TFOPS_OP.
+// core/shard.h calls these for a TFOPS_OP.
 
 TFOPS_EXPORT bool tfops_forces_splits() { return splits.IsOn() || recorder.Steers(); }
 

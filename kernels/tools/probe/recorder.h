@@ -1,8 +1,7 @@
 // Records each kernel, each of its Shard calls and each block, for tfops.profile. It can also run a
 // call with another cost per unit.
 
-#ifndef TFOPS_PROBE_RECORDER_H_
-#define TFOPS_PROBE_RECORDER_H_
+#pragma once
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,11 +9,8 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdint>
 #include <map>
 #include <mutex>
-#include <optional>
-#include <string>
 #include <tuple>
 #include <vector>
 
@@ -200,5 +196,3 @@ class Recorder {
 inline Recorder recorder;
 
 }  // namespace tfops::probe
-
-#endif  // TFOPS_PROBE_RECORDER_H_

@@ -1,14 +1,6 @@
 // Cuts the work of a Shard or ParallelFor as the check asks, whatever its cost.
 
-#ifndef TFOPS_PROBE_SPLITS_H_
-#define TFOPS_PROBE_SPLITS_H_
-
-#include <sched.h>
-
-#include <algorithm>
-#include <atomic>
-#include <cstdint>
-#include <vector>
+#pragma once
 
 #include "lockstep.h"
 #include "overlap.h"
@@ -121,5 +113,3 @@ class Splits {
 inline Splits splits;
 
 }  // namespace tfops::probe
-
-#endif  // TFOPS_PROBE_SPLITS_H_

@@ -1,7 +1,6 @@
 // The few functions of TensorFlow that the probe replaces or calls, by their mangled names.
 
-#ifndef TFOPS_PROBE_TENSORFLOW_H_
-#define TFOPS_PROBE_TENSORFLOW_H_
+#pragma once
 
 #include <dlfcn.h>
 
@@ -92,5 +91,3 @@ inline Work WithWorkerId(Pool* pool, const IdWork& work) {
 }
 
 }  // namespace tfops::probe
-
-#endif  // TFOPS_PROBE_TENSORFLOW_H_

@@ -212,3 +212,12 @@ def test_check_and_xla_take_these_ops(lib):
     spread, extras = compiled(X)
     np.testing.assert_array_equal(spread, np.broadcast_to(ROW, [2, 2, 2]))
     assert (extras.first.numpy().tolist(), extras.second.shape) == ([1, 1], [0])
+
+
+def test_an_inputs_dimension_may_share_its_name_with_a_scalar_input(lib):
+    assert lib.add_count([1, 2], -5).numpy().tolist() == [-4, -3]
+
+
+@pytest.mark.parametrize("first_bad", [0, 17, 63])
+def test_the_lowest_blocks_exception_leaves_shard_with_its_own_type(lib, first_bad):
+    assert lib.catch_block(first_bad=first_bad) == first_bad

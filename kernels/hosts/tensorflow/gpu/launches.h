@@ -1,5 +1,4 @@
-#ifndef TFOPS_TENSORFLOW_GPU_LAUNCHES_H_
-#define TFOPS_TENSORFLOW_GPU_LAUNCHES_H_
+#pragma once
 
 #include <tfops/abi.h>
 
@@ -13,5 +12,3 @@ __attribute__((weak, visibility("hidden"))) TfOpsGpu
 BeginLaunches(const tensorflow::DeviceContext* device);
 
 }  // namespace tfops::internal
-
-#endif  // TFOPS_TENSORFLOW_GPU_LAUNCHES_H_

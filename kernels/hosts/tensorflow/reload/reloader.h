@@ -4,8 +4,7 @@
 //   library, and the hooks hand it that library's registrations.
 // - runtime/reloading.py decides which of those to register, and under which names.
 
-#ifndef TFOPS_RELOAD_RELOADER_H_
-#define TFOPS_RELOAD_RELOADER_H_
+#pragma once
 
 #include <dlfcn.h>
 #include <stddef.h>
@@ -37,8 +36,8 @@ Function* FromReloader(const char* name) {
 __attribute__((weak)) void AddPrefix(void* definition);
 
 // These keep a registration for later, and return false unless this thread is inside Open.
-// The pointers are to an OpRegistrationData, an
-// OpDefBuilderWrapper, a KernelDef and a std::unique_ptr<OpKernelFactory>.
+// The pointers are to an OpRegistrationData, an OpDefBuilderWrapper, a KernelDef and a
+// std::unique_ptr<OpKernelFactory>.
 bool HoldOp(const void* op);
 bool HoldOpBuilder(void* builder);
 bool HoldKernel(const void* definition, Text class_name, void* factory);
@@ -58,5 +57,3 @@ void RegisterRefusal(Bytes definition, const char* message);
 
 }  // namespace tfops::reload
 #pragma GCC visibility pop
-
-#endif  // TFOPS_RELOAD_RELOADER_H_

@@ -1,22 +1,16 @@
 // Opens an edited library with its registrations held back, then registers what Python asks for.
 
-#include <dlfcn.h>
-
 #include <atomic>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "../new_op.h"
+#include "../registry.h"
 #include "reloader.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
-#include "tensorflow/core/framework/op.h"
-#include "tensorflow/core/framework/op_kernel.h"
 
 namespace tfops::reload {
 namespace {
 
-namespace tf = ::tensorflow;
 using Factory = tf::kernel_factory::OpKernelFactory;
 
 struct HeldKernel {
@@ -54,23 +48,10 @@ void ReplaceShapeFn(tf::OpShapeInferenceFn& registered, const tf::OpShapeInferen
   }
 }
 
-class FailingFactory : public Factory {
- public:
-  explicit FailingFactory(const char* message) : message_(message) {}
-
-  tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
-    context->SetStatus(absl::NotFoundError(message_));
-    return nullptr;
-  }
-
- private:
-  const std::string message_;
-};
-
-void Register(Bytes definition, const std::string& class_name, std::unique_ptr<Factory> factory) {
+const tf::KernelDef* NewKernelDef(Bytes serialized) {
   auto* parsed = new tf::KernelDef;  // The registrar deletes it.
-  if (!parsed->ParseFromString(std::string(definition.data, definition.size))) parsed->Clear();
-  tf::kernel_factory::OpKernelRegistrar(parsed, class_name, std::move(factory));
+  if (!parsed->ParseFromString(std::string(serialized.data, serialized.size))) parsed->Clear();
+  return parsed;
 }
 
 }  // namespace
@@ -129,11 +110,17 @@ void RegisterOp(size_t index, const char* name) {
 }
 
 void RegisterKernel(size_t index, Bytes definition) {
-  Register(definition, held->kernels[index].class_name, std::move(held->kernels[index].factory));
+  auto& kernel = held->kernels[index];
+  tf::kernel_factory::OpKernelRegistrar(NewKernelDef(definition), kernel.class_name,
+                                        std::move(kernel.factory));
 }
 
 void RegisterRefusal(Bytes definition, const char* message) {
-  Register(definition, "tfops::RemovedKernel", std::make_unique<FailingFactory>(message));
+  const absl::Status refusal = absl::NotFoundError(message);
+  RegisterNewKernel(NewKernelDef(definition), "tfops::RemovedKernel", [refusal](auto* context) {
+    context->SetStatus(refusal);
+    return nullptr;
+  });
 }
 
 }  // namespace tfops::reload

@@ -4,16 +4,11 @@
 #include <dlfcn.h>
 
 #include <fstream>
-#include <memory>
-#include <string>
-#include <utility>
-#include <vector>
 
 #include "output_shapes.h"
 #include "tensorflow/compiler/tf2xla/shape_util.h"
-#include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
-#include "tensorflow/core/framework/kernel_def_builder.h"
+#include "tensorflow/core/platform/statusor.h"
 
 #if __has_include("xla/backends/cpu/runtime/custom_call_thunk.h")
 #include "typed_target.h"
@@ -48,12 +43,10 @@ class BridgeKernel : public tf::XlaOpKernel {
     const tf::OpRegistrationData* op;
     TF_RETURN_IF_ERROR(tf::OpRegistry::Global()->LookUp(type_string(), &op));
     if (!op->shape_inference_fn) return Refusal(type_string(), "it has no shape function.");
-    const absl::StatusOr<Shapes> inputs = InputShapes(context, op->op_def);
-    TF_RETURN_IF_ERROR(inputs.status());
-    const absl::StatusOr<Shapes> outputs = OutputShapes(context, *op, *inputs);
-    TF_RETURN_IF_ERROR(outputs.status());
+    TF_ASSIGN_OR_RETURN(const Shapes inputs, InputShapes(context, op->op_def));
+    TF_ASSIGN_OR_RETURN(const Shapes outputs, OutputShapes(context, *op, inputs));
 
-    const std::string description = DescribeCall(def(), *inputs, *outputs);
+    const std::string description = DescribeCall(def(), inputs, outputs);
     TF_RETURN_IF_ERROR(HostedKernel::For(description.data()).status());
     const std::vector<uint8_t> bytes(description.begin(), description.end());
     std::vector<xla::XlaOp> operands = {xla::ConstantR1<uint8_t>(context.builder(), bytes)};
@@ -62,10 +55,10 @@ class BridgeKernel : public tf::XlaOpKernel {
         AddRowMajor(tf::DT_UINT8, {static_cast<int64_t>(bytes.size())}, operand_shapes));
     for (int i = 0; i < num_inputs(); ++i) {
       operands.push_back(context.Input(i));
-      TF_RETURN_IF_ERROR(AddRowMajor(input_type(i), (*inputs)[i], operand_shapes));
+      TF_RETURN_IF_ERROR(AddRowMajor(input_type(i), inputs[i], operand_shapes));
     }
     for (int i = 0; i < num_outputs(); ++i) {
-      TF_RETURN_IF_ERROR(AddRowMajor(output_type(i), (*outputs)[i], result_shapes));
+      TF_RETURN_IF_ERROR(AddRowMajor(output_type(i), outputs[i], result_shapes));
     }
     const xla::XlaOp call = xla::CustomCallWithLayout(
         context.builder(), kTarget, operands, xla::ShapeUtil::MakeTupleShape(result_shapes),
@@ -79,14 +72,13 @@ class BridgeKernel : public tf::XlaOpKernel {
     Shapes shapes(num_inputs());
     for (int i = 0; i < num_inputs(); ++i) {
       TF_RETURN_IF_ERROR(CheckType(input_type(i)));
-      const absl::StatusOr<xla::Shape> shape = context.InputXlaShape(i);
-      TF_RETURN_IF_ERROR(shape.status());
-      if (!shape->is_static()) {  // The kernel would take XLA's padding for data.
+      TF_ASSIGN_OR_RETURN(const xla::Shape shape, context.InputXlaShape(i));
+      if (!shape.is_static()) {  // The kernel would take XLA's padding for data.
         return Refusal(type_string(), "the shape of ", NameOf(context, op, /*is_input=*/true, i),
                        " depends on the data, as it does after tf.boolean_mask. Pad it to a fixed "
                        "size, or call the op outside the compiled function.");
       }
-      TF_RETURN_IF_ERROR(tf::XLAShapeToTensorShape(*shape, &shapes[i]));
+      TF_RETURN_IF_ERROR(tf::XLAShapeToTensorShape(shape, &shapes[i]));
     }
     return shapes;
   }
@@ -105,24 +97,12 @@ class BridgeKernel : public tf::XlaOpKernel {
   const std::string refusal_;
 };
 
-class BridgeFactory : public tf::kernel_factory::OpKernelFactory {
- public:
-  explicit BridgeFactory(std::string refusal) : refusal_(std::move(refusal)) {}
-
-  tf::OpKernel* Create(tf::OpKernelConstruction* context) override {
-    return new BridgeKernel(context, refusal_);
-  }
-
- private:
-  const std::string refusal_;
-};
-
 // REGISTER_XLA_OP cannot be used, because it has no effect once any op has run.
 void Register(const std::string& op_name, std::string refusal) {
   tf::KernelDefBuilder definition(op_name.c_str());
   definition.Device(tf::DEVICE_CPU_XLA_JIT);
-  tf::kernel_factory::OpKernelRegistrar(definition.Build(), "tfops::BridgeKernel",
-                                        std::make_unique<BridgeFactory>(std::move(refusal)));
+  RegisterNewKernel(definition.Build(), "tfops::BridgeKernel",
+                    [refusal](auto* context) { return new BridgeKernel(context, refusal); });
 }
 
 // A saved model lists its ops beside this library, so that a bare tf.load_op_library is enough.

@@ -1,8 +1,7 @@
 // Gives XLA a handler of its typed FFI. It uses the C interface, since the wheels of
 // TensorFlow 2.18 and 2.19 lack the C++ one.
 
-#ifndef TFOPS_XLA_HANDLER_REGISTRATION_H_
-#define TFOPS_XLA_HANDLER_REGISTRATION_H_
+#pragma once
 
 #include <cstring>
 #include <string>
@@ -52,5 +51,3 @@ std::string RegisterHandler(const char* name, XLA_FFI_Handler* handler) {
 
 }  // namespace
 }  // namespace tfops::xla_bridge
-
-#endif  // TFOPS_XLA_HANDLER_REGISTRATION_H_

@@ -1,23 +1,17 @@
 // An op's ordinary CPU kernel, run on XLA's buffers.
 
-#ifndef TFOPS_XLA_HOSTED_KERNEL_H_
-#define TFOPS_XLA_HOSTED_KERNEL_H_
+#pragma once
 
-#include <cstring>
-#include <functional>
 #include <map>
-#include <memory>
 #include <mutex>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "device.h"
+#include "buffers.h"
 #include "tensorflow/core/framework/node_def_util.h"
-#include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/lib/strings/proto_serialization.h"
 #include "tensorflow/core/public/version.h"
 
@@ -158,5 +152,3 @@ class HostedKernel {
 
 }  // namespace
 }  // namespace tfops::xla_bridge
-
-#endif  // TFOPS_XLA_HOSTED_KERNEL_H_

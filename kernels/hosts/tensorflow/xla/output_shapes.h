@@ -1,12 +1,9 @@
 // XLA assigns memory while it compiles, so it needs every output's shape then. This file gets
 // those shapes from the op's shape function.
 
-#ifndef TFOPS_XLA_OUTPUT_SHAPES_H_
-#define TFOPS_XLA_OUTPUT_SHAPES_H_
+#pragma once
 
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "hosted_kernel.h"
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
@@ -33,13 +30,6 @@ std::string NameOf(const tf::XlaOpKernelContext& context, const tf::OpDef& op, b
   return absl::StrCat(index);
 }
 
-std::optional<int> FirstUnknownOutput(InferenceContext& inference) {
-  for (int i = 0; i < inference.num_outputs(); ++i) {
-    if (!inference.FullyDefined(inference.output(i))) return i;
-  }
-  return std::nullopt;
-}
-
 absl::StatusOr<Shapes> KnownOutputs(InferenceContext& inference) {
   Shapes shapes(inference.num_outputs());
   for (int i = 0; i < inference.num_outputs(); ++i) {
@@ -62,8 +52,10 @@ absl::StatusOr<Shapes> OutputShapes(tf::XlaOpKernelContext& context,
                                values, {}, {});
     TF_RETURN_IF_ERROR(inference.construction_status());
     TF_RETURN_IF_ERROR(inference.Run(op.shape_inference_fn));
-    const std::optional<int> unknown = FirstUnknownOutput(inference);
-    if (!unknown) return KnownOutputs(inference);
+    const int count = inference.num_outputs();
+    int unknown = 0;  // The first output whose shape is not fully known.
+    while (unknown < count && inference.FullyDefined(inference.output(unknown))) ++unknown;
+    if (unknown == count) return KnownOutputs(inference);
 
     bool has_learned = false;
     std::optional<int> varying;
@@ -81,14 +73,14 @@ absl::StatusOr<Shapes> OutputShapes(tf::XlaOpKernelContext& context,
     }
     if (has_learned) continue;
 
-    const std::string output = NameOf(context, op.op_def, /*is_input=*/false, *unknown);
+    const std::string output = NameOf(context, op.op_def, /*is_input=*/false, unknown);
     if (varying) {
       return Refusal(name, "the shape of ", output, " depends on the data in ",
                      NameOf(context, op.op_def, /*is_input=*/true, *varying),
                      ", which is not constant. Pass a Python value there.");
     }
     return Refusal(name, "its shape function gives ", output, " the shape ",
-                   inference.DebugString(inference.output(*unknown)),
+                   inference.DebugString(inference.output(unknown)),
                    ", and XLA needs every size. If that depends on the data, call the op outside "
                    "the compiled function. If not, complete the shape function.");
   }
@@ -96,5 +88,3 @@ absl::StatusOr<Shapes> OutputShapes(tf::XlaOpKernelContext& context,
 
 }  // namespace
 }  // namespace tfops::xla_bridge
-
-#endif  // TFOPS_XLA_OUTPUT_SHAPES_H_

@@ -1,11 +1,6 @@
 // The custom call's target, from TensorFlow 2.18 on: a handler of XLA's typed FFI.
 
-#ifndef TFOPS_XLA_TYPED_TARGET_H_
-#define TFOPS_XLA_TYPED_TARGET_H_
-
-#include <string>
-#include <utility>
-#include <vector>
+#pragma once
 
 #include "handler_registration.h"
 #include "hosted_kernel.h"
@@ -80,5 +75,3 @@ std::string RegisterTarget(const char* name) { return RegisterHandler(name, Hand
 
 }  // namespace
 }  // namespace tfops::xla_bridge
-
-#endif  // TFOPS_XLA_TYPED_TARGET_H_

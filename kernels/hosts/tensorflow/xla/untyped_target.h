@@ -1,9 +1,6 @@
 // The custom call's target before TensorFlow 2.18. It runs on the thread that launched the program.
 
-#ifndef TFOPS_XLA_UNTYPED_TARGET_H_
-#define TFOPS_XLA_UNTYPED_TARGET_H_
-
-#include <string>
+#pragma once
 
 #include "hosted_kernel.h"
 #include "xla/service/custom_call_status_internal.h"
@@ -29,5 +26,3 @@ std::string RegisterTarget(const char* name) {
 
 }  // namespace
 }  // namespace tfops::xla_bridge
-
-#endif  // TFOPS_XLA_UNTYPED_TARGET_H_

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "context.h"
-#include "gpu_context.h"
 #include "parameters.h"
 
 #pragma GCC visibility push(hidden)
@@ -80,24 +79,17 @@ struct Steps<Function, std::index_sequence<kPositions...>, Parameters...> {
   }
 };
 
-// Appends to the op's list of kernels.
-class KernelList {
- public:
-  TFOPS_INLINE explicit KernelList(const TfOpsKernel** end) : end_(end) {}
+using KernelList = const TfOpsKernel**;  // The null link at the end of an op's list of kernels.
 
-  TFOPS_AT_LOAD TfOpsKernel* Add(TfOpsDevice device, void (*function)()) {
-    auto* kernel = new TfOpsKernel{};
-    kernel->struct_size = sizeof(TfOpsKernel);
-    kernel->device = device;
-    kernel->function = function;
-    *end_ = kernel;
-    end_ = &kernel->next;
-    return kernel;
-  }
-
- private:
-  const TfOpsKernel** end_;
-};
+TFOPS_AT_LOAD inline TfOpsKernel* Append(KernelList& list, TfOpsDevice device, void (*function)()) {
+  auto* kernel = new TfOpsKernel{};
+  kernel->struct_size = sizeof(TfOpsKernel);
+  kernel->device = device;
+  kernel->function = function;
+  *list = kernel;
+  list = &kernel->next;
+  return kernel;
+}
 
 // A build without CUDA checks a launcher's parameters, but never takes its address.
 enum class Target { kCpu, kGpu, kGpuLeftOut };
@@ -114,10 +106,12 @@ void AddKernels(KernelList& list, Result (*function)(First, Parameters...)) {
                   std::is_const_v<std::remove_reference_t<Parameters>>) &&
                  ...),
                 "after the context, take parameters by value or by const reference");
+  static_assert(!(std::is_empty_v<std::decay_t<Parameters>> || ...),
+                "a struct of attributes needs at least one member");
   TfOpsKernel* kernel =
-      list.Add(kIsCpu ? kTfOpsCpu : kTfOpsGpu, reinterpret_cast<void (*)()>(function));
+      Append(list, kIsCpu ? kTfOpsCpu : kTfOpsGpu, reinterpret_cast<void (*)()>(function));
   if constexpr ((kIsStruct<std::decay_t<Parameters>> || ...)) {
-    (Describe<std::decay_t<Parameters>>(kernel), ...);
+    (ParameterWriter{kernel, false}.Write<std::decay_t<Parameters>>(), ...);
   } else {
     static constexpr TfOpsParameter kParameters[] = {
         Binding<std::decay_t<Parameters>>::kParameter..., {}};

@@ -109,17 +109,17 @@ Struct FillStruct(int, const Converter& converter, const Copies&... copies) {
 // Appends to a kernel's parameters. Only a function that takes a struct needs this.
 struct ParameterWriter {
   template <class T>
-  T Write() const {
+  void Write() const {
     if constexpr (kIsStruct<T>) {
-      return FillStruct<T>(0, ParameterWriter{kernel, /*is_struct_member=*/true});
+      FillStruct<T>(0, ParameterWriter{kernel, /*is_struct_member=*/true});
     } else {
       Append(Binding<T>::kParameter);
-      return T();
     }
   }
   template <class T>
   operator T() const {
-    return Write<T>();
+    Write<T>();
+    return T();
   }
 
   TFOPS_AT_LOAD void Append(TfOpsParameter parameter) const {
@@ -134,15 +134,6 @@ struct ParameterWriter {
   TfOpsKernel* kernel;
   bool is_struct_member;
 };
-
-template <class T>
-void Describe(TfOpsKernel* kernel) {
-  if constexpr (kIsStruct<T>) {
-    ParameterWriter{kernel, false}.Write<T>();
-  } else {
-    ParameterWriter{kernel, false}.Append(Binding<T>::kParameter);
-  }
-}
 
 // Makes attributes from consecutive arguments.
 struct AttrReader {
