@@ -49,9 +49,8 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
             names |= {entry.prefix + op: code.names[op] for op in code.built.registers.ops}
             if entry.is_own and not code.built.origin:
                 builtin_ops.add_gradients(library)
-            elif (
-                _builtin_name(entry) == COMBINED_NAME
-            ):  # The installed families serve in its place.
+            elif _builtin_name(entry) == COMBINED_NAME:
+                # The installed families serve in its place.
                 libraries[entry.name] = builtin_ops.load()
     if xla_ops := [names[name] for name in bundle.xla_ops if name in names]:
         _enable_xla(bundle, bridges, xla_ops)
