@@ -45,7 +45,7 @@ def test_each_fault_is_found():
         x, found = np.float32([1, 2, 3]), {}
         for fault in ("none", "value", "launch", "empty", "order", "honest"):
             result = report.Result("gpu")
-            sample = make_subject(op, [x], {"fault": fault}, [])
+            sample = make_subject(op, [x], {"fault": fault}, {})
             call = worker.Call("WrongOnDevice", [x], {"fault": fault}, 1)
             session = worker.Session("gpu", sample, 0, lambda sent: messages.record(result, sent))
             gpu.compare_devices(session, call, "CPU:1")
