@@ -10,6 +10,7 @@ def failure_of(sources, **options):
     return caught.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cxx", COMPILERS)
 def test_an_error_leads_with_its_file_and_line(cxx, write, monkeypatch):
     monkeypatch.setenv("CXX", cxx)
@@ -38,6 +39,7 @@ def test_an_error_inside_tensorflows_templates_leads_with_the_call(cxx, write, m
     assert "warning:" not in error.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cxx", COMPILERS)
 def test_an_error_in_a_define_leads_with_its_use(cxx, write, monkeypatch):
     monkeypatch.setenv("CXX", cxx)
@@ -47,6 +49,7 @@ def test_an_error_in_a_define_leads_with_its_use(cxx, write, monkeypatch):
     assert "error: " in first_line
 
 
+@pytest.mark.slow
 def test_a_missing_header_is_named(write):
     source = write("a.cc", '\n#include "gone.h"')
     first_line = str(failure_of(source)).splitlines()[0]
@@ -54,6 +57,7 @@ def test_a_missing_header_is_named(write):
     assert "gone.h" in first_line
 
 
+@pytest.mark.slow
 def test_utf16_errors_point_at_the_original_or_name_the_encoding(write):
     source = write("a.cc", "\noops".encode("utf-16"))
     assert str(failure_of(source)).startswith(f"{source}:2:")
@@ -61,6 +65,7 @@ def test_utf16_errors_point_at_the_original_or_name_the_encoding(write):
     assert "UTF-16" in str(failure_of(write("b.cc", '#include "b.h"'))).splitlines()[0]
 
 
+@pytest.mark.slow
 def test_inline_errors_give_the_line():
     with pytest.raises(tfops.BuildError, match=r"^\S*inline-\w+\.cc:3:"):
         tfops.load_inline("\n\noops")
@@ -124,6 +129,7 @@ def test_a_missing_compiler_says_so(empty_cache, write, monkeypatch, variables, 
         tfops.build(write("a.cc", ""))
 
 
+@pytest.mark.slow
 def test_a_killed_compiler_is_explained(compiler, write):
     compiler.before.write_text("kill -9 $$")
     assert "lack of memory" in str(failure_of(write("a.cc", "")))

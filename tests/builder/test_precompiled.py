@@ -16,6 +16,7 @@ from tf_custom_ops.loading.building import build_file
 INCLUDE = f'#include "{KERNEL_HEADER}"\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cxx", COMPILERS)
 @pytest.mark.parametrize(
     ("text", "directives"),

@@ -113,6 +113,7 @@ def test_an_unknown_option_is_a_type_error(write):
         tfops.build(write("a.cc", ""), extra_cflags=[])
 
 
+@pytest.mark.slow
 def test_compile_commands_are_written_even_if_the_build_fails(write, tmp_path):
     source = write("a b.cc", "static_assert(N == 2);")
     with pytest.raises(tfops.BuildError):

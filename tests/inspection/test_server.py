@@ -29,6 +29,7 @@ def build_anew(write):
     return build
 
 
+@pytest.mark.slow
 def test_one_serves_every_build_and_is_replaced_if_it_dies(build_anew):
     build_anew("ServedFirst")
     (server,) = servers()
@@ -40,6 +41,7 @@ def test_one_serves_every_build_and_is_replaced_if_it_dies(build_anew):
     assert build_anew("ServedThird") == ("ServedThird",)
 
 
+@pytest.mark.slow
 def test_a_child_sees_the_present_environment_and_folder(build_anew, monkeypatch, write):
     build_anew("BeforeTheChange")
     monkeypatch.setenv("TFOPS_TEST_FILE", "marker")

@@ -62,6 +62,7 @@ def test_a_file_loaded_by_tensorflow_itself_is_adopted(build_op):
     assert tfops.load_library(path).adopted() == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

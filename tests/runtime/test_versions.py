@@ -111,6 +111,7 @@ def test_a_name_alone_never_picks_one_of_several_gradients(write):
         value_and_slope(first.ambiguous)
 
 
+@pytest.mark.slow
 def test_a_debug_build_has_the_gradient_of_the_plain_one(write):
     source = write("a.cc", scaling("Debugged", 2))
     tfops.load(source)
