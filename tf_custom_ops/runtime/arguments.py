@@ -1,4 +1,4 @@
-"""Wraps a generated op function, to check its float attributes and accept None for an input."""
+"""Wraps a generated op function, to accept None for an input and keep arguments exact."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import float_attributes, signatures, tf_private
+from . import float_attributes, input_dtypes, signatures, tf_private
 
 _MARK = "_tfops_converts_arguments"
 
@@ -19,10 +19,12 @@ def with_conversions(generated: Callable[..., Any]) -> Callable[..., Any]:
     # TensorFlow sees an optional input as a list of at most one tensor. The raw form keeps that.
     is_raw = tf_private.is_raw_op(generated)
     optional = [] if is_raw else signatures.optional_inputs(op.name)
-    if not (floats or optional) or hasattr(generated, _MARK):
+    infers = bool(input_dtypes.defaulted_variables(op))
+    if not (floats or optional or infers) or hasattr(generated, _MARK):
         return generated
 
-    namespace: dict[str, Any] = {"_generated": generated}
+    namespace: dict[str, Any] = {}
+    namespace["_generated"] = input_dtypes.inferring(generated, op) if infers else generated
     names = {"name", *(part.name for part in (*op.input_arg, *op.attr))}
     parameters, passed = [], []
     for name, parameter in inspect.signature(generated).parameters.items():
@@ -36,7 +38,7 @@ def with_conversions(generated: Callable[..., Any]) -> Callable[..., Any]:
             parameter = parameter if default is None else parameter.replace(default=default)
             value = float_attributes.checked_source(op.name, attr, name, namespace)
         parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY) if is_raw else parameter)
-        passed.append(f"{name}={value}" if is_raw else value)
+        passed.append(f"{name}={value}" if is_raw or infers else value)
     parameters = _defaulting_to_none(parameters, [i.name in optional for i in op.input_arg])
 
     # Compiling the exact parameters is quicker to call than *args, and AutoGraph leaves it alone.

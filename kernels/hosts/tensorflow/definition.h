@@ -25,13 +25,12 @@ void DefineTypeVariable(const Signature& signature, int variable, tf::OpDef::Att
     const tf::DataType type = ToTensorFlow(kernel.types[variable]);
     if (!std::count(allowed->type().begin(), allowed->type().end(), type)) allowed->add_type(type);
   }
-  // A list may be empty, so it cannot be relied on to give the dtype.
-  const auto decides = [&](const TensorSpec& input) {
-    return input.type_variable == variable && input.length_attr < 0;
-  };
+  // A graph takes the dtype from the first input that has it, and a list may be empty.
+  const auto has_it = [&](const TensorSpec& input) { return input.type_variable == variable; };
+  const auto first = std::find_if(signature.inputs.begin(), signature.inputs.end(), has_it);
   if (const DType stated = signature.type_variables[variable].default_dtype) {
     attr->mutable_default_value()->set_type(ToTensorFlow(stated));
-  } else if (std::none_of(signature.inputs.begin(), signature.inputs.end(), decides)) {
+  } else if (first == signature.inputs.end() || first->length_attr >= 0) {
     attr->mutable_default_value()->set_type(allowed->type(0));
   }
 }

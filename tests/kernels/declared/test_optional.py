@@ -77,6 +77,39 @@ def test_a_type_variable_may_have_a_default(lib):
     assert attr.default_value.type == tf.float64.as_datatype_enum
 
 
+@pytest.mark.parametrize(
+    ("op", "arguments", "dtype", "expected"),
+    [
+        ("total", (np.int64(2**32 + 5), []), tf.int64, 2**32 + 5),
+        ("total", (2**32 + 5, [1]), tf.int64, 2**32 + 6),
+        ("total", (None, [np.array(2.0**24), np.array(1.0)]), tf.float64, 2**24 + 1),
+        ("total", (np.array(2.75, np.float32), [1]), tf.float32, 3.75),
+        ("total", (None, [2.75, 1.0]), tf.float32, 3.75),
+        ("total", (None, []), tf.int32, 0),
+        ("lessen", (None, np.float64(2**24 + 1)), tf.float64, 2**24 + 1),
+        ("lessen", (1, np.array(2.0**24 + 2)), tf.float64, 2**24 + 1),
+        ("lessen", (np.float32(1), np.array(2.0**24 + 2)), tf.float64, 2**24 + 1),
+        ("lessen", (None, np.int64(3)), tf.float32, 3),
+        ("lessen", (None, 3), tf.float32, 3),
+        ("lessen", (1, 3), tf.float32, 2),
+    ],
+)
+def test_inputs_are_not_cast_to_a_default_that_cannot_hold_them(
+    lib, op, arguments, dtype, expected
+):
+    def call():
+        return getattr(lib, op)(*arguments)
+
+    for result in (call(), call(), tf.function(call)()):
+        assert (result.dtype, result.numpy()) == (dtype, expected)
+
+
+@pytest.mark.parametrize(("less", "expected"), [(None, 2**24 + 1), (0.5, 2**24 + 0.5)])
+def test_an_optional_input_takes_the_dtype_of_a_later_tensor(lib, less, expected):
+    for function in (lib.lessen, tf.function(lib.lessen)):
+        assert function(less, tf.constant(2**24 + 1, tf.float64)).numpy() == expected
+
+
 def test_an_output_that_nothing_reads_is_not_made(lib):
     def made(*kept):
         call = tf.function(lambda x: [lib.extras(x)[index] for index in (0, *kept)])

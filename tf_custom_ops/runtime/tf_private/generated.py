@@ -15,6 +15,7 @@ from ...base.files import digest_bytes
 from .importing import private_module
 from .registries import op_definition
 
+_context = private_module("python.eager.context")
 _execute = private_module("python.eager.execute")
 _generator = private_module("python.framework._pywrap_python_op_gen")
 _op_def = private_module("core.framework.op_def_pb2")
@@ -65,6 +66,16 @@ def is_raw_op(wrapper: Any) -> bool:
     """Whether a generated function is the `tf.raw_ops` form, which takes only keywords."""
     name = str(op_name_of(wrapper)).replace(">", "_")
     return inspect.unwrap(wrapper).__globals__.get(name) is wrapper
+
+
+def without_fast_path(wrapper: Any) -> Callable[..., Any]:
+    """An eager form of a generated function that sets the dtype of an empty list input.
+
+    The fast path leaves it unset, so every call after the first fails.
+    """
+    function = inspect.unwrap(wrapper)
+    fallback = function.__globals__[f"{function.__code__.co_name}_eager_fallback"]
+    return functools.partial(fallback, ctx=_context.context())
 
 
 def eager_calls(op_names: Collection[str]) -> set[tuple[int, FrameType]]:
