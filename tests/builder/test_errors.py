@@ -66,6 +66,22 @@ def test_utf16_errors_point_at_the_original_or_name_the_encoding(write):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("comment", "encoding"), [("変更可能", "shift_jis"), ("成功", "big5"), ("錦", "gbk")]
+)
+def test_a_comment_that_would_hide_a_line_is_refused(write, comment, encoding):
+    def saved(name, text):
+        return write(name, text.replace("COMMENT", comment).encode(encoding))
+
+    header = saved("a.h", "\r\n// COMMENT\r\n#define K 3\r\n")
+    assert str(failure_of(write("a.cc", '#include "a.h"'))).startswith(f"{header}:2: this comment")
+    source = saved("b.cc", "// COMMENT\nint a;\nint b = a;")
+    assert str(failure_of(source)).startswith(f"{source}:1: this comment is not UTF-8")
+    harmless = saved("c.cc", "// COMMENT\n// COMMENT\n\n// COMMENT.\n" + returning(3))
+    assert value_of(tfops.build(harmless)) == 3
+
+
+@pytest.mark.slow
 def test_inline_errors_give_the_line():
     with pytest.raises(tfops.BuildError, match=r"^\S*inline-\w+\.cc:3:"):
         tfops.load_inline("\n\noops")

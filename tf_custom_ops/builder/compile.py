@@ -14,7 +14,7 @@ from ..toolchain import flags as toolchain_flags
 from ..toolchain.package import KERNELS
 from .copies import copy_of, original_of
 from .depfile import TARGET, parse_depfile
-from .diagnostics import compile_error
+from .diagnostics import compile_error, refuse_runaway_comments
 from .embedded import embedded_files, may_embed
 from .inputs import Reads
 from .nvcc import run_nvcc
@@ -83,6 +83,7 @@ def run_compiler(
 
     system = plan.system_dirs(source)
     if status != 0:
+        refuse_runaway_comments([str(source)], plan.user_cflags)
         raise compile_error(source, status, log, system)
     if not (output.is_file() and rules):
         raise BuildError(f"Compiling {source} wrote no object file; check CXX and the flags", log)
@@ -100,6 +101,7 @@ def run_compiler(
             *filter(None, (original_of(Path(p)) if p.startswith(copies) else p for p in files))
         ]
     own = [path for path in files if not path.startswith(system)]
+    refuse_runaway_comments(own, plan.user_cflags)
     embedded = _embedded(plan, source, own, work, output)
     search_dirs = {*plan.include_dirs(), *(os.path.dirname(path) or "." for path in own)}
     given = [*plan.user_cflags, *(plan.cuda.flags if plan.cuda and is_cuda(source) else [])]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..base.errors import BuildError
+from ..base.text import read_text
 
 _MOST_LINES = 60
 _MOST_COLUMNS = 400
@@ -17,6 +20,11 @@ _CONTEXT = re.compile(r"In |\s+(inlined )?from .*[:,]$|\S.*?:( In | At |   \w)")
 # Also matches "In file included from a.cc:3" and "a.cc:3:5:   required from here".
 _LOCATION = re.compile(r"(?:In file included from |\s+from |(?=\S))(.+?:\d+(?::\d+)?)[:,](?: |$)")
 _PLACE = re.compile(r"(?!In file)(\S.*?):(\d+):(\d+): ")
+# A comment with bytes that are not UTF-8, whose last character ends in the byte of a backslash.
+# Code follows on the next line.
+_RUNAWAY_COMMENT = re.compile(
+    r"^(?=.*//)(?=.*[\udc80-\udcff]).*[^\0-\x7f]\\[ \t]*\r?\n[ \t]*(?!//)\S", re.MULTILINE
+)
 
 
 def compile_error(source: Path, status: int, log: str, system_dirs: tuple[str, ...]) -> BuildError:
@@ -29,6 +37,19 @@ def compile_error(source: Path, status: int, log: str, system_dirs: tuple[str, .
         headline += " (is the file saved as UTF-16? Save it as UTF-8)"
     details = _shorten([line for block in errors for line in block])
     return BuildError(f"{headline}\n\n{details}", log)
+
+
+def refuse_runaway_comments(paths: Sequence[str], flags: Sequence[str]) -> None:
+    """In Shift JIS, GBK and Big5, a comment can swallow the next line without any diagnostic."""
+    if any(flag.startswith("-finput-charset=") for flag in flags):
+        return
+    for path in filter(os.path.isfile, paths):
+        if comment := _RUNAWAY_COMMENT.search(text := read_text(path).text):
+            line = text.count("\n", 0, comment.start()) + 1
+            raise BuildError(
+                f"{path}:{line}: this comment is not UTF-8, and the compiler reads its last byte "
+                "as a backslash, which hides the next line. Save the file as UTF-8."
+            )
 
 
 def tool_error(action: str, status: int, log: str) -> BuildError:
