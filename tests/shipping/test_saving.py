@@ -147,6 +147,26 @@ def test_a_model_of_format_1_still_opens():
 
 
 @pytest.mark.slow
+def test_a_model_of_format_1_still_gives_its_boxes_no_gradient(tmp_path):
+    """It adds up multilevel_roi_align and ps_roi_align. The numbers are those of release 0.1.0."""
+    code = """
+        import shutil, sys, tensorflow as tf, tf_custom_ops as tfops
+        x, boxes = tf.reshape(tf.range(256.0), [1, 8, 8, 4]), tf.constant([[0, 1, 1, 5, 6.0]])
+        folder = shutil.copytree(sys.argv[1], sys.argv[2])
+        for save in (tf.saved_model.save, tfops.save, lambda *_: None):
+            model = tfops.restore(folder)
+            with tf.GradientTape() as tape:
+                tape.watch([x, boxes])
+                y = model.run(x, boxes)
+            to_x, to_boxes = tape.gradient(y, [x, boxes])
+            print(round(float(y)), round(float(tf.reduce_sum(to_x))), to_boxes)
+            save(model, folder)
+    """
+    result = run_forked(code, FIXTURES / "saved_format_1_boxes", tmp_path / "model")
+    assert result.stdout == "2150 20 None\n" * 3
+
+
+@pytest.mark.slow
 def test_a_model_of_format_2_still_opens():
     """It is what tfops.save wrote for (weight * x) ** 3 + x ** 2, less its binaries."""
     code = """

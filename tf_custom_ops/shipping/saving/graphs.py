@@ -12,7 +12,7 @@ import tensorflow as tf
 from ...base.files import StrPath
 from ...loading.bundles.manifest import MANIFEST
 from ...runtime import tf_private
-from . import folders
+from . import folders, format_1
 
 # This goes in a MetaGraph's meta_graph_version, which TensorFlow leaves for users to fill.
 _CARRIES_LIBRARIES = "with tfops libraries"
@@ -42,19 +42,26 @@ def remember_names(manifest: bytes, names: dict[str, str]) -> None:
     It applies whenever TensorFlow reads such a model, so also to a plain `tf.saved_model.load`.
     """
     if not _by_manifest:
-        if all(saved == name for saved, name in names.items()):
-            return  # Leave TensorFlow's loader alone until an op needs renaming.
-        tf_private.intercept_saved_models(_use_registered_names)
+        if all(saved == name for saved, name in names.items()) and not _has_format_1(manifest):
+            return  # Leave TensorFlow's loader alone until a graph needs a change.
+        tf_private.intercept_saved_models(_adapt_to_loaded_ops)
     _by_manifest[manifest] = names
 
 
-def _use_registered_names(folder: StrPath, saved_model: Any) -> None:
+def _adapt_to_loaded_ops(folder: StrPath, saved_model: Any) -> None:
     path = os.path.join(os.fsdecode(folder), folders.BUNDLE, MANIFEST)
     manifest = folders.read(path) if tf.io.gfile.exists(path) else b""
     names = _by_manifest.get(manifest)
-    # Format 1 put no mark in the graph.
-    if names and (carries_libraries(saved_model) or json.loads(manifest)["format"] == 1):
+    if names and _has_format_1(manifest):  # That format put no mark in the graph.
+        for meta in saved_model.meta_graphs:
+            format_1.stop_box_gradients(meta)
         rename_ops(saved_model, names)
+    elif names and carries_libraries(saved_model):
+        rename_ops(saved_model, names)
+
+
+def _has_format_1(manifest: bytes) -> bool:
+    return bool(json.loads(manifest)["format"] == 1)
 
 
 def uses_xla(saved_model: Any) -> bool:
