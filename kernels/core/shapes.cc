@@ -127,7 +127,8 @@ class Solver {
         ThrowInvalid(Stated(input), ", but its axis ", real_axis, " must have the size ", wanted,
                      ": ", Meaning(*rule), Given(", given that ", rule->expression));
       }
-      const bool plain = size.LoneDim() >= 0 || size.text == Cat(wanted);
+      const bool plain = size.LoneDim() >= 0 || size.text == Cat(wanted) ||
+                         FindNamed(signature_.attrs, size.text) >= 0;
       ThrowInvalid(Premises(size), Mismatch(input),
                    plain ? "" : Cat(", in which \"", size.text, "\" is ", wanted), AttrsOf(size));
     }

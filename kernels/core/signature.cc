@@ -134,8 +134,9 @@ class ClauseParser {
       if (FindNamed(signature_.inputs, base) >= 0) {
         throw SyntaxError{
             Cat(base,
-                " is an input, whose value gives a size only if it is int32 or int64. Write "
-                "k for \"k: int32[]\", or sizes[0] for \"sizes: int64[4]\""),
+                " is an input, whose value gives a size only if it is int32 or int64, and neither "
+                "optional nor a list. Write k for \"k: int32[]\", or sizes[0] for \"sizes: "
+                "int64[4]\""),
             node.column};
       }
       throw SyntaxError{

@@ -120,7 +120,7 @@ def test_levels_are_a_list_of_one_dtype(features):
         ({"input": (1, 5, 6, 4)}, "images = 1, but offset is [2, 3, 4, 36]"),
         ({"filters": (3, 3, 1, 6)}, "a multiple of the number of groups"),
         ({"filters": (0, 3, 2, 6)}, "at least one row and one column"),
-        ({"offset": (2, 3, 4, 27)}, "must hold a y and an x for each of the filters' rows"),
+        ({"offset": (2, 3, 4, 27)}, "so offsets = 27; group_offsets = 18"),
         ({"offset": (2, 3, 4, 54)}, "a multiple of the number of offset groups"),
         ({"offset": (2, 3, 5, 36)}, "axis 2 must have the size 4: the width of the convolution"),
         ({"mask": (2, 3, 4, 9)}, "its axis 3 must have the size 18: one weight for each y and x"),

@@ -202,7 +202,8 @@ def _call_users_function(
     if len(gradients) != len(op.inputs):
         raise Error(
             f"The gradient of {op_name} returned {len(gradients)} values for {len(op.inputs)} "
-            "inputs. Return one for each (None where there is none), or a dict by input name."
+            "inputs. Return one for each of op.inputs (None for no gradient), which leaves out an "
+            "absent optional input, or return a dict by input name."
         )
     return gradients
 

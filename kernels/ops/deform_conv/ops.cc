@@ -69,12 +69,13 @@ constexpr auto kSharedClauses = [](auto& op) {
       .Require("out_channels % (channels / group_channels) == 0",
                "the filters' output channels must be a multiple of the number of groups, which is "
                "the input's channels divided by the filters' input channels")
-      .Require("offsets >= 1 && offsets % (2 * rows * columns) == 0",
-               "offset's last axis must hold a y and an x for each of the filters' rows and "
-               "columns, once for each offset group")
-      .Require("channels % (offsets / (2 * rows * columns)) == 0",
+      .Dim("group_offsets = 2 * rows * columns")
+      .Require("offsets >= 1 && offsets % group_offsets == 0",
+               "offset's last axis must be a multiple of group_offsets, which counts a y and an x "
+               "for each of the filters' rows and columns")
+      .Require("channels % (offsets / group_offsets) == 0",
                "the input's channels must be a multiple of the number of offset groups, which is "
-               "the size of offset's last axis divided by 2 * rows * columns")
+               "the size of offset's last axis divided by group_offsets")
       .Dim("samples = offsets / 2", "one weight for each y and x in offset's last axis")
       .Dim(
           "out_height = "

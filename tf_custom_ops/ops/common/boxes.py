@@ -53,6 +53,11 @@ class Boxes:
             self.rois = self._from_list(rois)
         else:
             rois = self._matrix(rois, 5)
+            if rois.shape.rank == 2 and rois.shape[1] == 4:
+                refuse(
+                    f"rois is {rois.shape.as_list()} and must be [boxes, 5], with each box's image "
+                    "index first. Boxes without an index must be [images, boxes, 4]."
+                )
             self.rois = self._from_dense(rois) if rois.shape.rank == 3 else rois
         if box_format != "xyxy":
             self.rois = _with_shape(self.rois, [None, 5], "rois")
