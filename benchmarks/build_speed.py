@@ -58,6 +58,8 @@ def run() -> None:
 def run_step(command: list[str], folder: str) -> str:
     """Runs `command` with a build cache of its own in `folder`, and returns what it printed."""
     environment = {**os.environ, "TFOPS_CACHE_DIR": f"{folder}/cache", "CXX": "g++"}
+    # An installed package has bytecode, so the rounds must not pay for compiling the Python.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     child = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if child.returncode != 0:
         raise SystemExit(child.stderr)

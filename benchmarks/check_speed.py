@@ -67,8 +67,9 @@ def _time_in_this_process(op: str) -> dict[str, float]:
         began = time.perf_counter()
         report = tfops.check(*arguments, reference=reference)
         seconds[step] = time.perf_counter() - began
-        unproved = {result.name for result in report if result.status != "passed"}
-        if unproved - ({"gpu"} if reference else {"gpu", "reference"}):
+        may_skip = {"gpu"} if reference else {"gpu", "reference"}
+        skipped = {result.name for result in report if result.status == "skipped"}
+        if {result.name for result in report if result.status != "passed"} != skipped & may_skip:
             raise SystemExit(f"Not every check ran and passed:\n{report}")
     began = time.perf_counter()
     tfops.check_gradient(*arguments)
