@@ -1,5 +1,6 @@
 """Crashes stay in the child, and the child runs what the caller would."""
 
+import os
 import signal
 import threading
 from concurrent import futures
@@ -13,6 +14,7 @@ from forking import run_forked
 from support import IS_CLANG, needs, one_op, wait_until
 
 import tf_custom_ops as tfops
+from tf_custom_ops.base.fork_server import ServerPool, Setup
 
 pytestmark = pytest.mark.slow
 
@@ -195,6 +197,18 @@ def test_threads_get_a_server_each(faulty):
         ops = [faulty.swaps_sides, faulty.stops_short]
         found = pool.map(lambda op: failures(op, X, checks=["shapes", "memory"]), ops)
         assert [[finding.check for finding in one] for one in found] == [["shapes"], ["memory"]]
+
+
+def test_a_spare_server_stays_idle():
+    pool = ServerPool(most_idle=2, early_variables=())
+    setup = Setup(os.getpid, (), {}, idle_seconds=60)
+    with pool.borrow(setup) as latest, pool.borrow(setup) as spare:
+        assert latest is not spare
+    for _ in range(2):
+        with pool.borrow(setup) as server:
+            assert server is latest
+    latest.close()
+    spare.close()
 
 
 def test_no_process_outlives_a_killed_caller(faulty, tmp_path):

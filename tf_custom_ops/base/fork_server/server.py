@@ -156,7 +156,8 @@ class ServerPool:
             self._trim(self._most_idle)
 
     def _take(self, key: object) -> ForkServer | None:
-        for server in [server for other, server in self._idle if other == key]:
+        """The most recently used server is preferred, so that spare ones stay idle and end."""
+        for server in reversed([server for other, server in self._idle if other == key]):
             with contextlib.suppress(ValueError):  # Another thread has taken it.
                 self._idle.remove((key, server))
                 if server.is_running():
