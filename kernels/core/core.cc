@@ -2,6 +2,7 @@
 // the time. A host links this file; nothing in it knows any framework.
 
 #include "call.cc"
+#include "derivative.cc"
 #include "errors.cc"
 #include "help.cc"
 #include "instance.cc"

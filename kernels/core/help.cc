@@ -61,6 +61,7 @@ Help HelpFor(const Signature& signature) {
   if (signature.is_batched) {
     sentences.push_back("It is `.Batched()`: each index of `...` is computed by itself.");
   }
+  if (signature.IsDerived()) sentences.push_back("Its gradient is derived from its C++ code.");
   for (const std::string& sentence : sentences)
     lines.push_back(Cat(lines.empty() ? "" : "\n", sentence));
   return {summary, ForDocstring(Join(lines, "\n"))};

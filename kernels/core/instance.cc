@@ -40,7 +40,7 @@ Instance::~Instance() {
   if (kernel_.steps->destroy) kernel_.steps->destroy(state_);
 }
 
-void Instance::Run(Call& call) {
+void Instance::Run(Call& call, const TfOpsDerivative* derivative) {
   const std::shared_ptr<const Layout> layout = Prepare(call);
   const std::vector<TensorSpec>& outputs = expanded().outputs;
   call.signature = &expanded();
@@ -71,7 +71,9 @@ void Instance::Run(Call& call) {
     for (const Argument& attr : attr_arguments_) *next++ = attr;
   }
 
-  ThrowIfError(kernel_.steps->run(kernel_.steps, state_, &call, arguments));
+  const TfOpsKernel* steps = kernel_.steps;
+  ThrowIfError(derivative ? steps->derive(steps, &call, arguments, derivative)
+                          : steps->run(steps, state_, &call, arguments));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].dynamic_count || call.IsOutputAllocated(i)) continue;
     throw std::runtime_error(Cat("the function did not call ", outputs[i].name, ".Allocate"));
@@ -141,6 +143,7 @@ Layout Instance::Solve(const Call& call) const {
       layout.tensors.push_back({nullptr, nullptr, {}, nullptr, static_cast<int>(i)});
     } else {
       layout.tensors.push_back(ArgumentFor(spec, *shape));
+      layout.tensors.back().output = i;
       count_elements(*shape);
     }
   }

@@ -65,7 +65,8 @@ class Instance {
   ~Instance();
 
   // Checks the inputs, allocates the outputs and runs the kernel. Calls may overlap.
-  void Run(Call& call);
+  // With a `derivative`, it runs the kernel's derive step instead.
+  void Run(Call& call, const TfOpsDerivative* derivative = nullptr);
 
   // The signature with its inputs and outputs numbered as a Call numbers them.
   const Signature& expanded() const { return expanded_ ? *expanded_ : signature_; }

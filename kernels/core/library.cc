@@ -29,13 +29,21 @@ std::string JsonOfShapes(const std::vector<TensorSpec>& tensors) {
 }
 
 std::string JsonOf(const Signature& signature) {
-  std::vector<std::string> optional;
-  for (const TensorSpec& input : signature.inputs) {
+  std::vector<std::string> optional, derived;
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    const TensorSpec& input = signature.inputs[i];
+    const auto records = [i](const TypedKernel& kernel) {
+      return kernel.derives && kernel.steps->parameters[i].is_recorded;
+    };
+    if (std::any_of(signature.kernels.begin(), signature.kernels.end(), records)) {
+      derived.push_back(JsonString(input.name));
+    }
     if (signature.IsOptional(input)) optional.push_back(JsonString(input.name));
   }
   return Cat(JsonString(signature.name), ": {\"inputs\": ", JsonOfShapes(signature.inputs),
              ", \"outputs\": ", JsonOfShapes(signature.outputs), ", \"optional\": [",
-             Join(optional), "], \"is_batched\": ", signature.is_batched, "}");
+             Join(optional), "], \"is_batched\": ", signature.is_batched, ", \"is_derived\": ", signature.IsDerived(), ", \"derived_inputs\": [", Join(derived), "]",
+  ", \"gradient\": ", JsonString(signature.gradient), "}");
 }
 
 std::string JsonOfLibrary() {
@@ -67,6 +75,12 @@ Signature ReadOp(const TfOpsOp& op) {
   }
   Signature signature = ParseClauses(op);
   signature.kernels = MatchKernels(op, signature);
+  if (op.is_defined_elsewhere && (signature.IsDerived() || !signature.gradient.empty())) {
+    RefuseOp(op, "TFOPS_KERNELS cannot give an op its gradient. Do that in the op's TFOPS_OP");
+  }
+  if (signature.IsDerived() && !signature.gradient.empty()) {
+    RefuseOp(op, "it has two gradients. Remove .Gradient, or use TFOPS_TYPES");
+  }
   return signature;
 }
 

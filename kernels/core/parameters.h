@@ -73,8 +73,7 @@ Slot SlotOf(const Signature& signature, const TensorSpec& tensor) {
   const TfOpsCount other = tensor.length_attr >= 0 ? kTfOpsList
                            : role == kTfOpsOut     ? kTfOpsOptional
                                                    : count;
-  const TfOpsParameter wanted = {role, count, tensor.dtype, static_cast<int>(tensor.dims.size()),
-                                 false};
+  const TfOpsParameter wanted = {role, count, tensor.dtype, static_cast<int>(tensor.dims.size()), false, false};
   return {tensor.clause, tensor.name, wanted, tensor.type_variable, other};
 }
 
@@ -86,7 +85,7 @@ std::vector<Slot> SlotsOf(const Signature& signature) {
     if (attr.is_presence) continue;
     const TfOpsCount count = attr.is_list ? kTfOpsList : kTfOpsOne;
     slots.push_back(
-        {attr.clause, attr.name, {kTfOpsValue, count, attr.dtype, 0, false}, -1, count});
+        {attr.clause, attr.name, {kTfOpsValue, count, attr.dtype, 0, false, false}, -1, count});
   }
   return slots;
 }
@@ -122,7 +121,8 @@ class Matcher {
         RefuseOp(op_, Cat("functions ", earlier + 1, " and ", kernels.size() + 1, " of ", clause,
                           " serve the same dtypes"));
       }
-      kernels.push_back({kernel, types});
+      const bool has_step = kernel->struct_size > offsetof(TfOpsKernel, derive);
+      kernels.push_back({kernel, types, has_step && kernel->derive});
     }
     return kernels;
   }

@@ -74,6 +74,8 @@ class ClauseParser {
       case kTfOpsBatched:
         signature_.is_batched = true;
         return;
+      case kTfOpsGradient:
+        return ParseGradient(scanner);
       case kTfOpsKeepSubnormals:
         signature_.keeps_subnormals = true;
         return;
@@ -88,6 +90,14 @@ class ClauseParser {
     CheckNewName(signature_, attr.name, column);
     attr.clause = &clause;
     signature_.attrs.push_back(std::move(attr));
+  }
+
+  void ParseGradient(Scanner& scanner) {
+    if (!signature_.gradient.empty()) throw SyntaxError{"an op has at most one .Gradient", 0};
+    signature_.gradient = scanner.TakeWhile([](char c) { return IsWordCharacter(c) || c == '>'; });
+    if (!IsOpName(signature_.gradient)) {
+      throw SyntaxError{"expected the name of an op, as in \"BinMeanGrad\"", 0};
+    }
   }
 
   void ParseTypeDefault(Scanner& scanner) {

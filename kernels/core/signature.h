@@ -13,6 +13,7 @@ constexpr size_t kMaxClauseLength = 1000;
 struct TypedKernel {
   const TfOpsKernel* steps;
   std::vector<DType> types;  // Its dtype for each of the signature's type variables.
+  bool derives;
 };
 
 struct TypeVariable {
@@ -47,6 +48,7 @@ struct Rule {
 
 struct Signature {
   std::string name, doc;
+  std::string gradient;  // The op that .Gradient names.
   std::vector<TensorSpec> inputs, outputs;
   std::vector<AttrSpec> attrs;
   std::vector<Rule> rules;
@@ -54,6 +56,10 @@ struct Signature {
   std::vector<TypeVariable> type_variables;
   bool is_batched = false, keeps_subnormals = false;
   std::vector<TypedKernel> kernels;  // From MatchKernels.
+
+  bool IsDerived() const {
+    return std::any_of(kernels.begin(), kernels.end(), [](auto& kernel) { return kernel.derives; });
+  }
 
   bool IsOptional(const TensorSpec& tensor) const {
     return tensor.length_attr >= 0 && attrs[tensor.length_attr].is_presence;

@@ -1,4 +1,4 @@
-"""The package's own objects that go into users' libraries: reload hooks, host and MatMul."""
+"""The package's own objects that go into users' libraries: reload hooks, host and more."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..toolchain.compiler import environment_flags
-from ..toolchain.package import GPU_LAUNCHES, MATMUL, RELOADER_EXPORTS, runtime_sources
+from ..toolchain.package import DERIVATIVES, GPU_LAUNCHES, MATMUL, RELOADER_EXPORTS, runtime_sources
 from .inputs import Inputs
 from .plan import Plan
 
@@ -21,6 +21,8 @@ _HOOKED = {
         "St10unique_ptrINS0_15OpKernelFactoryESt14default_deleteISA_EE"
     ),
 }
+# Only an object with a compiled `.Gpu` launcher, or a TFOPS_DIFFERENTIABLE, has these symbols.
+_BY_SYMBOL = {b"FinishLaunches": GPU_LAUNCHES, b"tfops_derive": DERIVATIVES}
 LINK_FLAGS = [*(f"-Wl,--wrap={symbol}" for symbol in _HOOKED.values()), "-ldl"]
 
 
@@ -41,10 +43,9 @@ def _without_macros(flags: list[str]) -> list[str]:
 
 
 def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
-    """The package's sources that these objects need, judged by the headers that they include."""
+    """The package's sources that these objects need, judged by their headers and symbols."""
     read = [path for part in objects.values() for path in part.digests]
-    # Only an object with a compiled `.Gpu` launcher has this symbol (see internal/context.h).
-    has_launchers = any(b"FinishLaunches" in path.read_bytes() for path in objects)
+    code = [path.read_bytes() for path in objects]
     behind = {
         ("/tfops/op.h", "/tfops/abi.h", str(RELOADER_EXPORTS)): runtime_sources(),
         ("/tfops/matmul.h",): [MATMUL],
@@ -54,4 +55,4 @@ def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
         for marks, sources in behind.items()
         if any(path.endswith(marks) for path in read)
         for source in sources
-    ] + [GPU_LAUNCHES] * has_launchers
+    ] + [source for name, source in _BY_SYMBOL.items() if any(name in data for data in code)]

@@ -54,6 +54,7 @@ def add(entry: Loaded) -> Loaded:
     """Enters a library in the registry, once TensorFlow has its ops and kernels."""
     signatures.record(entry.code.built.registers, entry.code.names)
     batching.add_rules(definition.name for definition in entry.definitions)
+    gradients.note_loaded(entry.code.defined)
     registry.put_last(entry)
     if entry.code.prefix:
         gradients.note_second_version(entry.code.built.registers.ops)

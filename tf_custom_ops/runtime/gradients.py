@@ -1,7 +1,8 @@
 """Registering gradients, and choosing the right one when a process has several versions of an op.
 
 TensorFlow accepts one gradient for each op name. `register` gives it a dispatcher, so that the
-function behind the dispatcher can be replaced.
+function behind the dispatcher can be replaced. A gradient that a signature states is not registered
+at all. It is supplied when TensorFlow's lookup finds nothing, so any other gradient overrides it.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..base.errors import Error
-from . import interfaces, registry, routing, signatures, tf_private, traces
+from . import derived_gradients, interfaces, named_gradients, registry, routing, signatures, tf_private, traces
 
 
 class _Gradient(NamedTuple):
@@ -27,6 +28,7 @@ class _Gradient(NamedTuple):
 
 _lock = threading.Lock()
 _gradients: dict[str, _Gradient] = {}
+_stated_markers: dict[str, str] = {}  # By op, once its signature's gradient has been used.
 _watchers: dict[str, Callable[[set[str]], None]] = {}
 # Ops that had no gradient yet when a second version was loaded. A later `tf.RegisterGradient` of
 # such a name could be meant for either version.
@@ -65,6 +67,14 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
         _gradients[op_name] = _Gradient(function, traces.new_marker(), variables, tf_private.now())
         if old:
             traces.note_new_gradient(op_name, old.marker)
+        for name in [op_name, *registry.other_builds_of(op_name)] if _stated_markers else ():
+            if marker := _stated_markers.pop(name, None):
+                traces.note_new_gradient(name, marker)
+
+
+def note_loaded(op_names: Iterable[str]) -> None:
+    if any(map(_stated_gradient, op_names)):
+        _intercept_lookups()
 
 
 def note_second_version(declared_names: Iterable[str]) -> None:
@@ -82,7 +92,8 @@ def follow_edit(old_names: Mapping[str, str], new_names: Mapping[str, str]) -> N
             with contextlib.suppress(LookupError, Error):
                 ours = _gradients.get(old)
                 function = ours.function if ours else tf_private.registered_gradient(old)
-                register(name, function or (lambda op, *_: [None] * len(op.inputs)))
+                if getattr(function, "func", None) is not _call_stated:
+                    register(name, function or (lambda op, *_: [None] * len(op.inputs)))
 
 
 def watch(op_name: str, watcher: Callable[[set[str]], None]) -> None:
@@ -118,9 +129,24 @@ def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
         return _call_users_function(op_name, gradient.function, op, *output_gradients)
 
 
+def _stated_gradient(op_name: str) -> Callable[..., Any] | None:
+    signature = signatures.signature_of(op_name.removesuffix(signatures.DERIVATIVE_SUFFIX))
+    if not (signature and signature.is_derived):
+        return named_gradients.gradient if signature and signature.gradient else None
+    if signatures.is_derivative(op_name):
+        return derived_gradients.gradient_of_derivative
+    return derived_gradients.gradient
+
+
+def _call_stated(op_name: str, function: Any, op: Any, *output_gradients: Any) -> Any:
+    traces.leave_marker(_stated_markers.setdefault(op_name, traces.new_marker()))
+    complete = functools.partial(_call_users_function, op_name, function)
+    return _call_checked(op_name, complete, op, *output_gradients)
+
+
 @functools.cache
 def _intercept_lookups() -> None:
-    """A process with one version of each op never calls this, and keeps TensorFlow's lookup."""
+    """A process that has no need for this keeps TensorFlow's own lookup."""
     tf_private.intercept_gradients(_look_up)
 
 
@@ -130,6 +156,8 @@ def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
     except LookupError:
         if other := next(filter(tf_private.has_gradient, registry.other_builds_of(op_name)), None):
             return tf_private.registered_gradient(other)
+        if stated := _stated_gradient(op_name):
+            return functools.partial(_call_stated, op_name, stated)
         if not interfaces.prefix_of(op_name):
             raise
         raise LookupError(

@@ -6,10 +6,13 @@ tried. A library from an earlier release states none, so its ops count as hand-w
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..inspection import Registrations
+
+# A TFOPS_DIFFERENTIABLE op has a second op, whose name is its own with this ending.
+DERIVATIVE_SUFFIX = ">TfopsDerivative"
 
 
 class Signature(NamedTuple):
@@ -18,6 +21,9 @@ class Signature(NamedTuple):
     outputs: dict[str, list[str]]
     optional: list[str]  # The inputs that may be None.
     is_batched: bool
+    is_derived: bool = False  # Whether TFOPS_DIFFERENTIABLE gives it a gradient.
+    derived_inputs: Sequence[str] = ()  # Those that its function takes as recording numbers.
+    gradient: str = ""  # The declared name of the op that its `.Gradient` clause names.
 
 
 # By registered name. A reload can change a signature, while TensorFlow keeps the first OpDef.
@@ -26,7 +32,7 @@ _recorded: dict[str, Signature | None] = {}
 
 def stated_in(library: Registrations, declared_name: str) -> Signature | None:
     stated = library.signatures.get(declared_name)
-    return Signature(*(stated[field] for field in Signature._fields)) if stated else None
+    return Signature(**{f: stated[f] for f in Signature._fields if f in stated}) if stated else None
 
 
 def record(library: Registrations, registered_names: Mapping[str, str]) -> None:
@@ -36,6 +42,10 @@ def record(library: Registrations, registered_names: Mapping[str, str]) -> None:
 def signature_of(op_name: str) -> Signature | None:
     """Returns None for a hand-written op."""
     return _recorded.get(op_name)
+
+
+def is_derivative(op_name: str) -> bool:
+    return op_name.endswith(DERIVATIVE_SUFFIX)
 
 
 def optional_inputs(op_name: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import arguments, interfaces, routing, tf_private
+from . import arguments, interfaces, routing, signatures, tf_private
 from .library import Library
 from .registry import Loaded
 
@@ -24,8 +24,13 @@ def library_of(entry: Loaded, follows_edits: bool) -> Library:
             entry.modules[follows_edits] = generate_module(entry.definitions, follows_edits)
         module = entry.modules[follows_edits]
         python_names = _names_without_prefix(entry, module)
-        wrappers = {python_names[key]: value for key, value in wrappers_in(module).items()}
-        names = [entry.code.names[name] for name in entry.code.built.registers.ops]
+        declared = entry.code.built.registers.ops
+        names = [entry.code.names[name] for name in declared if not signatures.is_derivative(name)]
+        wrappers = {
+            python_names[key]: value
+            for key, value in wrappers_in(module).items()
+            if not signatures.is_derivative(str(tf_private.op_name_of(value)))
+        }
         entry.libraries[follows_edits] = Library(entry.code.built.path, names, wrappers)
         routing.route_family(entry.code.family)
     return entry.libraries[follows_edits]

@@ -83,11 +83,10 @@ std::optional<int64_t> KnownValue(tf::shape_inference::InferenceContext* c, int 
   return is_known ? std::optional(c->Value(c->Dim(sizes, index))) : std::nullopt;
 }
 
-absl::Status InferShapes(const Signature& signature, tf::shape_inference::InferenceContext* c) try {
-  const auto find = [c](auto& name, auto value) { return c->GetAttr(name, value); };
-  const std::vector<AttrValue> attrs = ReadAttrs(signature, find);
-  const std::optional<Signature> expanded = ExpandLists(signature, attrs);
-  std::vector<Shape> inputs(c->num_inputs());
+std::vector<tf::shape_inference::ShapeHandle> OutputShapes(
+    const Signature& expanded, const std::vector<AttrValue>& attrs,
+    tf::shape_inference::InferenceContext* c) {
+  std::vector<Shape> inputs(expanded.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!c->RankKnown(c->input(i))) continue;
     Dims& dims = inputs[i].emplace();
@@ -95,14 +94,22 @@ absl::Status InferShapes(const Signature& signature, tf::shape_inference::Infere
       dims.push_back(std::max(kUnknown, c->Value(c->Dim(c->input(i), axis))));
     }
   }
-  const std::vector<Shape> outputs =
-      InferOutputs(expanded ? *expanded : signature, attrs, inputs,
-                   [c](int input, int64_t index) { return KnownValue(c, input, index); });
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  const auto read_value = [c](int input, int64_t index) { return KnownValue(c, input, index); };
+  std::vector<tf::shape_inference::ShapeHandle> shapes;
+  for (const Shape& output : InferOutputs(expanded, attrs, inputs, read_value)) {
     std::vector<tf::shape_inference::DimensionHandle> dims;
-    for (const int64_t dim : outputs[i].value_or(Dims())) dims.push_back(c->MakeDim(dim));
-    c->set_output(i, outputs[i] ? c->MakeShape(dims) : c->UnknownShape());
+    for (const int64_t dim : output.value_or(Dims())) dims.push_back(c->MakeDim(dim));
+    shapes.push_back(output ? c->MakeShape(dims) : c->UnknownShape());
   }
+  return shapes;
+}
+
+absl::Status InferShapes(const Signature& signature, tf::shape_inference::InferenceContext* c) try {
+  const auto find = [c](auto& name, auto value) { return c->GetAttr(name, value); };
+  const std::vector<AttrValue> attrs = ReadAttrs(signature, find);
+  const std::optional<Signature> expanded = ExpandLists(signature, attrs);
+  const auto shapes = OutputShapes(expanded ? *expanded : signature, attrs, c);
+  for (size_t i = 0; i < shapes.size(); ++i) c->set_output(i, shapes[i]);
   return absl::OkStatus();
 } catch (...) {
   return StatusOfException(signature.name);

@@ -73,19 +73,25 @@ class DeclaredKernel : public NamedKernel {
  public:
   DeclaredKernel(tf::OpKernelConstruction* context, const Signature& signature,
                  const TypedKernel& kernel)
-      : NamedKernel(context), signature_(signature), is_gpu_(kernel.steps->device == kTfOpsGpu) {
+      : NamedKernel(context),
+        signature_(signature),
+        kernel_(kernel),
+        is_gpu_(kernel.steps->device == kTfOpsGpu) {}
+
+  // Call this after the constructor, which could not reach an override of CheckNode.
+  DeclaredKernel* Start(tf::OpKernelConstruction* context) {
     try {
       if (is_gpu_ && !BeginLaunches) {
         throw std::runtime_error(
             "the library lacks the files that `tfops flags --sources --cuda` lists");
       }
       const auto find = [&](auto& name, auto to) { return tf::AttrSlice(def()).Find(name, to); };
-      instance_.emplace(signature, kernel, ReadAttrs(signature, find));
-      CheckTypes(instance_->expanded().inputs, input_types(), kernel);
-      CheckTypes(instance_->expanded().outputs, output_types(), kernel);
+      instance_.emplace(signature_, kernel_, ReadAttrs(signature_, find));
+      CheckNode(instance_->expanded(), kernel_);
     } catch (...) {
-      context->SetStatus(StatusOfException(signature.name));
+      context->SetStatus(StatusOfException(signature_.name));
     }
+    return this;
   }
 
   void Compute(tf::OpKernelContext* context) override try {
@@ -98,15 +104,14 @@ class DeclaredKernel : public NamedKernel {
     TensorFlowCall call(context);
     TfOpsGpu gpu;
     if (is_gpu_) call.gpu = &(gpu = BeginLaunches(context->op_device_context()));
-    instance_->Run(call);
+    Run(*instance_, call);
   } catch (...) {
     context->SetStatus(StatusOfException(signature_.name));
   }
 
- private:
-  // The clauses of a TFOPS_KERNELS may disagree with the op that another library has defined.
+ protected:
   static void CheckTypes(const std::vector<TensorSpec>& specs, const tf::DataTypeVector& given,
-                         const TypedKernel& kernel) {
+                         const TypedKernel& kernel, const char* advice) {
     tf::DataTypeVector expected;
     for (const TensorSpec& spec : specs) {
       expected.push_back(
@@ -115,10 +120,21 @@ class DeclaredKernel : public NamedKernel {
     if (expected == given) return;
     ThrowInvalid("the op has tensors of the dtypes (", tf::DataTypeSliceString(given),
                  ") where this kernel's clauses have (", tf::DataTypeSliceString(expected),
-                 "). Give TFOPS_KERNELS the same clauses as the op's definition");
+                 "). ", advice);
   }
 
+ private:
+  // The clauses of a TFOPS_KERNELS may disagree with the op that another library has defined.
+  virtual void CheckNode(const Signature& expanded, const TypedKernel& kernel) {
+    const char* advice = "Give TFOPS_KERNELS the same clauses as the op's definition";
+    CheckTypes(expanded.inputs, input_types(), kernel, advice);
+    CheckTypes(expanded.outputs, output_types(), kernel, advice);
+  }
+
+  virtual void Run(Instance& instance, Call& call) const { instance.Run(call); }
+
   const Signature& signature_;
+  const TypedKernel& kernel_;
   const bool is_gpu_;
   std::optional<Instance> instance_;
 };

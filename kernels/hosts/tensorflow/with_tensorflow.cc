@@ -2,6 +2,7 @@
 // TensorFlow's headers take ten seconds to parse, so all the code that needs them is in this unit.
 
 #include "definition.h"
+#include "derivative.h"
 #include "kernel.h"
 #include "reload/reloader.inc"
 
@@ -9,20 +10,20 @@ namespace tfops::internal {
 namespace {
 
 // REGISTER_OP would parse the same text again, and take "Note:" in a doc for an argument's name.
-void RegisterDefinition(const Signature& signature) {
+void RegisterDefinition(const Signature& signature, bool is_derivative) {
   tf::OpRegistrationData op;
-  Define(signature, &op.op_def);
+  (is_derivative ? DefineDerivative : Define)(signature, &op.op_def);
   if (reload::AddPrefix) reload::AddPrefix(&op.op_def);
   op.rev_type_input = 0;
-  op.shape_inference_fn = [&signature](tf::shape_inference::InferenceContext* context) {
-    return InferShapes(signature, context);
+  op.shape_inference_fn = [&signature, is_derivative](tf::shape_inference::InferenceContext* context) {
+    return (is_derivative ? InferDerivativeShapes : InferShapes)(signature, context);
   };
   const auto hold = reload::FromReloader<decltype(reload::HoldOp)>("tfops_hold_op");
   if (!(hold && hold(&op))) RegisterNewOp(op);
 }
 
-void RegisterKernel(const Signature& signature, const TypedKernel& kernel) {
-  tf::KernelDefBuilder definition(signature.name.c_str());
+void RegisterKernel(const Signature& signature, const TypedKernel& kernel, bool is_derivative) {
+  tf::KernelDefBuilder definition(Cat(signature.name, is_derivative ? kDerivativeSuffix : "").c_str());
   const bool is_gpu = kernel.steps->device == kTfOpsGpu;
   definition.Device(is_gpu ? tf::DEVICE_GPU : tf::DEVICE_CPU);
   for (size_t i = 0; is_gpu && i < signature.inputs.size(); ++i) {
@@ -36,16 +37,21 @@ void RegisterKernel(const Signature& signature, const TypedKernel& kernel) {
                               ToTensorFlow(kernel.types[i]));
   }
   RegisterNewKernel(definition.Build(), "tfops::DeclaredKernel",
-                    [&](auto* context) { return new DeclaredKernel(context, signature, kernel); });
+                    [&, is_derivative](auto* context) {
+                      return (is_derivative ? new DerivativeKernel(context, signature, kernel)
+                                            : new DeclaredKernel(context, signature, kernel))->Start(context);
+                    });
 }
 
 // This runs in a static initializer. A registration that fails is the only way to fail the load.
 void RegisterOp(const TfOpsOp* op) try {
   // The signature is never freed, since kernels may run while the process exits.
   const Signature& signature = *new Signature(ReadOp(*op));
-  if (!op->is_defined_elsewhere) RegisterDefinition(signature);
+  if (!op->is_defined_elsewhere) RegisterDefinition(signature, /*is_derivative=*/false);
+  if (signature.IsDerived()) RegisterDefinition(signature, /*is_derivative=*/true);
   for (const TypedKernel& kernel : signature.kernels) {
-    if (kernel.steps->run) RegisterKernel(signature, kernel);
+    if (kernel.steps->run) RegisterKernel(signature, kernel, /*is_derivative=*/false);
+    if (kernel.derives) RegisterKernel(signature, kernel, /*is_derivative=*/true);
   }
 } catch (const std::invalid_argument& error) {
   const absl::Status status = absl::InvalidArgumentError(Cat("TFOPS_OP at ", error.what()));

@@ -71,7 +71,7 @@ typedef struct TfOpsArgument {
   void* data;                    // A tensor's elements, or a TfOpsArgument for each one of a list.
   int64_t dims[TFOPS_MAX_DIMS];  // An attribute or a list has its length in dims[0].
   const TfOpsItem* items;        // An attribute's elements. They last until the kernel's destroy.
-  int output;                    // The number to pass to allocate_output.
+  int output;                    // An output's number, as allocate_output takes it.
 } TfOpsArgument;
 
 // The work of one Shard.
@@ -114,6 +114,21 @@ struct TfOpsCall {
   const TfOpsGpu* gpu;  // Null on the CPU.
 };
 
+// Asks for a derivative of the outputs, taken along each of the given directions in turn. Arrays
+// have one element for each input or output tensor, so a list takes several. Null stands for zeros,
+// or for a result that is not wanted. Each tensor has the dtype and the shape of its partner.
+//
+// Without `weights`, the result for an output goes where `run` would write that output. With them,
+// the results are the gradient of the weighted sum of those derivatives, and no output has data.
+typedef struct TfOpsDerivative {
+  size_t struct_size;
+  int direction_count;                // At most 2, or 1 with weights.
+  const void* const* directions[2];   // By input.
+  const void* const* weights;         // By output.
+  const int64_t* weight_sizes;        // By output, in elements, since a "?" is not known yet.
+  void* const* gradients;             // By input.
+} TfOpsDerivative;
+
 // ---- What an op tells the host ----
 
 typedef enum TfOpsRole { kTfOpsIn, kTfOpsOut, kTfOpsDynamicOut, kTfOpsValue } TfOpsRole;
@@ -126,11 +141,12 @@ typedef struct TfOpsParameter {
   TfOpsDType dtype;
   int rank;
   int is_struct_member;
+  int is_recorded;  // Whether the kernel's `derive` step follows derivatives through it.
 } TfOpsParameter;
 
 typedef enum TfOpsDevice { kTfOpsCpu, kTfOpsGpu } TfOpsDevice;
 
-// The code for one device and one choice of dtypes. Any of its four steps may be null.
+// The code for one device and one choice of dtypes. Any of its steps may be null.
 typedef struct TfOpsKernel {
   size_t struct_size;
   const struct TfOpsKernel* next;
@@ -149,6 +165,11 @@ typedef struct TfOpsKernel {
   TfOpsStatus (*run)(const struct TfOpsKernel* kernel, void* state, TfOpsCall* call,
                      const TfOpsArgument* arguments);
   void (*destroy)(void* state);
+
+  // Like `run`, but computes a derivative. If any kernel has it, the host defines a second op.
+  TfOpsStatus (*derive)(const struct TfOpsKernel* kernel, TfOpsCall* call,
+                        const TfOpsArgument* arguments, const TfOpsDerivative* derivative);
+  const void* data;  // For the op's own use.
 } TfOpsKernel;
 
 // Each is the method of the same name in op.h.
@@ -161,6 +182,7 @@ typedef enum TfOpsClauseKind {
   kTfOpsDoc,
   kTfOpsDim,
   kTfOpsKeepSubnormals,
+  kTfOpsGradient,
 } TfOpsClauseKind;
 
 typedef struct TfOpsClause {

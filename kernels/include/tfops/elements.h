@@ -79,6 +79,15 @@ struct __attribute__((may_alias)) ShortFloat {
   uint16_t bits;
 };
 
+template <class T>
+struct Widened {
+  using type = T;
+};
+template <class Format>
+struct Widened<ShortFloat<Format>> {
+  using type = float;
+};
+
 }  // namespace internal
 
 // Laid out like Eigen::half and tensorflow::bfloat16.
@@ -87,8 +96,7 @@ using BFloat16 = internal::ShortFloat<internal::BrainFloatFormat>;
 
 // The type in which to do arithmetic on T: float for Float16 and BFloat16, and otherwise T itself.
 template <class T>
-using Wide =
-    std::conditional_t<std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>, float, T>;
+using Wide = typename internal::Widened<T>::type;
 
 }  // namespace tfops
 

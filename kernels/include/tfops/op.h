@@ -19,6 +19,8 @@
 #include "elements.h"
 #include "internal/binding.h"
 #include "internal/context.h"
+#include "internal/deriving.h"
+#include "internal/functions.h"
 #include "internal/views.h"
 
 #pragma GCC visibility push(hidden)
@@ -81,6 +83,11 @@ class OpBuilder {
   // alone. tf.vectorized_map and Jacobians then make one call in place of a loop.
   OpBuilder& Batched(int line = __builtin_LINE()) { return Add(kTfOpsBatched, "", "", line); }
 
+  // Names another op of this library that computes the gradient. See docs/gradients.md.
+  OpBuilder& Gradient(const char* op_name, int line = __builtin_LINE()) {
+    return Add(kTfOpsGradient, op_name, "", line);
+  }
+
   // Text for Python's help(). Its first line is the summary.
   OpBuilder& Doc(const char* text, int line = __builtin_LINE()) {
     return Add(kTfOpsDoc, "", text, line);
@@ -93,7 +100,8 @@ class OpBuilder {
     return *this;
   }
 
-  // Functions, or TFOPS_TYPES. Each takes the context, the inputs, the outputs and the attributes.
+  // Functions, TFOPS_TYPES or TFOPS_DIFFERENTIABLE. Each function takes the context, the inputs, the
+  // outputs and the attributes.
   template <class... Kernels>
   OpBuilder& Cpu(Kernels... kernels) {
     (AddKernels<Target::kCpu>(kernels_, kernels), ...);
@@ -159,9 +167,15 @@ class OpBuilder {
 // Adds kernels to an op that another library defines. Give it the same clauses as that op has.
 #define TFOPS_KERNELS(name) TFOPS_INTERNAL_OP(name, __COUNTER__, true)
 
+#define TFOPS_INTERNAL_INSTANTIATE(function) \
+  [](auto* tfops_null) { return function<std::remove_pointer_t<decltype(tfops_null)>>; }
+
 // The function template, once for each of the types.
-#define TFOPS_TYPES(function, ...)              \
-  ::tfops::internal::MakeForTypes<__VA_ARGS__>( \
-      [](auto* tfops_null) { return &function<std::remove_pointer_t<decltype(tfops_null)>>; })
+#define TFOPS_TYPES(function, ...) \
+  ::tfops::internal::MakeForTypes<__VA_ARGS__>(TFOPS_INTERNAL_INSTANTIATE(function))
+
+// The same, with derivatives. They come from running the function on numbers that record.
+#define TFOPS_DIFFERENTIABLE(function, ...) \
+  ::tfops::internal::MakeDifferentiable<__VA_ARGS__>(TFOPS_INTERNAL_INSTANTIATE(function))
 
 #endif  // TFOPS_OP_H_

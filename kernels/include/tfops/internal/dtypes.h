@@ -8,6 +8,7 @@
 
 #include "../abi.h"
 #include "../elements.h"
+#include "recorded.h"
 
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
@@ -42,7 +43,9 @@ struct IsOptional<T, std::void_t<decltype(T().has_value()), typename T::value_ty
 
 template <class T>
 constexpr DType DTypeOf() {
-  if constexpr (std::is_same_v<T, bool>) {
+  if constexpr (kIsRecorded<T>) {
+    return DTypeOf<Plain<T>>();
+  } else if constexpr (std::is_same_v<T, bool>) {
     return kTfOpsBool;
   } else if constexpr (std::is_integral_v<T>) {
     constexpr bool kSigned = std::is_signed_v<T>;
@@ -65,7 +68,9 @@ constexpr DType DTypeOf() {
 
 template <class T>
 Item ToItem(const T& value) {
-  if constexpr (IsString<T>::value) {
+  if constexpr (kIsRecorded<T>) {
+    return ToItem(Value(value));
+  } else if constexpr (IsString<T>::value) {
     return {kTfOpsString, 0, 0, value.data(), value.size()};
   } else if constexpr (std::is_convertible_v<T, const char*>) {
     const char* text = value;

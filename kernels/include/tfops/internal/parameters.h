@@ -27,7 +27,7 @@ struct Binding {
                 "after the context, a kernel function takes tfops::In, tfops::Out, "
                 "tfops::DynamicOut, numbers, bool, std::string_view, std::string, std::vector, "
                 "std::optional of a tensor, or a plain struct of attributes");
-  static constexpr TfOpsParameter kParameter = {kTfOpsValue, kTfOpsOne, DTypeOf<T>(), 0, false};
+  static constexpr TfOpsParameter kParameter = {kTfOpsValue, kTfOpsOne, DTypeOf<T>(), 0, false, kIsRecorded<T>};
   static T Make(TfOpsCall*, const Argument& given) {
     return given.items ? FromItem<T>(*given.items) : *static_cast<const T*>(given.data);
   }
@@ -37,7 +37,7 @@ template <class T, int Rank>
 struct Binding<View<T, Rank>> {
   static constexpr TfOpsParameter kParameter = {std::is_const_v<T> ? kTfOpsIn : kTfOpsOut,
                                                 kTfOpsOne, ElementType<std::remove_const_t<T>>(),
-                                                Rank, false};
+                                                Rank, false, kIsRecorded<std::remove_const_t<T>>};
   static View<T, Rank> Make(TfOpsCall*, const Argument& given) {
     return {given.name, static_cast<T*>(given.data), given.dims};
   }
@@ -45,8 +45,7 @@ struct Binding<View<T, Rank>> {
 
 template <class T, int Rank>
 struct Binding<DynamicOut<T, Rank>> {
-  static constexpr TfOpsParameter kParameter = {kTfOpsDynamicOut, kTfOpsOne, ElementType<T>(), Rank,
-                                                false};
+  static constexpr TfOpsParameter kParameter = {kTfOpsDynamicOut, kTfOpsOne, ElementType<T>(), Rank, false, kIsRecorded<T>};
   static DynamicOut<T, Rank> Make(TfOpsCall* call, const Argument& given) {
     return {call, given.output};
   }
@@ -56,7 +55,7 @@ template <class Container>
 constexpr TfOpsParameter ParameterHolding(TfOpsCount count) {
   constexpr TfOpsParameter kElement = Binding<typename Container::value_type>::kParameter;
   static_assert(kElement.count == kTfOpsOne, "a list holds numbers, bool, strings or tensors");
-  return {kElement.role, count, kElement.dtype, kElement.rank, false};
+  return {kElement.role, count, kElement.dtype, kElement.rank, false, kElement.is_recorded};
 }
 
 template <class List>

@@ -135,7 +135,7 @@ class DynamicOut {
 // Uninitialised memory from the host's allocator, freed at the end of the scope.
 template <class T, int Rank>
 class Scratch : public View<T, Rank> {
-  static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= 64,
+  static_assert(std::is_trivially_copy_constructible_v<T> && alignof(T) <= 64,
                 "scratch memory runs no constructor or destructor, and is aligned to 64 bytes");
 
  public:

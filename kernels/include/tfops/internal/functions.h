@@ -1,0 +1,327 @@
+// <cmath> for recording numbers, as exp(x), std::exp(x) and tfops::exp(x). The last also takes plain
+// numbers. This uses the compiler's built-in functions, since <cmath> is slow to parse.
+
+#ifndef TFOPS_INTERNAL_FUNCTIONS_H_
+#define TFOPS_INTERNAL_FUNCTIONS_H_
+
+#include "recorded.h"
+
+namespace tfops::internal {
+
+// The type in which <cmath> computes with plain numbers of these types.
+template <class... T>
+using Floating = decltype((std::enable_if_t<kIsNumber<T> && !kIsRecorded<T>,
+                                            std::conditional_t<std::is_integral_v<T>, double, T>>() *
+                           ... * 1.f));
+
+constexpr double kLn2 = 0.693147180559945309, kLn10 = 2.302585092994045684;
+constexpr double kTwoOverRootPi = 1.128379167095512574;
+
+// The first and the second derivative of lgamma.
+extern "C" TFOPS_HIDDEN __attribute__((const)) double tfops_digamma(double x) noexcept;
+extern "C" TFOPS_HIDDEN __attribute__((const)) double tfops_trigamma(double x) noexcept;
+
+// At a zero factor the other one does not count, even if it is infinite.
+template <class V>
+TFOPS_INLINE V Times(V a, V b) {
+  return a == 0 || b == 0 ? 0 : a * b;
+}
+
+}  // namespace tfops::internal
+
+#ifdef __CUDACC__
+#define TFOPS_INTERNAL_CALL(name, ...) return ::name(__VA_ARGS__)
+#else
+#define TFOPS_INTERNAL_CALL(name, ...)                                                  \
+  if constexpr (sizeof(V) == sizeof(float)) return __builtin_##name##f(__VA_ARGS__);    \
+  if constexpr (sizeof(V) == sizeof(double)) return __builtin_##name(__VA_ARGS__);      \
+  return __builtin_##name##l(__VA_ARGS__)
+#endif
+
+// A qualified call in a template sees only what was declared before it, so std needs these too.
+#define TFOPS_INTERNAL_PUBLISH(name) \
+  namespace tfops {                  \
+  using recording::name;             \
+  }                                  \
+  namespace std {                    \
+  using tfops::recording::name;      \
+  }
+
+#define TFOPS_INTERNAL_PLAIN(name)                    \
+  namespace tfops {                                   \
+  template <class T, class V = internal::Floating<T>> \
+  TFOPS_ANYWHERE V name(T x) {                        \
+    TFOPS_INTERNAL_CALL(name, V(x));                  \
+  }                                                   \
+  }
+
+// y = name(x). Its first derivative is d, and its second is `second`.
+#define TFOPS_INTERNAL_UNARY(name, first, second)                                    \
+  TFOPS_INTERNAL_PLAIN(name)                                                         \
+  namespace tfops::recording {                                                       \
+  template <class V, class Link>                                                     \
+  TFOPS_INLINE Recorded<Wide<V>, Link> name(const Recorded<V, Link>& a) {            \
+    const Wide<V> x = Value(a), y = tfops::name(x), d = first;                       \
+    return internal::Chained<Recorded<Wide<V>, Link>, Wide<V>>(                      \
+        y, a, d, 0, 0, {Link::kNeedsCurvature ? double(second) : 0, 0, 0, 0});       \
+  }                                                                                  \
+  }                                                                                  \
+  TFOPS_INTERNAL_PUBLISH(name)
+
+// clang-format off
+TFOPS_INTERNAL_PLAIN(cos)
+TFOPS_INTERNAL_PLAIN(cosh)
+TFOPS_INTERNAL_UNARY(fabs, x < 0 ? -1 : 1, 0)
+TFOPS_INTERNAL_UNARY(sqrt, 1 / (2 * tfops::fabs(y)), -2.0 * d * d * d)
+TFOPS_INTERNAL_UNARY(cbrt, 1 / (3 * y * y), -2.0 * d / (3 * x))
+TFOPS_INTERNAL_UNARY(exp, y, y)
+TFOPS_INTERNAL_UNARY(exp2, y * internal::kLn2, d * internal::kLn2)
+TFOPS_INTERNAL_UNARY(expm1, tfops::exp(x), d)
+TFOPS_INTERNAL_UNARY(log, 1 / x, -1.0 * d * d)
+TFOPS_INTERNAL_UNARY(log2, 1 / (x * internal::kLn2), -1.0 * d / x)
+TFOPS_INTERNAL_UNARY(log10, 1 / (x * internal::kLn10), -1.0 * d / x)
+TFOPS_INTERNAL_UNARY(log1p, 1 / (1 + x), -1.0 * d * d)
+TFOPS_INTERNAL_UNARY(sin, tfops::cos(x), -y)
+TFOPS_INTERNAL_UNARY(tan, 1 + y * y, 2.0 * y * d)
+TFOPS_INTERNAL_UNARY(asin, 1 / tfops::sqrt((1 - x) * (1 + x)), 1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(acos, -1 / tfops::sqrt((1 - x) * (1 + x)), 1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(atan, 1 / (1 + x * x), -2.0 * x * d * d)
+TFOPS_INTERNAL_UNARY(sinh, tfops::cosh(x), y)
+TFOPS_INTERNAL_UNARY(tanh, (1 - y) * (1 + y), -2.0 * y * d)
+TFOPS_INTERNAL_UNARY(asinh, 1 / tfops::cosh(y), -1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(acosh, 1 / tfops::sinh(y), -1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(atanh, 1 / ((1 - x) * (1 + x)), 2.0 * x * d * d)
+TFOPS_INTERNAL_UNARY(erf, internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
+TFOPS_INTERNAL_UNARY(erfc, -internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
+TFOPS_INTERNAL_UNARY(lgamma, internal::tfops_digamma(x), internal::tfops_trigamma(x))
+TFOPS_INTERNAL_UNARY(tgamma, y * internal::tfops_digamma(x),
+                     d * internal::tfops_digamma(x) + y * internal::tfops_trigamma(x))
+// These two and their partners need each other, so their plain forms came first.
+#pragma push_macro("TFOPS_INTERNAL_PLAIN")
+#undef TFOPS_INTERNAL_PLAIN
+#define TFOPS_INTERNAL_PLAIN(name)
+TFOPS_INTERNAL_UNARY(cos, -tfops::sin(x), -y)
+TFOPS_INTERNAL_UNARY(cosh, tfops::sinh(x), y)
+#pragma pop_macro("TFOPS_INTERNAL_PLAIN")
+// clang-format on
+
+// z = name(x, y). Its derivatives are dx and dy, and then xx, xy and yy.
+#define TFOPS_INTERNAL_BINARY(name, first_x, first_y, xx, xy, yy)                             \
+  namespace tfops {                                                                           \
+  template <class A, class B, class V = internal::Floating<A, B>>                             \
+  TFOPS_ANYWHERE V name(A x, B y) {                                                           \
+    TFOPS_INTERNAL_CALL(name, V(x), V(y));                                                    \
+  }                                                                                           \
+  namespace recording {                                                                       \
+  template <class A, class B, class Recording = internal::Either<A, B>>                       \
+  TFOPS_INLINE auto name(const A& a, const B& b) {                                            \
+    using V = internal::Floating<Plain<A>, Plain<B>>;                                         \
+    const V x = Value(a), y = Value(b), z = tfops::name(x, y);                                \
+    const V dx = internal::kIsRecorded<A> ? first_x : 0;                                      \
+    const V dy = internal::kIsRecorded<B> ? first_y : 0;                                      \
+    internal::Curvature by = {};                                                              \
+    if (Recording::Link::kNeedsCurvature) by.aa = xx, by.ab = by.ba = xy, by.bb = yy;         \
+    return internal::Chained<Like<Recording, V>>(z, a, dx, b, dy, by);                        \
+  }                                                                                           \
+  }                                                                                           \
+  }                                                                                           \
+  TFOPS_INTERNAL_PUBLISH(name)
+
+// These are constant between their jumps. Only the form in tfops takes a recording number.
+#define TFOPS_INTERNAL_STEPPED(name)                                                              \
+  namespace tfops {                                                                               \
+  template <class T, class V = internal::Floating<Plain<T>>>                                      \
+  TFOPS_ANYWHERE auto name(const T& x)                                                            \
+      -> std::conditional_t<std::is_integral_v<decltype(__builtin_##name(0.))>,                   \
+                            decltype(__builtin_##name(0.)), V> {                                  \
+    TFOPS_INTERNAL_CALL(name, V(Value(x)));                                                       \
+  }                                                                                               \
+  namespace recording {                                                                           \
+  template <class V, class Link>                                                                  \
+  auto name(const Recorded<V, Link>&) {                                                           \
+    static_assert(!std::is_same_v<V, V>, #name " has no derivative to pass on. If that is what "  \
+                                               "you mean, write std::" #name "(tfops::Value(x))"); \
+    return Wide<V>();                                                                             \
+  }                                                                                               \
+  }                                                                                               \
+  }                                                                                               \
+  namespace std {                                                                                 \
+  using tfops::recording::name;                                                                   \
+  }
+
+#define TFOPS_INTERNAL_TEST(name)                                             \
+  namespace tfops {                                                           \
+  template <class T, class V = internal::Floating<T>>                         \
+  TFOPS_ANYWHERE bool name(T x) {                                             \
+    return __builtin_##name(V(x));                                            \
+  }                                                                           \
+  namespace recording {                                                       \
+  template <class V, class Link>                                              \
+  TFOPS_INLINE bool name(const Recorded<V, Link>& x) {                        \
+    return tfops::name(Value(x));                                             \
+  }                                                                           \
+  }                                                                           \
+  }                                                                           \
+  TFOPS_INTERNAL_PUBLISH(name)
+
+// clang-format off
+TFOPS_INTERNAL_STEPPED(floor)
+TFOPS_INTERNAL_STEPPED(ceil)
+TFOPS_INTERNAL_STEPPED(trunc)
+TFOPS_INTERNAL_STEPPED(round)
+TFOPS_INTERNAL_STEPPED(rint)
+TFOPS_INTERNAL_STEPPED(nearbyint)
+TFOPS_INTERNAL_STEPPED(lround)
+TFOPS_INTERNAL_STEPPED(llround)
+TFOPS_INTERNAL_STEPPED(lrint)
+TFOPS_INTERNAL_STEPPED(llrint)
+
+TFOPS_INTERNAL_TEST(isnan)
+TFOPS_INTERNAL_TEST(isinf)
+TFOPS_INTERNAL_TEST(isfinite)
+TFOPS_INTERNAL_TEST(isnormal)
+TFOPS_INTERNAL_TEST(signbit)
+
+TFOPS_INTERNAL_BINARY(pow, internal::Times(y, tfops::pow(x, y - 1)),
+                      (x > 0 ? z * tfops::log(x) : z == 0 || x == 0 ? 0 : tfops::log(x)),
+                      internal::Times(y * (y - 1), tfops::pow(x, y - 2)),
+                      (x > 0 ? z / x * (1 + y * tfops::log(x)) : 0),
+                      (x > 0 ? dy * tfops::log(x) : 0))
+TFOPS_INTERNAL_BINARY(hypot, (z == 0 ? 0 : x / z), (z == 0 ? 0 : y / z),
+                      (z == 0 ? 0 : y / z * (y / z) / z), (z == 0 ? 0 : -x / z * (y / z) / z),
+                      (z == 0 ? 0 : x / z * (x / z) / z))
+TFOPS_INTERNAL_BINARY(atan2, (y == 0 ? 0 : 1 / (y + x * (x / y))),
+                      (x == 0 ? 0 : -1 / (x + y * (y / x))),
+                      (x == 0 || y == 0 ? 0 : -2 / ((y + x * (x / y)) * (x + y * (y / x)))),
+                      (x == 0 && y == 0 ? 0 : (x - y) * (x + y) / tfops::pow(tfops::hypot(x, y), 4)),
+                      -by.aa)
+TFOPS_INTERNAL_BINARY(fmin, z == x, z != x, 0, 0, 0)
+TFOPS_INTERNAL_BINARY(fmax, z == x, z != x, 0, 0, 0)
+TFOPS_INTERNAL_BINARY(fdim, x > y, -(x > y), 0, 0, 0)
+TFOPS_INTERNAL_BINARY(fmod, 1, tfops::round((z - x) / y), 0, 0, 0)
+TFOPS_INTERNAL_BINARY(remainder, 1, tfops::round((z - x) / y), 0, 0, 0)
+TFOPS_INTERNAL_BINARY(copysign, ((x < 0) == tfops::signbit(y) ? 1 : -1), 0, 0, 0, 0)
+TFOPS_INTERNAL_BINARY(nextafter, 1, 0, 0, 0, 0)
+// clang-format on
+
+namespace tfops {
+
+template <class T, class = internal::Floating<T>>
+TFOPS_ANYWHERE auto abs(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return x < 0 ? -x : x;
+  } else {
+    return tfops::fabs(x);
+  }
+}
+
+template <class A, class B, class C, class V = internal::Floating<A, B, C>>
+TFOPS_ANYWHERE V fma(A a, B b, C c) {
+  TFOPS_INTERNAL_CALL(fma, V(a), V(b), V(c));
+}
+
+template <class A, class B, class C, class V = internal::Floating<A, B, C>>
+TFOPS_ANYWHERE V hypot(A a, B b, C c) {
+  return tfops::hypot(tfops::hypot(V(a), V(b)), V(c));
+}
+
+template <class T, class V = internal::Floating<T>>
+TFOPS_ANYWHERE V ldexp(T x, int exponent) {
+  TFOPS_INTERNAL_CALL(ldexp, V(x), exponent);
+}
+
+namespace recording {
+
+template <class V, class Link>
+TFOPS_INLINE auto abs(const Recorded<V, Link>& x) {
+  return recording::fabs(x);
+}
+
+// Valid if any of the three records.
+template <class A, class B, class C>
+using AnyOf = internal::Either<std::conditional_t<internal::kIsRecorded<A>, A, B>, C>;
+
+template <class A, class B, class C, class Recording = AnyOf<A, B, C>>
+TFOPS_INLINE auto fma(const A& a, const B& b, const C& c) {
+  const auto value = tfops::fma(Value(a), Value(b), Value(c));
+  using Result = Like<Recording, std::decay_t<decltype(value)>>;
+  return Result(value, (Result(a) * b + c).tfops_link);
+}
+
+template <class A, class B, class C, class = AnyOf<A, B, C>>
+TFOPS_INLINE auto hypot(const A& a, const B& b, const C& c) {
+  return tfops::hypot(tfops::hypot(a, b), c);
+}
+
+template <class V, class Link>
+TFOPS_INLINE auto ldexp(const Recorded<V, Link>& x, int exponent) {
+  return internal::Chained<Recorded<Wide<V>, Link>, double>(tfops::ldexp(Value(x), exponent), x,
+                                                            tfops::ldexp(1.0, exponent), 0, 0);
+}
+
+template <class V, class Link>
+TFOPS_INLINE auto frexp(const Recorded<V, Link>& x, int* exponent) {
+  __builtin_frexpl(Value(x), exponent);
+  return recording::ldexp(x, -*exponent);
+}
+
+template <class V, class Link>
+TFOPS_INLINE auto modf(Recorded<V, Link> x, Recorded<V, Link>* whole) {
+  *whole = tfops::trunc(x);
+  return x - tfops::trunc(x);
+}
+
+}  // namespace recording
+}  // namespace tfops
+
+// clang-format off
+TFOPS_INTERNAL_PUBLISH(abs)
+TFOPS_INTERNAL_PUBLISH(fma)
+TFOPS_INTERNAL_PUBLISH(hypot)
+TFOPS_INTERNAL_PUBLISH(ldexp)
+TFOPS_INTERNAL_PUBLISH(frexp)
+TFOPS_INTERNAL_PUBLISH(modf)
+// clang-format on
+
+// Without this, an unqualified abs(x) could be C's, which truncates x to an int in the forward pass
+// alone. The pack makes any other abs that fits the better choice.
+template <class... T, class = std::enable_if_t<sizeof...(T) == 1 && !(std::is_integral_v<T> || ...)>,
+          class = tfops::internal::Floating<T...>>
+TFOPS_ANYWHERE auto abs(T... x) {
+  return tfops::abs(x...);
+}
+
+// In the forward pass, std::max(x, 0.f) has two arguments of one type. Here one of them records.
+// The first template parameter keeps std::max<T>(x, 0) away from these.
+namespace std {
+
+template <int = 0, class A, class B, class T = tfops::internal::Either<A, B>,
+          class = enable_if_t<!is_same_v<A, B>>>
+TFOPS_INLINE constexpr tfops::internal::Promoted<A, B> min(const A& a, const B& b) {
+  return b < a ? tfops::internal::Promoted<A, B>(b) : tfops::internal::Promoted<A, B>(a);
+}
+
+template <int = 0, class A, class B, class T = tfops::internal::Either<A, B>,
+          class = enable_if_t<!is_same_v<A, B>>>
+TFOPS_INLINE constexpr tfops::internal::Promoted<A, B> max(const A& a, const B& b) {
+  return a < b ? tfops::internal::Promoted<A, B>(b) : tfops::internal::Promoted<A, B>(a);
+}
+
+template <int = 0, class A, class B, class C, class T = tfops::recording::AnyOf<A, B, C>,
+          class = enable_if_t<!is_same_v<A, B> || !is_same_v<B, C>>>
+TFOPS_INLINE constexpr auto clamp(const A& x, const B& low, const C& high) {
+  using Result = tfops::Like<T, decltype(tfops::Value(x) * tfops::Value(low) * tfops::Value(high))>;
+  return x < low ? Result(low) : high < x ? Result(high) : Result(x);
+}
+
+}  // namespace std
+
+#undef TFOPS_INTERNAL_BINARY
+#undef TFOPS_INTERNAL_CALL
+#undef TFOPS_INTERNAL_PLAIN
+#undef TFOPS_INTERNAL_PUBLISH
+#undef TFOPS_INTERNAL_STEPPED
+#undef TFOPS_INTERNAL_TEST
+#undef TFOPS_INTERNAL_UNARY
+
+#endif  // TFOPS_INTERNAL_FUNCTIONS_H_

@@ -1,0 +1,364 @@
+// The number that stands for T while a derivative is computed. See docs/gradients.md.
+//
+// Every operation returns a plain Recorded, of the precision that C++ would give it. Expression
+// templates would record less, but ordinary code does not compile with them: `c ? a * b : a`, a
+// lambda with two returns, or Lerp(a, b, t - 1) for a template with one type.
+
+#ifndef TFOPS_INTERNAL_RECORDED_H_
+#define TFOPS_INTERNAL_RECORDED_H_
+
+#include <limits>
+#include <type_traits>
+
+#include "tape.h"
+
+namespace tfops {
+namespace recording {
+template <class V, class Link>
+class Recorded;
+}  // namespace recording
+
+namespace internal {
+
+template <class T>
+struct NumberTraits {
+  using Plain = T;
+  using Link = void;
+  template <class V>
+  using With = V;
+};
+template <class V, class L>
+struct NumberTraits<recording::Recorded<V, L>> {
+  using Plain = V;
+  using Link = L;
+  template <class Other>
+  using With = recording::Recorded<Other, L>;
+};
+
+template <class T>
+constexpr bool kIsRecorded = !std::is_void_v<typename NumberTraits<T>::Link>;
+
+template <class T>
+constexpr bool kIsNumber = kIsRecorded<T> || std::is_convertible_v<T, double>;
+
+template <class V, class Link>
+struct Widened<recording::Recorded<V, Link>> {
+  using type = recording::Recorded<Wide<V>, Link>;
+};
+
+}  // namespace internal
+
+// The dtype that T stands for, such as float.
+template <class T>
+using Plain = typename internal::NumberTraits<std::remove_cv_t<T>>::Plain;
+
+// The floating type V, with a derivative whenever T has one: `tfops::Like<T, double> sum = 0`.
+template <class T, class V>
+using Like = typename internal::NumberTraits<std::remove_cv_t<T>>::template With<V>;
+
+// The plain number in x. No derivative passes through it.
+template <class T>
+TFOPS_ANYWHERE constexpr Plain<T> Value(const T& x) {
+  if constexpr (internal::kIsRecorded<T>) {
+    return x.tfops_value;
+  } else {
+    return x;
+  }
+}
+
+namespace internal {
+
+// Valid only if both are numbers and at least one of them records.
+template <class A, class B>
+using Either = std::enable_if_t<(kIsRecorded<A> || kIsRecorded<B>) && kIsNumber<A> && kIsNumber<B>,
+                                std::conditional_t<kIsRecorded<A>, A, B>>;
+
+// The type of a * b.
+template <class A, class B, class Recording = Either<A, B>>
+using Promoted = Like<Recording, decltype(Plain<A>() * Plain<B>())>;
+
+template <class Result, class T>
+TFOPS_INLINE constexpr typename Result::Link LinkOf([[maybe_unused]] const T& x) {
+  if constexpr (kIsRecorded<T>) {
+    return x.tfops_link;
+  } else {
+    return {};
+  }
+}
+
+// The result of an operation on a and b, either of which may be plain.
+template <class Result, class Slope, class A, class B>
+TFOPS_INLINE constexpr Result Chained(Plain<Result> value, const A& a, Slope slope_a, const B& b,
+                                      Slope slope_b, const Curvature& curvature = {}) {
+  return {value,
+          Result::Link::Chain(LinkOf<Result>(a), slope_a, LinkOf<Result>(b), slope_b, curvature)};
+}
+
+template <class Link>
+struct Linked {
+  TFOPS_INLINE constexpr Linked() = default;
+  template <class V>
+  TFOPS_INLINE constexpr Linked(V, const Link& link) : tfops_link(link) {}
+  template <class V>
+  TFOPS_INLINE constexpr void tfops_set(V, const Link& link) {
+    tfops_link = link;
+  }
+
+  Link tfops_link;
+};
+
+// `c ? x : 0.5 * x` mixes two precisions, and compiles only if one class derives from the other.
+template <class V, class Link>
+using BaseOfRecorded = std::conditional_t<
+    (sizeof(V) <= sizeof(float)), Linked<Link>,
+    recording::Recorded<std::conditional_t<std::is_same_v<V, double>, float, double>, Link>>;
+
+}  // namespace internal
+
+// Argument-dependent lookup finds the operators here, and the functions of functions.h.
+namespace recording {
+
+template <class V, class L>
+class Recorded : public internal::BaseOfRecorded<V, L> {
+  using Base = internal::BaseOfRecorded<V, L>;
+  template <class T>
+  using IfNumber = std::enable_if_t<internal::kIsNumber<T>, int>;
+
+ public:
+  using Link = L;
+
+  TFOPS_INLINE constexpr Recorded() = default;
+  TFOPS_INLINE constexpr Recorded(const Recorded&) = default;
+  TFOPS_INLINE constexpr Recorded(V value, const Link& link)
+      : Base(value, link), tfops_value(value) {}
+  template <class T, IfNumber<T> = 0>
+  TFOPS_INLINE constexpr Recorded(const T& x)
+      : Recorded(static_cast<V>(Value(x)), internal::LinkOf<Recorded>(x)) {}
+
+  TFOPS_INLINE constexpr Recorded& operator=(const Recorded& x) {
+    tfops_set(x.tfops_value, x.tfops_link);
+    if (MayBeOutput()) {
+      internal::Tape& tape = *internal::tfops_tape();
+      if (IsOutput(tape)) tape.NoteWritten(Element(tape), this->tfops_link.id);
+    }
+    return *this;
+  }
+
+  template <class T, IfNumber<T> = 0>
+  TFOPS_INLINE constexpr Recorded& operator+=(const T& x) {
+    if (!SpendsOn(x, 1)) return *this = *this + x;
+    tfops_set(tfops_value + Value(x), this->tfops_link);
+    return *this;
+  }
+  template <class T, IfNumber<T> = 0>
+  TFOPS_INLINE constexpr Recorded& operator-=(const T& x) {
+    if (!SpendsOn(x, -1)) return *this = *this - x;
+    tfops_set(tfops_value - Value(x), this->tfops_link);
+    return *this;
+  }
+  template <class T, IfNumber<T> = 0>
+  TFOPS_INLINE constexpr Recorded& operator*=(const T& x) {
+    return *this = *this * x;
+  }
+  template <class T, IfNumber<T> = 0>
+  TFOPS_INLINE constexpr Recorded& operator/=(const T& x) {
+    return *this = *this / x;
+  }
+  TFOPS_INLINE constexpr Recorded& operator++() { return *this += 1; }
+  TFOPS_INLINE constexpr Recorded& operator--() { return *this -= 1; }
+  TFOPS_INLINE constexpr Recorded operator++(int) {
+    const Recorded before = *this;
+    return ++*this, before;
+  }
+  TFOPS_INLINE constexpr Recorded operator--(int) {
+    const Recorded before = *this;
+    return --*this, before;
+  }
+
+  TFOPS_INLINE constexpr explicit operator bool() const { return tfops_value != 0; }
+  template <class T, std::enable_if_t<internal::kIsNumber<T> && !internal::kIsRecorded<T> &&
+                                          !std::is_same_v<T, bool>,
+                                      int> = 0>
+  explicit operator T() const {
+    static_assert(!std::is_same_v<T, T>,
+                  "this cast would drop a derivative. To keep it, cast to T, tfops::Wide<T> or "
+                  "tfops::Like<T, double>. If none is needed, cast tfops::Value(x)");
+    return {};
+  }
+
+  TFOPS_INLINE constexpr void tfops_set(V value, const Link& link) {
+    Base::tfops_set(value, link);
+    tfops_value = value;
+  }
+
+  V tfops_value = {};
+
+ private:
+  // The compiler knows the size of a local variable, which then stays in registers.
+  TFOPS_INLINE constexpr bool MayBeOutput() const {
+    return !__builtin_is_constant_evaluated() && __builtin_object_size(this, 0) == SIZE_MAX;
+  }
+  TFOPS_INLINE bool IsOutput(const internal::Tape& tape) const {
+    return reinterpret_cast<uintptr_t>(this) - tape.outputs < tape.output_bytes;
+  }
+  TFOPS_INLINE uintptr_t Element(const internal::Tape& tape) const {
+    return (reinterpret_cast<uintptr_t>(this) - tape.outputs) / sizeof(Recorded);
+  }
+
+  // A sum in an output needs no entry: each term has the output's own gradient.
+  template <class T>
+  TFOPS_INLINE constexpr bool SpendsOn([[maybe_unused]] const T& term, [[maybe_unused]] int sign) {
+    if constexpr (internal::kIsRecorded<T> && !Link::kNeedsCurvature) {
+      if (!MayBeOutput()) return false;
+      internal::Tape& tape = *internal::tfops_tape();
+      if (!IsOutput(tape) || !tape.spends_sums) return false;
+      const uintptr_t element = Element(tape);
+      const double weight = static_cast<const Wide<V>*>(tape.weights)[element];
+      if (term.tfops_link.id) tape.Seed(term.tfops_link.id, sign * weight);
+      const internal::Id before = this->tfops_link.id, spent = tape.first_spent + element;
+      if (before != spent) {
+        if (before) tape.Seed(before, weight);
+        this->tfops_link.id = spent;
+        ++tape.spent_count;
+      }
+      return true;
+    } else {
+      return false;
+    }
+  }
+};
+
+template <class A, class B, class Result = internal::Promoted<A, B>>
+TFOPS_INLINE constexpr Result operator+(const A& a, const B& b) {
+  const Plain<Result> value = Value(a) + Value(b);
+  if constexpr (!internal::kIsRecorded<A>) {
+    return {value, b.tfops_link};
+  } else if constexpr (!internal::kIsRecorded<B>) {
+    return {value, a.tfops_link};
+  } else {
+    return internal::Chained<Result>(value, a, 1.f, b, 1.f);
+  }
+}
+
+template <class A, class B, class Result = internal::Promoted<A, B>>
+TFOPS_INLINE constexpr Result operator-(const A& a, const B& b) {
+  const Plain<Result> value = Value(a) - Value(b);
+  if constexpr (!internal::kIsRecorded<B>) {
+    return {value, a.tfops_link};
+  } else {
+    return internal::Chained<Result>(value, a, 1.f, b, -1.f);
+  }
+}
+
+template <class A, class B, class Result = internal::Promoted<A, B>>
+TFOPS_INLINE constexpr Result operator*(const A& a, const B& b) {
+  const Plain<Result> x = Value(a), y = Value(b);
+  return internal::Chained<Result>(x * y, a, y, b, x, {0, 1, 1, 0});
+}
+
+template <class A, class B, class Result = internal::Promoted<A, B>>
+TFOPS_INLINE constexpr Result operator/(const A& a, const B& b) {
+  const Plain<Result> x = Value(a), y = Value(b), value = x / y, inverse = 1 / y;
+  const double mixed = -1.0 * inverse * inverse;
+  return internal::Chained<Result>(value, a, inverse, b, -value * inverse,
+                                   {0, mixed, mixed, -2 * mixed * value});
+}
+
+template <class V, class Link>
+TFOPS_INLINE constexpr Recorded<Wide<V>, Link> operator+(const Recorded<V, Link>& x) {
+  return x;
+}
+
+template <class V, class Link>
+TFOPS_INLINE constexpr Recorded<Wide<V>, Link> operator-(const Recorded<V, Link>& x) {
+  return internal::Chained<Recorded<Wide<V>, Link>>(-Value(x), x, -1.f, 0, 0.f);
+}
+
+#define TFOPS_INTERNAL_COMPARISON(sign)                               \
+  template <class A, class B, class = internal::Either<A, B>>         \
+  TFOPS_INLINE constexpr bool operator sign(const A & a, const B & b) { \
+    return Value(a) sign Value(b);                                    \
+  }
+TFOPS_INTERNAL_COMPARISON(==)
+TFOPS_INTERNAL_COMPARISON(!=)
+TFOPS_INTERNAL_COMPARISON(<)
+TFOPS_INTERNAL_COMPARISON(<=)
+TFOPS_INTERNAL_COMPARISON(>)
+TFOPS_INTERNAL_COMPARISON(>=)
+#undef TFOPS_INTERNAL_COMPARISON
+
+template <class Stream, class V, class Link>
+TFOPS_INLINE auto operator<<(Stream& stream, const Recorded<V, Link>& x)
+    -> decltype(stream << Value(x)) {
+  return stream << Value(x);
+}
+
+}  // namespace recording
+
+namespace internal {
+
+template <class Result>
+TFOPS_INLINE Result WithTerms(const Result& result) {
+  return result;
+}
+
+template <class Result, class X, class Slope, class... Rest>
+TFOPS_INLINE Result WithTerms(const Result& result, const X& x, const Slope& slope,
+                              const Rest&... rest) {
+  if constexpr (!kIsRecorded<X>) {
+    return WithTerms(result, rest...);
+  } else if constexpr (std::is_invocable_v<const Slope&>) {
+    return WithTerms(result, x, slope(), rest...);
+  } else {
+    if constexpr (X::Link::kNeedsCurvature && !kIsRecorded<Slope>) {
+      x.tfops_link.RequireNoCurvature();
+    }
+    // The slope is an operand only of the second derivative.
+    const Result term = Chained<Result, double>({}, x, Value(slope), slope, 0, {0, 1, 0, 0});
+    return WithTerms(Chained<Result>(Value(result), result, 1.f, term, 1.f), rest...);
+  }
+}
+
+}  // namespace internal
+
+// Returns `value` in the type of x, with the derivative `slope` with respect to x. Further pairs of
+// a number and a slope may follow. A slope may be a lambda, which the forward pass does not call.
+template <class V, class X, class Slope, class... Rest>
+TFOPS_ANYWHERE X WithDerivative(const V& value, [[maybe_unused]] const X& x,
+                                [[maybe_unused]] const Slope& slope,
+                                [[maybe_unused]] const Rest&... rest) {
+  static_assert(sizeof...(Rest) % 2 == 0, "after the value, give pairs of a number and its slope");
+  const X constant = static_cast<Plain<X>>(Value(value));
+  if constexpr (internal::kIsRecorded<X>) {
+    return internal::WithTerms(constant, x, slope, rest...);
+  } else {
+    static_assert(!(internal::kIsRecorded<Rest> || ...), "give a number of the type T first");
+    return constant;
+  }
+}
+
+}  // namespace tfops
+
+// A function that asks about T must get the same answers as it does in the forward pass.
+template <class V, class Link>
+struct std::is_floating_point<tfops::recording::Recorded<V, Link>> : std::is_floating_point<V> {};
+
+template <class V, class Link>
+struct std::numeric_limits<tfops::recording::Recorded<V, Link>> : std::numeric_limits<V> {
+#define TFOPS_INTERNAL_LIMIT(name)                                            \
+  static TFOPS_INLINE constexpr tfops::recording::Recorded<V, Link> name() {  \
+    return std::numeric_limits<V>::name();                                    \
+  }
+  TFOPS_INTERNAL_LIMIT(denorm_min)
+  TFOPS_INTERNAL_LIMIT(min)
+  TFOPS_INTERNAL_LIMIT(max)
+  TFOPS_INTERNAL_LIMIT(lowest)
+  TFOPS_INTERNAL_LIMIT(epsilon)
+  TFOPS_INTERNAL_LIMIT(round_error)
+  TFOPS_INTERNAL_LIMIT(infinity)
+  TFOPS_INTERNAL_LIMIT(quiet_NaN)
+  TFOPS_INTERNAL_LIMIT(signaling_NaN)
+#undef TFOPS_INTERNAL_LIMIT
+};
+
+#endif  // TFOPS_INTERNAL_RECORDED_H_

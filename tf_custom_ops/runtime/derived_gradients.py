@@ -1,0 +1,106 @@
+"""The gradient of a `TFOPS_DIFFERENTIABLE` op, and the gradient of that gradient.
+
+The library has a second op, which kernels/core/derivative.h describes. It evaluates one scalar
+form: the outputs' derivative along some directions, times the outputs' weights. The form is linear
+in the weights and in each direction. A call leaves one of those open, and returns its coefficients.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from . import interfaces, signatures, tf_private
+from .raw_calls import attributes_of, call_op, inputs_by_name
+
+_Seeds = dict[int, Any]  # By the number of an input or an output tensor.
+
+
+def gradient(op: Any, *output_gradients: Any) -> list[Any]:
+    weights = {
+        number: given
+        for number, given in enumerate(output_gradients)
+        if given is not None and given.dtype.is_floating
+    }
+    return _input_gradients(_Form(op, op.type), weights, [])
+
+
+def gradient_of_derivative(op: Any, *result_gradients: Any) -> list[Any]:
+    form = _Form(op, op.type.removesuffix(signatures.DERIVATIVE_SUFFIX))
+    places = list(zip(op.get_attr("tfops_seed_roles"), op.get_attr("tfops_seed_tensors")))
+    roles: list[_Seeds] = [{} for _ in range(max(role for role, _ in places) + 1)]
+    for (role, number), seed in zip(places, op.inputs[len(form.inputs) :]):
+        roles[role][number] = seed
+    # The results' gradients fill the place that the call left open.
+    results = zip(op.get_attr("tfops_wanted"), result_gradients)
+    filling = {number: given for number, given in results if given is not None}
+    if not filling:
+        return [None] * len(op.inputs)
+    weights, *directions = [*roles, filling] if roles[0] else [filling, *roles[1:]]
+
+    found: list[_Seeds] = []
+    for role in range(len(roles)):
+        wanted = [
+            number
+            for index, (its_role, number) in enumerate(places, len(form.inputs))
+            if its_role == role and tf_private.needs_gradient(op, index)
+        ]
+        others = [seeds for other, seeds in enumerate(directions, 1) if other != role]
+        dtypes = {number: roles[role][number].dtype for number in wanted}
+        found.append(form.coefficients(weights if role else {}, others, dtypes))
+    of_seeds = [found[role].get(number) for role, number in places]
+    return [*_input_gradients(form, weights, directions), *of_seeds]
+
+
+def _input_gradients(form: _Form, weights: _Seeds, directions: Sequence[_Seeds]) -> list[Any]:
+    found: _Seeds = {}
+    # Asking for a plain input's gradient fails. As a node of its own, that call can be pruned.
+    for is_plain in (True, False) if weights else ():
+        dtypes = {
+            number: tensor.dtype
+            for number, tensor in enumerate(form.inputs)
+            if (tensor.dtype.is_floating or tensor.dtype.is_complex)
+            and form.is_plain[number] == is_plain
+            and tf_private.needs_gradient(form.op, number)
+        }
+        found |= form.coefficients(weights, directions, dtypes)
+    return [found.get(number) for number in range(len(form.inputs))]
+
+
+class _Form:
+    """The inputs and attributes of `op`, which is the op `name` or its derivative."""
+
+    def __init__(self, op: Any, name: str) -> None:
+        signature, definition = signatures.signature_of(name), tf_private.op_definition(name)
+        assert signature
+        self.op, self.name = op, name
+        self.is_plain = [
+            argument.name not in signature.derived_inputs
+            for argument in definition.input_arg
+            for _ in range(interfaces.tensor_count(argument, op.get_attr))
+        ]
+        self.inputs = op.inputs[: len(self.is_plain)]
+        self._arguments = attributes_of(op, definition) | inputs_by_name(op, definition)
+
+    def coefficients(
+        self, weights: _Seeds, directions: Sequence[_Seeds], wanted: dict[int, tf.DType]
+    ) -> _Seeds:
+        """Without weights they belong to outputs, and with weights to inputs."""
+        if not wanted:
+            return {}
+        seeds = [
+            (role, number, tf.convert_to_tensor(seed))
+            for role, group in enumerate([weights, *directions])
+            for number, seed in group.items()
+        ]
+        request = {
+            "tfops_seed_roles": [role for role, _, _ in seeds],
+            "tfops_seed_tensors": [number for _, number, _ in seeds],
+            "tfops_seeds": [seed for _, _, seed in seeds],
+            "tfops_wanted": list(wanted),
+            "tfops_result_types": list(wanted.values()),
+        }
+        results = call_op(self.name + signatures.DERIVATIVE_SUFFIX, self._arguments | request)
+        return dict(zip(wanted, results["tfops_results"]))

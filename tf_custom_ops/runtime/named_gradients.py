@@ -1,0 +1,104 @@
+"""The gradient of an op whose signature has `.Gradient("OtherOp")`. Names connect the two ops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ..base.errors import LoadError
+from ..builder.built import Built
+from . import interfaces, signatures, tf_private
+from .raw_calls import attributes_of, by_name, call_op, inputs_by_name, is_list
+
+
+class _Wiring(NamedTuple):
+    takes: dict[str, str]  # For inputs of the gradient op: the output whose gradient each one is.
+    gives: dict[str, str]  # For its outputs: the input whose gradient each one is.
+
+
+def check(built: Built) -> None:
+    """Raises LoadError unless each `.Gradient` of the library fits its op."""
+    found = built.registers
+    for name in found.ops:
+        signature = signatures.stated_in(found, name)
+        if not (signature and signature.gradient):
+            continue
+        definitions = [tf_private.parse_op(bytes.fromhex(op)) for op in found.definitions]
+        ops = {definition.name: definition for definition in definitions}
+        try:
+            if signature.gradient not in ops:
+                raise ValueError("this library has no such op. Build both ops together")
+            _connect(ops[name], ops[signature.gradient])
+        except ValueError as error:
+            raise LoadError(f'{name} has .Gradient("{signature.gradient}"), but {error}.') from None
+
+
+def gradient(op: Any, *output_gradients: Any) -> dict[str, Any]:
+    signature, definition = signatures.signature_of(op.type), tf_private.op_definition(op.type)
+    assert signature
+    name = interfaces.prefix_of(op.type) + signature.gradient
+    wiring = _wiring_of(op.type, name)
+    gradients = by_name(op, definition.output_arg, output_gradients)
+    given = attributes_of(op, definition) | inputs_by_name(op, definition)
+    given |= by_name(op, definition.output_arg, op.outputs)
+    given |= {taker: gradients[output] for taker, output in wiring.takes.items()}
+    return {wiring.gives[output]: value for output, value in call_op(name, given).items()}
+
+
+@functools.cache
+def _wiring_of(op_name: str, gradient_name: str) -> _Wiring:
+    return _connect(*map(tf_private.op_definition, (op_name, gradient_name)))
+
+
+def _connect(op: Any, backward: Any) -> _Wiring:
+    tensors = {part.name: part for part in (*op.input_arg, *op.output_arg)}
+    others = [part for part in backward.input_arg if part.name not in tensors]
+    wiring = _Wiring(
+        _pair(others, _floating(op, op.output_arg), "input", "output"),
+        _pair(backward.output_arg, _floating(op, op.input_arg), "output", "input"),
+    )
+    if not wiring.takes:
+        raise ValueError("that op takes no output's gradient. Give it an input such as dy, for y")
+    partners = wiring.takes | wiring.gives
+    for part in (*backward.input_arg, *backward.output_arg):
+        if is_list(part) != is_list(partner := tensors[partners.get(part.name, part.name)]):
+            raise ValueError(
+                f"only one of its {part.name} and {op.name}'s {partner.name} is a list or optional"
+            )
+    known = {attr.name for attr in op.attr}
+    for part in backward.input_arg:
+        known |= {part.type_attr, part.number_attr, part.type_list_attr}
+    for attr in backward.attr:
+        if attr.name not in known and not attr.HasField("default_value"):
+            raise ValueError(f"its attribute {attr.name} has no default, and {op.name} lacks it")
+    return wiring
+
+
+def _floating(op: Any, parts: Sequence[Any]) -> list[str]:
+    allowed = {attr.name: attr.allowed_values.list.type for attr in op.attr}
+    return [
+        part.name
+        for part in parts
+        if any(
+            dtype.is_floating or dtype.is_complex
+            for dtype in map(tf.as_dtype, allowed.get(part.type_attr, [part.type]))
+        )
+    ]
+
+
+def _pair(parts: Sequence[Any], names: list[str], side: str, other_side: str) -> dict[str, str]:
+    """For each part, the tensor among `names` whose gradient it is."""
+    if len(parts) == len(names) == 1:
+        return {parts[0].name: names[0]}
+    forms = ("d{}", "d_{}", "{}_grad", "grad_{}")
+    spellings = {form.format(name): name for form in forms for name in names}
+    for part in parts:
+        if part.name not in spellings:
+            raise ValueError(
+                f"its {side} {part.name} matches nothing. Name the gradient of an {other_side} "
+                f"after it: {', '.join(f'd{name}' for name in names) or 'none is floating-point'}"
+            )
+    return {part.name: spellings[part.name] for part in parts}
