@@ -16,10 +16,9 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Only to silence its notic
 
 import numpy as np
 import tensorflow as tf
-from matplotlib import cbook
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from PIL import Image, ImageOps
+from photographs import read_photograph
 
 import tf_custom_ops as tfops
 
@@ -35,17 +34,6 @@ SHOWN_BOXES = np.array(
     ]
 )
 COLOURS = ["#ffcc00", "#00d5ff", "#ff5ce1", "#5cff7a"]
-
-
-def read_photograph(path: Path | None) -> Any:
-    source = path or str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
-    try:
-        with Image.open(source) as file:
-            image = ImageOps.exif_transpose(file).convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise SystemExit(f"Cannot read the photograph {source}: {error}") from None
-    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    return np.asarray(image, np.float32) / 255
 
 
 def feature_map(photograph: tf.Tensor) -> tf.Tensor:
@@ -123,7 +111,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("out/roi_pool_demo.png"))
     arguments = parser.parse_args()
 
-    photograph = tf.constant(read_photograph(arguments.image))
+    photograph = tf.constant(read_photograph(arguments.image, LONGEST_SIDE))
     height, width, _ = photograph.shape
     extent = np.array([1, width - 1, height - 1, width - 1, height - 1])
     rois = SHOWN_BOXES * extent

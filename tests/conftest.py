@@ -185,3 +185,8 @@ def oldest_python():
     if not python.exists():
         pytest.skip("needs `make oldest`")
     return python
+
+
+@pytest.fixture(scope="session")
+def derived():
+    return tfops.load(FIXTURES / "derived_ops.cc")

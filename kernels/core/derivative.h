@@ -12,7 +12,7 @@
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
 
-constexpr char kDerivativeSuffix[] = ">TfopsDerivative";  // As in runtime/signatures.py.
+constexpr char kDerivativeSuffix[] = "TfopsDerivative";  // As in runtime/signatures.py.
 
 // The attributes of one node. Tensors are numbered as a Call numbers them.
 struct DerivativeRequest {

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..inspection import Registrations
 
 # A TFOPS_DIFFERENTIABLE op has a second op, whose name is its own with this ending.
-DERIVATIVE_SUFFIX = ">TfopsDerivative"
+DERIVATIVE_SUFFIX = "TfopsDerivative"
 
 
 class Signature(NamedTuple):

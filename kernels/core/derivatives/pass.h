@@ -197,7 +197,7 @@ class Pass {
   }
 
   TFOPS_INLINE void Share(Sums& sums, Id shared_end, Id id, double amount) {
-    if (id < shared_end || IsReadable(id)) sums.Add(id, amount);
+    if (id < shared_end || IsReadable(id)) *sums.At(id) += amount;
   }
 
   __attribute__((noinline)) bool IsReadable(Id id) {
@@ -209,10 +209,7 @@ class Pass {
 
   void SweepSpan(const Tape& tape, Id first, Id end, Sums& sums) {
     sums.Cover(totals_.back().end);
-    Sweep(tape.entries, tape.adjoints, first, end,
-          [&, shared_end = shared_end_](Id id, double amount) __attribute__((always_inline)) {
-            Share(sums, shared_end, id, amount);
-          });
+    Sweep(tape, first, end, sums, shared_end_, [this](Id id) { return IsReadable(id); }).Run();
   }
 
   void SweepSerial(Id first, Id end) {

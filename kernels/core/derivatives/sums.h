@@ -30,10 +30,11 @@ class Sums {
     if (bytes > table_.bytes()) table_.Reserve(2 * bytes);
   }
 
-  TFOPS_INLINE void Add(Id id, double amount) {
+  // The pointer lasts until the next call. The other ids of the page lie around it.
+  TFOPS_INLINE double* At(Id id) {
     uint32_t& position = static_cast<uint32_t*>(table_.data())[id / kPageIds];
     if (__builtin_expect(!position, false)) position = NewPage(id / kPageIds);
-    values_[position + id % kPageIds] += amount;
+    return &values_[position + id % kPageIds];
   }
 
   // `totals` is sorted by id. Afterwards these sums are empty.

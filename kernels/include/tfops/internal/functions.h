@@ -230,6 +230,11 @@ TFOPS_ANYWHERE V ldexp(T x, int exponent) {
   TFOPS_INTERNAL_CALL(ldexp, V(x), exponent);
 }
 
+template <class T, class = internal::Floating<T>>
+TFOPS_ANYWHERE auto scalbn(T x, int exponent) {
+  return tfops::ldexp(x, exponent);
+}
+
 namespace recording {
 
 template <class V, class Link>
@@ -260,6 +265,11 @@ TFOPS_INLINE auto ldexp(const Recorded<V, Link>& x, int exponent) {
 }
 
 template <class V, class Link>
+TFOPS_INLINE auto scalbn(const Recorded<V, Link>& x, int exponent) {
+  return recording::ldexp(x, exponent);
+}
+
+template <class V, class Link>
 TFOPS_INLINE auto frexp(const Recorded<V, Link>& x, int* exponent) {
   __builtin_frexpl(Value(x), exponent);
   return recording::ldexp(x, -*exponent);
@@ -279,6 +289,7 @@ TFOPS_INTERNAL_PUBLISH(abs)
 TFOPS_INTERNAL_PUBLISH(fma)
 TFOPS_INTERNAL_PUBLISH(hypot)
 TFOPS_INTERNAL_PUBLISH(ldexp)
+TFOPS_INTERNAL_PUBLISH(scalbn)
 TFOPS_INTERNAL_PUBLISH(frexp)
 TFOPS_INTERNAL_PUBLISH(modf)
 // clang-format on

@@ -38,8 +38,9 @@ struct NumberTraits<recording::Recorded<V, L>> {
 template <class T>
 constexpr bool kIsRecorded = !std::is_void_v<typename NumberTraits<T>::Link>;
 
+// What converts to any type at all is no number. parameters.h fills structs from such objects.
 template <class T>
-constexpr bool kIsNumber = kIsRecorded<T> || std::is_convertible_v<T, double>;
+constexpr bool kIsNumber = kIsRecorded<T> || (std::is_convertible_v<T, double> && !std::is_convertible_v<T, void*>);
 
 template <class V, class Link>
 struct Widened<recording::Recorded<V, Link>> {
