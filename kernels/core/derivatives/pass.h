@@ -147,7 +147,7 @@ class Pass {
     tape.outputs = reinterpret_cast<uintptr_t>(outputs_.numbers);
     tape.output_bytes = outputs_.size * outputs_.stride;
     tape.weights = outputs_.weights;
-    tape.spends_sums = settings_.method == Method::kSpendSums;
+    if (settings_.method == Method::kSpendSums) tape.summed_bytes = tape.output_bytes;
   }
 
   static void Rebase(Recorder& recorder, Id base) {

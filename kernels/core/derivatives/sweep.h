@@ -28,100 +28,94 @@ class Sweep {
     while (left_ > 0) {
       const double gradient = adjoints_[--left_];
       const uint64_t magnitude = SameBits<uint64_t>(gradient) << 1;
-      if (__builtin_expect(magnitude - 1 >= kInfinity - 1, false)) {
-        magnitude ? PassOn<false>(gradient) : SkipZeros();
+      if (__builtin_expect(magnitude - 1 < kInfinity - 1, true)) {
+        PassOn</*kIsFinite=*/true>(gradient);
+      } else if (magnitude) {
+        PassOn</*kIsFinite=*/false>(gradient);
       } else {
-        PassOn<true>(gradient);
+        SkipZeros();
       }
     }
   }
 
  private:
   static constexpr uint64_t kInfinity = uint64_t{0x7ff} << 53;  // Without its sign bit.
-  static constexpr size_t kStride = 8;
 
   TFOPS_INLINE void SkipZeros() {
-    for (; left_ >= kStride; left_ -= kStride) {
+    constexpr size_t kStride = 8;
+    const auto bits_at = [this](size_t back) { return SameBits<uint64_t>(adjoints_[left_ - back]); };
+    for (; left_ >= kStride && !bits_at(1); left_ -= kStride) {
       uint64_t bits = 0;
 #pragma GCC unroll 8
-      for (size_t back = 1; back <= kStride; ++back) {
-        bits |= SameBits<uint64_t>(adjoints_[left_ - back]);
-      }
+      for (size_t back = 2; back <= kStride; ++back) bits |= bits_at(back);
       if (bits) break;
     }
-    while (left_ > 0 && SameBits<uint64_t>(adjoints_[left_ - 1]) == 0) --left_;
+    while (left_ > 0 && !bits_at(1)) --left_;
   }
 
   template <bool kIsFinite>
   TFOPS_INLINE void PassOn(double gradient) {
-    const Entry& entry = entries_[left_];
+    const Entry entry = entries_[left_];
     adjoints_[left_] = 0;
-    if (__builtin_expect(entry.b >= kPrecise, false)) {
+    if (entry.b >= kPrecise) {
       double slope;
-      __builtin_memcpy(&slope, &entry.slope_a, sizeof slope);
+      __builtin_memcpy(&slope, &entries_[left_].slope_a, sizeof slope);
       Give<kIsFinite>(entry.a, gradient, slope);
       if (entry.b == kPreciseMore) adjoints_[left_ - 1] += gradient;
       return;
     }
-    Give<kIsFinite>(entry.a, gradient, entry.slope_a);
-    Give<kIsFinite>(entry.b, gradient, entry.slope_b);
-    if (left_ < kLanes) return;
-    const Entry& before = entries_[left_ - 1];
-    if (before.a == entry.a && before.b == entry.b - 1) ScaledRow</*kRowIsA=*/false>(before.a, before.b);
-    else if (before.b == entry.b && before.a == entry.a - 1) ScaledRow</*kRowIsA=*/true>(before.b, before.a);
+    const bool is_a_shared = Give<kIsFinite>(entry.a, gradient, entry.slope_a);
+    const bool is_b_shared = Give<kIsFinite>(entry.b, gradient, entry.slope_b);
+    if (!(is_a_shared || is_b_shared) || left_ == 0) return;
+    const Entry& next = entries_[left_ - 1];
+    if (is_b_shared && next.a == entry.a && next.b == entry.b - 1) {
+      SweepRow<&Entry::b, &Entry::slope_b, &Entry::a, &Entry::slope_a>(next.b, next.a);
+    } else if (is_a_shared && next.b == entry.b && next.a == entry.a - 1) {
+      SweepRow<&Entry::a, &Entry::slope_a, &Entry::b, &Entry::slope_b>(next.a, next.b);
+    }
   }
 
+  // Returns whether the operand went to the sums.
   template <bool kIsFinite>
-  TFOPS_INLINE void Give(Id operand, double gradient, double slope) {
+  TFOPS_INLINE bool Give(Id operand, double gradient, double slope) {
     // A slope of zero stops even an infinite gradient, as in sqrt(x * x) at 0.
-    if (!kIsFinite && slope == 0) return;
+    if (!kIsFinite && slope == 0) return false;
     if (const size_t own = operand - first_; own < left_) {
       adjoints_[own] += gradient * slope;
-    } else if (operand && (operand < shared_end_ || is_readable_(operand))) {
-      *sums_.At(operand) += gradient * slope;
+      return false;
     }
+    if (!operand || !(operand < shared_end_ || is_readable_(operand))) return false;
+    *sums_.At(operand) += gradient * slope;
+    return true;
   }
 
-  static constexpr size_t kLanes = 4;
-  using Ids = Id __attribute__((vector_size(16)));
-  using Floats = float __attribute__((vector_size(16)));
-  using Doubles = double __attribute__((vector_size(16)));
-
-  // Inner loops often combine one number with each element of an input's row. Such entries do not
-  // depend on one another, so they are swept four at a time. `last` is the next one's element.
-  template <bool kRowIsA>
-  TFOPS_INLINE void ScaledRow(Id factor, Id last) {
-    if (last >= shared_end_ || last < kPageIds) return;
-    const size_t own = factor - first_;
-    const size_t floor = own < left_ ? own + 1 : 0;
-    const size_t count = std::min<size_t>(left_ - floor, last % kPageIds + 1);
-    const Entry* entry = entries_ + left_;
-    double* adjoint = adjoints_ + left_;
-    double* to = sums_.At(last) + 1;
-    Doubles total = {};
-    uint64_t expected = kRowIsA ? uint64_t{factor} << 32 | last : uint64_t{last} << 32 | factor;
-    constexpr uint64_t kStep = kRowIsA ? 1 : uint64_t{1} << 32;
-    size_t done = 0;
-    for (; done + 2 <= count; done += 2, expected -= 2 * kStep) {
-      entry -= 2, adjoint -= 2, to -= 2;
-      uint64_t ids[2];
-      __builtin_memcpy(&ids[0], &entry[0], 8);
-      __builtin_memcpy(&ids[1], &entry[1], 8);
-      if (ids[1] != expected || ids[0] != expected - kStep) break;
-      Doubles g, sum;
-      __builtin_memcpy(&g, adjoint, 16);
-      const Doubles by_a = g * Doubles{entry[0].slope_a, entry[1].slope_a};
-      const Doubles by_b = g * Doubles{entry[0].slope_b, entry[1].slope_b};
-      const Doubles both = by_a + by_b;
-      if (__builtin_isunordered(both[0], both[1])) break;
-      total += kRowIsA ? by_b : by_a;
-      __builtin_memcpy(&sum, to, 16);
-      sum += kRowIsA ? by_a : by_b;
-      __builtin_memcpy(to, &sum, 16);
-      adjoint[0] = adjoint[1] = 0;
+  // Inner loops often combine one number, the `factor`, with each element of a row. Summing the
+  // factor's gradient in a register, and two entries at a time, is three times as fast.
+  // This sweeps such entries back from the element `last`, as far as its page goes.
+  template <auto kElement, auto kElementSlope, auto kFactor, auto kFactorSlope>
+  TFOPS_INLINE void SweepRow(Id last, Id factor) {
+    using Pair = double __attribute__((vector_size(16), aligned(8)));
+    if (last >= shared_end_) return;
+    const size_t own = factor - first_, after_factor = own < left_ ? own + 1 : 0;
+    size_t count = std::min<size_t>(left_ - after_factor, last % kPageIds + 1);
+    double* sum = sums_.At(last) - 1;
+    Pair total = {};
+    for (; count >= 2; count -= 2, left_ -= 2, last -= 2, sum -= 2) {
+      const Entry &low = entries_[left_ - 2], &high = entries_[left_ - 1];
+      if ((low.*kElement ^ (last - 1)) | (high.*kElement ^ last) | (low.*kFactor ^ factor) |
+          (high.*kFactor ^ factor)) {
+        break;
+      }
+      Pair& gradients = *reinterpret_cast<Pair*>(adjoints_ + left_ - 2);
+      const Pair to_row = gradients * Pair{low.*kElementSlope, high.*kElementSlope};
+      const Pair to_factor = gradients * Pair{low.*kFactorSlope, high.*kFactorSlope};
+      const Pair both = to_row + to_factor;
+      if (__builtin_isunordered(both[0], both[1])) break;  // Zero times infinity needs PassOn.
+      *reinterpret_cast<Pair*>(sum) += to_row;
+      total += to_factor;
+      gradients = Pair{};
     }
-    left_ -= done;
-    if (done) Give<true>(factor, total[0] + total[1], 1);
+    if (total[0] + total[1] != 0) Give<true>(factor, total[0] + total[1], 1);
   }
 
   const Entry* const entries_;

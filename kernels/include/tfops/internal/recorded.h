@@ -140,7 +140,9 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
     tfops_set(x.tfops_value, x.tfops_link);
     if (MayBeOutput()) {
       internal::Tape& tape = *internal::tfops_tape();
-      if (IsOutput(tape)) tape.NoteWritten(Element(tape), this->tfops_link.id);
+      if (Offset(tape) < tape.output_bytes) {
+ tape.NoteWritten(Offset(tape) / sizeof(Recorded), this->tfops_link.id);
+ }
     }
     return *this;
   }
@@ -199,11 +201,8 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
   TFOPS_INLINE constexpr bool MayBeOutput() const {
     return !__builtin_is_constant_evaluated() && __builtin_object_size(this, 0) == SIZE_MAX;
   }
-  TFOPS_INLINE bool IsOutput(const internal::Tape& tape) const {
-    return reinterpret_cast<uintptr_t>(this) - tape.outputs < tape.output_bytes;
-  }
-  TFOPS_INLINE uintptr_t Element(const internal::Tape& tape) const {
-    return (reinterpret_cast<uintptr_t>(this) - tape.outputs) / sizeof(Recorded);
+  TFOPS_INLINE uintptr_t Offset(const internal::Tape& tape) const {
+    return reinterpret_cast<uintptr_t>(this) - tape.outputs;
   }
 
   // A sum in an output needs no entry: each term has the output's own gradient.
@@ -212,13 +211,13 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
     if constexpr (internal::kIsRecorded<T> && !Link::kNeedsCurvature) {
       if (!MayBeOutput()) return false;
       internal::Tape& tape = *internal::tfops_tape();
-      if (!IsOutput(tape) || !tape.spends_sums) return false;
-      const uintptr_t element = Element(tape);
+      if (Offset(tape) >= tape.summed_bytes) return false;
+      const uintptr_t element = Offset(tape) / sizeof(Recorded);
       const double weight = static_cast<const Wide<V>*>(tape.weights)[element];
-      if (term.tfops_link.id) tape.Seed(term.tfops_link.id, sign * weight);
+      tape.Seed(term.tfops_link.id, sign * weight);
       const internal::Id before = this->tfops_link.id, spent = tape.first_spent + element;
       if (before != spent) {
-        if (before) tape.Seed(before, weight);
+        tape.Seed(before, weight);
         this->tfops_link.id = spent;
         ++tape.spent_count;
       }

@@ -52,7 +52,10 @@ struct Tape {
   }
 
   TFOPS_INLINE void Seed(Id id, double weight) {
-    if (id + 1 != next) id = Append(id, 0, 1, 0);
+    if (__builtin_expect(id + 1 != next, false)) {
+      if (!id) return;
+      id = Append(id, 0, 1, 0);
+    }
     adjoints[id] += weight;
   }
 
@@ -64,9 +67,9 @@ struct Tape {
   // The outputs' elements, and the gradient of each. An element whose gradient has been passed on
   // is "spent", and has the id first_spent + its index.
   uintptr_t outputs = 0, output_bytes = 0;
+  uintptr_t summed_bytes = 0;  // The same, if y(i) += term spends y(i) at once, or else 0.
   const void* weights = nullptr;
   Id first_spent = kLost, last_written = 0, spent_count = 0;
-  bool spends_sums = false;  // Whether y(i) += term passes the gradient to the term at once.
   bool has_conflict = false;
 };
 
