@@ -20,18 +20,20 @@ _OPS = Path(__file__).with_name("ops")
 _SOURCES = {
     "plain": _OPS / "bin_mean_kernel.cc",
     "declared": Path(__file__).parent.parent / "examples" / "bin_mean.cc",
+    "derived": Path(__file__).parent.parent / "examples" / "bin_mean.cc",
+    "sampling": _OPS / "sampling.cc",
     "kernel": _OPS / "bin_mean_kernel.cc",
     "torch": _OPS / "bin_mean_torch.cc",
 }
 # The plain recipe cannot reload, so each of its samples is a new process.
-_VERSIONS = {"plain": 1, "declared": 6, "kernel": 6, "torch": 3}
+_VERSIONS = {"plain": 1, "declared": 6, "derived": 6, "sampling": 6, "kernel": 6, "torch": 3}
 _ROUNDS = 3
 
 
 def run(peers: str | None) -> None:
     samples = defaultdict(list)
     for _ in range(_ROUNDS):
-        for style in ["plain", "declared", "kernel", *(["torch"] if peers else [])]:
+        for style in [style for style in _SOURCES if peers or style != "torch"]:
             with tempfile.TemporaryDirectory() as folder:
                 python = peers if peers and style == "torch" else sys.executable
                 seconds = json.loads(run_step([os.path.abspath(python), __file__, style], folder))
@@ -46,6 +48,10 @@ def run(peers: str | None) -> None:
         ("TFOPS_OP, first op ever", ("declared", 0), 1),
         ("TFOPS_OP, first edit", ("declared", 1), 20),
         ("TFOPS_OP, later edits", ("declared", 2), 20),
+        ("With a derived gradient, first op ever", ("derived", 0), None),
+        ("With a derived gradient, first edit", ("derived", 1), 12),
+        ("With a derived gradient, later edits", ("derived", 2), 12),
+        ("The same for bilinear sampling, later edits", ("sampling", 2), 12),
         ("OpKernel, first op ever", ("kernel", 0), 1),
         ("OpKernel, first edit", ("kernel", 1), None),
         ("OpKernel, later edits", ("kernel", 2), 5),
@@ -100,7 +106,34 @@ def _builder(style: str) -> Callable[[str, int], Any]:
     return with_tensorflow
 
 
+def _time_gradients(style: str) -> list[float]:
+    """Each version multiplies the op by another factor, and so its gradient too."""
+    import tensorflow as tf
+
+    text = _SOURCES[style].read_text().replace("TFOPS_TYPES", "TFOPS_DIFFERENTIABLE")
+    term = "sum / width" if style == "derived" else "weight * x(n, row, column, c)"
+    x, seconds = tf.Variable([[1.0, 3.0]]), []
+    for factor in range(2, 2 + _VERSIONS[style]):
+        start = time.perf_counter()
+        import tf_custom_ops as tfops
+
+        Path("op.cc").write_text(text.replace(term, f"{factor} * {term}"))
+        library = tfops.load("op.cc")
+        with tf.GradientTape() as tape:
+            if style == "derived":
+                y = library.bin_mean(x, width=2)
+            else:
+                y = library.sample(x[None, :, :, None], tf.zeros([1, 1, 1, 2]))
+        gradient = tape.gradient(y, x).numpy()
+        seconds.append(time.perf_counter() - start)
+        if gradient.tolist() != [[factor / 2] * 2]:
+            raise SystemExit(f"The gradient of {style} times {factor} was {gradient}")
+    return seconds
+
+
 def _time_versions(style: str) -> list[float]:
+    if style in ("derived", "sampling"):
+        return _time_gradients(style)
     answer_of, text = _builder(style), _SOURCES[style].read_text()
     seconds = []
     for version in range(_VERSIONS[style]):

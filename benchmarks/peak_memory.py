@@ -41,7 +41,7 @@ def measure_each(
     """Returns each task's medians at each size. A task must return a list of its outputs."""
     results = defaultdict(list)
     for name in sizes[0]:
-        rounds = [[_measure_once(tasks[name]) for tasks in sizes] for _ in range(_ROUNDS)]
+        rounds = [[measure_once(tasks[name]) for tasks in sizes] for _ in range(_ROUNDS)]
         for runs in zip(*rounds):
             results[name].append({key: statistics.median(r[key] for r in runs) for key in runs[0]})
     return results
@@ -53,7 +53,7 @@ def _resident_bytes(field: str) -> int:
     return 1024 * int(match[1])
 
 
-def _measure_once(task: Callable[[], Any]) -> dict[str, float]:
+def measure_once(task: Callable[[], Any]) -> dict[str, float]:
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, start = _resident_bytes("VmRSS"), time.perf_counter()

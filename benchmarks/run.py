@@ -9,6 +9,8 @@ from collections.abc import Callable
 import build_speed
 import call_speed
 import check_speed
+import derived_memory
+import derived_speed
 import detection_memory
 import detection_speed
 import edit_speed
@@ -27,6 +29,7 @@ PARTS: dict[str, list[Callable[[str | None], None]]] = {
     "kernels": [kernel_speed.run],
     "detection": [detection_speed.run],
     "memory": [lambda _: memory.run(), lambda _: detection_memory.run()],
+    "derived": [derived_speed.run, lambda _: derived_memory.run()],
     "build": [lambda _: build_speed.run()],
     "edit": [edit_speed.run],
     "call": [lambda _: call_speed.run()],

@@ -12,8 +12,8 @@ T SoftMin(T a, T b, T c, Plain gamma) {
   // Any shift gives the same result, so this one needs no derivative.
   const Plain least = tfops::Value(std::min({a, b, c}));
   if (std::isinf(least)) return least;
-  const T sum = std::exp((least - a) / gamma) + std::exp((least - b) / gamma) +
-                std::exp((least - c) / gamma);
+  const T sum =
+      std::exp((least - a) / gamma) + std::exp((least - b) / gamma) + std::exp((least - c) / gamma);
   return least - gamma * std::log(sum);
 }
 

@@ -40,7 +40,9 @@ def differences(function, inputs, direction, step=1e-6):
 
 def assert_close(actual, expected):
     assert np.isfinite(expected).all()
-    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6 * (1 + np.abs(expected).max()))
+    np.testing.assert_allclose(
+        actual, expected, rtol=1e-5, atol=1e-6 * (1 + np.abs(expected).max())
+    )
 
 
 def assert_derivatives(function, *arrays, order=2):

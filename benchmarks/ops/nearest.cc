@@ -13,7 +13,8 @@ void Nearest(tfops::Context& ctx, tfops::In<T, 3> a, tfops::In<T, 3> b, tfops::O
       T best = std::numeric_limits<T>::infinity();
       for (int64_t j = 0; j < b.dim(1); ++j) {
         T sum = 0;
-        for (int k = 0; k < a.dim(2); ++k) sum += (a(n, i, k) - b(n, j, k)) * (a(n, i, k) - b(n, j, k));
+        for (int k = 0; k < a.dim(2); ++k)
+          sum += (a(n, i, k) - b(n, j, k)) * (a(n, i, k) - b(n, j, k));
         if (sum < best) best = sum;
       }
       distance(n, i) = best;

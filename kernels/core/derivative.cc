@@ -80,7 +80,8 @@ class DerivativeCall final : public Call {
     const Dims dims = DimsOfInput(outer_, seed);
     outputs_[tensor].seed = seed;
     weights_[tensor] = outer_.InputData(seed);
-    weight_sizes_[tensor] = std::accumulate(dims.begin(), dims.end(), int64_t{1}, std::multiplies());
+    weight_sizes_[tensor] =
+        std::accumulate(dims.begin(), dims.end(), int64_t{1}, std::multiplies());
   }
 
   void AddResult(int result, int tensor, bool is_reverse) {

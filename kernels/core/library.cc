@@ -42,8 +42,9 @@ std::string JsonOf(const Signature& signature) {
   }
   return Cat(JsonString(signature.name), ": {\"inputs\": ", JsonOfShapes(signature.inputs),
              ", \"outputs\": ", JsonOfShapes(signature.outputs), ", \"optional\": [",
-             Join(optional), "], \"is_batched\": ", signature.is_batched, ", \"is_derived\": ", signature.IsDerived(), ", \"derived_inputs\": [", Join(derived), "]",
-  ", \"gradient\": ", JsonString(signature.gradient), "}");
+             Join(optional), "], \"is_batched\": ", signature.is_batched,
+             ", \"is_derived\": ", signature.IsDerived(), ", \"derived_inputs\": [", Join(derived),
+             "]", ", \"gradient\": ", JsonString(signature.gradient), "}");
 }
 
 std::string JsonOfLibrary() {

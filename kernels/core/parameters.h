@@ -73,7 +73,8 @@ Slot SlotOf(const Signature& signature, const TensorSpec& tensor) {
   const TfOpsCount other = tensor.length_attr >= 0 ? kTfOpsList
                            : role == kTfOpsOut     ? kTfOpsOptional
                                                    : count;
-  const TfOpsParameter wanted = {role, count, tensor.dtype, static_cast<int>(tensor.dims.size()), false, false};
+  const TfOpsParameter wanted = {role,  count, tensor.dtype, static_cast<int>(tensor.dims.size()),
+                                 false, false};
   return {tensor.clause, tensor.name, wanted, tensor.type_variable, other};
 }
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from forking import run_forked
-from support import PIP, needs, one_op, run
+from support import PIP, ROOT, needs, one_op, run
 
 import tf_custom_ops as tfops
 from tf_custom_ops.cli import main
@@ -17,7 +17,7 @@ from tf_custom_ops.toolchain.driver import find_gpus
 @needs("make")
 @pytest.mark.parametrize(
     "style",
-    [pytest.param([], marks=pytest.mark.exhaustive), ["--cuda"], ["--style", "kernel"]],
+    [[], ["--cuda"], ["--style", "kernel"]],
     ids=str,
 )
 def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossible_checks):
@@ -46,14 +46,19 @@ def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossib
     (installed,) = (tmp_path / "site").rglob("*.so")
     assert (b".nv_fatbin" in installed.read_bytes()) == has_gpu_kernels
     assert run_forked(example[1], cwd=tmp_path / "site", **no_compiler).stdout.strip() == example[2]
+    trains = (
+        "import support, soft_clip as m; print(f'{support.value_and_slope(m.soft_clip)[1]:.3}')"
+    )
+    options = {"cwd": ROOT / "tests", "PYTHONPATH": tmp_path / "site", **no_compiler}
+    assert run_forked(trains, **options).stdout == "0.354\n"
 
 
 def test_the_module_is_named_as_tensorflow_names_the_function(tmp_path):
     ops, called = [], []
     for name in ["ROIWarp", "warp_2d", "warp2DGrid", "a_b_warp", "warp_v2_"]:
-        assert main(["new", str(tmp_path / name)]) == 0
+        assert main(["new", str(tmp_path / name), "--style", "kernel"]) == 0
         (source,) = (tmp_path / name).glob("*.cc")
-        op = re.search(r'TFOPS_OP\("(\w+)"', source.read_text())[1]
+        op = re.search(r'REGISTER_OP\("(\w+)"', source.read_text())[1]
         ops += [op, f"{op}Grad"]
         called += re.findall(r"\blib\.(\w+)\(", source.with_suffix(".py").read_text())
     sources = [one_op(op, f"y() = {i};").replace("Run", f"Run{i}") for i, op in enumerate(ops)]

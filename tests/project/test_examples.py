@@ -41,6 +41,21 @@ def test_the_detector_learns_and_draws(tmp_path):
         assert np.asarray(picture).std() > 10
 
 
+@pytest.mark.parametrize("name", ["soft_dtw", "rnnt_loss"])
+def test_a_derived_loss_matches_its_reference(name):
+    assert "match the reference" in run_forked(ROOT / "examples" / f"{name}.py").stdout
+
+
+def test_the_rasterizer_fits_a_picture(tmp_path):
+    arguments = ["--shapes", 30, "--steps", 40]
+    output = run_forked(ROOT / "examples" / "rasterize.py", *arguments, cwd=tmp_path).stdout
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert "match the reference" in output and losses[-1] < 0.5 * losses[0]
+    with Image.open(tmp_path / "out" / "ellipses.png") as picture:
+        original, fitted = np.hsplit(np.asarray(picture) / 255, 2)
+    assert np.mean((original - fitted) ** 2) < 1.1 * losses[-1]
+
+
 def program_of(page):
     """The page's Python. A C++ block that starts with "// NAME" or "// Add to NAME" is saved."""
     steps = []

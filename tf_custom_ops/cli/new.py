@@ -21,7 +21,7 @@ from ..toolchain.installation import find_tensorflow
 _TEMPLATES = Path(__file__).with_name("templates")
 _LONGEST_NAME = 60
 _CUDA_ROWS = """\
-| `{0}.cu` | Their launchers for the GPU, which are built where there is an nvcc |
+| `{0}.cu` | The launchers for the GPU, which are built where there is an nvcc |
 | `{0}.h` | The arithmetic that both share |
 """
 # An op's function cannot have a name of Python's, of a `Library`'s or of the generated files'.
@@ -54,14 +54,15 @@ def run(arguments: argparse.Namespace) -> None:
 
     code = ["cuda.cc", "cuda.cu", "cuda.h"] if arguments.cuda else [f"{arguments.style}.cc"]
     templates = {
-        **{module + Path(template).suffix: template for template in code},
-        f"{module}.py": "wrapper.py.in",
-        f"test_{module}.py": "test.py.in",
-        "setup.py": "setup.py.in",
-        "pyproject.toml": "pyproject.toml.in",
-        "Makefile": "Makefile.in",
-        "README.md": "README.md.in",
-        ".gitignore": "gitignore.in",
+        **{module + Path(template).suffix: [template] for template in code},
+        # An OpKernel has no signature that could name its gradient.
+        f"{module}.py": ["wrapper.py.in", *["gradient.py.in"] * (arguments.style == "kernel")],
+        f"test_{module}.py": ["test.py.in"],
+        "setup.py": ["setup.py.in"],
+        "pyproject.toml": ["pyproject.toml.in"],
+        "Makefile": ["Makefile.in"],
+        "README.md": ["README.md.in"],
+        ".gitignore": ["gitignore.in"],
     }
     sources = [name for name in templates if name.endswith((".cc", ".cu"))]
     names = {
@@ -75,8 +76,8 @@ def run(arguments: argparse.Namespace) -> None:
     partial = folder.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         partial.mkdir(parents=True)
-        for name, template in templates.items():
-            text = (_TEMPLATES / template).read_text(encoding="utf-8")
+        for name, parts in templates.items():
+            text = "\n\n".join((_TEMPLATES / part).read_text(encoding="utf-8") for part in parts)
             filled = re.sub("|".join(names), lambda match: names[match[0]], text)
             (partial / name).write_text(filled, encoding="utf-8")
         partial.rename(folder)

@@ -7,7 +7,7 @@ in the weights and in each direction. A call leaves one of those open, and retur
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -54,6 +54,16 @@ def gradient_of_derivative(op: Any, *result_gradients: Any) -> list[Any]:
     return [*_input_gradients(form, weights, directions), *of_seeds]
 
 
+def partners(op_name: str, get_attr: Callable[[str], Any]) -> tuple[list[Any], list[Any]]:
+    """For a call of the second op: the ArgDef that each seed, and each result, belongs to."""
+    definition = tf_private.op_definition(op_name.removesuffix(signatures.DERIVATIVE_SUFFIX))
+    inputs = interfaces.for_each_tensor(definition.input_arg, get_attr)
+    outputs = interfaces.for_each_tensor(definition.output_arg, get_attr)
+    roles, tensors = get_attr("tfops_seed_roles"), get_attr("tfops_seed_tensors")
+    seeds = [(inputs if role else outputs)[number] for role, number in zip(roles, tensors)]
+    return seeds, [(inputs if 0 in roles else outputs)[n] for n in get_attr("tfops_wanted")]
+
+
 def _input_gradients(form: _Form, weights: _Seeds, directions: Sequence[_Seeds]) -> list[Any]:
     found: _Seeds = {}
     # Asking for a plain input's gradient fails. As a node of its own, that call can be pruned.
@@ -76,11 +86,8 @@ class _Form:
         signature, definition = signatures.signature_of(name), tf_private.op_definition(name)
         assert signature
         self.op, self.name = op, name
-        self.is_plain = [
-            argument.name not in signature.derived_inputs
-            for argument in definition.input_arg
-            for _ in range(interfaces.tensor_count(argument, op.get_attr))
-        ]
+        parts = interfaces.for_each_tensor(definition.input_arg, op.get_attr)
+        self.is_plain = [part.name not in signature.derived_inputs for part in parts]
         self.inputs = op.inputs[: len(self.is_plain)]
         self._arguments = attributes_of(op, definition) | inputs_by_name(op, definition)
 

@@ -16,7 +16,16 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..base.errors import Error
-from . import derived_gradients, interfaces, named_gradients, registry, routing, signatures, tf_private, traces
+from . import (
+    derived_gradients,
+    interfaces,
+    named_gradients,
+    registry,
+    routing,
+    signatures,
+    tf_private,
+    traces,
+)
 
 
 class _Gradient(NamedTuple):
@@ -29,6 +38,7 @@ class _Gradient(NamedTuple):
 _lock = threading.Lock()
 _gradients: dict[str, _Gradient] = {}
 _stated_markers: dict[str, str] = {}  # By op, once its signature's gradient has been used.
+_awaiting_python: set[str] = set()  # Ops of restored models whose stated gradient was overridden.
 _watchers: dict[str, Callable[[set[str]], None]] = {}
 # Ops that had no gradient yet when a second version was loaded. A later `tf.RegisterGradient` of
 # such a name could be meant for either version.
@@ -75,6 +85,19 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
 def note_loaded(op_names: Iterable[str]) -> None:
     if any(map(_stated_gradient, op_names)):
         _intercept_lookups()
+
+
+def is_overridden(op_name: str) -> bool:
+    """Whether Python code takes the place of a gradient that the op's signature states."""
+    if not _stated_gradient(op_name):
+        return False
+    builds = [op_name, *registry.other_builds_of(op_name)]
+    return op_name in _awaiting_python or any(map(tf_private.has_gradient, builds))
+
+
+def note_overridden(op_names: Iterable[str]) -> None:
+    """A restored model must not train with a gradient that its author had replaced."""
+    _awaiting_python.update(op_names)
 
 
 def note_second_version(declared_names: Iterable[str]) -> None:
@@ -130,7 +153,7 @@ def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
 
 
 def _stated_gradient(op_name: str) -> Callable[..., Any] | None:
-    signature = signatures.signature_of(op_name.removesuffix(signatures.DERIVATIVE_SUFFIX))
+    signature = signatures.signature_behind(op_name)
     if not (signature and signature.is_derived):
         return named_gradients.gradient if signature and signature.gradient else None
     if signatures.is_derivative(op_name):
@@ -156,6 +179,12 @@ def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
     except LookupError:
         if other := next(filter(tf_private.has_gradient, registry.other_builds_of(op_name)), None):
             return tf_private.registered_gradient(other)
+        if op_name in _awaiting_python:
+            raise LookupError(
+                f"{interfaces.declared_name(op_name)} was saved with a Python gradient, in place "
+                "of the one in its library. Register that gradient again, with "
+                "@tfops.gradient(lib.my_op). The model's lib comes from tfops.restore_ops."
+            ) from None
         if stated := _stated_gradient(op_name):
             return functools.partial(_call_stated, op_name, stated)
         if not interfaces.prefix_of(op_name):

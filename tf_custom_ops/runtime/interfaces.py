@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -51,6 +51,11 @@ def tensor_count(argument: Any, get_attr: Callable[[str], Any]) -> int:
     if argument.number_attr:
         return int(get_attr(argument.number_attr))
     return len(get_attr(argument.type_list_attr)) if argument.type_list_attr else 1
+
+
+def for_each_tensor(arguments: Iterable[Any], get_attr: Callable[[str], Any]) -> list[Any]:
+    """Repeats each input's or output's ArgDef once for each of its tensors."""
+    return [argument for argument in arguments for _ in range(tensor_count(argument, get_attr))]
 
 
 def have_same_interface(first: Any, second: Any) -> bool:

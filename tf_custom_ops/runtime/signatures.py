@@ -44,6 +44,11 @@ def signature_of(op_name: str) -> Signature | None:
     return _recorded.get(op_name)
 
 
+def signature_behind(op_name: str) -> Signature | None:
+    """Like `signature_of`, but an op's second op has that op's signature."""
+    return signature_of(op_name.removesuffix(DERIVATIVE_SUFFIX))
+
+
 def is_derivative(op_name: str) -> bool:
     return op_name.endswith(DERIVATIVE_SUFFIX)
 

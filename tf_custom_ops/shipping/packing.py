@@ -64,7 +64,12 @@ def _without_debug_information(library: bytes) -> bytes:
         return path.read_bytes()
 
 
-def write_bundle(folder: Path, libraries: Sequence[Packed], xla_ops: Sequence[str] = ()) -> Bundle:
+def write_bundle(
+    folder: Path,
+    libraries: Sequence[Packed],
+    xla_ops: Sequence[str] = (),
+    overridden: Sequence[str] = (),
+) -> Bundle:
     """`folder` must not exist yet."""
     folder.mkdir(parents=True)
     entries: list[Entry] = []
@@ -83,7 +88,7 @@ def write_bundle(folder: Path, libraries: Sequence[Packed], xla_ops: Sequence[st
             _write_sources(folder, f"sources/{stem}", item.snapshot) if item.snapshot else None
         )
         entries.append(Entry(name, item.is_own, item.ops, builds, sources, item.code, item.prefix))
-    bundle = Bundle(folder, entries, list(xla_ops))
+    bundle = Bundle(folder, entries, list(xla_ops), overridden=list(overridden))
     bundle.write_manifest()
     return bundle
 

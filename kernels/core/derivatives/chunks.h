@@ -40,14 +40,13 @@ class Chunks {
     if (failure_) std::rethrow_exception(failure_);
   }
 
-  bool IsAbandoned(int chunk) const { return failed_.load(std::memory_order_relaxed) < chunk; }
-
  private:
   using Runner = TfOpsStatus (*)(const void*, int64_t, int64_t);
 
   template <size_t kPlace>
   static TfOpsStatus RunBlock(const void* self, int64_t start, int64_t limit) {
-    TFOPS_RETURN_STATUS_OF(const_cast<Chunks*>(static_cast<const Chunks*>(self))->Work(limit - start));
+    TFOPS_RETURN_STATUS_OF(
+        const_cast<Chunks*>(static_cast<const Chunks*>(self))->Work(limit - start));
   }
 
   template <size_t... kPlace>
@@ -98,8 +97,8 @@ class Chunks {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<int> idle_;
-  int claimed_ = 0;
-  std::atomic<int> finished_ = 0, failed_;
+  int claimed_ = 0, failed_;
+  std::atomic<int> finished_ = 0;
   std::exception_ptr failure_;
 };
 

@@ -3,11 +3,13 @@
 //
 // The author's function runs again, on copies of its tensors that hold recording numbers
 // (shadows.h). In reverse mode each thread records on its own tape (tapes.h), and sweeps it
-// backwards (sweep.h). pass.h says when, and how the threads' sums are added in a fixed order.
+// backwards (sweep.h). settings.h says when. Work is cut into fixed chunks (chunks.h), whose
+// sums (sums.h) are added in order, so the number of threads never changes a bit.
 
 #include <tfops/internal/deriving.h>
 
-#include "pass.h"
+#include "forgetting.h"
+#include "keeping.h"
 #include "second_order.h"
 
 namespace tfops::internal {
@@ -37,10 +39,13 @@ class Derivation : public TfOpsCall {
     Settings settings = FirstSettings(shadows_, outer_.host->count_threads(&outer_));
     while (true) {
       shadows_.ClearGradients();
-      Pass pass(outer_, shadows_, settings);
-      pass_ = &pass;
-      if (pass.Run([this] { RunFunction(); })) return shadows_.WriteGradients();
-      settings = pass.NextSettings();
+      if (settings.Forgets()) {
+        pass_ = std::make_unique<ForgettingPass>(outer_, shadows_, settings);
+      } else {
+        pass_ = std::make_unique<KeepingPass>(outer_, shadows_, settings);
+      }
+      if (pass_->Run([this] { RunFunction(); })) return shadows_.WriteGradients();
+      settings = std::exchange(pass_, nullptr)->NextSettings();
     }
   }
 
@@ -55,34 +60,34 @@ class Derivation : public TfOpsCall {
   TfOpsCall& outer_;
   Shadows& shadows_;
   void* state_ = nullptr;
-  Pass* pass_ = nullptr;
+  std::unique_ptr<Pass> pass_;  // Only in reverse mode.
 };
 
-  const TfOpsHost Derivation::kHost = {
-      sizeof(TfOpsHost),
-      [](TfOpsCall* call, const TfOpsWork* work) -> TfOpsStatus {
-        Derivation& self = From(call);
-        if (!self.pass_ || work->total <= 0) return self.outer_.host->shard(&self.outer_, work);
-        TFOPS_RETURN_STATUS_OF(self.pass_->Shard(*work));
-      },
-      [](TfOpsCall* call) {
-        // A function that divides its work by this must not change the order of the sums.
-        Derivation& self = From(call);
-        return self.pass_ ? kStatedThreads : self.outer_.host->count_threads(&self.outer_);
-      },
-      [](TfOpsCall* call, const int64_t* dims, int rank, size_t bytes, void** data) {
-        TfOpsCall& outer = From(call).outer_;
-        return outer.host->allocate_scratch(&outer, dims, rank, bytes, data);
-      },
-      [](TfOpsCall* call, void* data) {
-        TfOpsCall& outer = From(call).outer_;
-        outer.host->free_scratch(&outer, data);
-      },
-      [](TfOpsCall* call, int output, const int64_t* sizes, int count,
-         TfOpsArgument* to) -> TfOpsStatus {
-        TFOPS_RETURN_STATUS_OF(*to = From(call).shadows_.AllocateOutput(output, sizes, count));
-      },
-  };
+const TfOpsHost Derivation::kHost = {
+    sizeof(TfOpsHost),
+    [](TfOpsCall* call, const TfOpsWork* work) -> TfOpsStatus {
+      Derivation& self = From(call);
+      if (!self.pass_ || work->total <= 0) return self.outer_.host->shard(&self.outer_, work);
+      TFOPS_RETURN_STATUS_OF(self.pass_->Shard(*work));
+    },
+    [](TfOpsCall* call) {
+      // A function that divides its work by this must not change the order of the sums.
+      Derivation& self = From(call);
+      return self.pass_ ? kStatedThreads : self.outer_.host->count_threads(&self.outer_);
+    },
+    [](TfOpsCall* call, const int64_t* dims, int rank, size_t bytes, void** data) {
+      TfOpsCall& outer = From(call).outer_;
+      return outer.host->allocate_scratch(&outer, dims, rank, bytes, data);
+    },
+    [](TfOpsCall* call, void* data) {
+      TfOpsCall& outer = From(call).outer_;
+      outer.host->free_scratch(&outer, data);
+    },
+    [](TfOpsCall* call, int output, const int64_t* sizes, int count,
+       TfOpsArgument* to) -> TfOpsStatus {
+      TFOPS_RETURN_STATUS_OF(*to = From(call).shadows_.AllocateOutput(output, sizes, count));
+    },
+};
 
 void Derive(const TfOpsKernel& plain, TfOpsCall& call, const TfOpsArgument* arguments,
             const TfOpsDerivative& derivative) {

@@ -39,8 +39,7 @@ SecondOrder SecondOrder::ChainAtRunTime(const SecondOrder& a, const SecondOrder&
   const double along_b = Times(a.tangent, ab) + Times(b.tangent, bb);
   return {
       RecordSum({{a.id, slope_a}, {b.id, slope_b}, {a.value_id, along_a}, {b.value_id, along_b}}),
-      RecordSum({{a.value_id, slope_a}, {b.value_id, slope_b}}),
-      mix(a.tangent, b.tangent),
+      RecordSum({{a.value_id, slope_a}, {b.value_id, slope_b}}), mix(a.tangent, b.tangent),
       mix(a.other_tangent, b.other_tangent),
       mix(a.tangent_of_tangent, b.tangent_of_tangent) + Times(along_a, a.other_tangent) +
           Times(along_b, b.other_tangent)};

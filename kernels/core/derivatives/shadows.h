@@ -64,7 +64,8 @@ class Shadows {
         context_(&call),
         derivative_(derivative),
         arguments_(arguments, arguments + kernel.parameter_count) {
-    for (int i = 0; i < kernel.parameter_count; ++i) ListTensors(kernel.parameters[i], arguments_[i]);
+    for (int i = 0; i < kernel.parameter_count; ++i)
+      ListTensors(kernel.parameters[i], arguments_[i]);
     for (size_t i = 0; i < inputs_.size(); ++i) NumberInput(inputs_[i], i);
     if (derivative.weights) JoinWeighted(narrow_, false), JoinWeighted(wide_, true);
     if (input_ids_end_ + narrow_.size + wide_.size > kMaxElements) {
@@ -124,8 +125,8 @@ class Shadows {
   }
 
   void WriteTangents() {
-    const auto member = derivative_.direction_count == 1 ? &SecondOrder::tangent
-                                                         : &SecondOrder::tangent_of_tangent;
+    const auto member =
+        derivative_.direction_count == 1 ? &SecondOrder::tangent : &SecondOrder::tangent_of_tangent;
     for (const Tensor& output : outputs_) {
       if (!output.result) continue;
       if (!output.parameter->is_recorded) {
@@ -148,9 +149,9 @@ class Shadows {
     int number;
     int64_t size = 0;
     void* result = nullptr;
-    Id first_id = 0;              // Of an input whose gradient is wanted.
-    float* float_sums = nullptr;  // Of such an input, if it has 16 bits.
-    char* place = nullptr;        // Of an output that has a gradient.
+    Id first_id = 0;                                   // Of an input whose gradient is wanted.
+    float* float_sums = nullptr;                       // Of such an input, if it has 16 bits.
+    char* place = nullptr;                             // Of an output that has a gradient.
     std::optional<std::vector<int64_t>> chosen_sizes;  // Of an output with "?".
     Argument chosen;
   };
@@ -200,7 +201,8 @@ class Shadows {
     throw std::invalid_argument(
         "the derivative with respect to " + name + " is needed, but the function takes " + name +
         " as plain numbers. Declare its elements as T or tfops::Like<T, float>, or pass "
-        "tf.stop_gradient(" + name + ")");
+        "tf.stop_gradient(" +
+        name + ")");
   }
 
   void CopyInput(const Tensor& input, int number) {
@@ -265,8 +267,9 @@ class Shadows {
   void PlaceOutput(Tensor& output) {
     output.size = SizeOf(*output.argument, *output.parameter);
     output.result = output.argument->data;
-    output.argument->data =
-        output.place ? output.place : Allocate<char>(output.size * BytesOfNumber(*output.parameter));
+    output.argument->data = output.place
+                                ? output.place
+                                : Allocate<char>(output.size * BytesOfNumber(*output.parameter));
   }
 
   size_t BytesOfNumber(const TfOpsParameter& parameter) const {

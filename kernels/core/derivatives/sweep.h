@@ -43,7 +43,9 @@ class Sweep {
 
   TFOPS_INLINE void SkipZeros() {
     constexpr size_t kStride = 8;
-    const auto bits_at = [this](size_t back) { return SameBits<uint64_t>(adjoints_[left_ - back]); };
+    const auto bits_at = [this](size_t back) {
+      return SameBits<uint64_t>(adjoints_[left_ - back]);
+    };
     for (; left_ >= kStride && !bits_at(1); left_ -= kStride) {
       uint64_t bits = 0;
 #pragma GCC unroll 8
@@ -89,9 +91,9 @@ class Sweep {
     return true;
   }
 
-  // Inner loops often combine one number, the `factor`, with each element of a row. Summing the
-  // factor's gradient in a register, and two entries at a time, is three times as fast.
-  // This sweeps such entries back from the element `last`, as far as its page goes.
+  // Inner loops often combine one number, the `factor`, with each element of a row. This sweeps
+  // such entries two at a time, back from the element `last` as far as its page goes. The factor's
+  // gradient stays in a register, so that no entry waits for the one before.
   template <auto kElement, auto kElementSlope, auto kFactor, auto kFactorSlope>
   TFOPS_INLINE void SweepRow(Id last, Id factor) {
     using Pair = double __attribute__((vector_size(16), aligned(8)));

@@ -1,4 +1,4 @@
-// The memory behind one thread's tape. A library keeps these between calls.
+// One thread's tape, and the memory behind it, which a library keeps between calls.
 
 #pragma once
 
@@ -79,6 +79,61 @@ class TapeMemory {
 
   Reservation entries_, adjoints_;
   Id reserved_ = 0;
+};
+
+// A tape during one pass.
+struct Recorder {
+  void Acquire(Id entries) {
+    memory = TapeMemory::Take();
+    capacity = memory->Reserve(std::min(entries, end - first - 1));
+    StartAt(first);
+  }
+
+  // Drops what the tape holds.
+  void StartAt(Id id) {
+    if (base) most_used = std::max(most_used, tape.next - base);
+    memory->Attach(tape, id);
+    base = charged = id;
+  }
+
+  void Allow(int64_t entries) {
+    tape.limit = std::min({tape.next + entries, int64_t{end} - 1, int64_t{base} + capacity});
+  }
+
+  void Release(bool was_swept) {
+    if (!base) return;
+    memory->Reset(std::max(most_used, tape.next - base), was_swept);
+    TapeMemory::GiveBack(std::move(memory));
+  }
+
+  std::unique_ptr<TapeMemory> memory;
+  Tape tape;
+  Id first = 0, end = 0;      // Its share of the ids.
+  Id base = 0, capacity = 0;  // The id at the start of its memory, and how many entries fit.
+  Id charged = 0;             // The entries before this id are already counted against the budget.
+  Id most_used = 0;
+  Id readable_end = 0;  // Other tapes may pass gradients to its entries before this id.
+};
+
+// While one exists, the thread records on this recorder's tape, or else has handed that tape back.
+class Recording {
+ public:
+  explicit Recording(Recorder& recorder, bool is_paused = false)
+      : recorder_(recorder), outer_(std::exchange(current_, is_paused ? nullptr : &recorder)) {
+    std::swap(*tfops_tape(), recorder.tape);
+  }
+  ~Recording() {
+    std::swap(*tfops_tape(), recorder_.tape);
+    current_ = outer_;
+  }
+
+  static bool IsOn(const Recorder& recorder) { return current_ == &recorder; }
+
+ private:
+  static inline thread_local Recorder* current_ = nullptr;
+
+  Recorder& recorder_;
+  Recorder* const outer_;
 };
 
 }  // namespace

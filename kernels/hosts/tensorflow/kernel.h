@@ -119,8 +119,8 @@ class DeclaredKernel : public NamedKernel {
     }
     if (expected == given) return;
     ThrowInvalid("the op has tensors of the dtypes (", tf::DataTypeSliceString(given),
-                 ") where this kernel's clauses have (", tf::DataTypeSliceString(expected),
-                 "). ", advice);
+                 ") where this kernel's clauses have (", tf::DataTypeSliceString(expected), "). ",
+                 advice);
   }
 
  private:

@@ -15,7 +15,8 @@ void RegisterDefinition(const Signature& signature, bool is_derivative) {
   (is_derivative ? DefineDerivative : Define)(signature, &op.op_def);
   if (reload::AddPrefix) reload::AddPrefix(&op.op_def);
   op.rev_type_input = 0;
-  op.shape_inference_fn = [&signature, is_derivative](tf::shape_inference::InferenceContext* context) {
+  op.shape_inference_fn = [&signature,
+                           is_derivative](tf::shape_inference::InferenceContext* context) {
     return (is_derivative ? InferDerivativeShapes : InferShapes)(signature, context);
   };
   const auto hold = reload::FromReloader<decltype(reload::HoldOp)>("tfops_hold_op");
@@ -23,7 +24,8 @@ void RegisterDefinition(const Signature& signature, bool is_derivative) {
 }
 
 void RegisterKernel(const Signature& signature, const TypedKernel& kernel, bool is_derivative) {
-  tf::KernelDefBuilder definition(Cat(signature.name, is_derivative ? kDerivativeSuffix : "").c_str());
+  tf::KernelDefBuilder definition(
+      Cat(signature.name, is_derivative ? kDerivativeSuffix : "").c_str());
   const bool is_gpu = kernel.steps->device == kTfOpsGpu;
   definition.Device(is_gpu ? tf::DEVICE_GPU : tf::DEVICE_CPU);
   for (size_t i = 0; is_gpu && i < signature.inputs.size(); ++i) {
@@ -36,11 +38,11 @@ void RegisterKernel(const Signature& signature, const TypedKernel& kernel, bool 
     definition.TypeConstraint(signature.type_variables[i].name.c_str(),
                               ToTensorFlow(kernel.types[i]));
   }
-  RegisterNewKernel(definition.Build(), "tfops::DeclaredKernel",
-                    [&, is_derivative](auto* context) {
-                      return (is_derivative ? new DerivativeKernel(context, signature, kernel)
-                                            : new DeclaredKernel(context, signature, kernel))->Start(context);
-                    });
+  RegisterNewKernel(definition.Build(), "tfops::DeclaredKernel", [&, is_derivative](auto* context) {
+    return (is_derivative ? new DerivativeKernel(context, signature, kernel)
+                          : new DeclaredKernel(context, signature, kernel))
+        ->Start(context);
+  });
 }
 
 // This runs in a static initializer. A registration that fails is the only way to fail the load.

@@ -122,11 +122,11 @@ struct TfOpsCall {
 // the results are the gradient of the weighted sum of those derivatives, and no output has data.
 typedef struct TfOpsDerivative {
   size_t struct_size;
-  int direction_count;                // At most 2, or 1 with weights.
-  const void* const* directions[2];   // By input.
-  const void* const* weights;         // By output.
-  const int64_t* weight_sizes;        // By output, in elements, since a "?" is not known yet.
-  void* const* gradients;             // By input.
+  int direction_count;               // At most 2, or 1 with weights.
+  const void* const* directions[2];  // By input.
+  const void* const* weights;        // By output.
+  const int64_t* weight_sizes;       // By output, in elements, since a "?" is not known yet.
+  void* const* gradients;            // By input.
 } TfOpsDerivative;
 
 // ---- What an op tells the host ----

@@ -12,7 +12,7 @@
 
 #include <cstdint>
 
-#include "internal/attributes.h"
+#include "internal/context.h"
 
 namespace tfops {
 
@@ -46,6 +46,26 @@ TFOPS_HIDDEN inline void MatMul(Matrix<const float> a, Matrix<const float> b, Ma
 TFOPS_HIDDEN inline void MatMul(Matrix<const double> a, Matrix<const double> b, Matrix<double> c,
                                 bool accumulate = false) {
   tfops_matmul_double(a, b, c, accumulate);
+}
+
+// The same for the T of TFOPS_DIFFERENTIABLE, in plain loops that record each product.
+template <class A, class T = std::remove_const_t<A>,
+          class = std::enable_if_t<internal::kIsRecorded<T>>>
+TFOPS_HIDDEN void MatMul(Matrix<A> a, std::decay_t<Matrix<const T>> b, std::decay_t<Matrix<T>> c,
+                         bool accumulate = false) {
+  if (a.rows != c.rows || a.columns != b.rows || b.columns != c.columns) {
+    internal::FailWith("MatMul was given sizes that do not fit one another");
+  }
+  const auto at = [](const auto& matrix, int64_t row, int64_t column) -> auto& {
+    if (matrix.transposed) return matrix.data[column * matrix.stride + row];
+    return matrix.data[row * matrix.stride + column];
+  };
+  for (int64_t i = 0; i < c.rows; ++i) {
+    for (int64_t j = 0; !accumulate && j < c.columns; ++j) at(c, i, j) = 0;
+    for (int64_t k = 0; k < a.columns; ++k) {
+      for (int64_t j = 0; j < c.columns; ++j) at(c, i, j) += at(a, i, k) * at(b, k, j);
+    }
+  }
 }
 
 }  // namespace tfops

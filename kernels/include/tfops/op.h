@@ -100,8 +100,8 @@ class OpBuilder {
     return *this;
   }
 
-  // Functions, TFOPS_TYPES or TFOPS_DIFFERENTIABLE. Each function takes the context, the inputs, the
-  // outputs and the attributes.
+  // Functions, TFOPS_TYPES or TFOPS_DIFFERENTIABLE. Each function takes the context, the inputs,
+  // the outputs and the attributes.
   template <class... Kernels>
   OpBuilder& Cpu(Kernels... kernels) {
     (AddKernels<Target::kCpu>(kernels_, kernels), ...);

@@ -72,7 +72,10 @@ def test_a_third_derivative_is_refused(case):
 
 
 def test_a_slope_in_plain_numbers_gives_first_derivatives_only(derived):
-    function, x = functools.partial(derived.habits, kind="stated_plain"), tf.constant([0.5], "double")
+    function, x = (
+        functools.partial(derived.habits, kind="stated_plain"),
+        tf.constant([0.5], "double"),
+    )
     slope = -tf.math.special.bessel_j1(x)
     assert_close(flat(gradients(function, [x])), slope)
     assert_close(flat(tangents(function, [x], [tf.ones_like(x)])), slope)
@@ -136,7 +139,7 @@ def test_errors_in_the_function_reach_python(derived):
 
 
 def test_threads_of_the_authors_own_are_refused(derived):
-    with pytest.raises(tf.errors.InternalError, match="no threads but those of ctx.Shard"):
+    with pytest.raises(tf.errors.InternalError, match="use no threads but those of"):
         gradients(functools.partial(derived.habits, kind="own_thread"), [np.ones([2, 2])])
 
 

@@ -17,7 +17,7 @@ def normal(*shape):
     [
         *("helpers", "extremes", "containers", "sorts_output", "recurrence", "sum_then_scale"),
         *("sum_then_overwrite", "sum_then_restore", "memcpy", "nested_shard", "newton", "stated"),
-        "copy",
+        *("matmul", "copy"),
     ],
 )
 def test_habits_within_a_unit(derived, kind):

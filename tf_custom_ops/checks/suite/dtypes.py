@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...runtime import tf_private
+from ...runtime import derived_gradients, tf_private
 from ...workers.arrays import Array, cast, describe_error, epsilon, is_numeric, is_plain
 from ...workers.compare import rounding_noise, wrong_answer
 from ..worker import Advice, Call, Step, WorkerSession
@@ -90,14 +90,20 @@ def _nearest(current: int, allowed: list[int] | None) -> int:
 
 def _retyped(call: Call, types: dict[str, int]) -> Call | None:
     """The call with these type attributes, or None if the sample cannot be cast to them."""
-    changed = {}
-    for index, (argument, array) in enumerate(zip(call.input_arguments(), call.inputs)):
+    changed, arguments = {}, call.input_arguments()
+    attrs: dict[str, Any] = dict(types)
+    if call.is_derivative:
+        seeds, results = derived_gradients.partners(call.op, call.attrs.__getitem__)
+        arguments[-len(seeds) :] = seeds
+        for name, parts in (("tfops_seed_types", seeds), ("tfops_result_types", results)):
+            attrs[name] = [types.get(part.type_attr, part.type) for part in parts]
+    for index, (argument, array) in enumerate(zip(arguments, call.inputs)):
         if argument.type_attr and types[argument.type_attr] != call.attrs[argument.type_attr]:
             dtype = tf.as_dtype(types[argument.type_attr])
             if not is_numeric(array) or not is_plain(dtype) or dtype == tf.string:
                 return None
             changed[index] = cast(array, dtype.as_numpy_dtype)
-    return call.with_attrs(types).with_inputs(changed)
+    return call.with_attrs(attrs).with_inputs(changed)
 
 
 def _is_declared(call: Call, variant: Variant) -> bool:

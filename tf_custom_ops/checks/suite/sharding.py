@@ -70,7 +70,8 @@ def _check(session: WorkerSession, call: Call) -> bool:
         session.skip(f"{call.name} {calls}")
         return True
 
-    overlap = _find_overlap(session, call)
+    # The blocks of a derived gradient take turns at adding to the same elements.
+    overlap = None if call.is_derivative else _find_overlap(session, call)
     is_race = bool(overlap and overlap[1].protection == Protection.NONE)
     if overlap and is_race:  # A race explains the wrong answers that follow.
         _report_overlap(session, call, *overlap)

@@ -75,7 +75,7 @@ def _check(session: WorkerSession, call: Call) -> None:
     if difference := wrong_answer(call.output_names, expected, actual, noise):
         message = f"In tf.vectorized_map, {call.name}'s {difference.against('one by one')}."
         return session.fail(message, cause, **difference.fields())
-    if is_batched and not _agrees_index_by_index(session, call, indices):
+    if is_batched and not call.is_derivative and not _agrees_index_by_index(session, call, indices):
         return None
     session.covered(f"{call.name} ({'in one call' if is_batched else 'in a loop'})")
 

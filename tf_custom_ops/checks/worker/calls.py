@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...runtime import interfaces, tf_private
+from ...runtime import interfaces, signatures, tf_private
 from ...workers.arrays import Array, dtype_of, is_numeric, to_array, to_tensor, total_bytes
 from ..messages import SavedCall
 
@@ -27,7 +27,13 @@ class Call:
 
     @property
     def name(self) -> str:
-        return interfaces.declared_name(self.op)
+        declared = interfaces.declared_name(self.op).removesuffix(signatures.DERIVATIVE_SUFFIX)
+        return f"the derivative of {declared}" if self.is_derivative else declared
+
+    @property
+    def is_derivative(self) -> bool:
+        """Whether this is the second op of a `TFOPS_DIFFERENTIABLE`, which its author never saw."""
+        return signatures.is_derivative(self.op)
 
     @property
     def definition(self) -> Any:
@@ -55,7 +61,7 @@ class Call:
 
     def input_arguments(self) -> list[Any]:
         """The ArgDef of each input."""
-        return [arg for arg in self.definition.input_arg for _ in range(self._count(arg))]
+        return interfaces.for_each_tensor(self.definition.input_arg, self.attrs.__getitem__)
 
     def with_inputs(self, changed: Mapping[int, Array]) -> Call:
         return replace(self, inputs=[changed.get(i, old) for i, old in enumerate(self.inputs)])

@@ -239,7 +239,7 @@ class WorkerSession(Session):
 
     def _note_style(self, calls: Sequence[Call]) -> None:
         """Advice must suit the custom ops that ran last, even if this worker dies in them."""
-        styles = [bool(signatures.signature_of(c.op)) for c in calls if self.is_custom(c.op)]
+        styles = [bool(signatures.signature_behind(c.op)) for c in calls if self.is_custom(c.op)]
         if styles and all(styles) != self.is_declared:
             self.is_declared = all(styles)
             self.send(OpStyle(self.is_declared))

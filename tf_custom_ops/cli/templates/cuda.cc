@@ -14,7 +14,8 @@ TFOPS_OP("MyOp")
     .Input("x: T[...]")
     .Output("y: T[...]")
     .Attr("limit: float > 0 = 1")
-    .Batched()  // Remove this if a result depends on other elements of x.
+    .Batched()             // Remove this if a result depends on other elements of x.
+    .Gradient("MyOpGrad")  // A derived gradient would run only on the CPU.
     .Cpu(TFOPS_TYPES(Forward, float, double))
     .Gpu(TFOPS_TYPES(ForwardOnGpu, float, double));
 

@@ -1,4 +1,4 @@
-// y = x / sqrt(1 + (x / limit)^2), and its gradient. Replace the arithmetic with your own.
+// y = x / sqrt(1 + (x / limit)^2). Replace the arithmetic with your own, and the gradient follows.
 
 #include <tfops/op.h>
 
@@ -17,24 +17,4 @@ TFOPS_OP("MyOp")
     .Output("y: T[...]")
     .Attr("limit: float > 0 = 1")
     .Batched()  // Remove this if a result depends on other elements of x.
-    .Cpu(TFOPS_TYPES(Forward, float, double));
-
-template <class T>
-void Backward(tfops::Context& ctx, tfops::In<T, 1> x, tfops::In<T, 1> dy, tfops::Out<T, 1> dx,
-              T limit) {
-  ctx.Shard(x.size(), [&](int64_t start, int64_t end) {
-    for (int64_t i = start; i < end; ++i) {
-      const T root = std::hypot(T(1), x(i) / limit);
-      dx(i) = dy(i) / (root * root * root);
-    }
-  });
-}
-
-TFOPS_OP("MyOpGrad")
-    .Doc("The gradient of MyOp.")
-    .Input("x: T[...]")
-    .Input("dy: T[...]")
-    .Output("dx: T[...]")
-    .Attr("limit: float > 0")
-    .Batched()
-    .Cpu(TFOPS_TYPES(Backward, float, double));
+    .Cpu(TFOPS_DIFFERENTIABLE(Forward, float, double));

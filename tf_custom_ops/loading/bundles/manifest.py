@@ -71,6 +71,8 @@ class Bundle:
     entries: list[Entry]
     xla_ops: list[str] = field(default_factory=list)
     format: int = FORMAT  # The format that it was stored in.
+    # The ops whose own gradient was replaced by a Python function, which is not saved.
+    overridden: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> "Bundle":
@@ -89,7 +91,8 @@ class Bundle:
             if data["format"] == 1:
                 listed = [*map(_from_format_1, listed)]
             entries, xla_ops = _decode(listed, list[Entry]), _decode(data["xla_ops"], list[str])
-            bundle = cls(folder, entries, xla_ops, data["format"])
+            overridden = _decode(data.get("overridden", []), list[str])
+            bundle = cls(folder, entries, xla_ops, data["format"], overridden)
             for entry in entries:
                 bundle._check(entry)
         except OSError as error:
@@ -103,6 +106,7 @@ class Bundle:
     def write_manifest(self) -> None:
         libraries = [asdict(entry) for entry in self.entries]
         data = {"format": FORMAT, "libraries": libraries, "xla_ops": self.xla_ops}
+        data |= {"overridden": self.overridden} if self.overridden else {}
         (self.folder / MANIFEST).write_text(json.dumps(data, indent=1) + "\n")
 
     def path(self, *parts: str) -> Path:

@@ -16,7 +16,7 @@ from ...loading.enabling_xla import enable_ops, find_bridge
 from ...loading.families import COMBINED_NAME, FAMILIES
 from ...loading.libraries import load_built
 from ...ops import common as builtin_ops
-from ...runtime import loader, renaming, xla
+from ...runtime import gradients, loader, renaming, xla
 from ...runtime.library import Library
 
 
@@ -52,6 +52,7 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
             elif _builtin_name(entry) == COMBINED_NAME:
                 # The installed families serve in its place.
                 libraries[entry.name] = builtin_ops.load()
+    gradients.note_overridden(names[name] for name in bundle.overridden if name in names)
     if xla_ops := [names[name] for name in bundle.xla_ops if name in names]:
         _enable_xla(bundle, bridges, xla_ops)
     return libraries, names

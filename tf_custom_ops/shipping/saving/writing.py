@@ -19,7 +19,7 @@ from ...builder import snapshots
 from ...loading import own_recipes
 from ...loading.bundles.manifest import MANIFEST
 from ...loading.enabling_xla import find_bridge
-from ...runtime import registry, renaming, tf_private, xla
+from ...runtime import gradients, registry, renaming, tf_private, xla
 from ...runtime.registry import OpLibrary
 from ..packing import Packed, write_bundle
 from . import folders, graphs, publishing
@@ -90,7 +90,8 @@ def _add_libraries(folder: str, options: Any, with_sources: bool) -> None:
             packed.append(Packed.of(own_recipes.BRIDGE_NAME, find_bridge(), with_sources))
 
     with tempfile.TemporaryDirectory() as temporary:
-        bundle = write_bundle(Path(temporary, "bundle"), packed, xla_ops)
+        overridden = sorted({names[name] for name in names if gradients.is_overridden(name)} & used)
+        bundle = write_bundle(Path(temporary, "bundle"), packed, xla_ops, overridden)
         for entry in bundle.entries:
             if entry.is_own and entry.name == own_recipes.BRIDGE_NAME:
                 bundle.path(f"{entry.builds[0].file}.ops").write_text("\n".join([*xla_ops, ""]))

@@ -1,5 +1,5 @@
-// <cmath> for recording numbers, as exp(x), std::exp(x) and tfops::exp(x). The last also takes plain
-// numbers. This uses the compiler's built-in functions, since <cmath> is slow to parse.
+// <cmath> for recording numbers, as exp(x), std::exp(x) and tfops::exp(x). The last also takes
+// plain numbers. This uses the compiler's built-in functions, since <cmath> is slow to parse.
 
 #ifndef TFOPS_INTERNAL_FUNCTIONS_H_
 #define TFOPS_INTERNAL_FUNCTIONS_H_
@@ -10,9 +10,10 @@ namespace tfops::internal {
 
 // The type in which <cmath> computes with plain numbers of these types.
 template <class... T>
-using Floating = decltype((std::enable_if_t<kIsNumber<T> && !kIsRecorded<T>,
-                                            std::conditional_t<std::is_integral_v<T>, double, T>>() *
-                           ... * 1.f));
+using Floating =
+    decltype((std::enable_if_t<kIsNumber<T> && !kIsRecorded<T>,
+                               std::conditional_t<std::is_integral_v<T>, double, T>>() *
+              ... * 1.f));
 
 constexpr double kLn2 = 0.693147180559945309, kLn10 = 2.302585092994045684;
 constexpr double kTwoOverRootPi = 1.128379167095512574;
@@ -32,9 +33,9 @@ TFOPS_INLINE V Times(V a, V b) {
 #ifdef __CUDACC__
 #define TFOPS_INTERNAL_CALL(name, ...) return ::name(__VA_ARGS__)
 #else
-#define TFOPS_INTERNAL_CALL(name, ...)                                                  \
-  if constexpr (sizeof(V) == sizeof(float)) return __builtin_##name##f(__VA_ARGS__);    \
-  if constexpr (sizeof(V) == sizeof(double)) return __builtin_##name(__VA_ARGS__);      \
+#define TFOPS_INTERNAL_CALL(name, ...)                                               \
+  if constexpr (sizeof(V) == sizeof(float)) return __builtin_##name##f(__VA_ARGS__); \
+  if constexpr (sizeof(V) == sizeof(double)) return __builtin_##name(__VA_ARGS__);   \
   return __builtin_##name##l(__VA_ARGS__)
 #endif
 
@@ -56,16 +57,16 @@ TFOPS_INLINE V Times(V a, V b) {
   }
 
 // y = name(x). Its first derivative is d, and its second is `second`.
-#define TFOPS_INTERNAL_UNARY(name, first, second)                                    \
-  TFOPS_INTERNAL_PLAIN(name)                                                         \
-  namespace tfops::recording {                                                       \
-  template <class V, class Link>                                                     \
-  TFOPS_INLINE Recorded<Wide<V>, Link> name(const Recorded<V, Link>& a) {            \
-    const Wide<V> x = Value(a), y = tfops::name(x), d = first;                       \
-    return internal::Chained<Recorded<Wide<V>, Link>, Wide<V>>(                      \
-        y, a, d, 0, 0, {Link::kNeedsCurvature ? double(second) : 0, 0, 0, 0});       \
-  }                                                                                  \
-  }                                                                                  \
+#define TFOPS_INTERNAL_UNARY(name, first, second)                              \
+  TFOPS_INTERNAL_PLAIN(name)                                                   \
+  namespace tfops::recording {                                                 \
+  template <class V, class Link>                                               \
+  TFOPS_INLINE Recorded<Wide<V>, Link> name(const Recorded<V, Link>& a) {      \
+    const Wide<V> x = Value(a), y = tfops::name(x), d = first;                 \
+    return internal::Chained<Recorded<Wide<V>, Link>, Wide<V>>(                \
+        y, a, d, 0, 0, {Link::kNeedsCurvature ? double(second) : 0, 0, 0, 0}); \
+  }                                                                            \
+  }                                                                            \
   TFOPS_INTERNAL_PUBLISH(name)
 
 // clang-format off
@@ -106,62 +107,63 @@ TFOPS_INTERNAL_UNARY(cosh, tfops::sinh(x), y)
 // clang-format on
 
 // z = name(x, y). Its derivatives are dx and dy, and then xx, xy and yy.
-#define TFOPS_INTERNAL_BINARY(name, first_x, first_y, xx, xy, yy)                             \
-  namespace tfops {                                                                           \
-  template <class A, class B, class V = internal::Floating<A, B>>                             \
-  TFOPS_ANYWHERE V name(A x, B y) {                                                           \
-    TFOPS_INTERNAL_CALL(name, V(x), V(y));                                                    \
-  }                                                                                           \
-  namespace recording {                                                                       \
-  template <class A, class B, class Recording = internal::Either<A, B>>                       \
-  TFOPS_INLINE auto name(const A& a, const B& b) {                                            \
-    using V = internal::Floating<Plain<A>, Plain<B>>;                                         \
-    const V x = Value(a), y = Value(b), z = tfops::name(x, y);                                \
-    const V dx = internal::kIsRecorded<A> ? first_x : 0;                                      \
-    const V dy = internal::kIsRecorded<B> ? first_y : 0;                                      \
-    internal::Curvature by = {};                                                              \
-    if (Recording::Link::kNeedsCurvature) by.aa = xx, by.ab = by.ba = xy, by.bb = yy;         \
-    return internal::Chained<Like<Recording, V>>(z, a, dx, b, dy, by);                        \
-  }                                                                                           \
-  }                                                                                           \
-  }                                                                                           \
+#define TFOPS_INTERNAL_BINARY(name, first_x, first_y, xx, xy, yy)                     \
+  namespace tfops {                                                                   \
+  template <class A, class B, class V = internal::Floating<A, B>>                     \
+  TFOPS_ANYWHERE V name(A x, B y) {                                                   \
+    TFOPS_INTERNAL_CALL(name, V(x), V(y));                                            \
+  }                                                                                   \
+  namespace recording {                                                               \
+  template <class A, class B, class Recording = internal::Either<A, B>>               \
+  TFOPS_INLINE auto name(const A& a, const B& b) {                                    \
+    using V = internal::Floating<Plain<A>, Plain<B>>;                                 \
+    const V x = Value(a), y = Value(b), z = tfops::name(x, y);                        \
+    const V dx = internal::kIsRecorded<A> ? first_x : 0;                              \
+    const V dy = internal::kIsRecorded<B> ? first_y : 0;                              \
+    internal::Curvature by = {};                                                      \
+    if (Recording::Link::kNeedsCurvature) by.aa = xx, by.ab = by.ba = xy, by.bb = yy; \
+    return internal::Chained<Like<Recording, V>>(z, a, dx, b, dy, by);                \
+  }                                                                                   \
+  }                                                                                   \
+  }                                                                                   \
   TFOPS_INTERNAL_PUBLISH(name)
 
 // These are constant between their jumps. Only the form in tfops takes a recording number.
-#define TFOPS_INTERNAL_STEPPED(name)                                                              \
-  namespace tfops {                                                                               \
-  template <class T, class V = internal::Floating<Plain<T>>>                                      \
-  TFOPS_ANYWHERE auto name(const T& x)                                                            \
-      -> std::conditional_t<std::is_integral_v<decltype(__builtin_##name(0.))>,                   \
-                            decltype(__builtin_##name(0.)), V> {                                  \
-    TFOPS_INTERNAL_CALL(name, V(Value(x)));                                                       \
-  }                                                                                               \
-  namespace recording {                                                                           \
-  template <class V, class Link>                                                                  \
-  auto name(const Recorded<V, Link>&) {                                                           \
-    static_assert(!std::is_same_v<V, V>, #name " has no derivative to pass on. If that is what "  \
-                                               "you mean, write std::" #name "(tfops::Value(x))"); \
-    return Wide<V>();                                                                             \
-  }                                                                                               \
-  }                                                                                               \
-  }                                                                                               \
-  namespace std {                                                                                 \
-  using tfops::recording::name;                                                                   \
+#define TFOPS_INTERNAL_STEPPED(name)                                            \
+  namespace tfops {                                                             \
+  template <class T, class V = internal::Floating<Plain<T>>>                    \
+  TFOPS_ANYWHERE auto name(const T& x)                                          \
+      -> std::conditional_t<std::is_integral_v<decltype(__builtin_##name(0.))>, \
+                            decltype(__builtin_##name(0.)), V> {                \
+    TFOPS_INTERNAL_CALL(name, V(Value(x)));                                     \
+  }                                                                             \
+  namespace recording {                                                         \
+  template <class V, class Link>                                                \
+  auto name(const Recorded<V, Link>&) {                                         \
+    static_assert(!std::is_same_v<V, V>, #name                                  \
+                  " has no derivative to pass on. If that is what "             \
+                  "you mean, write std::" #name "(tfops::Value(x))");           \
+    return Wide<V>();                                                           \
+  }                                                                             \
+  }                                                                             \
+  }                                                                             \
+  namespace std {                                                               \
+  using tfops::recording::name;                                                 \
   }
 
-#define TFOPS_INTERNAL_TEST(name)                                             \
-  namespace tfops {                                                           \
-  template <class T, class V = internal::Floating<T>>                         \
-  TFOPS_ANYWHERE bool name(T x) {                                             \
-    return __builtin_##name(V(x));                                            \
-  }                                                                           \
-  namespace recording {                                                       \
-  template <class V, class Link>                                              \
-  TFOPS_INLINE bool name(const Recorded<V, Link>& x) {                        \
-    return tfops::name(Value(x));                                             \
-  }                                                                           \
-  }                                                                           \
-  }                                                                           \
+#define TFOPS_INTERNAL_TEST(name)                      \
+  namespace tfops {                                    \
+  template <class T, class V = internal::Floating<T>>  \
+  TFOPS_ANYWHERE bool name(T x) {                      \
+    return __builtin_##name(V(x));                     \
+  }                                                    \
+  namespace recording {                                \
+  template <class V, class Link>                       \
+  TFOPS_INLINE bool name(const Recorded<V, Link>& x) { \
+    return tfops::name(Value(x));                      \
+  }                                                    \
+  }                                                    \
+  }                                                    \
   TFOPS_INTERNAL_PUBLISH(name)
 
 // clang-format off
@@ -296,7 +298,8 @@ TFOPS_INTERNAL_PUBLISH(modf)
 
 // Without this, an unqualified abs(x) could be C's, which truncates x to an int in the forward pass
 // alone. The pack makes any other abs that fits the better choice.
-template <class... T, class = std::enable_if_t<sizeof...(T) == 1 && !(std::is_integral_v<T> || ...)>,
+template <class... T,
+          class = std::enable_if_t<sizeof...(T) == 1 && !(std::is_integral_v<T> || ...)>,
           class = tfops::internal::Floating<T...>>
 TFOPS_ANYWHERE auto abs(T... x) {
   return tfops::abs(x...);

@@ -27,7 +27,8 @@ struct Binding {
                 "after the context, a kernel function takes tfops::In, tfops::Out, "
                 "tfops::DynamicOut, numbers, bool, std::string_view, std::string, std::vector, "
                 "std::optional of a tensor, or a plain struct of attributes");
-  static constexpr TfOpsParameter kParameter = {kTfOpsValue, kTfOpsOne, DTypeOf<T>(), 0, false, kIsRecorded<T>};
+  static constexpr TfOpsParameter kParameter = {kTfOpsValue, kTfOpsOne, DTypeOf<T>(),
+                                                0,           false,     kIsRecorded<T>};
   static T Make(TfOpsCall*, const Argument& given) {
     return given.items ? FromItem<T>(*given.items) : *static_cast<const T*>(given.data);
   }
@@ -36,8 +37,11 @@ struct Binding {
 template <class T, int Rank>
 struct Binding<View<T, Rank>> {
   static constexpr TfOpsParameter kParameter = {std::is_const_v<T> ? kTfOpsIn : kTfOpsOut,
-                                                kTfOpsOne, ElementType<std::remove_const_t<T>>(),
-                                                Rank, false, kIsRecorded<std::remove_const_t<T>>};
+                                                kTfOpsOne,
+                                                ElementType<std::remove_const_t<T>>(),
+                                                Rank,
+                                                false,
+                                                kIsRecorded<std::remove_const_t<T>>};
   static View<T, Rank> Make(TfOpsCall*, const Argument& given) {
     return {given.name, static_cast<T*>(given.data), given.dims};
   }
@@ -45,7 +49,8 @@ struct Binding<View<T, Rank>> {
 
 template <class T, int Rank>
 struct Binding<DynamicOut<T, Rank>> {
-  static constexpr TfOpsParameter kParameter = {kTfOpsDynamicOut, kTfOpsOne, ElementType<T>(), Rank, false, kIsRecorded<T>};
+  static constexpr TfOpsParameter kParameter = {
+      kTfOpsDynamicOut, kTfOpsOne, ElementType<T>(), Rank, false, kIsRecorded<T>};
   static DynamicOut<T, Rank> Make(TfOpsCall* call, const Argument& given) {
     return {call, given.output};
   }

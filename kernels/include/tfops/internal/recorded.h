@@ -40,7 +40,8 @@ constexpr bool kIsRecorded = !std::is_void_v<typename NumberTraits<T>::Link>;
 
 // What converts to any type at all is no number. parameters.h fills structs from such objects.
 template <class T>
-constexpr bool kIsNumber = kIsRecorded<T> || (std::is_convertible_v<T, double> && !std::is_convertible_v<T, void*>);
+constexpr bool kIsNumber =
+    kIsRecorded<T> || (std::is_convertible_v<T, double> && !std::is_convertible_v<T, void*>);
 
 template <class V, class Link>
 struct Widened<recording::Recorded<V, Link>> {
@@ -141,8 +142,8 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
     if (MayBeOutput()) {
       internal::Tape& tape = *internal::tfops_tape();
       if (Offset(tape) < tape.output_bytes) {
- tape.NoteWritten(Offset(tape) / sizeof(Recorded), this->tfops_link.id);
- }
+        tape.NoteWritten(Offset(tape) / sizeof(Recorded), this->tfops_link.id);
+      }
     }
     return *this;
   }
@@ -276,7 +277,7 @@ TFOPS_INLINE constexpr Recorded<Wide<V>, Link> operator-(const Recorded<V, Link>
 
 #define TFOPS_INTERNAL_COMPARISON(sign)                               \
   template <class A, class B, class = internal::Either<A, B>>         \
-  TFOPS_INLINE constexpr bool operator sign(const A & a, const B & b) { \
+  TFOPS_INLINE constexpr bool operator sign(const A& a, const B& b) { \
     return Value(a) sign Value(b);                                    \
   }
 TFOPS_INTERNAL_COMPARISON(==)
@@ -345,9 +346,9 @@ struct std::is_floating_point<tfops::recording::Recorded<V, Link>> : std::is_flo
 
 template <class V, class Link>
 struct std::numeric_limits<tfops::recording::Recorded<V, Link>> : std::numeric_limits<V> {
-#define TFOPS_INTERNAL_LIMIT(name)                                            \
-  static TFOPS_INLINE constexpr tfops::recording::Recorded<V, Link> name() {  \
-    return std::numeric_limits<V>::name();                                    \
+#define TFOPS_INTERNAL_LIMIT(name)                                           \
+  static TFOPS_INLINE constexpr tfops::recording::Recorded<V, Link> name() { \
+    return std::numeric_limits<V>::name();                                   \
   }
   TFOPS_INTERNAL_LIMIT(denorm_min)
   TFOPS_INTERNAL_LIMIT(min)

@@ -47,8 +47,9 @@ struct Tape {
 
   // Notes that an output's element now holds the number `id`. The notes form a linked list.
   TFOPS_INLINE void NoteWritten(Id element, Id id) {
+    if (!id) return;
     if (id >= first_spent) has_conflict = true;
-    if (id) last_written = Append(element, last_written, 0, 0);
+    last_written = Append(element, last_written, 0, 0);
   }
 
   TFOPS_INLINE void Seed(Id id, double weight) {
@@ -69,7 +70,8 @@ struct Tape {
   uintptr_t outputs = 0, output_bytes = 0;
   uintptr_t summed_bytes = 0;  // The same, if y(i) += term spends y(i) at once, or else 0.
   const void* weights = nullptr;
-  Id first_spent = kLost, last_written = 0, spent_count = 0;
+  Id first_spent = kLost, last_written = 0;
+  unsigned long long spent_count = 0;  // The type of no dimension, so that no view can alias it.
   bool has_conflict = false;
 };
 
