@@ -44,7 +44,8 @@ def check(rasterize: Any, picture: Any) -> None:
         images = [draw(shapes, background) for draw in (rasterize, reference)]
         losses = [tf.reduce_mean(image**2) for image in images]
     np.testing.assert_allclose(images[0], images[1], atol=1e-6)
-    np.testing.assert_allclose(*(tape.gradient(loss, shapes) for loss in losses), atol=1e-6)
+    gradients = [tape.gradient(loss, shapes) for loss in losses]
+    np.testing.assert_allclose(gradients[0], gradients[1], atol=1e-6)
     print("The picture and its gradient match the reference.")
 
 

@@ -35,7 +35,8 @@ def main() -> None:
         loss = rnnt_loss(logits, labels, frames, [*map(len, transcripts)], blank=BLANK)
         expected = tf.stack([*map(reference, tf.unstack(logits), transcripts, frames)])
     np.testing.assert_allclose(loss, expected, rtol=1e-12)
-    np.testing.assert_allclose(*(tape.gradient(y, logits) for y in (loss, expected)), atol=1e-12)
+    gradients = [tape.gradient(y, logits) for y in (loss, expected)]
+    np.testing.assert_allclose(gradients[0], gradients[1], atol=1e-12)
     print(f"The losses are {loss.numpy().round(4)}. They and their gradient match the reference.")
 
 

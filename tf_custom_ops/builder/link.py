@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from ..base.errors import BuildError
-from ..base.files import StrPath
+from ..base.files import StrPath, digest_values
 from ..toolchain import flags
 from ..toolchain.installation import CC_LIBRARY, FRAMEWORK_LIBRARY
 from . import support
@@ -81,9 +81,14 @@ def _make_stub(plan: Plan, soname: str, work: Workspace) -> None:
     The linker needs only that name, and reading the real one's 700,000 symbols takes longer
     than compiling. The test load finds any symbol that stays unresolved.
     """
-    command: list[StrPath] = [*plan.compiler.command, "-shared", "-nostdlib", "-x", "c++"]
-    command += [os.devnull, f"-Wl,-soname,{soname}", "-o", work.folder / soname]
-    _run(work, command, f"Making a stub of {soname}")
+    command = [*plan.compiler.command, "-shared", "-nostdlib", "-x", "c++", os.devnull]
+    command.append(f"-Wl,-soname,{soname}")
+    key, stub = digest_values("stub", plan.tools_key(), command), work.folder / soname
+    if known := work.cache.read_record(key):
+        stub.write_bytes(bytes.fromhex(known))
+    else:
+        _run(work, [*command, "-o", stub], f"Making a stub of {soname}")
+        work.cache.write_record(key, stub.read_bytes().hex())
 
 
 def _run(work: Workspace, command: list[StrPath], action: str) -> str:
