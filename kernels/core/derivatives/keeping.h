@@ -78,7 +78,7 @@ class KeepingPass final : public Pass {
     const int64_t cost = kCyclesPerEntry * entries / stage.spans.size();
     RunChunks(stage.spans.size(), /*place=*/0, &cost, [&](Recorder& worker, int chunk) {
       const auto& [tape, first, end] = stage.spans[chunk];
-      if (tape) SweepSpan(*tape, first, end, SumsOf(worker));  // A chunk that threw has none.
+      SweepSpan(*tape, first, end, SumsOf(worker));
     });
   }
 

@@ -73,16 +73,19 @@ double NumberIn(const char* path, const char* format) {
 }
 
 // Linux kills a process that goes past its memory, so tapes stop well before that.
-double BytesForTapes() {
+// Under a limit on address space, each of the tapes reserves the whole amount.
+double BytesForTapes(int tape_count) {
   const double machine = 1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   const double available = 1024 * NumberIn("/proc/meminfo", "MemAvailable: %lf");
   const double container = std::min(NumberIn("/sys/fs/cgroup/memory.max", "%lf"),
                                     NumberIn("/sys/fs/cgroup/memory/memory.limit_in_bytes", "%lf"));
   const double address_space = NumberIn("/proc/self/limits", "Max address space %lf");
-  // If a limit and its use are both unknown, their difference is NaN, which std::min passes over.
-  return 0.75 * std::min({machine, available,
-                          container - 1024 * NumberIn("/proc/self/status", "VmRSS: %lf"),
-                          address_space - 1024 * NumberIn("/proc/self/status", "VmSize: %lf")});
+  // Without /proc, a difference below is no finite number, and the machine's size has to do.
+  if (available == __builtin_inf()) return 0.75 * machine;
+  return 0.75 *
+         std::min(
+             {machine, available, container - 1024 * NumberIn("/proc/self/status", "VmRSS: %lf"),
+              (address_space - 1024 * NumberIn("/proc/self/status", "VmSize: %lf")) / tape_count});
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ class Pass {
     budget_ = std::min<double>(is_small ? spare : settings.budget / kBytesPerEntry, spare);
     tape_entries_ = is_small ? kSmallTapeEntries : budget_.load();
     serial_.first = shadows.input_ids_end();
-    serial_.end = serial_.first + in_pages(std::min(spare / 2, tape_entries_ + 2 * kPageIds));
+    serial_.end = serial_.first + in_pages(std::min(spare / 2, tape_entries_)) + 2 * kPageIds;
     worker_ids_ = in_pages((first_spent_ - serial_.end) / workers_.size());
     if (!settings.Forgets()) worker_ids_ = std::min(worker_ids_, serial_.end - serial_.first);
     for (size_t i = 0; i < workers_.size(); ++i) {
@@ -49,7 +49,7 @@ class Pass {
         const Recording recording(serial_);
         function();
       }
-      CheckTape(serial_, kTapeIsFull);
+      CheckSerial();
       if (!obstacles_) Finish();
     } catch (...) {
       if (!obstacles_) throw;
@@ -64,7 +64,7 @@ class Pass {
       return ThrowIfError(work.run(work.closure, 0, work.total));
     }
     const Recording paused(serial_, /*is_paused=*/true);
-    CheckTape(serial_, kTapeIsFull);
+    CheckSerial();
     if (obstacles_) throw Stopped();
     Charge(serial_);
     ShareUpTo(serial_.tape.next);
@@ -73,10 +73,12 @@ class Pass {
     const auto bound = [&](int at) -> int64_t { return __int128{work.total} * at / count; };
     const int64_t cost = work.cost_per_unit ? CostOfChunk(work, count) : 0;
     BeginShard(count);
+    is_in_shard_ = true;
     RunChunks(count, PlaceOf(work), work.cost_per_unit ? &cost : nullptr,
               [&](Recorder& worker, int chunk) {
                 Record(worker, {work, bound(chunk), bound(chunk + 1), chunk, running});
               });
+    is_in_shard_ = false;
     Allow(serial_, 1);
   }
 
@@ -173,6 +175,12 @@ class Pass {
     Watch(recorder.tape);
   }
 
+  // If the function has caught an exception from a Shard, its chunks were left half done.
+  void CheckSerial() {
+    CheckTape(serial_, kTapeIsFull);
+    if (is_in_shard_) obstacles_ |= kSharesNumbers;
+  }
+
   __attribute__((noinline)) bool IsReadable(Id id) {
     const size_t owner = (id - serial_.end) / worker_ids_;
     const bool is_workers = id >= serial_.end && owner < workers_.size();
@@ -196,7 +204,7 @@ class Pass {
   std::atomic<int64_t> budget_;  // How many more entries may be kept.
   std::vector<Totals> totals_;
   std::vector<decltype(TfOpsWork::run)> places_;
-  bool is_swept_ = false;
+  bool is_in_shard_ = false, is_swept_ = false;
 };
 
 }  // namespace

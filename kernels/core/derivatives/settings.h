@@ -57,7 +57,7 @@ enum Obstacle {
 Settings SettingsAfter(Settings settings, int obstacles, bool has_spent_sums) {
   if (obstacles & (kUnitIsTooLong | kTapeIsFull)) {
     if (settings.budget == 0) {
-      settings.budget = std::max(BytesForTapes(), 1.0);
+      settings.budget = std::max(BytesForTapes(settings.threads + 1), 1.0);
     } else if (!(obstacles & kTapeIsFull) && settings.threads > 1) {
       settings.threads = 1;  // One unit then has all of the memory.
     } else {

@@ -135,6 +135,28 @@ def test_an_unqualified_abs_is_not_the_one_for_integers():
     assert gradients(library.drops, [-2.5]) == [-1]
 
 
+@pytest.mark.parametrize(
+    ("first_line", "last_line", "softplus"),
+    [
+        ("", "", 100),
+        ("", "using namespace std; using namespace tfops;", np.inf),
+        ("#include <math.h>", "", np.inf),
+        ("", "#include <math.h>", np.inf),
+    ],
+)
+def test_unqualified_functions_have_one_precision_in_both_passes(first_line, last_line, softplus):
+    """C's exp computes in double, where exp(100) is finite. The overload for float overflows."""
+    source = source_with(
+        "static_assert(sizeof(tfops::Value(exp(x()))) == sizeof(exp(tfops::Value(x()))));"
+        "static_assert(sizeof(tfops::Value(pow(x(), x()))) == sizeof(pow(1.f, 1.f)));"
+        "y() = log(1 + exp(x())) * abs(-1) * pow(1, 2) * exp(0);"
+    )
+    source = source.replace("#include <cmath>", f"#include <cmath>\n{last_line}")
+    function = tfops.load_inline(f"{first_line}\n{source}").drops
+    assert function(100.0) == softplus
+    assert gradients(function, [100.0 if softplus == 100 else 50.0]) == [1]
+
+
 def test_the_checks_cover_a_derived_gradient(derived, impossible_checks):
     x = np.random.default_rng(0).normal(size=[3, 4])
     report = tfops.check(derived.stages, x, x[0, 0], kind="normalize", skip=impossible_checks)

@@ -25,7 +25,16 @@ def test_habits_within_a_unit(derived, kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["independent", "normalize", "wavefront", "reversed_afterwards", "by_threads", "mutex"]
+    "kind",
+    [
+        "independent",
+        "normalize",
+        "wavefront",
+        "reversed_afterwards",
+        "caught",
+        "by_threads",
+        "mutex",
+    ],
 )
 @pytest.mark.parametrize("shape", [(4, 3), (70, 1)])
 def test_units_and_serial_code(derived, kind, shape):

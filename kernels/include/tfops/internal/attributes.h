@@ -13,6 +13,13 @@
 #define TFOPS_AT_LOAD __attribute__((noinline, optimize("O0")))
 #endif
 
+// Whether the compiler is working out a constant, as for `constexpr T kHalf = T(1) / 2`.
+#if defined(__clang__) || __GNUC__ >= 9
+#define TFOPS_IS_CONSTANT __builtin_is_constant_evaluated()
+#else
+#define TFOPS_IS_CONSTANT false
+#endif
+
 // Lets a function be called on a GPU too, where nvcc compiles it.
 #ifdef __CUDACC__
 #define TFOPS_HOST_DEVICE __host__ __device__

@@ -1,19 +1,12 @@
-// <cmath> for recording numbers, as exp(x), std::exp(x) and tfops::exp(x). The last also takes
-// plain numbers. This uses the compiler's built-in functions, since <cmath> is slow to parse.
+// <cmath> for recording numbers, as exp(x), std::exp(x) and tfops::exp(x). Each spelling computes
+// in the precision that it has for a plain number, so that both passes take the same branches.
 
 #ifndef TFOPS_INTERNAL_FUNCTIONS_H_
 #define TFOPS_INTERNAL_FUNCTIONS_H_
 
-#include "recorded.h"
+#include "plain_functions.h"
 
 namespace tfops::internal {
-
-// The type in which <cmath> computes with plain numbers of these types.
-template <class... T>
-using Floating =
-    decltype((std::enable_if_t<kIsNumber<T> && !kIsRecorded<T>,
-                               std::conditional_t<std::is_integral_v<T>, double, T>>() *
-              ... * 1.f));
 
 constexpr double kLn2 = 0.693147180559945309, kLn10 = 2.302585092994045684;
 constexpr double kTwoOverRootPi = 1.128379167095512574;
@@ -28,38 +21,48 @@ TFOPS_INLINE V Times(V a, V b) {
   return a == 0 || b == 0 ? 0 : a * b;
 }
 
+// An argument as a function of C's receives it.
+template <class T>
+TFOPS_INLINE auto AsDouble(const T& x) {
+  if constexpr (kIsRecorded<T>) {
+    return Like<T, double>(x);
+  } else {
+    return x;
+  }
+}
+
 }  // namespace tfops::internal
 
-#ifdef __CUDACC__
-#define TFOPS_INTERNAL_CALL(name, ...) return ::name(__VA_ARGS__)
-#else
-#define TFOPS_INTERNAL_CALL(name, ...)                                               \
-  if constexpr (sizeof(V) == sizeof(float)) return __builtin_##name##f(__VA_ARGS__); \
-  if constexpr (sizeof(V) == sizeof(double)) return __builtin_##name(__VA_ARGS__);   \
-  return __builtin_##name##l(__VA_ARGS__)
-#endif
-
 // A qualified call in a template sees only what was declared before it, so std needs these too.
+// <math.h> gives the global namespace what std has at that point.
+#ifdef _GLIBCXX_MATH_H
+#define TFOPS_INTERNAL_GLOBAL(name) using tfops::math::name;
+#else
+#define TFOPS_INTERNAL_GLOBAL(name)
+#endif
 #define TFOPS_INTERNAL_PUBLISH(name) \
   namespace tfops {                  \
-  using recording::name;             \
+  using math::name;                  \
   }                                  \
   namespace std {                    \
-  using tfops::recording::name;      \
-  }
+  using tfops::math::name;           \
+  }                                  \
+  TFOPS_INTERNAL_GLOBAL(name)
 
-#define TFOPS_INTERNAL_PLAIN(name)                    \
-  namespace tfops {                                   \
-  template <class T, class V = internal::Floating<T>> \
-  TFOPS_ANYWHERE V name(T x) {                        \
-    TFOPS_INTERNAL_CALL(name, V(x));                  \
-  }                                                   \
+// With <cmath> alone, an unqualified call is C's, which computes in double. Argument-dependent
+// lookup finds this form, and its pack lets any form that `using` brings in win.
+#define TFOPS_INTERNAL_PUBLISH_WITH_C(name)                                                 \
+  TFOPS_INTERNAL_PUBLISH(name)                                                              \
+  namespace tfops::recording {                                                              \
+  template <class... T>                                                                     \
+  TFOPS_INLINE auto name(const T&... x) -> decltype(math::name(internal::AsDouble(x)...)) { \
+    return math::name(internal::AsDouble(x)...);                                            \
+  }                                                                                         \
   }
 
 // y = name(x). Its first derivative is d, and its second is `second`.
 #define TFOPS_INTERNAL_UNARY(name, first, second)                              \
-  TFOPS_INTERNAL_PLAIN(name)                                                   \
-  namespace tfops::recording {                                                 \
+  namespace tfops::math {                                                      \
   template <class V, class Link>                                               \
   TFOPS_INLINE Recorded<Wide<V>, Link> name(const Recorded<V, Link>& a) {      \
     const Wide<V> x = Value(a), y = tfops::name(x), d = first;                 \
@@ -67,53 +70,11 @@ TFOPS_INLINE V Times(V a, V b) {
         y, a, d, 0, 0, {Link::kNeedsCurvature ? double(second) : 0, 0, 0, 0}); \
   }                                                                            \
   }                                                                            \
-  TFOPS_INTERNAL_PUBLISH(name)
-
-// clang-format off
-TFOPS_INTERNAL_PLAIN(cos)
-TFOPS_INTERNAL_PLAIN(cosh)
-TFOPS_INTERNAL_UNARY(fabs, x < 0 ? -1 : 1, 0)
-TFOPS_INTERNAL_UNARY(sqrt, 1 / (2 * tfops::fabs(y)), -2.0 * d * d * d)
-TFOPS_INTERNAL_UNARY(cbrt, 1 / (3 * y * y), -2.0 * d / (3 * x))
-TFOPS_INTERNAL_UNARY(exp, y, y)
-TFOPS_INTERNAL_UNARY(exp2, y * internal::kLn2, d * internal::kLn2)
-TFOPS_INTERNAL_UNARY(expm1, tfops::exp(x), d)
-TFOPS_INTERNAL_UNARY(log, 1 / x, -1.0 * d * d)
-TFOPS_INTERNAL_UNARY(log2, 1 / (x * internal::kLn2), -1.0 * d / x)
-TFOPS_INTERNAL_UNARY(log10, 1 / (x * internal::kLn10), -1.0 * d / x)
-TFOPS_INTERNAL_UNARY(log1p, 1 / (1 + x), -1.0 * d * d)
-TFOPS_INTERNAL_UNARY(sin, tfops::cos(x), -y)
-TFOPS_INTERNAL_UNARY(tan, 1 + y * y, 2.0 * y * d)
-TFOPS_INTERNAL_UNARY(asin, 1 / tfops::sqrt((1 - x) * (1 + x)), 1.0 * x * d * d * d)
-TFOPS_INTERNAL_UNARY(acos, -1 / tfops::sqrt((1 - x) * (1 + x)), 1.0 * x * d * d * d)
-TFOPS_INTERNAL_UNARY(atan, 1 / (1 + x * x), -2.0 * x * d * d)
-TFOPS_INTERNAL_UNARY(sinh, tfops::cosh(x), y)
-TFOPS_INTERNAL_UNARY(tanh, (1 - y) * (1 + y), -2.0 * y * d)
-TFOPS_INTERNAL_UNARY(asinh, 1 / tfops::cosh(y), -1.0 * x * d * d * d)
-TFOPS_INTERNAL_UNARY(acosh, 1 / tfops::sinh(y), -1.0 * x * d * d * d)
-TFOPS_INTERNAL_UNARY(atanh, 1 / ((1 - x) * (1 + x)), 2.0 * x * d * d)
-TFOPS_INTERNAL_UNARY(erf, internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
-TFOPS_INTERNAL_UNARY(erfc, -internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
-TFOPS_INTERNAL_UNARY(lgamma, internal::tfops_digamma(x), internal::tfops_trigamma(x))
-TFOPS_INTERNAL_UNARY(tgamma, y * internal::tfops_digamma(x),
-                     d * internal::tfops_digamma(x) + y * internal::tfops_trigamma(x))
-// These two and their partners need each other, so their plain forms came first.
-#pragma push_macro("TFOPS_INTERNAL_PLAIN")
-#undef TFOPS_INTERNAL_PLAIN
-#define TFOPS_INTERNAL_PLAIN(name)
-TFOPS_INTERNAL_UNARY(cos, -tfops::sin(x), -y)
-TFOPS_INTERNAL_UNARY(cosh, tfops::sinh(x), y)
-#pragma pop_macro("TFOPS_INTERNAL_PLAIN")
-// clang-format on
+  TFOPS_INTERNAL_PUBLISH_WITH_C(name)
 
 // z = name(x, y). Its derivatives are dx and dy, and then xx, xy and yy.
 #define TFOPS_INTERNAL_BINARY(name, first_x, first_y, xx, xy, yy)                     \
-  namespace tfops {                                                                   \
-  template <class A, class B, class V = internal::Floating<A, B>>                     \
-  TFOPS_ANYWHERE V name(A x, B y) {                                                   \
-    TFOPS_INTERNAL_CALL(name, V(x), V(y));                                            \
-  }                                                                                   \
-  namespace recording {                                                               \
+  namespace tfops::math {                                                             \
   template <class A, class B, class Recording = internal::Either<A, B>>               \
   TFOPS_INLINE auto name(const A& a, const B& b) {                                    \
     using V = internal::Floating<Plain<A>, Plain<B>>;                                 \
@@ -125,48 +86,71 @@ TFOPS_INTERNAL_UNARY(cosh, tfops::sinh(x), y)
     return internal::Chained<Like<Recording, V>>(z, a, dx, b, dy, by);                \
   }                                                                                   \
   }                                                                                   \
-  }                                                                                   \
-  TFOPS_INTERNAL_PUBLISH(name)
+  TFOPS_INTERNAL_PUBLISH_WITH_C(name)
 
-// These are constant between their jumps. Only the form in tfops takes a recording number.
-#define TFOPS_INTERNAL_STEPPED(name)                                            \
-  namespace tfops {                                                             \
-  template <class T, class V = internal::Floating<Plain<T>>>                    \
-  TFOPS_ANYWHERE auto name(const T& x)                                          \
-      -> std::conditional_t<std::is_integral_v<decltype(__builtin_##name(0.))>, \
-                            decltype(__builtin_##name(0.)), V> {                \
-    TFOPS_INTERNAL_CALL(name, V(Value(x)));                                     \
-  }                                                                             \
-  namespace recording {                                                         \
-  template <class V, class Link>                                                \
-  auto name(const Recorded<V, Link>&) {                                         \
-    static_assert(!std::is_same_v<V, V>, #name                                  \
-                  " has no derivative to pass on. If that is what "             \
-                  "you mean, write std::" #name "(tfops::Value(x))");           \
-    return Wide<V>();                                                           \
-  }                                                                             \
-  }                                                                             \
-  }                                                                             \
-  namespace std {                                                               \
-  using tfops::recording::name;                                                 \
+// Only the form in tfops takes a recording number.
+#define TFOPS_INTERNAL_STEPPED(name)                                  \
+  namespace tfops::recording {                                        \
+  template <class V, class Link>                                      \
+  auto name(const Recorded<V, Link>&) {                               \
+    static_assert(!std::is_same_v<V, V>, #name                        \
+                  " has no derivative to pass on. If that is what "   \
+                  "you mean, write std::" #name "(tfops::Value(x))"); \
+    return Wide<V>();                                                 \
+  }                                                                   \
+  }                                                                   \
+  namespace std {                                                     \
+  using tfops::recording::name;                                       \
   }
 
 #define TFOPS_INTERNAL_TEST(name)                      \
-  namespace tfops {                                    \
-  template <class T, class V = internal::Floating<T>>  \
-  TFOPS_ANYWHERE bool name(T x) {                      \
-    return __builtin_##name(V(x));                     \
-  }                                                    \
-  namespace recording {                                \
+  namespace tfops::math {                              \
   template <class V, class Link>                       \
   TFOPS_INLINE bool name(const Recorded<V, Link>& x) { \
     return tfops::name(Value(x));                      \
   }                                                    \
   }                                                    \
-  }                                                    \
-  TFOPS_INTERNAL_PUBLISH(name)
+  TFOPS_INTERNAL_PUBLISH_AS_IS(name)
+
+#define TFOPS_INTERNAL_PUBLISH_AS_IS(name) \
+  TFOPS_INTERNAL_PUBLISH(name)             \
+  namespace tfops::recording {             \
+  using math::name;                        \
+  }
+
+namespace tfops::math {
+using recording::Recorded;
+}  // namespace tfops::math
 
 // clang-format off
+TFOPS_INTERNAL_UNARY(fabs, x < 0 ? -1 : 1, 0)
+TFOPS_INTERNAL_UNARY(sqrt, 1 / (2 * tfops::fabs(y)), -2.0 * d * d * d)
+TFOPS_INTERNAL_UNARY(cbrt, 1 / (3 * y * y), -2.0 * d / (3 * x))
+TFOPS_INTERNAL_UNARY(exp, y, y)
+TFOPS_INTERNAL_UNARY(exp2, y * internal::kLn2, d * internal::kLn2)
+TFOPS_INTERNAL_UNARY(expm1, tfops::exp(x), d)
+TFOPS_INTERNAL_UNARY(log, 1 / x, -1.0 * d * d)
+TFOPS_INTERNAL_UNARY(log2, 1 / (x * internal::kLn2), -1.0 * d / x)
+TFOPS_INTERNAL_UNARY(log10, 1 / (x * internal::kLn10), -1.0 * d / x)
+TFOPS_INTERNAL_UNARY(log1p, 1 / (1 + x), -1.0 * d * d)
+TFOPS_INTERNAL_UNARY(sin, tfops::cos(x), -y)
+TFOPS_INTERNAL_UNARY(cos, -tfops::sin(x), -y)
+TFOPS_INTERNAL_UNARY(tan, 1 + y * y, 2.0 * y * d)
+TFOPS_INTERNAL_UNARY(asin, 1 / tfops::sqrt((1 - x) * (1 + x)), 1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(acos, -1 / tfops::sqrt((1 - x) * (1 + x)), 1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(atan, 1 / (1 + x * x), -2.0 * x * d * d)
+TFOPS_INTERNAL_UNARY(sinh, tfops::cosh(x), y)
+TFOPS_INTERNAL_UNARY(cosh, tfops::sinh(x), y)
+TFOPS_INTERNAL_UNARY(tanh, (1 - y) * (1 + y), -2.0 * y * d)
+TFOPS_INTERNAL_UNARY(asinh, 1 / tfops::cosh(y), -1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(acosh, 1 / tfops::sinh(y), -1.0 * x * d * d * d)
+TFOPS_INTERNAL_UNARY(atanh, 1 / ((1 - x) * (1 + x)), 2.0 * x * d * d)
+TFOPS_INTERNAL_UNARY(erf, internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
+TFOPS_INTERNAL_UNARY(erfc, -internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
+TFOPS_INTERNAL_UNARY(lgamma, internal::tfops_digamma(x), internal::tfops_trigamma(x))
+TFOPS_INTERNAL_UNARY(tgamma, y * internal::tfops_digamma(x),
+                     d * internal::tfops_digamma(x) + y * internal::tfops_trigamma(x))
+
 TFOPS_INTERNAL_STEPPED(floor)
 TFOPS_INTERNAL_STEPPED(ceil)
 TFOPS_INTERNAL_STEPPED(trunc)
@@ -206,42 +190,11 @@ TFOPS_INTERNAL_BINARY(copysign, ((x < 0) == tfops::signbit(y) ? 1 : -1), 0, 0, 0
 TFOPS_INTERNAL_BINARY(nextafter, 1, 0, 0, 0, 0)
 // clang-format on
 
-namespace tfops {
-
-template <class T, class = internal::Floating<T>>
-TFOPS_ANYWHERE auto abs(T x) {
-  if constexpr (std::is_integral_v<T>) {
-    return x < 0 ? -x : x;
-  } else {
-    return tfops::fabs(x);
-  }
-}
-
-template <class A, class B, class C, class V = internal::Floating<A, B, C>>
-TFOPS_ANYWHERE V fma(A a, B b, C c) {
-  TFOPS_INTERNAL_CALL(fma, V(a), V(b), V(c));
-}
-
-template <class A, class B, class C, class V = internal::Floating<A, B, C>>
-TFOPS_ANYWHERE V hypot(A a, B b, C c) {
-  return tfops::hypot(tfops::hypot(V(a), V(b)), V(c));
-}
-
-template <class T, class V = internal::Floating<T>>
-TFOPS_ANYWHERE V ldexp(T x, int exponent) {
-  TFOPS_INTERNAL_CALL(ldexp, V(x), exponent);
-}
-
-template <class T, class = internal::Floating<T>>
-TFOPS_ANYWHERE auto scalbn(T x, int exponent) {
-  return tfops::ldexp(x, exponent);
-}
-
-namespace recording {
+namespace tfops::math {
 
 template <class V, class Link>
 TFOPS_INLINE auto abs(const Recorded<V, Link>& x) {
-  return recording::fabs(x);
+  return math::fabs(x);
 }
 
 // Valid if any of the three records.
@@ -268,13 +221,13 @@ TFOPS_INLINE auto ldexp(const Recorded<V, Link>& x, int exponent) {
 
 template <class V, class Link>
 TFOPS_INLINE auto scalbn(const Recorded<V, Link>& x, int exponent) {
-  return recording::ldexp(x, exponent);
+  return math::ldexp(x, exponent);
 }
 
 template <class V, class Link>
 TFOPS_INLINE auto frexp(const Recorded<V, Link>& x, int* exponent) {
   __builtin_frexpl(Value(x), exponent);
-  return recording::ldexp(x, -*exponent);
+  return math::ldexp(x, -*exponent);
 }
 
 template <class V, class Link>
@@ -283,27 +236,17 @@ TFOPS_INLINE auto modf(Recorded<V, Link> x, Recorded<V, Link>* whole) {
   return x - tfops::trunc(x);
 }
 
-}  // namespace recording
-}  // namespace tfops
+}  // namespace tfops::math
 
 // clang-format off
-TFOPS_INTERNAL_PUBLISH(abs)
-TFOPS_INTERNAL_PUBLISH(fma)
 TFOPS_INTERNAL_PUBLISH(hypot)
-TFOPS_INTERNAL_PUBLISH(ldexp)
-TFOPS_INTERNAL_PUBLISH(scalbn)
-TFOPS_INTERNAL_PUBLISH(frexp)
-TFOPS_INTERNAL_PUBLISH(modf)
+TFOPS_INTERNAL_PUBLISH_WITH_C(fma)
+TFOPS_INTERNAL_PUBLISH_WITH_C(ldexp)
+TFOPS_INTERNAL_PUBLISH_WITH_C(scalbn)
+TFOPS_INTERNAL_PUBLISH_AS_IS(abs)
+TFOPS_INTERNAL_PUBLISH_AS_IS(frexp)
+TFOPS_INTERNAL_PUBLISH_AS_IS(modf)
 // clang-format on
-
-// Without this, an unqualified abs(x) could be C's, which truncates x to an int in the forward pass
-// alone. The pack makes any other abs that fits the better choice.
-template <class... T,
-          class = std::enable_if_t<sizeof...(T) == 1 && !(std::is_integral_v<T> || ...)>,
-          class = tfops::internal::Floating<T...>>
-TFOPS_ANYWHERE auto abs(T... x) {
-  return tfops::abs(x...);
-}
 
 // In the forward pass, std::max(x, 0.f) has two arguments of one type. Here one of them records.
 // The first template parameter keeps std::max<T>(x, 0) away from these.
@@ -321,7 +264,7 @@ TFOPS_INLINE constexpr tfops::internal::Promoted<A, B> max(const A& a, const B& 
   return a < b ? tfops::internal::Promoted<A, B>(b) : tfops::internal::Promoted<A, B>(a);
 }
 
-template <int = 0, class A, class B, class C, class T = tfops::recording::AnyOf<A, B, C>,
+template <int = 0, class A, class B, class C, class T = tfops::math::AnyOf<A, B, C>,
           class = enable_if_t<!is_same_v<A, B> || !is_same_v<B, C>>>
 TFOPS_INLINE constexpr auto clamp(const A& x, const B& low, const C& high) {
   using Result = tfops::Like<T, decltype(tfops::Value(x) * tfops::Value(low) * tfops::Value(high))>;
@@ -331,9 +274,10 @@ TFOPS_INLINE constexpr auto clamp(const A& x, const B& low, const C& high) {
 }  // namespace std
 
 #undef TFOPS_INTERNAL_BINARY
-#undef TFOPS_INTERNAL_CALL
-#undef TFOPS_INTERNAL_PLAIN
+#undef TFOPS_INTERNAL_GLOBAL
 #undef TFOPS_INTERNAL_PUBLISH
+#undef TFOPS_INTERNAL_PUBLISH_AS_IS
+#undef TFOPS_INTERNAL_PUBLISH_WITH_C
 #undef TFOPS_INTERNAL_STEPPED
 #undef TFOPS_INTERNAL_TEST
 #undef TFOPS_INTERNAL_UNARY

@@ -110,6 +110,7 @@ struct Linked {
 };
 
 // `c ? x : 0.5 * x` mixes two precisions, and compiles only if one class derives from the other.
+// Its result then has the lower precision.
 template <class V, class Link>
 using BaseOfRecorded = std::conditional_t<
     (sizeof(V) <= sizeof(float)), Linked<Link>,
@@ -200,7 +201,7 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
  private:
   // The compiler knows the size of a local variable, which then stays in registers.
   TFOPS_INLINE constexpr bool MayBeOutput() const {
-    return !__builtin_is_constant_evaluated() && __builtin_object_size(this, 0) == SIZE_MAX;
+    return !TFOPS_IS_CONSTANT && __builtin_object_size(this, 0) == SIZE_MAX;
   }
   TFOPS_INLINE uintptr_t Offset(const internal::Tape& tape) const {
     return reinterpret_cast<uintptr_t>(this) - tape.outputs;

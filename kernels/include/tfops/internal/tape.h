@@ -90,7 +90,7 @@ struct FirstOrder {
   template <class Slope>
   static TFOPS_INLINE constexpr FirstOrder Chain(FirstOrder a, Slope slope_a, FirstOrder b,
                                                  Slope slope_b, const Curvature&) {
-    if (__builtin_is_constant_evaluated()) return {};
+    if (TFOPS_IS_CONSTANT) return {};
     Tape& tape = *tfops_tape();
     if ((a.id | b.id) == 0) return {};
     if constexpr (sizeof(Slope) == sizeof(float)) {
@@ -112,7 +112,7 @@ struct SecondOrder {
   static TFOPS_INLINE constexpr SecondOrder Chain(const SecondOrder& a, double slope_a,
                                                   const SecondOrder& b, double slope_b,
                                                   const Curvature& by) {
-    if (__builtin_is_constant_evaluated()) return {};
+    if (TFOPS_IS_CONSTANT) return {};
     return ChainAtRunTime(a, b, slope_a, slope_b, by.aa, by.ab, by.ba, by.bb);
   }
   TFOPS_HIDDEN static SecondOrder ChainAtRunTime(const SecondOrder& a, const SecondOrder& b,
