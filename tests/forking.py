@@ -54,4 +54,5 @@ def _run(argv, cwd, variables, search_path, folder):
         runpy.run_module(argv[1], run_name="__main__", alter_sys=True)
     else:
         sys.argv[:] = argv
+        sys.path.insert(0, os.path.dirname(argv[0]))  # As Python does for a script.
         runpy.run_path(argv[0], run_name="__main__")

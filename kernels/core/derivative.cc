@@ -21,6 +21,7 @@ class DerivativeCall final : public Call {
         gradients_(expanded.inputs.size()) {
     outer.signature = &expanded;
     const auto& roles = request.seed_roles;
+    derivative_.struct_size = sizeof derivative_;
     derivative_.direction_count = *std::max_element(roles.begin(), roles.end());
     if (derivative_.direction_count + request.IsReverse() > 2) {
       ThrowInvalid(
@@ -105,7 +106,7 @@ class DerivativeCall final : public Call {
   std::vector<const void*> directions_[2], weights_;
   std::vector<int64_t> weight_sizes_;
   std::vector<void*> gradients_;
-  TfOpsDerivative derivative_ = {sizeof(TfOpsDerivative)};
+  TfOpsDerivative derivative_ = {};
 };
 
 }  // namespace

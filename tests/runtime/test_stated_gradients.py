@@ -33,15 +33,15 @@ void F(tfops::Context&, Vector x, std::optional<Vector> bias, Result y, tfops::O
 TFOPS_OP("NamedRamp").Input("x: float[n]").Input("bias: optional float[n]").Output("y: float[n]")
     .Output("is_on: bool[n]").Attr("gain: float = 2").Gradient("NamedRampGrad").Cpu(F);
 void G(tfops::Context&, Vector upstream, tfops::In<bool, 1> is_on, std::optional<Vector>, Result dx,
-       std::optional<Result> dbias, float gain, int unit) {
+       std::optional<Result> dbias, float gain) {
   for (int64_t i = 0; i < dx.size(); ++i) {
-    dx(i) = unit * gain * upstream(i) * is_on(i);
+    dx(i) = gain * upstream(i) * is_on(i);
     if (dbias) (*dbias)(i) = upstream(i);
   }
 }
 TFOPS_OP("NamedRampGrad").Input("upstream: float[n]").Input("is_on: bool[n]")
     .Input("bias: optional float[n]").Output("dx: float[n]")
-    .Output("bias_grad: has_bias * float[n]").Attr("gain: float").Attr("unit: int = 1").Cpu(G);
+    .Output("bias_grad: has_bias * float[n]").Attr("gain: float").Cpu(G);
 """
 
 
@@ -60,7 +60,7 @@ def test_a_named_op_gets_tensors_and_attributes_by_name(wrap):
         ('"dx: ', '"slope: ', "its output slope matches nothing. .*: dx, dbias"),
         ('"upstream: ', '"y: ', "takes no output's gradient"),
         ("has_bias * float", "float", "only one of its bias_grad and NamedRamp's bias is a list"),
-        ("unit: int = 1", "unit: int", "its attribute unit has no default"),
+        ('"gain: float")', '"gian: float = 2")', "NamedRamp has no attribute gian"),
     ],
 )
 def test_a_named_op_that_does_not_fit_is_refused(old, new, message):
@@ -71,6 +71,11 @@ def test_a_named_op_that_does_not_fit_is_refused(old, new, message):
 def test_an_op_has_one_gradient():
     with pytest.raises(tfops.LoadError, match="it has two gradients"):
         tfops.load_inline(power("Twofold", clauses='.Gradient("Twofold")'))
+
+
+def test_a_name_whose_gradient_tensorflow_would_hide_is_refused():
+    with pytest.raises(tfops.LoadError, match="an entry for the gradient of an op named Queue"):
+        tfops.load_inline(power("Queue"))
 
 
 def slope_of(function):

@@ -31,7 +31,8 @@ _KEEP_DERIVATIVE = (
     "Under TFOPS_DIFFERENTIABLE, T carries a derivative, which a plain number would drop. To keep "
     "it, use T, tfops::Wide<T> or tfops::Like<T, double>. If none is needed, write "
     "tfops::Value(x). To state a function's derivative, write "
-    "tfops::WithDerivative(f(tfops::Value(x)), x, slope)."
+    "tfops::WithDerivative(f(tfops::Value(x)), x, slope). Write std::exp(x) for expf(x) or "
+    "::exp(x), in code that comes after #include <tfops/op.h>."
 )
 
 

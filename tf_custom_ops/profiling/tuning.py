@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Optional
 
 from ..base.caller import caller
-from ..runtime import tf_private
+from ..runtime import signatures, tf_private
 from ..workers.arrays import to_array
 from ..workers.compare import wrong_answer
 from .messages import Note, Recommended
@@ -51,7 +51,8 @@ class Tuner:
         own = [call for call in calls if op_names[call["op"]] not in _TENSORFLOW_OPS]
         by_site: dict[int, list[Any]] = {}
         for call in own or calls:  # TensorFlow's own ops are tuned only if there are no others.
-            by_site.setdefault(int(call["site"]), []).append(call)
+            if not signatures.is_derivative(op_names[call["op"]]):  # Nobody can edit its costs.
+                by_site.setdefault(int(call["site"]), []).append(call)
         longest = sorted(by_site.values(), key=lambda at: sum(c["began"] - c["ended"] for c in at))
         if len(longest) > _MOST_SITES:
             self._caller.send(Note(f"Other costs were tried for the {_MOST_SITES} longest calls."))

@@ -65,18 +65,32 @@ def partners(op_name: str, get_attr: Callable[[str], Any]) -> tuple[list[Any], l
 
 
 def _input_gradients(form: _Form, weights: _Seeds, directions: Sequence[_Seeds]) -> list[Any]:
-    found: _Seeds = {}
-    # Asking for a plain input's gradient fails. As a node of its own, that call can be pruned.
-    for is_plain in (True, False) if weights else ():
-        dtypes = {
-            number: tensor.dtype
-            for number, tensor in enumerate(form.inputs)
-            if (tensor.dtype.is_floating or tensor.dtype.is_complex)
-            and form.is_plain[number] == is_plain
-            and tf_private.needs_gradient(form.op, number)
-        }
-        found |= form.coefficients(weights, directions, dtypes)
+    wanted = {
+        number: tensor.dtype
+        for number, tensor in enumerate(form.inputs if weights else ())
+        if (tensor.dtype.is_floating or tensor.dtype.is_complex)
+        and tf_private.needs_gradient(form.op, number)
+    }
+    plain = {number: wanted.pop(number) for number in [*wanted] if form.is_plain[number]}
+    found = _of_plain_inputs(form, weights, directions, plain)
+    found |= form.coefficients(weights, directions, wanted)
     return [found.get(number) for number in range(len(form.inputs))]
+
+
+def _of_plain_inputs(
+    form: _Form, weights: _Seeds, directions: Sequence[_Seeds], wanted: dict[int, tf.DType]
+) -> _Seeds:
+    """The kernel refuses these gradients. They get a call of their own, which a graph can prune."""
+    if not tf.executing_eagerly():
+        if directions:
+            # Nested tapes compute such gradients whether or not anyone reads them.
+            return {number: form.inputs[number] * float("nan") for number in wanted}
+        wanted = {
+            number: dtype
+            for number, dtype in wanted.items()
+            if not tf_private.is_constant_input(form.op, number)
+        }
+    return form.coefficients(weights, directions, wanted)
 
 
 class _Form:

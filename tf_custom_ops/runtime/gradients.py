@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..base.errors import Error
+from ..base.errors import Error, LoadError
+from ..builder.built import Built
 from . import (
     derived_gradients,
     interfaces,
@@ -80,6 +81,22 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
         for name in [op_name, *registry.other_builds_of(op_name)] if _stated_markers else ():
             if marker := _stated_markers.pop(name, None):
                 traces.note_new_gradient(name, marker)
+
+
+def check_stated(built: Built) -> None:
+    """Raises LoadError unless each gradient that the library states can take effect."""
+    named_gradients.check(built)
+    for name in built.registers.ops:
+        signature = signatures.stated_in(built.registers, name)
+        if not (signature and (signature.is_derived or signature.gradient)):
+            continue
+        # TensorFlow has entries for some names that are no op's, such as Queue.
+        is_new = not tf_private.op_definition(name) and tf_private.has_gradient(name)
+        if is_new and not tf_private.gradients_from_outside().get(name):
+            raise LoadError(
+                f"TensorFlow already has an entry for the gradient of an op named {name}, which "
+                "would hide this op's own. Give the op another name."
+            )
 
 
 def note_loaded(op_names: Iterable[str]) -> None:

@@ -12,7 +12,6 @@ from . import (
     adding,
     clashes,
     gradients,
-    named_gradients,
     naming,
     opening,
     registry,
@@ -34,7 +33,7 @@ def load(built: Built, build_reloader: BuildReloader) -> Library:
     """Loads a library, which replaces an earlier one only if it is an edit of the same sources."""
     with _lock:
         opening.check_dependencies(built)
-        named_gradients.check(built)
+        gradients.check_stated(built)
         earlier = _earlier_versions(built)
         if entry := _reusable_entry(built, earlier):
             _make_latest(entry, built, earlier)

@@ -65,15 +65,17 @@ def _connect(op: Any, backward: Any) -> _Wiring:
     partners = wiring.takes | wiring.gives
     for part in (*backward.input_arg, *backward.output_arg):
         if is_list(part) != is_list(partner := tensors[partners.get(part.name, part.name)]):
+            length = partner.number_attr or part.number_attr
             raise ValueError(
                 f"only one of its {part.name} and {op.name}'s {partner.name} is a list or optional"
+                f'. Give both a length, as in "{part.name}: {length} * T[n]"'
             )
     known = {attr.name for attr in op.attr}
     for part in backward.input_arg:
         known |= {part.type_attr, part.number_attr, part.type_list_attr}
     for attr in backward.attr:
-        if attr.name not in known and not attr.HasField("default_value"):
-            raise ValueError(f"its attribute {attr.name} has no default, and {op.name} lacks it")
+        if attr.name not in known:  # A default would hide a misspelt name.
+            raise ValueError(f"{op.name} has no attribute {attr.name} to pass to it")
     return wiring
 
 

@@ -149,11 +149,11 @@ class Shadows {
     int number;
     int64_t size = 0;
     void* result = nullptr;
-    Id first_id = 0;                                   // Of an input whose gradient is wanted.
-    float* float_sums = nullptr;                       // Of such an input, if it has 16 bits.
-    char* place = nullptr;                             // Of an output that has a gradient.
-    std::optional<std::vector<int64_t>> chosen_sizes;  // Of an output with "?".
-    Argument chosen;
+    Id first_id = 0;                                        // Of an input whose gradient is wanted.
+    float* float_sums = nullptr;                            // Of such an input, if it has 16 bits.
+    char* place = nullptr;                                  // Of an output that has a gradient.
+    std::optional<std::vector<int64_t>> chosen_sizes = {};  // Of an output with "?".
+    Argument chosen = {};
   };
 
   void ListTensors(const TfOpsParameter& parameter, Argument& argument) {

@@ -96,7 +96,8 @@ class Sweep {
   // gradient stays in a register, so that no entry waits for the one before.
   template <auto kElement, auto kElementSlope, auto kFactor, auto kFactorSlope>
   TFOPS_INLINE void SweepRow(Id last, Id factor) {
-    using Pair = double __attribute__((vector_size(16), aligned(8)));
+    // clang ignores the alignment if this is written with `using`.
+    typedef double Pair __attribute__((vector_size(16), aligned(8)));
     if (last >= shared_end_) return;
     const size_t own = factor - first_, after_factor = own < left_ ? own + 1 : 0;
     size_t count = std::min<size_t>(left_ - after_factor, last % kPageIds + 1);

@@ -1,6 +1,7 @@
 """Threads, memory, and code that would lose a derivative."""
 
 import functools
+import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import tensorflow as tf
 from derivative_cases import flat, gradients
 from forking import run_forked
-from support import COMPILERS, FIXTURES, ROOT
+from support import COMPILERS, FIXTURES, ROOT, needs
 
 import tf_custom_ops as tfops
 
@@ -36,6 +37,15 @@ def test_the_bits_are_the_same_at_any_thread_count(derived):
     source = FIXTURES / "derived_ops.cc"
     one, *others = (run_forked(DIGEST, source, count, cwd=TESTS).stdout for count in (1, 2, 7))
     assert len(set(one.split())) == 5 and others == [one, one]
+
+
+@pytest.mark.slow
+@needs("clang++")
+def test_clang_gives_the_same_bits(derived):
+    arguments = (DIGEST, FIXTURES / "derived_ops.cc", 2)
+    usual, clang = (run_forked(*arguments, cwd=TESTS, **cxx) for cxx in ({}, {"CXX": "clang++"}))
+    # On Arm, each compiler fuses other products and sums.
+    assert usual.stdout == clang.stdout or platform.machine() != "x86_64"
 
 
 def test_calls_from_several_threads_do_not_mix(derived):
@@ -108,7 +118,8 @@ TFOPS_OP("Drops").Input("x: T[]").Output("y: T[]").Cpu(TFOPS_DIFFERENTIABLE(F, {
         ("y() = std::floor(x());", "write std::floor(tfops::Value(x))"),
         ("y() = round(x());", "write std::round(tfops::Value(x))"),
         ("y() = outside(x());", "tfops::WithDerivative"),
-        ("y() = expf(x());", "tfops::WithDerivative"),
+        ("y() = expf(x());", "Write std::exp(x) for expf(x)"),
+        ("y() = x() * (std::is_same_v<T, float> ? 2 : 3);", "Test tfops::Plain<T> in place of T"),
         ("double sum = 0; sum += x(); y() = sum;", "tfops::Like<T, double>"),
         ("const float copy = x(); y() = copy;", "write tfops::Value(x)"),
     ],
@@ -130,7 +141,7 @@ def test_complex_numbers_are_refused():
 
 
 def test_an_unqualified_abs_is_not_the_one_for_integers():
-    library = tfops.load_inline(source_with("y() = abs(x());", "float, int32_t"))
+    library = tfops.load_inline(source_with("y() = abs(x()) / 1.0L;", "float, int32_t"))
     assert (library.drops(-2.5), library.drops(-2)) == (2.5, 2)
     assert gradients(library.drops, [-2.5]) == [-1]
 
@@ -155,6 +166,12 @@ def test_unqualified_functions_have_one_precision_in_both_passes(first_line, las
     function = tfops.load_inline(f"{first_line}\n{source}").drops
     assert function(100.0) == softplus
     assert gradients(function, [100.0 if softplus == 100 else 50.0]) == [1]
+
+
+def test_the_check_finds_a_derivative_that_the_author_dropped():
+    function = tfops.load_inline(source_with("y() = x() * tfops::Value(x());", "double")).drops
+    with pytest.raises(AssertionError, match=r"tfops::Value\s+on\s+a\s+number"):
+        tfops.check_gradient(function, np.float64(3))
 
 
 def test_the_checks_cover_a_derived_gradient(derived, impossible_checks):

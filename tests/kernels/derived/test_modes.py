@@ -104,6 +104,9 @@ def test_an_input_in_plain_numbers_has_no_silent_gradient(derived):
         with pytest.raises(tf.errors.InvalidArgumentError, match="takes plain as plain numbers"):
             differentiate(function, [x, plain])
     assert flat(gradients(tf.function(stopped), [x, plain])).tolist() == [12, 0]
+    twice = gradients(lambda x: gradients(tf.function(stopped), [x, plain])[0], [x])
+    over_forward = gradients(lambda x: tangents(lambda x: function(x, plain), [x], [x**0]), [x])
+    assert flat(twice + over_forward).tolist() == [6, 6]
     assert flat(tangents(lambda x: function(x, plain), [x], [tf.ones_like(x)])).tolist() == [12]
 
 

@@ -88,6 +88,7 @@ def test_cmath(derived, name):
         ("atan2", 0, 0, [0, 0]),
         ("pow", 0, 2, [0, 0]),
         ("pow", 0, 0, [0, 0]),
+        ("pow", -3, 2, [-6, 0]),
         ("sqrt", 0, 0, [np.inf, 0]),
         ("guarded", -1, 3, [0, 1]),
         ("guarded", 0, 3, [0, 1]),

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
+from ...runtime import signatures, tf_private
 from ...workers import NotSent
 from ...workers.arrays import cast, describe_error, epsilon, to_array, to_tensor
 from ...workers.compare import wrong_answer
@@ -17,6 +18,10 @@ from ..worker import Session, Step
 _WRONG_VALUE = (
     "a slip in the formula, an index that differs from the forward pass's, = where several outputs "
     "need +=, or a gradient tensor that is not zeroed first."
+)
+_WRONG_DERIVED = (
+    "a tfops::Value on a number that the output depends on, a wrong slope in "
+    "tfops::WithDerivative, or code that depends on the size or the bytes of T."
 )
 _OTHERWISE = 'If that cannot be done, pass skip="gradient" to tfops.check.'
 _HIDDEN_SLOPE = (
@@ -106,7 +111,7 @@ def _first_order(session: Session, at: Linearization, index: int) -> Verdict | N
             source = f"finite differences in {precision}"
             message, fields = verdict.mismatch.describe(source, "the gradient")
             cause = _WRONG_VALUE if verdict.mismatch.output else f"dy is ignored, or {_WRONG_VALUE}"
-            session.fail(message, cause, **fields)
+            session.fail(message, _WRONG_DERIVED if _is_derived(at) else cause, **fields)
             return None
         # A narrow dtype's gradient that is close to the proved one needs no proof of its own.
         is_close = np.linalg.norm(own - best) <= np.linalg.norm(best) / 2
@@ -128,6 +133,17 @@ def _first_order(session: Session, at: Linearization, index: int) -> Verdict | N
         if point is wide and verdict.unsure:
             session.skip(f"part of {name}, where the function has no slope, or a negligible one")
     return proved
+
+
+def _is_derived(at: Linearization) -> bool:
+    """Whether the gradient runs the derivative of a `TFOPS_DIFFERENTIABLE` op."""
+    tensors = [to_tensor(array) for array in at.point]
+    with tf.GradientTape() as tape:
+        tape.watch([tensors[i] for i in at.sources])
+        outputs = at.function.apply(tensors)
+    with tf_private.collecting_eager_ops() as used:
+        tape.gradient([outputs[name] for name in at.outputs], [tensors[i] for i in at.sources])
+    return any(map(signatures.is_derivative, used))
 
 
 def _is_finite(session: Session, at: Linearization, index: int) -> bool:

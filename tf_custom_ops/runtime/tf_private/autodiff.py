@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .importing import MissingModule, private_module
@@ -75,6 +75,21 @@ def intercept_tapes(
     _imperative_grad.imperative_grad = differentiate
 
 
+@contextlib.contextmanager
+def collecting_eager_ops() -> Iterator[set[str]]:
+    """The set gets the name of each op that this thread runs eagerly within the block."""
+    names: set[str] = set()
+
+    def note(op_name: str, *_: Any, **__: Any) -> None:
+        names.add(op_name)
+
+    _op_callbacks.add_op_callback(note)
+    try:
+        yield names
+    finally:
+        _op_callbacks.remove_op_callback(note)
+
+
 def ran_eagerly_before(op: Any, time: int) -> bool:
     """In a gradient function: whether a tape recorded `op` before `now` returned that time."""
     return any(isinstance(y, _ops.EagerTensor) and y._id < time for y in op.outputs or ())
@@ -83,6 +98,13 @@ def ran_eagerly_before(op: Any, time: int) -> bool:
 def needs_gradient(op: Any, input_index: int) -> bool:
     """In a gradient function: false if a tape does not watch that input. Graphs prune instead."""
     return input_index not in (getattr(op, "skip_input_indices", None) or ())
+
+
+def is_constant_input(op: Any, input_index: int) -> bool:
+    """In a gradient function: whether a graph would pass that input's gradient to nothing."""
+    if not isinstance(op, _ops.Operation):
+        return False  # A tape may watch a constant.
+    return op.inputs[input_index].op.type in ("Const", "StopGradient")
 
 
 def is_differentiating() -> bool:

@@ -36,75 +36,76 @@ TFOPS_INLINE auto AsDouble(const T& x) {
 // A qualified call in a template sees only what was declared before it, so std needs these too.
 // <math.h> gives the global namespace what std has at that point.
 #ifdef _GLIBCXX_MATH_H
-#define TFOPS_INTERNAL_GLOBAL(name) using tfops::math::name;
+#define TFOPS_INTERNAL_GLOBAL(name) using tfops::internal::math::name;
 #else
 #define TFOPS_INTERNAL_GLOBAL(name)
 #endif
 #define TFOPS_INTERNAL_PUBLISH(name) \
   namespace tfops {                  \
-  using math::name;                  \
+  using internal::math::name;        \
   }                                  \
   namespace std {                    \
-  using tfops::math::name;           \
+  using tfops::internal::math::name; \
   }                                  \
   TFOPS_INTERNAL_GLOBAL(name)
 
 // With <cmath> alone, an unqualified call is C's, which computes in double. Argument-dependent
 // lookup finds this form, and its pack lets any form that `using` brings in win.
-#define TFOPS_INTERNAL_PUBLISH_WITH_C(name)                                                 \
-  TFOPS_INTERNAL_PUBLISH(name)                                                              \
-  namespace tfops::recording {                                                              \
-  template <class... T>                                                                     \
-  TFOPS_INLINE auto name(const T&... x) -> decltype(math::name(internal::AsDouble(x)...)) { \
-    return math::name(internal::AsDouble(x)...);                                            \
-  }                                                                                         \
+#define TFOPS_INTERNAL_PUBLISH_WITH_C(name)                                       \
+  TFOPS_INTERNAL_PUBLISH(name)                                                    \
+  namespace tfops::internal::recording {                                          \
+  template <class... T>                                                           \
+  TFOPS_INLINE auto name(const T&... x) -> decltype(math::name(AsDouble(x)...)) { \
+    return math::name(AsDouble(x)...);                                            \
+  }                                                                               \
   }
 
 // y = name(x). Its first derivative is d, and its second is `second`.
 #define TFOPS_INTERNAL_UNARY(name, first, second)                              \
-  namespace tfops::math {                                                      \
+  namespace tfops::internal::math {                                            \
   template <class V, class Link>                                               \
   TFOPS_INLINE Recorded<Wide<V>, Link> name(const Recorded<V, Link>& a) {      \
     const Wide<V> x = Value(a), y = tfops::name(x), d = first;                 \
-    return internal::Chained<Recorded<Wide<V>, Link>, Wide<V>>(                \
+    return Chained<Recorded<Wide<V>, Link>, Wide<V>>(                          \
         y, a, d, 0, 0, {Link::kNeedsCurvature ? double(second) : 0, 0, 0, 0}); \
   }                                                                            \
   }                                                                            \
   TFOPS_INTERNAL_PUBLISH_WITH_C(name)
 
 // z = name(x, y). Its derivatives are dx and dy, and then xx, xy and yy.
-#define TFOPS_INTERNAL_BINARY(name, first_x, first_y, xx, xy, yy)                     \
-  namespace tfops::math {                                                             \
-  template <class A, class B, class Recording = internal::Either<A, B>>               \
-  TFOPS_INLINE auto name(const A& a, const B& b) {                                    \
-    using V = internal::Floating<Plain<A>, Plain<B>>;                                 \
-    const V x = Value(a), y = Value(b), z = tfops::name(x, y);                        \
-    const V dx = internal::kIsRecorded<A> ? first_x : 0;                              \
-    const V dy = internal::kIsRecorded<B> ? first_y : 0;                              \
-    internal::Curvature by = {};                                                      \
-    if (Recording::Link::kNeedsCurvature) by.aa = xx, by.ab = by.ba = xy, by.bb = yy; \
-    return internal::Chained<Like<Recording, V>>(z, a, dx, b, dy, by);                \
-  }                                                                                   \
-  }                                                                                   \
+#define TFOPS_INTERNAL_BINARY(name, first_x, first_y, xx, xy, yy) \
+  namespace tfops::internal::math {                               \
+  template <class A, class B, class Recording = Either<A, B>>     \
+  TFOPS_INLINE auto name(const A& a, const B& b) {                \
+    using V = Floating<Plain<A>, Plain<B>>;                       \
+    const V x = Value(a), y = Value(b), z = tfops::name(x, y);    \
+    constexpr bool kAll = Recording::Link::kNeedsCurvature;       \
+    const V dx = kAll || kIsRecorded<A> ? first_x : 0;            \
+    const V dy = kAll || kIsRecorded<B> ? first_y : 0;            \
+    Curvature by = {};                                            \
+    if (kAll) by.aa = xx, by.ab = by.ba = xy, by.bb = yy;         \
+    return Chained<Like<Recording, V>>(z, a, dx, b, dy, by);      \
+  }                                                               \
+  }                                                               \
   TFOPS_INTERNAL_PUBLISH_WITH_C(name)
 
 // Only the form in tfops takes a recording number.
 #define TFOPS_INTERNAL_STEPPED(name)                                  \
-  namespace tfops::recording {                                        \
+  namespace tfops::internal::recording {                              \
   template <class V, class Link>                                      \
   auto name(const Recorded<V, Link>&) {                               \
-    static_assert(!std::is_same_v<V, V>, #name                        \
+    static_assert(sizeof(V) == 0, #name                               \
                   " has no derivative to pass on. If that is what "   \
                   "you mean, write std::" #name "(tfops::Value(x))"); \
     return Wide<V>();                                                 \
   }                                                                   \
   }                                                                   \
   namespace std {                                                     \
-  using tfops::recording::name;                                       \
+  using tfops::internal::recording::name;                             \
   }
 
 #define TFOPS_INTERNAL_TEST(name)                      \
-  namespace tfops::math {                              \
+  namespace tfops::internal::math {                    \
   template <class V, class Link>                       \
   TFOPS_INLINE bool name(const Recorded<V, Link>& x) { \
     return tfops::name(Value(x));                      \
@@ -114,24 +115,24 @@ TFOPS_INLINE auto AsDouble(const T& x) {
 
 #define TFOPS_INTERNAL_PUBLISH_AS_IS(name) \
   TFOPS_INTERNAL_PUBLISH(name)             \
-  namespace tfops::recording {             \
+  namespace tfops::internal::recording {   \
   using math::name;                        \
   }
 
-namespace tfops::math {
+namespace tfops::internal::math {
 using recording::Recorded;
-}  // namespace tfops::math
+}  // namespace tfops::internal::math
 
 // clang-format off
 TFOPS_INTERNAL_UNARY(fabs, x < 0 ? -1 : 1, 0)
 TFOPS_INTERNAL_UNARY(sqrt, 1 / (2 * tfops::fabs(y)), -2.0 * d * d * d)
 TFOPS_INTERNAL_UNARY(cbrt, 1 / (3 * y * y), -2.0 * d / (3 * x))
 TFOPS_INTERNAL_UNARY(exp, y, y)
-TFOPS_INTERNAL_UNARY(exp2, y * internal::kLn2, d * internal::kLn2)
+TFOPS_INTERNAL_UNARY(exp2, y * kLn2, d * kLn2)
 TFOPS_INTERNAL_UNARY(expm1, tfops::exp(x), d)
 TFOPS_INTERNAL_UNARY(log, 1 / x, -1.0 * d * d)
-TFOPS_INTERNAL_UNARY(log2, 1 / (x * internal::kLn2), -1.0 * d / x)
-TFOPS_INTERNAL_UNARY(log10, 1 / (x * internal::kLn10), -1.0 * d / x)
+TFOPS_INTERNAL_UNARY(log2, 1 / (x * kLn2), -1.0 * d / x)
+TFOPS_INTERNAL_UNARY(log10, 1 / (x * kLn10), -1.0 * d / x)
 TFOPS_INTERNAL_UNARY(log1p, 1 / (1 + x), -1.0 * d * d)
 TFOPS_INTERNAL_UNARY(sin, tfops::cos(x), -y)
 TFOPS_INTERNAL_UNARY(cos, -tfops::sin(x), -y)
@@ -145,11 +146,11 @@ TFOPS_INTERNAL_UNARY(tanh, (1 - y) * (1 + y), -2.0 * y * d)
 TFOPS_INTERNAL_UNARY(asinh, 1 / tfops::cosh(y), -1.0 * x * d * d * d)
 TFOPS_INTERNAL_UNARY(acosh, 1 / tfops::sinh(y), -1.0 * x * d * d * d)
 TFOPS_INTERNAL_UNARY(atanh, 1 / ((1 - x) * (1 + x)), 2.0 * x * d * d)
-TFOPS_INTERNAL_UNARY(erf, internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
-TFOPS_INTERNAL_UNARY(erfc, -internal::kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
-TFOPS_INTERNAL_UNARY(lgamma, internal::tfops_digamma(x), internal::tfops_trigamma(x))
-TFOPS_INTERNAL_UNARY(tgamma, y * internal::tfops_digamma(x),
-                     d * internal::tfops_digamma(x) + y * internal::tfops_trigamma(x))
+TFOPS_INTERNAL_UNARY(erf, kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
+TFOPS_INTERNAL_UNARY(erfc, -kTwoOverRootPi * tfops::exp(-x * x), -2.0 * x * d)
+TFOPS_INTERNAL_UNARY(lgamma, tfops_digamma(x), tfops_trigamma(x))
+TFOPS_INTERNAL_UNARY(tgamma, y * tfops_digamma(x),
+                     d * tfops_digamma(x) + y * tfops_trigamma(x))
 
 TFOPS_INTERNAL_STEPPED(floor)
 TFOPS_INTERNAL_STEPPED(ceil)
@@ -168,18 +169,18 @@ TFOPS_INTERNAL_TEST(isfinite)
 TFOPS_INTERNAL_TEST(isnormal)
 TFOPS_INTERNAL_TEST(signbit)
 
-TFOPS_INTERNAL_BINARY(pow, internal::Times(y, tfops::pow(x, y - 1)),
-                      (x > 0 ? z * tfops::log(x) : z == 0 || x == 0 ? 0 : tfops::log(x)),
-                      internal::Times(y * (y - 1), tfops::pow(x, y - 2)),
-                      (x > 0 ? z / x * (1 + y * tfops::log(x)) : 0),
+TFOPS_INTERNAL_BINARY(pow, Times(y, tfops::pow(x, y - 1)),
+                      (x > 0 ? z * tfops::log(x) : 0),
+                      Times(y * (y - 1), tfops::pow(x, y - 2)),
+                      (x == 0 ? y == 1 : z / x * (1 + (x > 0 ? y * tfops::log(x) : 0))),
                       (x > 0 ? dy * tfops::log(x) : 0))
 TFOPS_INTERNAL_BINARY(hypot, (z == 0 ? 0 : x / z), (z == 0 ? 0 : y / z),
                       (z == 0 ? 0 : y / z * (y / z) / z), (z == 0 ? 0 : -x / z * (y / z) / z),
                       (z == 0 ? 0 : x / z * (x / z) / z))
 TFOPS_INTERNAL_BINARY(atan2, (y == 0 ? 0 : 1 / (y + x * (x / y))),
                       (x == 0 ? 0 : -1 / (x + y * (y / x))),
-                      (x == 0 || y == 0 ? 0 : -2 / ((y + x * (x / y)) * (x + y * (y / x)))),
-                      (x == 0 && y == 0 ? 0 : (x - y) * (x + y) / tfops::pow(tfops::hypot(x, y), 4)),
+                      2.0 * dx * dy,
+                      dy * 1.0 * dy - dx * 1.0 * dx,
                       -by.aa)
 TFOPS_INTERNAL_BINARY(fmin, z == x, z != x, 0, 0, 0)
 TFOPS_INTERNAL_BINARY(fmax, z == x, z != x, 0, 0, 0)
@@ -190,7 +191,7 @@ TFOPS_INTERNAL_BINARY(copysign, ((x < 0) == tfops::signbit(y) ? 1 : -1), 0, 0, 0
 TFOPS_INTERNAL_BINARY(nextafter, 1, 0, 0, 0, 0)
 // clang-format on
 
-namespace tfops::math {
+namespace tfops::internal::math {
 
 template <class V, class Link>
 TFOPS_INLINE auto abs(const Recorded<V, Link>& x) {
@@ -199,7 +200,7 @@ TFOPS_INLINE auto abs(const Recorded<V, Link>& x) {
 
 // Valid if any of the three records.
 template <class A, class B, class C>
-using AnyOf = internal::Either<std::conditional_t<internal::kIsRecorded<A>, A, B>, C>;
+using AnyOf = Either<std::conditional_t<kIsRecorded<A>, A, B>, C>;
 
 template <class A, class B, class C, class Recording = AnyOf<A, B, C>>
 TFOPS_INLINE auto fma(const A& a, const B& b, const C& c) {
@@ -215,8 +216,8 @@ TFOPS_INLINE auto hypot(const A& a, const B& b, const C& c) {
 
 template <class V, class Link>
 TFOPS_INLINE auto ldexp(const Recorded<V, Link>& x, int exponent) {
-  return internal::Chained<Recorded<Wide<V>, Link>, double>(tfops::ldexp(Value(x), exponent), x,
-                                                            tfops::ldexp(1.0, exponent), 0, 0);
+  return Chained<Recorded<Wide<V>, Link>, double>(tfops::ldexp(Value(x), exponent), x,
+                                                  tfops::ldexp(1.0, exponent), 0, 0);
 }
 
 template <class V, class Link>
@@ -236,7 +237,7 @@ TFOPS_INLINE auto modf(Recorded<V, Link> x, Recorded<V, Link>* whole) {
   return x - tfops::trunc(x);
 }
 
-}  // namespace tfops::math
+}  // namespace tfops::internal::math
 
 // clang-format off
 TFOPS_INTERNAL_PUBLISH(hypot)
@@ -253,19 +254,19 @@ TFOPS_INTERNAL_PUBLISH_AS_IS(modf)
 namespace std {
 
 template <int = 0, class A, class B, class T = tfops::internal::Either<A, B>,
-          class = enable_if_t<!is_same_v<A, B>>>
+          class = enable_if_t<!is_same<A, B>::value>>
 TFOPS_INLINE constexpr tfops::internal::Promoted<A, B> min(const A& a, const B& b) {
   return b < a ? tfops::internal::Promoted<A, B>(b) : tfops::internal::Promoted<A, B>(a);
 }
 
 template <int = 0, class A, class B, class T = tfops::internal::Either<A, B>,
-          class = enable_if_t<!is_same_v<A, B>>>
+          class = enable_if_t<!is_same<A, B>::value>>
 TFOPS_INLINE constexpr tfops::internal::Promoted<A, B> max(const A& a, const B& b) {
   return a < b ? tfops::internal::Promoted<A, B>(b) : tfops::internal::Promoted<A, B>(a);
 }
 
-template <int = 0, class A, class B, class C, class T = tfops::math::AnyOf<A, B, C>,
-          class = enable_if_t<!is_same_v<A, B> || !is_same_v<B, C>>>
+template <int = 0, class A, class B, class C, class T = tfops::internal::math::AnyOf<A, B, C>,
+          class = enable_if_t<!is_same<A, B>::value || !is_same<B, C>::value>>
 TFOPS_INLINE constexpr auto clamp(const A& x, const B& low, const C& high) {
   using Result = tfops::Like<T, decltype(tfops::Value(x) * tfops::Value(low) * tfops::Value(high))>;
   return x < low ? Result(low) : high < x ? Result(high) : Result(x);

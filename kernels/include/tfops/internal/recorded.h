@@ -13,10 +13,10 @@
 #include "tape.h"
 
 namespace tfops {
-namespace recording {
+namespace internal::recording {
 template <class V, class Link>
 class Recorded;
-}  // namespace recording
+}  // namespace internal::recording
 
 namespace internal {
 
@@ -53,6 +53,11 @@ struct Widened<recording::Recorded<V, Link>> {
 // The dtype that T stands for, such as float.
 template <class T>
 using Plain = typename internal::NumberTraits<std::remove_cv_t<T>>::Plain;
+
+// Whether T records. Use it to keep code for plain numbers, such as intrinsics, out of the
+// gradient.
+template <class T>
+constexpr bool kRecords = internal::kIsRecorded<std::remove_cv_t<T>>;
 
 // The floating type V, with a derivative whenever T has one: `tfops::Like<T, double> sum = 0`.
 template <class T, class V>
@@ -119,13 +124,13 @@ using BaseOfRecorded = std::conditional_t<
 }  // namespace internal
 
 // Argument-dependent lookup finds the operators here, and the functions of functions.h.
-namespace recording {
+namespace internal::recording {
 
 template <class V, class L>
-class Recorded : public internal::BaseOfRecorded<V, L> {
-  using Base = internal::BaseOfRecorded<V, L>;
+class Recorded : public BaseOfRecorded<V, L> {
+  using Base = BaseOfRecorded<V, L>;
   template <class T>
-  using IfNumber = std::enable_if_t<internal::kIsNumber<T>, int>;
+  using IfNumber = std::enable_if_t<kIsNumber<T>, int>;
 
  public:
   using Link = L;
@@ -136,12 +141,12 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
       : Base(value, link), tfops_value(value) {}
   template <class T, IfNumber<T> = 0>
   TFOPS_INLINE constexpr Recorded(const T& x)
-      : Recorded(static_cast<V>(Value(x)), internal::LinkOf<Recorded>(x)) {}
+      : Recorded(static_cast<V>(Value(x)), LinkOf<Recorded>(x)) {}
 
   TFOPS_INLINE constexpr Recorded& operator=(const Recorded& x) {
     tfops_set(x.tfops_value, x.tfops_link);
     if (MayBeOutput()) {
-      internal::Tape& tape = *internal::tfops_tape();
+      Tape& tape = *tfops_tape();
       if (Offset(tape) < tape.output_bytes) {
         tape.NoteWritten(Offset(tape) / sizeof(Recorded), this->tfops_link.id);
       }
@@ -181,11 +186,10 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
   }
 
   TFOPS_INLINE constexpr explicit operator bool() const { return tfops_value != 0; }
-  template <class T, std::enable_if_t<internal::kIsNumber<T> && !internal::kIsRecorded<T> &&
-                                          !std::is_same_v<T, bool>,
-                                      int> = 0>
+  template <class T, std::enable_if_t<
+                         kIsNumber<T> && !kIsRecorded<T> && !std::is_same<T, bool>::value, int> = 0>
   explicit operator T() const {
-    static_assert(!std::is_same_v<T, T>,
+    static_assert(sizeof(T) == 0,
                   "this cast would drop a derivative. To keep it, cast to T, tfops::Wide<T> or "
                   "tfops::Like<T, double>. If none is needed, cast tfops::Value(x)");
     return {};
@@ -203,21 +207,21 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
   TFOPS_INLINE constexpr bool MayBeOutput() const {
     return !TFOPS_IS_CONSTANT && __builtin_object_size(this, 0) == SIZE_MAX;
   }
-  TFOPS_INLINE uintptr_t Offset(const internal::Tape& tape) const {
+  TFOPS_INLINE uintptr_t Offset(const Tape& tape) const {
     return reinterpret_cast<uintptr_t>(this) - tape.outputs;
   }
 
   // A sum in an output needs no entry: each term has the output's own gradient.
   template <class T>
   TFOPS_INLINE constexpr bool SpendsOn([[maybe_unused]] const T& term, [[maybe_unused]] int sign) {
-    if constexpr (internal::kIsRecorded<T> && !Link::kNeedsCurvature) {
+    if constexpr (kIsRecorded<T> && !Link::kNeedsCurvature) {
       if (!MayBeOutput()) return false;
-      internal::Tape& tape = *internal::tfops_tape();
+      Tape& tape = *tfops_tape();
       if (Offset(tape) >= tape.summed_bytes) return false;
       const uintptr_t element = Offset(tape) / sizeof(Recorded);
       const double weight = static_cast<const Wide<V>*>(tape.weights)[element];
       tape.Seed(term.tfops_link.id, sign * weight);
-      const internal::Id before = this->tfops_link.id, spent = tape.first_spent + element;
+      const Id before = this->tfops_link.id, spent = tape.first_spent + element;
       if (before != spent) {
         tape.Seed(before, weight);
         this->tfops_link.id = spent;
@@ -230,40 +234,40 @@ class Recorded : public internal::BaseOfRecorded<V, L> {
   }
 };
 
-template <class A, class B, class Result = internal::Promoted<A, B>>
+template <class A, class B, class Result = Promoted<A, B>>
 TFOPS_INLINE constexpr Result operator+(const A& a, const B& b) {
   const Plain<Result> value = Value(a) + Value(b);
-  if constexpr (!internal::kIsRecorded<A>) {
+  if constexpr (!kIsRecorded<A>) {
     return {value, b.tfops_link};
-  } else if constexpr (!internal::kIsRecorded<B>) {
+  } else if constexpr (!kIsRecorded<B>) {
     return {value, a.tfops_link};
   } else {
-    return internal::Chained<Result>(value, a, 1.f, b, 1.f);
+    return Chained<Result>(value, a, 1.f, b, 1.f);
   }
 }
 
-template <class A, class B, class Result = internal::Promoted<A, B>>
+template <class A, class B, class Result = Promoted<A, B>>
 TFOPS_INLINE constexpr Result operator-(const A& a, const B& b) {
   const Plain<Result> value = Value(a) - Value(b);
-  if constexpr (!internal::kIsRecorded<B>) {
+  if constexpr (!kIsRecorded<B>) {
     return {value, a.tfops_link};
   } else {
-    return internal::Chained<Result>(value, a, 1.f, b, -1.f);
+    return Chained<Result>(value, a, 1.f, b, -1.f);
   }
 }
 
-template <class A, class B, class Result = internal::Promoted<A, B>>
+template <class A, class B, class Result = Promoted<A, B>>
 TFOPS_INLINE constexpr Result operator*(const A& a, const B& b) {
   const Plain<Result> x = Value(a), y = Value(b);
-  return internal::Chained<Result>(x * y, a, y, b, x, {0, 1, 1, 0});
+  return Chained<Result>(x * y, a, y, b, x, {0, 1, 1, 0});
 }
 
-template <class A, class B, class Result = internal::Promoted<A, B>>
+template <class A, class B, class Result = Promoted<A, B>>
 TFOPS_INLINE constexpr Result operator/(const A& a, const B& b) {
   const Plain<Result> x = Value(a), y = Value(b), value = x / y, inverse = 1 / y;
   const double mixed = -1.0 * inverse * inverse;
-  return internal::Chained<Result>(value, a, inverse, b, -value * inverse,
-                                   {0, mixed, mixed, -2 * mixed * value});
+  return Chained<Result>(value, a, inverse, b, -value * inverse,
+                         {0, mixed, mixed, -2 * mixed * static_cast<double>(value)});
 }
 
 template <class V, class Link>
@@ -273,11 +277,11 @@ TFOPS_INLINE constexpr Recorded<Wide<V>, Link> operator+(const Recorded<V, Link>
 
 template <class V, class Link>
 TFOPS_INLINE constexpr Recorded<Wide<V>, Link> operator-(const Recorded<V, Link>& x) {
-  return internal::Chained<Recorded<Wide<V>, Link>>(-Value(x), x, -1.f, 0, 0.f);
+  return Chained<Recorded<Wide<V>, Link>>(-Value(x), x, -1.f, 0, 0.f);
 }
 
 #define TFOPS_INTERNAL_COMPARISON(sign)                               \
-  template <class A, class B, class = internal::Either<A, B>>         \
+  template <class A, class B, class = Either<A, B>>                   \
   TFOPS_INLINE constexpr bool operator sign(const A& a, const B& b) { \
     return Value(a) sign Value(b);                                    \
   }
@@ -295,7 +299,7 @@ TFOPS_INLINE auto operator<<(Stream& stream, const Recorded<V, Link>& x)
   return stream << Value(x);
 }
 
-}  // namespace recording
+}  // namespace internal::recording
 
 namespace internal {
 
@@ -321,6 +325,14 @@ TFOPS_INLINE Result WithTerms(const Result& result, const X& x, const Slope& slo
   }
 }
 
+template <class V>
+constexpr bool RefuseComparison() {
+  static_assert(sizeof(V) == 0,
+                "this test would differ between the forward pass and the gradient. Test "
+                "tfops::Plain<T> in place of T, or tfops::kRecords<T> to tell the passes apart");
+  return false;
+}
+
 }  // namespace internal
 
 // Returns `value` in the type of x, with the derivative `slope` with respect to x. Further pairs of
@@ -343,13 +355,23 @@ TFOPS_ANYWHERE X WithDerivative(const V& value, [[maybe_unused]] const X& x,
 
 // A function that asks about T must get the same answers as it does in the forward pass.
 template <class V, class Link>
-struct std::is_floating_point<tfops::recording::Recorded<V, Link>> : std::is_floating_point<V> {};
+struct std::is_floating_point<tfops::internal::recording::Recorded<V, Link>>
+    : std::is_floating_point<V> {};
+
+namespace std {
+template <class V, class Link>
+inline constexpr bool is_same_v<tfops::internal::recording::Recorded<V, Link>, V> =
+    tfops::internal::RefuseComparison<V>();
+template <class V, class Link>
+inline constexpr bool is_same_v<V, tfops::internal::recording::Recorded<V, Link>> =
+    tfops::internal::RefuseComparison<V>();
+}  // namespace std
 
 template <class V, class Link>
-struct std::numeric_limits<tfops::recording::Recorded<V, Link>> : std::numeric_limits<V> {
-#define TFOPS_INTERNAL_LIMIT(name)                                           \
-  static TFOPS_INLINE constexpr tfops::recording::Recorded<V, Link> name() { \
-    return std::numeric_limits<V>::name();                                   \
+struct std::numeric_limits<tfops::internal::recording::Recorded<V, Link>> : std::numeric_limits<V> {
+#define TFOPS_INTERNAL_LIMIT(name)                                                     \
+  static TFOPS_INLINE constexpr tfops::internal::recording::Recorded<V, Link> name() { \
+    return std::numeric_limits<V>::name();                                             \
   }
   TFOPS_INTERNAL_LIMIT(denorm_min)
   TFOPS_INTERNAL_LIMIT(min)
