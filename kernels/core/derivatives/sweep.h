@@ -25,12 +25,11 @@ class Sweep {
         is_readable_(is_readable) {}
 
   TFOPS_INLINE void Run() {
-    while (left_ > 0) {
+    for (SweepOwn(); left_ > 0; SweepOwn()) {
       const double gradient = adjoints_[--left_];
-      const uint64_t magnitude = SameBits<uint64_t>(gradient) << 1;
-      if (__builtin_expect(magnitude - 1 < kInfinity - 1, true)) {
+      if (__builtin_expect(IsOrdinary(gradient), true)) {
         PassOn</*kIsFinite=*/true>(gradient);
-      } else if (magnitude) {
+      } else if (gradient != 0) {
         PassOn</*kIsFinite=*/false>(gradient);
       } else {
         SkipZeros();
@@ -39,7 +38,36 @@ class Sweep {
   }
 
  private:
-  static constexpr uint64_t kInfinity = uint64_t{0x7ff} << 53;  // Without its sign bit.
+  // Most entries have a finite gradient and operands on this tape. This loop takes only those, and
+  // has so few variables that all of them stay in registers.
+  TFOPS_INLINE void SweepOwn() {
+    for (; left_ > 0; --left_) {
+      const size_t last = left_ - 1;
+      const double gradient = adjoints_[last];
+      const Entry& entry = entries_[last];
+      const size_t a = entry.a - first_, b = entry.b - first_;
+      if (!IsOrdinary(gradient)) return;
+      if (__builtin_expect(a < last, true)) {
+        if (b < last) {
+          adjoints_[b] += gradient * entry.slope_b;
+        } else if (entry.b) {
+          return;
+        }
+        adjoints_[a] += gradient * entry.slope_a;
+      } else if (!entry.a && b < last) {
+        adjoints_[b] += gradient * entry.slope_b;
+      } else {
+        return;
+      }
+      adjoints_[last] = 0;
+    }
+  }
+
+  // Whether the gradient is finite and not zero, in one comparison.
+  static TFOPS_INLINE bool IsOrdinary(double gradient) {
+    constexpr uint64_t kInfinity = uint64_t{0x7ff} << 53;  // Without its sign bit.
+    return (SameBits<uint64_t>(gradient) << 1) - 1 < kInfinity - 1;
+  }
 
   TFOPS_INLINE void SkipZeros() {
     constexpr size_t kStride = 8;
