@@ -54,14 +54,17 @@ def _search(a: wp.array2d[wp.vec3], b: wp.array2d[wp.vec3], distance: wp.array2d
 
 
 @wp.kernel
-def _soft_dtw(cost: wp.array3d[float], table: wp.array3d[float], out: wp.array[float]) -> None:
+def _soft_dtw(
+    cost: wp.array3d[float], table: wp.array3d[float], gamma: float, out: wp.array[float]
+) -> None:
     pair = wp.tid()
     for i in range(cost.shape[1]):
         for j in range(cost.shape[2]):
             a, b, c = table[pair, i, j + 1], table[pair, i, j], table[pair, i + 1, j]
             least = wp.min(wp.min(a, b), c)
-            total = wp.exp(least - a) + wp.exp(least - b) + wp.exp(least - c)
-            table[pair, i + 1, j + 1] = cost[pair, i, j] + least - wp.log(total)
+            two = wp.exp((least - a) / gamma) + wp.exp((least - b) / gamma)
+            total = two + wp.exp((least - c) / gamma)
+            table[pair, i + 1, j + 1] = cost[pair, i, j] + least - gamma * wp.log(total)
     out[pair] = table[pair, cost.shape[1], cost.shape[2]]
 
 
@@ -79,6 +82,7 @@ def forward_and_gradient(case: str) -> Callable[[], list[Any]]:
         kernel, units, shape = _soft_dtw, (batch,), (batch,)
         between = [wp.full((batch, n + 1, m + 1), 1e9, requires_grad=True)]
         between[0].numpy()[:, 0, 0] = 0
+        between.append(1.0)
     else:
         kernel, units, shape = _search, arrays[0].shape[:2], arrays[0].shape[:2]
     y, dy = wp.zeros(shape, requires_grad=True), wp.array(output_gradient(shape))

@@ -49,7 +49,10 @@ def gradient_of_derivative(op: Any, *result_gradients: Any) -> list[Any]:
         ]
         others = [seeds for other, seeds in enumerate(directions, 1) if other != role]
         dtypes = {number: roles[role][number].dtype for number in wanted}
-        found.append(form.coefficients(weights if role else {}, others, dtypes))
+        if role:
+            found.append(_for_inputs(form, weights, others, dtypes))
+        else:
+            found.append(form.coefficients({}, others, dtypes))
     of_seeds = [found[role].get(number) for role, number in places]
     return [*_input_gradients(form, weights, directions), *of_seeds]
 
@@ -71,26 +74,22 @@ def _input_gradients(form: _Form, weights: _Seeds, directions: Sequence[_Seeds])
         if (tensor.dtype.is_floating or tensor.dtype.is_complex)
         and tf_private.needs_gradient(form.op, number)
     }
-    plain = {number: wanted.pop(number) for number in [*wanted] if form.is_plain[number]}
-    found = _of_plain_inputs(form, weights, directions, plain)
-    found |= form.coefficients(weights, directions, wanted)
+    found = _for_inputs(form, weights, directions, wanted)
     return [found.get(number) for number in range(len(form.inputs))]
 
 
-def _of_plain_inputs(
+def _for_inputs(
     form: _Form, weights: _Seeds, directions: Sequence[_Seeds], wanted: dict[int, tf.DType]
 ) -> _Seeds:
-    """The kernel refuses these gradients. They get a call of their own, which a graph can prune."""
-    if not tf.executing_eagerly():
-        if directions:
-            # Nested tapes compute such gradients whether or not anyone reads them.
-            return {number: form.inputs[number] * float("nan") for number in wanted}
-        wanted = {
-            number: dtype
-            for number, dtype in wanted.items()
-            if not tf_private.is_constant_input(form.op, number)
-        }
-    return form.coefficients(weights, directions, wanted)
+    """The kernel refuses plain inputs, so they get a call of their own, which a graph can prune."""
+    plain = {number: wanted.pop(number) for number in [*wanted] if form.is_plain[number]}
+    if signatures.is_derivative(form.op.type) and not tf.executing_eagerly():
+        # Nested tapes compute these whether or not anyone reads them.
+        found = {number: form.inputs[number] * float("nan") for number in plain}
+    else:
+        needed = {n: plain[n] for n in plain if not tf_private.is_constant_input(form.op, n)}
+        found = form.coefficients(weights, directions, needed)
+    return found | form.coefficients(weights, directions, wanted)
 
 
 class _Form:

@@ -5,7 +5,8 @@ import random
 
 import numpy as np
 import pytest
-from derivative_cases import assert_derivatives
+import tensorflow as tf
+from derivative_cases import assert_derivatives, flat, gradients, random_like, tangents
 
 import tf_custom_ops as tfops
 
@@ -89,3 +90,13 @@ def test_derivatives_match_finite_differences(generated, seed):
     rng = np.random.default_rng(seed)
     arrays = [rng.normal(size=shape) for shape in ([5, 3], [3], [])]
     assert_derivatives(getattr(generated, f"random{seed}"), *arrays)
+
+
+@pytest.mark.parametrize("seed", _SEEDS)
+def test_many_units_in_reverse_match_forward_mode(generated, seed):
+    """Finite differences would meet a jump among so many branches. Forward mode uses no tape."""
+    rng, function = np.random.default_rng(seed), getattr(generated, f"random{seed}")
+    inputs = [tf.constant(rng.normal(size=shape)) for shape in ([900, 4], [4], [])]
+    direction, weights = random_like(rng, inputs), random_like(rng, function(*inputs))
+    reverse = flat(gradients(function, inputs, weights)) @ flat(direction)
+    assert reverse == pytest.approx(flat(tangents(function, inputs, direction)) @ flat(weights))

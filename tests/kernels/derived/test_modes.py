@@ -103,6 +103,9 @@ def test_an_input_in_plain_numbers_has_no_silent_gradient(derived):
     for differentiate in (gradients, lambda f, x: tangents(f, x, [*map(tf.ones_like, x)])):
         with pytest.raises(tf.errors.InvalidArgumentError, match="takes plain as plain numbers"):
             differentiate(function, [x, plain])
+    capturing = tf.function(lambda x: function(x, plain), autograph=False)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="takes plain as plain numbers"):
+        gradients(lambda x, _: capturing(x), [x, plain])
     assert flat(gradients(tf.function(stopped), [x, plain])).tolist() == [12, 0]
     twice = gradients(lambda x: gradients(tf.function(stopped), [x, plain])[0], [x])
     over_forward = gradients(lambda x: tangents(lambda x: function(x, plain), [x], [x**0]), [x])

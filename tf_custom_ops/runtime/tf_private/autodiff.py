@@ -104,7 +104,10 @@ def is_constant_input(op: Any, input_index: int) -> bool:
     """In a gradient function: whether a graph would pass that input's gradient to nothing."""
     if not isinstance(op, _ops.Operation):
         return False  # A tape may watch a constant.
-    return op.inputs[input_index].op.type in ("Const", "StopGradient")
+    tensor = op.inputs[input_index]
+    # A function captures a small eager tensor as a Const, which is still one of its inputs.
+    is_captured = any(tensor is other for other in getattr(op.graph, "inputs", ()))
+    return tensor.op.type in ("Const", "StopGradient") and not is_captured
 
 
 def is_differentiating() -> bool:
