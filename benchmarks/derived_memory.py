@@ -36,12 +36,9 @@ def _measure(case: str) -> dict[str, float]:
     if case in SOURCES:
         function, arrays = getattr(tfops.load(SOURCES[case]), case), inputs_of(case)
     else:
-        nearest = tfops.load(SOURCES["nearest"]).nearest
+        function = tfops.load(SOURCES["nearest"]).chamfer
         points = 4096 if case == "chamfer" else 1024
         arrays = [*np.random.default_rng(0).random([2, 32, points, 3], np.float32)]
-
-        def function(a: tf.Tensor, b: tf.Tensor) -> list[tf.Tensor]:
-            return [nearest(a, b), nearest(b, a)]
 
     def measure(inputs: list[tf.Tensor]) -> dict[str, float]:
         with tf.GradientTape() as tape:

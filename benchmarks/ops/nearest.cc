@@ -44,6 +44,13 @@ void Search(tfops::Context& ctx, tfops::In<T, 3> a, tfops::In<T, 3> b, tfops::Ou
   });
 }
 
+template <class T>
+void Chamfer(tfops::Context& ctx, tfops::In<T, 3> a, tfops::In<T, 3> b, tfops::Out<T, 2> distance,
+             tfops::Out<T, 2> reverse) {
+  Nearest<T>(ctx, a, b, distance);
+  Nearest<T>(ctx, b, a, reverse);
+}
+
 constexpr auto kClauses = [](auto& op) {
   op.Input("a: T[batch, n, 3]").Input("b: T[batch, m, 3]").Output("distance: T[batch, n]");
   op.Require("m > 0");
@@ -51,3 +58,7 @@ constexpr auto kClauses = [](auto& op) {
 
 TFOPS_OP("Nearest").With(kClauses).Cpu(TFOPS_DIFFERENTIABLE(Nearest, float));
 TFOPS_OP("Search").With(kClauses).Cpu(TFOPS_DIFFERENTIABLE(Search, float));
+TFOPS_OP("Chamfer")
+    .With(kClauses)
+    .Output("reverse: T[batch, m]")
+    .Cpu(TFOPS_DIFFERENTIABLE(Chamfer, float));

@@ -34,13 +34,13 @@ void DefineDerivative(const Signature& signature, tf::OpDef* op) {
 
 template <class Find>
 DerivativeRequest ReadRequest(const Signature& expanded, Find find, size_t inputs, size_t results) {
-  std::vector<int64_t> lists[3];
+  DerivativeRequest request;
+  std::vector<int64_t>* lists[] = {&request.seed_roles, &request.seed_tensors, &request.wanted};
   for (int i = 0; i < 3; ++i) {
     const tf::AttrValue* given;
     ThrowIfError(find(kRequestAttrs[i], &given));
-    lists[i].assign(given->list().i().begin(), given->list().i().end());
+    lists[i]->assign(given->list().i().begin(), given->list().i().end());
   }
-  const DerivativeRequest request = {lists[0], lists[1], lists[2]};
   CheckRequest(request, expanded);
   if (expanded.inputs.size() + request.seed_roles.size() != inputs ||
       request.wanted.size() != results) {
@@ -53,7 +53,8 @@ absl::Status InferDerivativeShapes(const Signature& signature,
                                    tf::shape_inference::InferenceContext* c) try {
   const auto find = [c](auto& name, auto value) { return c->GetAttr(name, value); };
   const std::vector<AttrValue> attrs = ReadAttrs(signature, find);
-  const Signature expanded = ExpandLists(signature, attrs).value_or(signature);
+  const std::optional<Signature> with_lists = ExpandLists(signature, attrs);
+  const Signature& expanded = with_lists ? *with_lists : signature;
   const DerivativeRequest request = ReadRequest(expanded, find, c->num_inputs(), c->num_outputs());
   const auto shapes = request.IsReverse() ? std::vector<tf::shape_inference::ShapeHandle>()
                                           : OutputShapes(expanded, attrs, c);
@@ -73,17 +74,18 @@ class DerivativeKernel : public DeclaredKernel {
   void CheckNode(const Signature& expanded, const TypedKernel& kernel) override {
     const auto find = [&](auto& name, auto to) { return tf::AttrSlice(def()).Find(name, to); };
     request_ = ReadRequest(expanded, find, num_inputs(), num_outputs());
-    std::vector<TensorSpec> inputs = expanded.inputs, results;
-    for (size_t i = 0; i < request_.seed_roles.size(); ++i) {
-      const auto& partners = request_.seed_roles[i] ? expanded.inputs : expanded.outputs;
-      inputs.push_back(partners[request_.seed_tensors[i]]);
+    const auto fits = [&](tf::DataType given, bool is_input, int64_t tensor) {
+      return given == TypeIn(kernel, (is_input ? expanded.inputs : expanded.outputs)[tensor]);
+    };
+    const auto& [roles, tensors, wanted] = request_;
+    bool all_fit = true;
+    for (size_t i = 0; i < roles.size(); ++i) {
+      all_fit &= fits(input_type(expanded.inputs.size() + i), roles[i] > 0, tensors[i]);
     }
-    for (const int64_t tensor : request_.wanted) {
-      results.push_back((request_.IsReverse() ? expanded.inputs : expanded.outputs)[tensor]);
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      all_fit &= fits(output_type(i), request_.IsReverse(), wanted[i]);
     }
-    const char* advice = "Give each gradient the dtype of its tensor";
-    CheckTypes(inputs, input_types(), kernel, advice);
-    CheckTypes(results, output_types(), kernel, advice);
+    if (!all_fit) throw std::invalid_argument("give each gradient the dtype of its tensor");
   }
 
   void Run(Instance& instance, Call& call) const override {

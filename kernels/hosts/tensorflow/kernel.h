@@ -22,6 +22,10 @@ bool FlushesSubnormals() {
 #endif
 }
 
+tf::DataType TypeIn(const TypedKernel& kernel, const TensorSpec& spec) {
+  return ToTensorFlow(spec.type_variable < 0 ? spec.dtype : kernel.types[spec.type_variable]);
+}
+
 class TensorFlowCall final : public Call {
  public:
   explicit TensorFlowCall(tf::OpKernelContext* context) : context_(context) {}
@@ -109,26 +113,21 @@ class DeclaredKernel : public NamedKernel {
     context->SetStatus(StatusOfException(signature_.name));
   }
 
- protected:
-  static void CheckTypes(const std::vector<TensorSpec>& specs, const tf::DataTypeVector& given,
-                         const TypedKernel& kernel, const char* advice) {
-    tf::DataTypeVector expected;
-    for (const TensorSpec& spec : specs) {
-      expected.push_back(
-          ToTensorFlow(spec.type_variable < 0 ? spec.dtype : kernel.types[spec.type_variable]));
-    }
-    if (expected == given) return;
-    ThrowInvalid("the op has tensors of the dtypes (", tf::DataTypeSliceString(given),
-                 ") where this kernel's clauses have (", tf::DataTypeSliceString(expected), "). ",
-                 advice);
+ private:
+  virtual void CheckNode(const Signature& expanded, const TypedKernel& kernel) {
+    CheckTypes(expanded.inputs, input_types(), kernel);
+    CheckTypes(expanded.outputs, output_types(), kernel);
   }
 
- private:
   // The clauses of a TFOPS_KERNELS may disagree with the op that another library has defined.
-  virtual void CheckNode(const Signature& expanded, const TypedKernel& kernel) {
-    const char* advice = "Give TFOPS_KERNELS the same clauses as the op's definition";
-    CheckTypes(expanded.inputs, input_types(), kernel, advice);
-    CheckTypes(expanded.outputs, output_types(), kernel, advice);
+  static void CheckTypes(const std::vector<TensorSpec>& specs, const tf::DataTypeVector& given,
+                         const TypedKernel& kernel) {
+    tf::DataTypeVector expected;
+    for (const TensorSpec& spec : specs) expected.push_back(TypeIn(kernel, spec));
+    if (expected == given) return;
+    ThrowInvalid("the op has tensors of the dtypes (", tf::DataTypeSliceString(given),
+                 ") where this kernel's clauses have (", tf::DataTypeSliceString(expected),
+                 "). Give TFOPS_KERNELS the same clauses as the op's definition");
   }
 
   virtual void Run(Instance& instance, Call& call) const { instance.Run(call); }

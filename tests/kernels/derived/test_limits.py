@@ -170,7 +170,7 @@ def test_unqualified_functions_have_one_precision_in_both_passes(first_line, las
 
 def test_the_check_finds_a_derivative_that_the_author_dropped():
     function = tfops.load_inline(source_with("y() = x() * tfops::Value(x());", "double")).drops
-    with pytest.raises(AssertionError, match=r"tfops::Value\s+on\s+a\s+number"):
+    with pytest.raises(tfops.CheckError, match=r"tfops::Value\s+on\s+a\s+number"):
         tfops.check_gradient(function, np.array(3.0))
 
 
