@@ -15,15 +15,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..base.errors import Error, LoadError
-from ..builder.built import Built
+from ..base.errors import Error
 from . import (
-    derived_gradients,
     interfaces,
-    named_gradients,
     registry,
     routing,
     signatures,
+    stated_gradients,
     tf_private,
     traces,
 )
@@ -83,30 +81,14 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
                 traces.note_new_gradient(name, marker)
 
 
-def check_stated(built: Built) -> None:
-    """Raises LoadError unless each gradient that the library states can take effect."""
-    named_gradients.check(built)
-    for name in built.registers.ops:
-        signature = signatures.stated_in(built.registers, name)
-        if not (signature and (signature.is_derived or signature.gradient)):
-            continue
-        # TensorFlow has entries for some names that are no op's, such as Queue.
-        is_new = not tf_private.op_definition(name) and tf_private.has_gradient(name)
-        if is_new and not tf_private.gradients_from_outside().get(name):
-            raise LoadError(
-                f"TensorFlow already has an entry for the gradient of an op named {name}, which "
-                "would hide this op's own. Give the op another name."
-            )
-
-
 def note_loaded(op_names: Iterable[str]) -> None:
-    if any(map(_stated_gradient, op_names)):
+    if any(map(stated_gradients.function_of, op_names)):
         _intercept_lookups()
 
 
 def is_overridden(op_name: str) -> bool:
     """Whether Python code takes the place of a gradient that the op's signature states."""
-    if not _stated_gradient(op_name):
+    if not stated_gradients.function_of(op_name):
         return False
     builds = [op_name, *registry.other_builds_of(op_name)]
     return op_name in _awaiting_python or any(map(tf_private.has_gradient, builds))
@@ -169,15 +151,6 @@ def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
         return _call_users_function(op_name, gradient.function, op, *output_gradients)
 
 
-def _stated_gradient(op_name: str) -> Callable[..., Any] | None:
-    signature = signatures.signature_behind(op_name)
-    if not (signature and signature.is_derived):
-        return named_gradients.gradient if signature and signature.gradient else None
-    if signatures.is_derivative(op_name):
-        return derived_gradients.gradient_of_derivative
-    return derived_gradients.gradient
-
-
 def _call_stated(op_name: str, function: Any, op: Any, *output_gradients: Any) -> Any:
     traces.leave_marker(_stated_markers.setdefault(op_name, traces.new_marker()))
     complete = functools.partial(_call_users_function, op_name, function)
@@ -202,7 +175,7 @@ def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
                 "of the one in its library. Register that gradient again, with "
                 "@tfops.gradient(lib.my_op). The model's lib comes from tfops.restore_ops."
             ) from None
-        if stated := _stated_gradient(op_name):
+        if stated := stated_gradients.function_of(op_name):
             return functools.partial(_call_stated, op_name, stated)
         if not interfaces.prefix_of(op_name):
             raise

@@ -17,6 +17,7 @@ from . import (
     registry,
     reloading,
     routing,
+    stated_gradients,
     tf_private,
     traces,
     xla,
@@ -33,7 +34,7 @@ def load(built: Built, build_reloader: BuildReloader) -> Library:
     """Loads a library, which replaces an earlier one only if it is an edit of the same sources."""
     with _lock:
         opening.check_dependencies(built)
-        gradients.check_stated(built)
+        stated_gradients.check(built)
         earlier = _earlier_versions(built)
         if entry := _reusable_entry(built, earlier):
             _make_latest(entry, built, earlier)

@@ -21,7 +21,9 @@
 #include "internal/context.h"
 #include "internal/deriving.h"
 #include "internal/functions.h"
+#include "internal/standard_library.h"
 #include "internal/views.h"
+#include "internal/with_derivative.h"
 
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {

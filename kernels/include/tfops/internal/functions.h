@@ -198,10 +198,6 @@ TFOPS_INLINE auto abs(const Recorded<V, Link>& x) {
   return math::fabs(x);
 }
 
-// Valid if any of the three records.
-template <class A, class B, class C>
-using AnyOf = Either<std::conditional_t<kIsRecorded<A>, A, B>, C>;
-
 template <class A, class B, class C, class Recording = AnyOf<A, B, C>>
 TFOPS_INLINE auto fma(const A& a, const B& b, const C& c) {
   const auto value = tfops::fma(Value(a), Value(b), Value(c));
@@ -248,31 +244,6 @@ TFOPS_INTERNAL_PUBLISH_AS_IS(abs)
 TFOPS_INTERNAL_PUBLISH_AS_IS(frexp)
 TFOPS_INTERNAL_PUBLISH_AS_IS(modf)
 // clang-format on
-
-// In the forward pass, std::max(x, 0.f) has two arguments of one type. Here one of them records.
-// The first template parameter keeps std::max<T>(x, 0) away from these.
-namespace std {
-
-template <int = 0, class A, class B, class T = tfops::internal::Either<A, B>,
-          class = enable_if_t<!is_same<A, B>::value>>
-TFOPS_INLINE constexpr tfops::internal::Promoted<A, B> min(const A& a, const B& b) {
-  return b < a ? tfops::internal::Promoted<A, B>(b) : tfops::internal::Promoted<A, B>(a);
-}
-
-template <int = 0, class A, class B, class T = tfops::internal::Either<A, B>,
-          class = enable_if_t<!is_same<A, B>::value>>
-TFOPS_INLINE constexpr tfops::internal::Promoted<A, B> max(const A& a, const B& b) {
-  return a < b ? tfops::internal::Promoted<A, B>(b) : tfops::internal::Promoted<A, B>(a);
-}
-
-template <int = 0, class A, class B, class C, class T = tfops::internal::math::AnyOf<A, B, C>,
-          class = enable_if_t<!is_same<A, B>::value || !is_same<B, C>::value>>
-TFOPS_INLINE constexpr auto clamp(const A& x, const B& low, const C& high) {
-  using Result = tfops::Like<T, decltype(tfops::Value(x) * tfops::Value(low) * tfops::Value(high))>;
-  return x < low ? Result(low) : high < x ? Result(high) : Result(x);
-}
-
-}  // namespace std
 
 #undef TFOPS_INTERNAL_BINARY
 #undef TFOPS_INTERNAL_GLOBAL

@@ -7,7 +7,6 @@
 #ifndef TFOPS_INTERNAL_RECORDED_H_
 #define TFOPS_INTERNAL_RECORDED_H_
 
-#include <limits>
 #include <type_traits>
 
 #include "tape.h"
@@ -79,6 +78,10 @@ namespace internal {
 template <class A, class B>
 using Either = std::enable_if_t<(kIsRecorded<A> || kIsRecorded<B>) && kIsNumber<A> && kIsNumber<B>,
                                 std::conditional_t<kIsRecorded<A>, A, B>>;
+
+// Valid if any of the three records.
+template <class A, class B, class C>
+using AnyOf = Either<std::conditional_t<kIsRecorded<A>, A, B>, C>;
 
 // The type of a * b.
 template <class A, class B, class Recording = Either<A, B>>
@@ -301,88 +304,6 @@ TFOPS_INLINE auto operator<<(Stream& stream, const Recorded<V, Link>& x)
 
 }  // namespace internal::recording
 
-namespace internal {
-
-template <class Result>
-TFOPS_INLINE Result WithTerms(const Result& result) {
-  return result;
-}
-
-template <class Result, class X, class Slope, class... Rest>
-TFOPS_INLINE Result WithTerms(const Result& result, const X& x, const Slope& slope,
-                              const Rest&... rest) {
-  if constexpr (!kIsRecorded<X>) {
-    return WithTerms(result, rest...);
-  } else if constexpr (std::is_invocable_v<const Slope&>) {
-    return WithTerms(result, x, slope(), rest...);
-  } else {
-    if constexpr (X::Link::kNeedsCurvature && !kIsRecorded<Slope>) {
-      x.tfops_link.RequireNoCurvature();
-    }
-    // The slope is an operand only of the second derivative.
-    const Result term = Chained<Result, double>({}, x, Value(slope), slope, 0, {0, 1, 0, 0});
-    return WithTerms(Chained<Result>(Value(result), result, 1.f, term, 1.f), rest...);
-  }
-}
-
-template <class V>
-constexpr bool RefuseComparison() {
-  static_assert(sizeof(V) == 0,
-                "this test would differ between the forward pass and the gradient. Test "
-                "tfops::Plain<T> in place of T, or tfops::kRecords<T> to tell the passes apart");
-  return false;
-}
-
-}  // namespace internal
-
-// Returns `value` in the type of x, with the derivative `slope` with respect to x. Further pairs of
-// a number and a slope may follow. A slope may be a lambda, which the forward pass does not call.
-template <class V, class X, class Slope, class... Rest>
-TFOPS_ANYWHERE X WithDerivative(const V& value, [[maybe_unused]] const X& x,
-                                [[maybe_unused]] const Slope& slope,
-                                [[maybe_unused]] const Rest&... rest) {
-  static_assert(sizeof...(Rest) % 2 == 0, "after the value, give pairs of a number and its slope");
-  const X constant = static_cast<Plain<X>>(Value(value));
-  if constexpr (internal::kIsRecorded<X>) {
-    return internal::WithTerms(constant, x, slope, rest...);
-  } else {
-    static_assert(!(internal::kIsRecorded<Rest> || ...), "give a number of the type T first");
-    return constant;
-  }
-}
-
 }  // namespace tfops
-
-// A function that asks about T must get the same answers as it does in the forward pass.
-template <class V, class Link>
-struct std::is_floating_point<tfops::internal::recording::Recorded<V, Link>>
-    : std::is_floating_point<V> {};
-
-namespace std {
-template <class V, class Link>
-inline constexpr bool is_same_v<tfops::internal::recording::Recorded<V, Link>, V> =
-    tfops::internal::RefuseComparison<V>();
-template <class V, class Link>
-inline constexpr bool is_same_v<V, tfops::internal::recording::Recorded<V, Link>> =
-    tfops::internal::RefuseComparison<V>();
-}  // namespace std
-
-template <class V, class Link>
-struct std::numeric_limits<tfops::internal::recording::Recorded<V, Link>> : std::numeric_limits<V> {
-#define TFOPS_INTERNAL_LIMIT(name)                                                     \
-  static TFOPS_INLINE constexpr tfops::internal::recording::Recorded<V, Link> name() { \
-    return std::numeric_limits<V>::name();                                             \
-  }
-  TFOPS_INTERNAL_LIMIT(denorm_min)
-  TFOPS_INTERNAL_LIMIT(min)
-  TFOPS_INTERNAL_LIMIT(max)
-  TFOPS_INTERNAL_LIMIT(lowest)
-  TFOPS_INTERNAL_LIMIT(epsilon)
-  TFOPS_INTERNAL_LIMIT(round_error)
-  TFOPS_INTERNAL_LIMIT(infinity)
-  TFOPS_INTERNAL_LIMIT(quiet_NaN)
-  TFOPS_INTERNAL_LIMIT(signaling_NaN)
-#undef TFOPS_INTERNAL_LIMIT
-};
 
 #endif  // TFOPS_INTERNAL_RECORDED_H_

@@ -1,0 +1,35 @@
+"""The gradient that an op's signature states, which is either derived or a named op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..base.errors import LoadError
+from ..builder.built import Built
+from . import derived_gradients, named_gradients, signatures, tf_private
+
+
+def function_of(op_name: str) -> Callable[..., Any] | None:
+    signature = signatures.signature_behind(op_name)
+    if not (signature and signature.is_derived):
+        return named_gradients.gradient if signature and signature.gradient else None
+    if signatures.is_derivative(op_name):
+        return derived_gradients.gradient_of_derivative
+    return derived_gradients.gradient
+
+
+def check(built: Built) -> None:
+    """Raises LoadError unless each gradient that the library states can take effect."""
+    named_gradients.check(built)
+    for name in built.registers.ops:
+        signature = signatures.stated_in(built.registers, name)
+        if not (signature and (signature.is_derived or signature.gradient)):
+            continue
+        # TensorFlow has entries for some names that are no op's, such as Queue.
+        is_new = not tf_private.op_definition(name) and tf_private.has_gradient(name)
+        if is_new and not tf_private.gradients_from_outside().get(name):
+            raise LoadError(
+                f"TensorFlow already has an entry for the gradient of an op named {name}, which "
+                "would hide this op's own. Give the op another name."
+            )
