@@ -27,6 +27,7 @@ _RUNAWAY_COMMENT = re.compile(
 )
 # The compiler names the recording number's type when code tries to use it as a plain one.
 _DROPS_DERIVATIVE = re.compile(r"\bRecorded<")
+_HAS_OWN_ADVICE = re.compile(r"error: static.assert")
 _KEEP_DERIVATIVE = (
     "Under TFOPS_DIFFERENTIABLE, T carries a derivative, which a plain number would drop. To keep "
     "it, use T, tfops::Wide<T> or tfops::Like<T, double>. If none is needed, write "
@@ -44,7 +45,7 @@ def compile_error(source: Path, status: int, log: str, system_dirs: tuple[str, .
     headline = _headline(errors[0], source, system_dirs)
     if "null character" in log:
         headline += " (is the file saved as UTF-16? Save it as UTF-8)"
-    if "static" not in headline and any(map(_DROPS_DERIVATIVE.search, errors[0])):
+    if not _HAS_OWN_ADVICE.search(headline) and any(map(_DROPS_DERIVATIVE.search, errors[0])):
         headline += f"\n{_KEEP_DERIVATIVE}"
     details = _shorten([line for block in errors for line in block])
     return BuildError(f"{headline}\n\n{details}", log)

@@ -126,7 +126,7 @@ TFOPS_OP("Drops").Input("x: T[]").Output("y: T[]").Cpu(TFOPS_DIFFERENTIABLE(F, {
 )
 def test_dropping_a_derivative_does_not_compile(write, monkeypatch, cxx, statement, advice):
     monkeypatch.setenv("CXX", cxx)
-    source = write("drops.cc", source_with(statement))
+    source = write("static/drops.cc", source_with(statement))
     with pytest.raises(tfops.BuildError) as raised:
         tfops.build(source)
     lead = str(raised.value).partition("\n\n")[0]
