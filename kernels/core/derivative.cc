@@ -3,12 +3,6 @@
 namespace tfops::internal {
 namespace {
 
-Dims DimsOfInput(const Call& call, int input) {
-  Dims dims(call.InputRank(input));
-  for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = call.InputDim(input, axis);
-  return dims;
-}
-
 // Shows a call of the second op as a call of the first.
 class DerivativeCall final : public Call {
  public:
@@ -74,11 +68,11 @@ class DerivativeCall final : public Call {
 
   void AddSeed(int seed, int role, int tensor) {
     if (role > 0) {
-      CheckSeed(seed, "direction", expanded_.inputs[tensor], DimsOfInput(outer_, tensor));
+      CheckSeed(seed, "direction", expanded_.inputs[tensor], outer_.InputDims(tensor));
       directions_[role - 1][tensor] = outer_.InputData(seed);
       return;
     }
-    const Dims dims = DimsOfInput(outer_, seed);
+    const Dims dims = outer_.InputDims(seed);
     outputs_[tensor].seed = seed;
     weights_[tensor] = outer_.InputData(seed);
     weight_sizes_[tensor] =
@@ -87,14 +81,14 @@ class DerivativeCall final : public Call {
 
   void AddResult(int result, int tensor, bool is_reverse) {
     if (is_reverse) {
-      gradients_[tensor] = outer_.AllocateOutput(result, DimsOfInput(outer_, tensor));
+      gradients_[tensor] = outer_.AllocateOutput(result, outer_.InputDims(tensor));
     } else {
       outputs_[tensor].result = result;
     }
   }
 
   void CheckSeed(int seed, const char* kind, const TensorSpec& spec, const Dims& dims) const {
-    const Dims given = DimsOfInput(outer_, seed);
+    const Dims given = outer_.InputDims(seed);
     if (given == dims) return;
     ThrowInvalid("the ", kind, " of ", spec.name, " is ", Describe(given), ", but ", spec.name,
                  " is ", Describe(dims));

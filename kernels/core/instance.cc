@@ -117,8 +117,7 @@ Layout Instance::Solve(const Call& call) const {
     layout.elements += std::accumulate(dims.begin(), dims.end(), 1.0, std::multiplies());
   };
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    Dims dims(call.InputRank(i));
-    for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = call.InputDim(i, axis);
+    Dims dims = call.InputDims(i);
     count_elements(dims);
     layout.inputs.push_back(std::move(dims));
   }

@@ -36,6 +36,12 @@ class Call : public TfOpsCall {
   virtual int64_t InputDim(int input, int axis) const = 0;
   virtual void* InputData(int input) const = 0;
 
+  Dims InputDims(int input) const {
+    Dims dims(InputRank(input));
+    for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = InputDim(input, axis);
+    return dims;
+  }
+
   virtual bool IsOutputWanted(int output) const = 0;
   virtual bool IsOutputAllocated(int output) const = 0;
   virtual void* AllocateOutput(int output, const Dims& dims) = 0;

@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from . import interfaces, signatures, tf_private
-from .raw_calls import attributes_of, call_op, inputs_by_name
+from .raw_calls import arguments_of, call_op
 
 _Seeds = dict[int, Any]  # By the number of an input or an output tensor.
 
@@ -102,7 +102,7 @@ class _Form:
         parts = interfaces.for_each_tensor(definition.input_arg, op.get_attr)
         self.is_plain = [part.name not in signature.derived_inputs for part in parts]
         self.inputs = op.inputs[: len(self.is_plain)]
-        self._arguments = attributes_of(op, definition) | inputs_by_name(op, definition)
+        self._arguments = arguments_of(op, definition)
 
     def coefficients(
         self, weights: _Seeds, directions: Sequence[_Seeds], wanted: dict[int, tf.DType]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -36,7 +37,8 @@ class _Gradient(NamedTuple):
 
 _lock = threading.Lock()
 _gradients: dict[str, _Gradient] = {}
-_stated_markers: dict[str, str] = {}  # By op, once its signature's gradient has been used.
+# By op, once its signature's gradient has been used.
+_stated_markers: defaultdict[str, str] = defaultdict(traces.new_marker)
 _awaiting_python: set[str] = set()  # Ops of restored models whose stated gradient was overridden.
 _watchers: dict[str, Callable[[set[str]], None]] = {}
 # Ops that had no gradient yet when a second version was loaded. A later `tf.RegisterGradient` of
@@ -152,7 +154,7 @@ def _dispatch(op_name: str, op: Any, *output_gradients: Any) -> list[Any]:
 
 
 def _call_stated(op_name: str, function: Any, op: Any, *output_gradients: Any) -> Any:
-    traces.leave_marker(_stated_markers.setdefault(op_name, traces.new_marker()))
+    traces.leave_marker(_stated_markers[op_name])
     complete = functools.partial(_call_users_function, op_name, function)
     return _call_checked(op_name, complete, op, *output_gradients)
 

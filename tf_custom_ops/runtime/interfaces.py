@@ -58,6 +58,23 @@ def for_each_tensor(arguments: Iterable[Any], get_attr: Callable[[str], Any]) ->
     return [argument for argument in arguments for _ in range(tensor_count(argument, get_attr))]
 
 
+def is_list(argument: Any) -> bool:
+    return bool(argument.number_attr or argument.type_list_attr)
+
+
+def by_name(
+    arguments: Iterable[Any], get_attr: Callable[[str], Any], values: Iterable[Any]
+) -> dict[str, Any]:
+    """Groups one value for each tensor by its input's or output's name. A list gets a list."""
+    rest = iter(values)
+    return {
+        argument.name: [next(rest) for _ in range(tensor_count(argument, get_attr))]
+        if is_list(argument)
+        else next(rest)
+        for argument in arguments
+    }
+
+
 def have_same_interface(first: Any, second: Any) -> bool:
     """Whether two OpDefs have the same inputs, outputs and attributes."""
     return bool(_interface(first) == _interface(second))

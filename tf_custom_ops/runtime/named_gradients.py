@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..base.errors import LoadError
-from ..builder.built import Built
+from ..inspection import Registrations
 from . import interfaces, signatures, tf_private
-from .raw_calls import attributes_of, by_name, call_op, inputs_by_name, is_list
+from .interfaces import by_name, is_list
+from .raw_calls import arguments_of, call_op
 
 
 class _Wiring(NamedTuple):
@@ -19,21 +20,17 @@ class _Wiring(NamedTuple):
     gives: dict[str, str]  # For its outputs: the input whose gradient each one is.
 
 
-def check(built: Built) -> None:
-    """Raises LoadError unless each `.Gradient` of the library fits its op."""
-    found = built.registers
-    for name in found.ops:
-        signature = signatures.stated_in(found, name)
-        if not (signature and signature.gradient):
-            continue
-        definitions = [tf_private.parse_op(bytes.fromhex(op)) for op in found.definitions]
-        ops = {definition.name: definition for definition in definitions}
-        try:
-            if signature.gradient not in ops:
-                raise ValueError("this library has no such op. Build both ops together")
-            _connect(ops[name], ops[signature.gradient])
-        except ValueError as error:
-            raise LoadError(f'{name} has .Gradient("{signature.gradient}"), but {error}.') from None
+def check(library: Registrations, name: str, gradient_name: str) -> None:
+    """Raises LoadError unless the op that `.Gradient` names fits the op."""
+    serialized = dict(zip(library.ops, library.definitions))
+    try:
+        if gradient_name not in serialized:
+            raise ValueError("this library has no such op. Build both ops together")
+        _connect(
+            *(tf_private.parse_op(bytes.fromhex(serialized[n])) for n in (name, gradient_name))
+        )
+    except ValueError as error:
+        raise LoadError(f'{name} has .Gradient("{gradient_name}"), but {error}.') from None
 
 
 def gradient(op: Any, *output_gradients: Any) -> dict[str, Any]:
@@ -41,9 +38,9 @@ def gradient(op: Any, *output_gradients: Any) -> dict[str, Any]:
     assert signature
     name = interfaces.prefix_of(op.type) + signature.gradient
     wiring = _wiring_of(op.type, name)
-    gradients = by_name(op, definition.output_arg, output_gradients)
-    given = attributes_of(op, definition) | inputs_by_name(op, definition)
-    given |= by_name(op, definition.output_arg, op.outputs)
+    gradients = by_name(definition.output_arg, op.get_attr, output_gradients)
+    given = arguments_of(op, definition)
+    given |= by_name(definition.output_arg, op.get_attr, op.outputs)
     given |= {taker: gradients[output] for taker, output in wiring.takes.items()}
     return {wiring.gives[output]: value for output, value in call_op(name, given).items()}
 

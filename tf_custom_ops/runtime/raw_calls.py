@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import arguments, interfaces, tf_private
@@ -17,26 +17,10 @@ def call_op(op_name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(outputs, results if len(outputs) > 1 else [results]))
 
 
-def attributes_of(op: Any, definition: Any) -> dict[str, Any]:
-    return {attr.name: op.get_attr(attr.name) for attr in definition.attr}
-
-
-def inputs_by_name(op: Any, definition: Any) -> dict[str, Any]:
-    return by_name(op, definition.input_arg, op.inputs)
-
-
-def by_name(op: Any, parts: Iterable[Any], tensors: Sequence[Any]) -> dict[str, Any]:
-    """Groups one tensor for each of the op's inputs or outputs. A list's tensors become a list."""
-    grouped, start = {}, 0
-    for part in parts:
-        end = start + interfaces.tensor_count(part, op.get_attr)
-        grouped[part.name] = list(tensors[start:end]) if is_list(part) else tensors[start]
-        start = end
-    return grouped
-
-
-def is_list(part: Any) -> bool:
-    return bool(part.number_attr or part.type_list_attr)
+def arguments_of(op: Any, definition: Any) -> dict[str, Any]:
+    """The attributes and the inputs of `op` that `definition` has, by name."""
+    attributes = {attr.name: op.get_attr(attr.name) for attr in definition.attr}
+    return attributes | interfaces.by_name(definition.input_arg, op.get_attr, op.inputs)
 
 
 @functools.cache

@@ -21,11 +21,12 @@ def function_of(op_name: str) -> Callable[..., Any] | None:
 
 def check(built: Built) -> None:
     """Raises LoadError unless each gradient that the library states can take effect."""
-    named_gradients.check(built)
     for name in built.registers.ops:
         signature = signatures.stated_in(built.registers, name)
         if not (signature and (signature.is_derived or signature.gradient)):
             continue
+        if signature.gradient:
+            named_gradients.check(built.registers, name, signature.gradient)
         # TensorFlow has entries for some names that are no op's, such as Queue.
         is_new = not tf_private.op_definition(name) and tf_private.has_gradient(name)
         if is_new and not tf_private.gradients_from_outside().get(name):

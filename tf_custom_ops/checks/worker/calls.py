@@ -74,7 +74,7 @@ class Call:
         lists = self.grouped(self.inputs)
         inputs: list[Array] = []
         for arg in self.definition.input_arg:
-            arrays = lists[arg.name] if _is_list(arg) else [lists[arg.name]]
+            arrays = lists[arg.name] if interfaces.is_list(arg) else [lists[arg.name]]
             inputs += (
                 (arrays + arrays[-1:] * length)[:length] if arg.number_attr == attr else arrays
             )
@@ -133,11 +133,7 @@ class Call:
 
     def grouped(self, values: Sequence[Any]) -> dict[str, Any]:
         """Groups one value for each input tensor by the name of the op's argument."""
-        rest = iter(values)
-        return {
-            arg.name: [next(rest) for _ in range(self._count(arg))] if _is_list(arg) else next(rest)
-            for arg in self.definition.input_arg
-        }
+        return interfaces.by_name(self.definition.input_arg, self.attrs.__getitem__, values)
 
     def own_attrs(self) -> dict[str, Any]:
         """The attributes that a caller of the op's Python function passes, in that form."""
@@ -156,11 +152,7 @@ class Call:
 
     def _names(self, arguments: Sequence[Any]) -> list[str]:
         return [
-            f"{argument.name}[{i}]" if _is_list(argument) else argument.name
+            f"{argument.name}[{i}]" if interfaces.is_list(argument) else argument.name
             for argument in arguments
             for i in range(self._count(argument))
         ]
-
-
-def _is_list(argument: Any) -> bool:
-    return bool(argument.number_attr or argument.type_list_attr)
