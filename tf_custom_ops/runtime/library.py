@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .functions import above
+
 
 class Library:
     """A loaded op library, with TensorFlow's generated wrappers as its attributes.
@@ -27,6 +29,15 @@ class Library:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         offered = [key for key, value in vars(self).items() if callable(value)]
         raise AttributeError(f"This library has no op {name!r}; it has {', '.join(offered)}")
+
+    def __reduce__(self) -> Any:
+        return above("workers.sending").reduce_library(self)
+
+    def __copy__(self) -> Library:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Library:
+        return self
 
     def __repr__(self) -> str:
         return f"<tfops.Library {self.path}: {', '.join(self.op_names)}>"

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from . import arguments, interfaces, routing, signatures, tf_private
+from .functions import OpFunction
 from .library import Library
 from .registry import Loaded
 
@@ -42,12 +43,20 @@ def generate_module(definitions: list[Any], follows_edits: bool) -> ModuleType:
 
 def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
     wrappers = {
-        name: arguments.with_conversions(value)
+        name: _op_function(value)
         for name, value in vars(module).items()
         if tf_private.op_name_of(value)
     }
     vars(module).update(wrappers)  # A `tf.raw_ops` form is recognised by its place in the module.
     return wrappers
+
+
+def _op_function(value: Callable[..., Any]) -> Callable[..., Any]:
+    """Edits with the same interface share a module, whose functions are then wrapped already."""
+    plain = value.__wrapped__ if isinstance(value, OpFunction) else value
+    converting = arguments.with_conversions(plain)
+    is_unchanged = isinstance(value, OpFunction) and converting is plain
+    return value if is_unchanged else OpFunction(converting)
 
 
 def _names_without_prefix(entry: Loaded, module: ModuleType) -> dict[str, str]:

@@ -19,6 +19,7 @@ import cloudpickle
 
 from ..base.errors import Error
 from ..runtime import gradients, tf_private
+from ..runtime.library import Library
 from ..runtime.registry import loaded_by_others, loaded_by_toolkit, serving
 from ..runtime.wrappers import wrappers_in
 from . import unpacking
@@ -80,6 +81,8 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType) and tf_private.is_from_op_library(value):
             return unpacking.op_module, (wrappers_in(value),)
+        if isinstance(value, Library):
+            return _by_attributes(value)
         if name := tf_private.op_called_by(value):
             if tf_private.is_from_op_library(value):
                 return self._reduce_op(name, tf_private.is_raw_op(value))
@@ -112,6 +115,11 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             self._payload.cells[filename] = linecache.getlines(filename)
 
 
+def _by_attributes(value: object) -> Any:
+    state = dict(vars(value))
+    return unpacking.new_instance, (type(value),), state, None, None, unpacking.set_attributes
+
+
 def _reduce_for_keras(value: object) -> Any:
     """Pickles layers by their attributes.
 
@@ -119,8 +127,7 @@ def _reduce_for_keras(value: object) -> Any:
     """
     layer = getattr(sys.modules.get("keras"), "Layer", None)  # Keras 2 has no such name.
     if layer and isinstance(value, layer):
-        state = dict(vars(value))
-        return unpacking.new_instance, (type(value),), state, None, None, unpacking.set_attributes
+        return _by_attributes(value)
     if layer and str(type(value).__module__).startswith("keras."):
         for plain in (list, dict, set):  # Keras's tracked containers cannot be unpickled.
             if isinstance(value, plain):

@@ -73,4 +73,4 @@ def test_the_functions_still_describe_their_op(declared):
 
 
 def test_an_op_with_no_float_attribute_is_called_directly(declared):
-    assert "_IS_TENSORFLOW_PLUGIN" in declared.declared_total.__globals__
+    assert "_IS_TENSORFLOW_PLUGIN" in declared.declared_total.__wrapped__.__globals__

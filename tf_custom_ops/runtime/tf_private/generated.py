@@ -26,6 +26,19 @@ _pywrap_tfe = private_module("python.pywrap_tfe")
 _PLUGIN_FLAG = "_IS_TENSORFLOW_PLUGIN"
 
 
+class GeneratedCallable:
+    """The base of an object that TensorFlow and this module treat as the function that it wraps."""
+
+    __name__: str
+    __wrapped__: Callable[..., Any]
+    autograph_info__ = None  # AutoGraph does not convert what has this attribute.
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        # tf.function does not follow __wrapped__ to find the parameters.
+        self.__signature__ = inspect.signature(function)
+
+
 def generate_wrappers(definitions: list[Any], label: str) -> ModuleType:
     """A module like the one that `tf.load_op_library` returns. Each label gets its own copy."""
     source = _generator.GetPythonWrappers(_op_def.OpList(op=definitions).SerializeToString())
@@ -38,16 +51,16 @@ def generate_wrappers(definitions: list[Any], label: str) -> ModuleType:
     return sys.modules[name]
 
 
-def is_from_op_library(value: object) -> bool:
+def is_from_op_library(value: Any) -> bool:
     """Whether the value is a module of generated functions, or one of those functions."""
-    if inspect.isfunction(value):
+    if _is_function(value):
         return _PLUGIN_FLAG in getattr(inspect.unwrap(value), "__globals__", {})
     return isinstance(value, ModuleType) and _PLUGIN_FLAG in vars(value)
 
 
-def op_name_of(wrapper: object) -> str | None:
+def op_name_of(wrapper: Any) -> str | None:
     """The op that a function was generated for. Its name is among the function's constants."""
-    if not inspect.isfunction(wrapper):
+    if not _is_function(wrapper):
         return None
     code = inspect.unwrap(wrapper).__code__
     texts = [constant for constant in code.co_consts if isinstance(constant, str)]
@@ -65,7 +78,8 @@ def op_called_by(wrapper: Any) -> str | None:
 def is_raw_op(wrapper: Any) -> bool:
     """Whether a generated function is the `tf.raw_ops` form, which takes only keywords."""
     name = str(op_name_of(wrapper)).replace(">", "_")
-    return inspect.unwrap(wrapper).__globals__.get(name) is wrapper
+    raw = inspect.unwrap(wrapper).__globals__.get(name)
+    return wrapper is raw or (isinstance(raw, GeneratedCallable) and wrapper is raw.__wrapped__)
 
 
 def without_fast_path(wrapper: Any) -> Callable[..., Any]:
@@ -115,6 +129,10 @@ class _RoutingProxy:
         op = self._route(given) if isinstance(given, str) else self._route(given.decode()).encode()
         routed = (*arguments[:position], op, *arguments[position + 1 :])
         return getattr(self._module, function)(*routed, **keywords)
+
+
+def _is_function(value: object) -> bool:
+    return inspect.isfunction(value) or isinstance(value, GeneratedCallable)
 
 
 def _letters(name: str) -> str:
