@@ -166,9 +166,7 @@ def bridge(impossible_checks):
 
 @pytest.fixture(scope="session")
 def bridged(bridge):
-    library = tfops.load(FIXTURES / "xla_ops.cc")
-    tfops.enable_xla(library)
-    return library
+    return tfops.load(FIXTURES / "xla_ops.cc")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_sound_op_passes_under_xla(bridged):
-    assert result("xla", bridged.bridged_negate, X).covered == ["jit_compile=True"]
+    assert result("xla", bridged.bridged_negate, X).covered == ["jit_compile=True on the CPU"]
 
 
 def test_other_values_under_xla_fail(bridged):

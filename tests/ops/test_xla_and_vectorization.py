@@ -150,7 +150,7 @@ def test_second_order_under_xla(bridge, op):
 
 
 @pytest.mark.slow
-def test_keras_fits_with_no_call_of_enable_xla(bridge):
+def test_keras_fits_under_xla(bridge):
     pytest.importorskip("keras", "3")
     code = """
         import warnings, keras, numpy as np, tf_custom_ops as tfops

@@ -80,7 +80,7 @@ PAGES = ["README.md", *(page for page in MANUAL if expected_output(program_of(pa
 @pytest.mark.parametrize("page", PAGES)
 def test_a_page_prints_what_it_says(page, tmp_path, request):
     code = program_of(page)
-    if "enable_xla" in code:
+    if "jit_compile=True" in code:
         request.getfixturevalue("bridge")
     if "tfops.layers" in code:
         pytest.importorskip("keras", "3")

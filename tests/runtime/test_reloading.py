@@ -237,7 +237,6 @@ def test_an_edit_traces_only_the_functions_that_use_the_op_again(edit):
 
 def test_xla_forgets_what_it_computed_from_constants(edit, bridge):
     op = edit(2)
-    tfops.enable_xla(op)
     compiled = tf.function(lambda x: x * op(tf.constant([1.0])), jit_compile=True)
     held = compiled.get_concrete_function(tf.TensorSpec([1]))
     assert compiled(tf.ones([1])) == 2

@@ -143,7 +143,6 @@ def test_a_restored_model_trains_as_it_did(kind, expected, tmp_path, no_compiler
         function = tfops.load_inline(power("Kept")).kept
     if kind == "compiled":
         request.getfixturevalue("bridge")
-        tfops.enable_xla(function)
     model = tf.Module()
     model.x = tf.Variable([3.0])
     model.run = tf.function(lambda: function(model.x), [], jit_compile=kind == "compiled")

@@ -136,6 +136,5 @@ def test_each_version_is_checked_with_its_own_code_and_gradient(write):
 def test_each_version_runs_under_xla(write, bridge):
     source = write("a.cc", scaling("CompiledTwice", "GAIN"))
     ops = [tfops.load(source, defines={"GAIN": gain}).compiled_twice for gain in (2, 3)]
-    tfops.enable_xla("CompiledTwice")
     both = tf.function(lambda x: tf.concat([op(x) for op in ops], 0), jit_compile=True)
     assert both(X).numpy().tolist() == [2, 3]

@@ -1,5 +1,7 @@
 """Users' ops under jit_compile=True."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +12,7 @@ from support import one_op
 import tf_custom_ops as tfops
 from tf_custom_ops.builder.recipe import Recipe
 from tf_custom_ops.loading import enabling_xla as compiling
+from tf_custom_ops.runtime import compiled_functions
 
 pytestmark = pytest.mark.usefixtures("bridge")
 
@@ -52,7 +55,6 @@ def test_an_input_that_is_read_again_is_not_overwritten(bridged):
 
 
 def test_lists_of_tensors_and_more_than_255_outputs(list_ops):
-    tfops.enable_xla(list_ops)
     values = [tf.constant(float(i)) for i in range(260)]
     assert [*map(float, jit(list_ops.copies)(values))] == list(range(260))
 
@@ -69,19 +71,22 @@ def test_control_flow(bridged):
     np.testing.assert_array_equal(jit(loop)(X, tf.constant(3)), -8 * X)
 
 
+def test_a_function_that_was_traced_without_xla_can_be_compiled():
+    op = tfops.load_inline(scaling("TracedEarlier", 3)).traced_earlier
+    inner = tf.function(op, autograph=False).get_concrete_function(tf.constant(X))
+    outer = tf.function(
+        lambda x: tf.cond(x[0, 0] < 9, lambda: inner(x), lambda: x), autograph=False
+    )
+    np.testing.assert_array_equal(jit(outer.get_concrete_function(X))(tf.constant(X)), 3 * X)
+
+
 @pytest.mark.parametrize("through", ["tfops.gradient", "tf.RegisterGradient"])
-@pytest.mark.parametrize("enabled_first", [False, True])
-def test_a_gradient_may_use_another_library(through, enabled_first):
-    tag = f"{through[-8]}{enabled_first}".replace("g", "Ours")
+def test_a_gradient_may_use_another_library(through):
+    tag = "Ours" if through == "tfops.gradient" else "Theirs"
     forward = getattr(tfops.load_inline(scaling(f"Forward{tag}", 3)), f"Forward{tag}")
     backward = getattr(tfops.load_inline(scaling(f"Backward{tag}", 3)), f"Backward{tag}")
     register = tfops.gradient if through == "tfops.gradient" else tf.RegisterGradient
-    steps = [
-        lambda: register(f"Forward{tag}")(lambda op, dy: backward(x=dy)),
-        lambda: tfops.enable_xla(f"Forward{tag}"),
-    ]
-    for step in steps[::-1] if enabled_first else steps:
-        step()
+    register(f"Forward{tag}")(lambda op, dy: backward(x=dy))
 
     x = tf.constant(X)
     with tf.GradientTape() as tape:
@@ -92,7 +97,6 @@ def test_a_gradient_may_use_another_library(through, enabled_first):
 
 def test_a_reload_reaches_compiled_functions():
     op = tfops.load_inline(scaling("Recompiled", 2)).recompiled
-    tfops.enable_xla(op)
     function = jit(op)
     np.testing.assert_array_equal(function(X), 2 * X)
     tfops.load_inline(scaling("Recompiled", 5))
@@ -103,7 +107,6 @@ def test_a_reload_reaches_compiled_functions():
 
 
 def test_a_kernels_error_is_raised(declared):
-    tfops.enable_xla(declared)
     pick = jit(declared.declared_pick)
     with pytest.raises(tf.errors.InvalidArgumentError) as eager:
         declared.declared_pick([1.0], [4])
@@ -133,7 +136,6 @@ def test_what_cannot_work_is_refused_when_it_is_named(bridged, name, reason):
 def test_a_size_that_the_kernel_chooses_is_refused(declared):
     with pytest.raises(tfops.Error, match="the shape of where depends on the data"):
         tfops.enable_xla(declared.declared_positives)
-    tfops.enable_xla(declared)
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"gives where the shape \[\?,2\]"):
         jit(declared.declared_positives)(X)
 
@@ -142,7 +144,9 @@ def test_a_size_that_the_kernel_chooses_is_refused(declared):
     ("call", "reason"),
     [
         (lambda lib, x: lib.bridged_shapeless(x), "it has no shape function"),
-        (lambda lib, x: lib.bridged_stateful(x), "it has state"),
+        (lambda lib, x: lib.bridged_stateful(x), "it has state.*jit_compile=False"),
+        (lambda lib, x: lib.bridged_text(tf.as_string(x)), "Text cannot .* x is a string tensor"),
+        (lambda lib, x: lib.bridged_pass(tf.as_string(x)), "Pass cannot .* pass it a string"),
         (lambda lib, x: lib.bridged_vague(x), r"its shape function gives y the shape \?"),
         (lambda lib, x: lib.bridged_lying(x), r"float\[3,4\], but XLA compiled it as float\[\]"),
         (lambda lib, x: lib.bridged_negate(x[x > 0]), "the shape of x depends on the data"),
@@ -155,6 +159,40 @@ def test_a_size_that_the_kernel_chooses_is_refused(declared):
 def test_what_cannot_work_says_why_when_it_is_compiled(bridged, call, reason):
     with pytest.raises(tf.errors.OpError, match=reason):
         jit(lambda x: call(bridged, x))(X)
+
+
+def test_an_op_that_xla_prunes_is_not_refused(bridged):
+    np.testing.assert_array_equal(jit(lambda x: [bridged.bridged_text("a"), x][1])(X), X)
+
+
+def test_a_gpu_is_refused_with_the_next_step(bridged):
+    """Only a GPU gives this error, so the test words it as TensorFlow does."""
+    traced = jit(bridged.bridged_negate).get_concrete_function(X)
+    error = "Detected unsupported operations when trying to compile graph f[] on XLA_GPU_JIT: "
+    reason = compiled_functions._explain(error, lambda: traced.function_def.node_def)
+    assert re.match(r"Bridged>Negate cannot run under XLA: .* tf\.device\('CPU'\)", reason)
+
+
+@pytest.mark.slow
+def test_only_compiling_an_op_that_xla_can_run_needs_the_bridge(bridged):
+    code = """
+        import sys, pytest, tensorflow as tf, tf_custom_ops as tfops
+        from unittest.mock import Mock
+        from tf_custom_ops.runtime import bridge_supply
+        lib, x = tfops.load_library(sys.argv[1]), tf.ones([2])
+        bridge_supply.find = Mock(side_effect=tfops.BuildError("There is no compiler."))
+        jit = lambda function: tf.function(function, jit_compile=True, autograph=False)
+
+        tf.function(lambda x: lib.bridged_negate(jit(tf.sin)(x)), autograph=False)(x)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="^Bridged>Stateful .* has state"):
+            jit(lib.bridged_stateful)(x)
+        bridge_supply.find.assert_not_called()
+
+        traced = jit(lib.bridged_negate).get_concrete_function(x)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="^There is no compiler"):
+            traced(x)
+    """
+    run_forked(code, bridged.path)
 
 
 @pytest.mark.parametrize("given", [None, 3, print, np, "NoSuchOp"])
@@ -180,7 +218,6 @@ def test_headers_that_the_wheel_lacks_are_named(write, monkeypatch):
 
 def test_an_op_with_no_input():
     op = tfops.load_inline(one_op("BridgedConstant", "y() = 4;")).bridged_constant
-    tfops.enable_xla(op)
     assert jit(op)() == 4
 
 

@@ -31,7 +31,6 @@ def test_a_tfops_op_writes_into_the_result_itself():
           y(0) = reinterpret_cast<int64_t>(y.data());
         }
         TFOPS_OP("Addresses").Input("x: float[n]").Output("y: int64[n]").Cpu(Run);""").addresses
-    tfops.enable_xla(op)
     x = tf.ones([1000]) * 2
     y = tf.function(op, jit_compile=True, autograph=False)(x)
     assert y[:2].numpy().tolist() == [y._numpy().ctypes.data, x._numpy().ctypes.data]

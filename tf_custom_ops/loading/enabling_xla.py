@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Collection
 from typing import Any
 
 from ..base import forks
 from ..base.errors import BuildError, Error
 from ..builder.built import Built
-from ..runtime import gradients, interfaces, registry, tf_private, xla
+from ..runtime import compiled_functions, gradients, interfaces, registry, tf_private, xla
 from ..toolchain.installation import find_tensorflow
 from .builtin import find_own, load_own
 from .families import FAMILIES
@@ -22,33 +21,26 @@ _MISSING_HEADER = re.compile(r"fatal error: '?([\w./-]+)(?:' file not found|: No
 
 @forks.postponed()
 def enable_xla(op_or_library: Any) -> None:
-    """Lets ops run under `jit_compile=True` on the CPU, with the ops that their gradients use.
+    """Gives ops to XLA now, which `jit_compile=True` otherwise does on first need.
 
-    The first call for a TensorFlow builds a bridge, which then serves every op from the cache.
-    Built-in ops do not need this call.
+    Call it after a bare `tf.load_op_library`, for a graph that a v1 `Session` imports, or to
+    build the bridge to XLA ahead of time.
 
     Args:
         op_or_library: An op's function or name, or a library, also one of `tf.load_op_library`.
-            An op brings the rest of its library along.
+            An op's function brings the rest of its library along.
 
     Raises:
         Error: The op has state, no shape function, or a shape that depends on the data. Of a
             library, such ops are refused only when they are compiled, unless they are all it has.
         BuildError: The bridge cannot be built, for instance from this TensorFlow's headers.
     """
-    asked, beside = _ops_of(op_or_library)
-    _refuse_unless_one_works(asked)  # A refusal should not have to wait for the bridge's build.
+    op_names = _ops_of(op_or_library)
+    _refuse_unless_one_works(op_names)  # A refusal should not have to wait for the bridge's build.
     xla.start(find_bridge())
-    _refuse_unless_one_works(asked)
-    # A restored model may run the same code under other names.
-    other_builds = [other for name in [*asked, *beside] for other in registry.other_builds_of(name)]
-    xla.enable([*asked, *beside, *other_builds])
-
-
-def enable_ops(op_names: Collection[str]) -> None:
-    if not xla.are_enabled(op_names):
-        xla.start(find_bridge())
-        xla.enable(op_names)
+    _refuse_unless_one_works(op_names)
+    xla.enable([*op_names, *_ops_beside(op_or_library)])
+    compiled_functions.watch()
 
 
 def find_bridge() -> Built:
@@ -82,25 +74,25 @@ def _refuse_unless_one_works(op_names: list[str]) -> None:
     raise Error("\n".join(refusals))
 
 
-def _ops_of(given: Any) -> tuple[list[str], list[str]]:
-    """Returns the ops that were asked for, and the other ops of their libraries."""
+def _ops_of(given: Any) -> list[str]:
     if isinstance(given, str) or tf_private.op_name_of(given):
         versions = registry.versions_of(given) if isinstance(given, str) else []
-        names = versions or [gradients.resolve_op_name(given)]
-        owners = filter(None, map(registry.owner_of, names))
-        beside = [other for entry in owners for other in sorted(entry.code.defined)]
-        if not beside and tf_private.is_from_op_library(given):
-            beside = _ops_among(inspect.unwrap(given).__globals__)
-        return names, beside
+        return versions or [gradients.resolve_op_name(given)]
     if f"{getattr(inspect.getmodule(given), '__name__', '')}.".startswith("tf_custom_ops.ops."):
         libraries = [load_own(family_recipe(family, {})) for family in FAMILIES]
-        return [name for library in libraries for name in library.op_names], []
+        return [name for library in libraries for name in library.op_names]
     if names := _ops_among(getattr(given, "__dict__", {})):
-        return names, []
+        return names
     raise Error(
         f"{given!r} is neither an op nor a library. Write tfops.enable_xla(lib.my_op) or "
         "tfops.enable_xla(lib)."
     )
+
+
+def _ops_beside(given: Any) -> list[str]:
+    """Functions that were traced before this call may use the rest of the op's library."""
+    is_op = tf_private.op_name_of(given) and tf_private.is_from_op_library(given)
+    return _ops_among(inspect.unwrap(given).__globals__) if is_op else []
 
 
 def _ops_among(namespace: dict[str, Any]) -> list[str]:

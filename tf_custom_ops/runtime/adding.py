@@ -12,6 +12,7 @@ from ..toolchain.installation import find_tensorflow
 from . import (
     batching,
     clashes,
+    compiled_functions,
     gradients,
     naming,
     opening,
@@ -55,6 +56,7 @@ def add(entry: Loaded) -> Loaded:
     signatures.record(entry.code.built.registers, entry.code.names)
     batching.add_rules(definition.name for definition in entry.definitions)
     gradients.note_loaded(entry.code.defined)
+    compiled_functions.watch()
     registry.put_last(entry)
     if entry.code.prefix:
         gradients.note_second_version(entry.code.built.registers.ops)

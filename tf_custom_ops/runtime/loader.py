@@ -156,7 +156,7 @@ def _supersede(earlier: Sequence[Loaded], entry: Loaded, origin: Origin) -> None
     gradients.follow_edit(earlier_names, entry.code.names)
     served = {name for other in earlier for name in other.code.served}
     traces.note_edit(served, served & entry.code.served if entry not in earlier else ())
-    xla.follow_edit(served, entry.code.defined)
+    xla.forget_kernels()
 
 
 def _reusable_entry(built: Built, earlier: list[Loaded]) -> Loaded | None:

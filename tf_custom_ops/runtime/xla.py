@@ -5,15 +5,17 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Iterable
+from typing import Any
 
 import tensorflow as tf
 
 from ..base.errors import LoadError
 from ..builder.built import Built
-from . import gradients, interfaces, signatures, tf_private
+from . import signatures, tf_private
 
-_XLA_DEVICE = "XLA_CPU_JIT"
+CPU = "XLA_CPU_JIT"
 _RESOURCE = tf.resource.as_datatype_enum
+_CALL_OUTSIDE = "Call it outside the compiled function, or pass jit_compile=False."
 _NO_SHAPE_FUNCTION = (
     "it has no shape function, and XLA needs each output's shape before the kernel runs. Add "
     ".SetShapeFn to its REGISTER_OP."
@@ -22,7 +24,7 @@ _NO_SHAPE_FUNCTION = (
 _lock = threading.RLock()
 _bridge: ctypes.CDLL | None = None
 _bridge_built: Built | None = None
-_enabled: dict[str, bool] = {}  # For each enabled op, whether it already had an XLA kernel.
+_bridged: set[str] = set()  # The ops whose XLA kernel is the bridge's.
 
 
 def start(bridge: Built) -> None:
@@ -41,15 +43,14 @@ def started_bridge() -> Built | None:
     return _bridge_built
 
 
-def are_enabled(op_names: Iterable[str]) -> bool:
-    return all(name in _enabled for name in op_names)
+def own_devices(op_name: str) -> set[str]:
+    """The XLA devices that have a kernel for the op, such as its author's, without the bridge."""
+    devices = {device for device in _devices_of(op_name) if device.startswith("XLA_")}
+    return devices - {CPU} if op_name in _bridged else devices
 
 
 def has_own_kernel(op_name: str) -> bool:
-    """Whether the op has an XLA kernel that is not from the bridge, such as its author's."""
-    if op_name in _enabled:
-        return _enabled[op_name]
-    return _XLA_DEVICE in _devices_of(op_name)
+    return CPU in own_devices(op_name)
 
 
 def needs_bridge(op_name: str) -> bool:
@@ -61,15 +62,15 @@ def why_unsupported(op_name: str) -> str | None:
     definition = tf_private.op_definition(op_name)
     arguments = [*definition.input_arg, *definition.output_arg]
     if definition.is_stateful or any(a.is_ref or a.type == _RESOURCE for a in arguments):
-        return "it has state, and XLA may drop, merge or reorder its calls."
+        return f"it has state, and XLA may drop, merge or reorder its calls. {_CALL_OUTSIDE}"
     for argument in arguments:
         if argument.type in (tf.string.as_datatype_enum, tf.variant.as_datatype_enum):
             kind = tf.as_dtype(argument.type).name
-            return f"{argument.name} is a {kind} tensor, which XLA does not have."
+            return f"{argument.name} is a {kind} tensor, which XLA does not have. {_CALL_OUTSIDE}"
     if any(attr.type in ("func", "list(func)") for attr in definition.attr):
-        return "it calls a function, which needs TensorFlow's own runtime."
+        return f"it calls a function, which needs TensorFlow's own runtime. {_CALL_OUTSIDE}"
     if not {"CPU", "DEFAULT"} & _devices_of(op_name):
-        return "it has no CPU kernel."
+        return f"it has no CPU kernel. {_CALL_OUTSIDE}"
     if _bridge and not _bridge.tfops_xla_has_shape_function(op_name.encode()):
         return _NO_SHAPE_FUNCTION
     return None
@@ -78,7 +79,26 @@ def why_unsupported(op_name: str) -> str | None:
 def data_dependence(op_name: str) -> str | None:
     """A reason that a reload can change, so the bridge checks it again at each compilation."""
     for output in signatures.chosen_outputs(op_name):
-        return f"the shape of {output} depends on the data, and XLA needs every size."
+        reason = f"the shape of {output} depends on the data, and XLA needs every size."
+        return f"{reason} {_CALL_OUTSIDE}"
+    return None
+
+
+def why_node_fails(node: Any, device: str) -> str | None:
+    """Why this use of an op, as a NodeDef, cannot be compiled for an XLA device, if so."""
+    if device in own_devices(node.op):
+        return None
+    if reason := why_unsupported(node.op) or data_dependence(node.op):
+        return reason
+    dtypes = {dtype for value in node.attr.values() for dtype in (value.type, *value.list.type)}
+    for dtype in (tf.string, tf.variant, tf.resource):
+        if dtype.as_datatype_enum in dtypes:
+            return f"XLA cannot pass it a {dtype.name} tensor. {_CALL_OUTSIDE}"
+    if device != CPU:
+        return (
+            "XLA runs custom ops only on a CPU. Run the function under tf.device('CPU'), or pass "
+            "jit_compile=False."
+        )
     return None
 
 
@@ -86,23 +106,16 @@ def enable(op_names: Iterable[str]) -> None:
     """Call `start` first. An op that XLA cannot run gets a kernel that fails with the reason."""
     assert _bridge
     with _lock:
-        for name in sorted(set(op_names) - _enabled.keys()):
-            if not (has_kernel := has_own_kernel(name)):
+        for name in sorted(op_names):
+            if CPU not in _devices_of(name):
+                _bridged.add(name)
                 _bridge.tfops_xla_register(name.encode(), (why_unsupported(name) or "").encode())
-            _enabled[name] = has_kernel
-            gradients.watch(name, _enable_custom_ops)
 
 
-def follow_edit(earlier_names: Iterable[str], new_names: Iterable[str]) -> None:
-    with _lock:
-        if _bridge:
-            _bridge.tfops_xla_forget_kernels()
-        if _enabled.keys() & earlier_names:
-            enable(new_names)
-
-
-def _enable_custom_ops(op_names: set[str]) -> None:
-    enable(filter(interfaces.is_custom, op_names))
+def forget_kernels() -> None:
+    """After a reload, lets programs that are compiled already run the new code."""
+    if _bridge:
+        _bridge.tfops_xla_forget_kernels()
 
 
 def _devices_of(op_name: str) -> set[str]:

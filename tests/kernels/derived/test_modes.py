@@ -7,8 +7,6 @@ import pytest
 import tensorflow as tf
 from derivative_cases import assert_close, differences, flat, gradients, random_like, tangents
 
-import tf_custom_ops as tfops
-
 
 @pytest.fixture
 def case(derived):
@@ -36,7 +34,6 @@ def test_graphs_give_the_same_bits_and_know_the_shapes(case):
 
 def test_xla_gives_the_same_bits(case, derived, bridge):
     function, inputs, direction, _ = case
-    tfops.enable_xla(derived.stages)
 
     def both_orders(*x):
         return gradients(function, x) + gradients(lambda *x: gradients(function, x), x, direction)

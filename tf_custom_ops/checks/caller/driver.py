@@ -11,6 +11,7 @@ import tensorflow as tf
 from ...base.errors import BuildError
 from ...base.progress import progress_bar
 from ...loading.enabling_xla import find_bridge
+from ...runtime import compiled_functions
 from ...workers import (
     Subject,
     build_probe,
@@ -105,6 +106,7 @@ def _run(
 
 def _with_bridge(settings: Settings) -> Settings:
     """The XLA bridge is built in this process, where a worker's time limit does not apply."""
+    compiled_functions.watch()  # What passes must compile here too, even after tf.load_op_library.
     try:
         return replace(settings, bridge=str(find_bridge().path))
     except BuildError as error:

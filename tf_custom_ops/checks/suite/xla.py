@@ -7,7 +7,7 @@ import re
 import tensorflow as tf
 
 from ...builder.built import Built
-from ...runtime import xla
+from ...runtime import compiled_functions, xla
 from ...workers import NotSent
 from ...workers.arrays import describe_error, to_array, to_tensor
 from ..worker import Advice, Step, WorkerSession
@@ -30,7 +30,7 @@ def run(session: WorkerSession) -> None:
     for call in calls:
         if (reason := xla.why_unsupported(call.op)) and not xla.has_own_kernel(call.op):
             return session.skip(f"{call.name} cannot run under XLA: {reason}")
-    xla.enable(call.op for call in calls)
+    compiled_functions.watch()  # The check takes the same path as `fit`.
 
     inputs = session.subject.inputs
     expected = session.results(inputs)
@@ -59,4 +59,5 @@ def run(session: WorkerSession) -> None:
     if difference := session.compare_results(expected, actual):
         message = f"Under XLA, {difference.against('in an eager call')}."
         return session.fail(message, _CAUSE, **difference.fields())
-    session.covered(f"jit_compile=True{', with the gradient' * (apply == session.with_gradients)}")
+    with_gradient = ", with the gradient" * (apply == session.with_gradients)
+    session.covered(f"jit_compile=True on the CPU{with_gradient}")

@@ -11,7 +11,6 @@ from typing import Any
 from ...base import forks
 from ...base.errors import BuildError
 from ...loading.builtin import find_own, load_own
-from ...loading.enabling_xla import enable_ops
 from ...loading.families import FAMILIES
 from ...loading.own_recipes import combined_recipe, family_recipe, gpu_recipe
 from ...runtime import gradients, interfaces, tf_private
@@ -35,12 +34,8 @@ class FamilyLibrary:
         _by_name[name] = self
 
     def load(self) -> Library:
-        """Builds and loads the library on the first call, and enables XLA when a trace needs it."""
-        library = self._library or self._load_once()
-        if tf_private.is_tracing_for_xla():
-            with forks.postponed():
-                enable_ops(library.op_names)
-        return library
+        """Builds and loads the library on the first call."""
+        return self._library or self._load_once()
 
     @forks.postponed()
     def _load_once(self) -> Library:

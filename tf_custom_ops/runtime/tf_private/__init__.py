@@ -5,8 +5,10 @@ Callers write `tf_private.op_definition(...)`, whichever file defines the functi
 
 # ruff: noqa: F403
 from .autodiff import *
+from .compiling import *
 from .eager import *
 from .generated import *
+from .keras_steps import *
 from .registries import *
 from .saved_models import *
 from .sessions import *

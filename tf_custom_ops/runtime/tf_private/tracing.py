@@ -9,8 +9,6 @@ from typing import Any
 from .importing import private_module
 
 _concrete = private_module("python.eager.polymorphic_function.concrete_function")
-_context = private_module("python.eager.context")
-_control_flow = private_module("python.ops.control_flow_util")
 _function_cache = private_module("core.function.polymorphism.function_cache")
 _op_def_library = private_module("python.framework.op_def_library")
 _ops = private_module("python.framework.ops")
@@ -54,21 +52,6 @@ def add_op_to_graph(name: str, arguments: Mapping[str, Any]) -> list[Any]:
 def is_backward_function(concrete: Any) -> bool:
     """Whether TensorFlow traced the function as the gradient of another function."""
     return bool(concrete.graph.name.startswith("__backward_"))
-
-
-def uses_xla(concrete: Any) -> bool:
-    called = [function.cached_definition for function in concrete.graph._functions.values()]
-    return any(map(must_compile, [concrete.function_def, *called]))
-
-
-def must_compile(function_def: Any) -> bool:
-    return "_XlaMustCompile" in function_def.attr and function_def.attr["_XlaMustCompile"].b
-
-
-def is_tracing_for_xla() -> bool:
-    return not _context.executing_eagerly() and bool(
-        _control_flow.GraphOrParentsInXlaContext(_ops.get_default_graph())
-    )
 
 
 def settings_of_tf_function(value: Any) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from ...loading import builtin, own_recipes
 from ...loading.building import build_reloader
 from ...loading.bundles import choosing, rebuilding
 from ...loading.bundles.manifest import Bundle, Entry
-from ...loading.enabling_xla import enable_ops, find_bridge
+from ...loading.enabling_xla import find_bridge
 from ...loading.families import COMBINED_NAME, FAMILIES
 from ...loading.libraries import load_built
 from ...ops import common as builtin_ops
@@ -115,4 +115,4 @@ def _enable_xla(bundle: Bundle, bridges: list[Entry], op_names: list[str]) -> No
             warnings.warn(f"The model's compiled functions will fail. {error}", stacklevel=6)
             return
         xla.start(copy)
-    enable_ops(op_names)
+    xla.enable(op_names)
