@@ -45,6 +45,10 @@ PROGRAM = """
     assert fit(loss=lambda y, found: (y - lib.bridged_negate(found)) ** 2) == (False, 0.97)
     never_compiled = keras.Sequential([Lambda(lambda x: lib.bridged_negate(x))])
     assert (never_compiled.predict(x, verbose=0) == -1).all() and not never_compiled.jit_compile
+    inputs = [keras.Input([2, 2, 1]), keras.Input([1, 4])]
+    pooling = keras.Model(inputs, tfops.layers.RoiPool(1)(*inputs))
+    pooling.predict([np.ones((1, 2, 2, 1)), np.zeros((1, 1, 4))], verbose=0)
+    assert not pooling.jit_compile
     assert "xla_bridge" not in open("/proc/self/maps").read()
 
     assert fit() == (True, 0.99)
