@@ -161,7 +161,11 @@ def test_what_cannot_work_says_why_when_it_is_compiled(bridged, call, reason):
         jit(lambda x: call(bridged, x))(X)
 
 
-def test_an_op_that_xla_prunes_is_not_refused(bridged):
+def test_an_unused_op_is_not_refused(bridged):
+    try:
+        jit(lambda x: [tf.as_string(x), x][1])(X)
+    except tf.errors.InvalidArgumentError:
+        pytest.skip("this TensorFlow prunes no unused op before it compiles")
     np.testing.assert_array_equal(jit(lambda x: [bridged.bridged_text("a"), x][1])(X), X)
 
 

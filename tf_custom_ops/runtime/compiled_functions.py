@@ -94,7 +94,7 @@ def _explain(message: str, compiled_nodes: Callable[[], list[Any]]) -> str | Non
     """Our reasons for a missing XLA kernel.
 
     They cannot wait for the bridge's kernel, because XLA gives up earlier on a string or a handle.
-    Nor can they be raised while tracing, because XLA may prune or fold the op.
+    Nor can they be raised while tracing, because XLA may prune an unused op.
     """
     if not (missing := _MISSING_KERNEL.search(message)):
         return None
