@@ -188,3 +188,13 @@ def oldest_python():
 @pytest.fixture(scope="session")
 def derived():
     return tfops.load(FIXTURES / "derived_ops.cc")
+
+
+@pytest.fixture(scope="session")
+def varied():
+    return tfops.load(FIXTURES / "varied_ops.cc")
+
+
+@pytest.fixture(scope="session")
+def stateful():
+    return tfops.load(FIXTURES / "stateful_ops.cc")

@@ -24,6 +24,7 @@ __all__ = [
     "PriorityRunner",
     "Profile",
     "Report",
+    "State",
     "build",
     "check",
     "check_gradient",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from .profiling.api import profile
     from .profiling.results import Profile
     from .runtime.library import Library
+    from .runtime.state import State
     from .scheduling.devices import Device, devices, probe_device
     from .scheduling.priority import PriorityRunner
     from .shipping.saving.reading import restore, restore_ops
@@ -74,6 +76,7 @@ else:
         ".profiling.api": ["profile"],
         ".profiling.results": ["Profile"],
         ".runtime.library": ["Library"],
+        ".runtime.state": ["State"],
         ".scheduling.devices": ["Device", "devices", "probe_device"],
         ".scheduling.priority": ["PriorityRunner"],
         ".shipping.saving.reading": ["restore", "restore_ops"],

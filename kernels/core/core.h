@@ -35,11 +35,16 @@ std::optional<Signature> ExpandLists(const Signature& signature,
 // Returns an element of an integer input, if it is known. It is only asked for one that exists.
 using ValueReader = std::function<std::optional<int64_t>(int input, int64_t index)>;
 
+struct Solution {
+  std::vector<Shape> outputs;
+  Groups groups;  // Those whose rank is known.
+};
+
 // Checks the shapes of the inputs, and works out those of the outputs. The shape function and the
 // kernel both use this code, so they cannot disagree.
 // Throws std::invalid_argument if what is known contradicts the signature.
-std::vector<Shape> InferOutputs(const Signature& signature, const std::vector<AttrValue>& attrs,
-                                const std::vector<Shape>& inputs, const ValueReader& read_value);
+Solution SolveShapes(const Signature& signature, const std::vector<AttrValue>& attrs,
+                     const std::vector<Shape>& inputs, const ValueReader& read_value);
 
 inline int64_t IntegerAt(const void* data, DType dtype, int64_t index) {
   return dtype == kTfOpsInt32 ? static_cast<const int32_t*>(data)[index]

@@ -52,6 +52,11 @@ class DerivativeCall final : public Call {
     return output.result < 0 ? nullptr : outer_.AllocateOutput(output.result, dims);
   }
 
+  TfOpsText ReadText(const void* data, int64_t i) const override {
+    return outer_.ReadText(data, i);
+  }
+  void WriteText(void*, int64_t, TfOpsText) override {}  // Strings have no derivative.
+
   void* AllocateScratch(int64_t bytes) override { return outer_.AllocateScratch(bytes); }
   void FreeScratch(void* data) override { outer_.FreeScratch(data); }
   int CountThreads() const override { return outer_.CountThreads(); }
@@ -75,8 +80,7 @@ class DerivativeCall final : public Call {
     const Dims dims = outer_.InputDims(seed);
     outputs_[tensor].seed = seed;
     weights_[tensor] = outer_.InputData(seed);
-    weight_sizes_[tensor] =
-        std::accumulate(dims.begin(), dims.end(), int64_t{1}, std::multiplies());
+    weight_sizes_[tensor] = Product(dims.begin(), dims.end());
   }
 
   void AddResult(int result, int tensor, bool is_reverse) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <numeric>
 
 #include "signature.h"
@@ -13,14 +14,23 @@ namespace tfops::internal {
 using Dims = std::vector<int64_t>;  // kUnknown marks a size that is not known.
 using Shape = std::optional<Dims>;  // Empty if the rank is not known.
 
-// How many dimensions "..." stands for.
-inline int BatchRank(const TensorSpec& spec, const Dims& dims) {
-  return static_cast<int>(dims.size()) - static_cast<int>(spec.dims.size()) + 1;
+using Groups = std::map<std::string, Dims>;  // The dimensions behind "..." and its like, by text.
+
+inline int64_t Product(Dims::const_iterator first, Dims::const_iterator last) {
+  return std::accumulate(first, last, int64_t{1}, std::multiplies());
 }
 
-// Where the dimension that the signature has at `axis` starts in `dims`.
-inline int RealAxis(const TensorSpec& spec, const Dims& dims, int axis) {
-  return spec.batch_axis >= 0 && axis > spec.batch_axis ? axis + BatchRank(spec, dims) - 1 : axis;
+// Where in `dims` each dimension of the signature starts, and lastly the rank. A tensor with
+// several groups must have them all in `groups`.
+inline std::vector<int> StartsOf(const TensorSpec& spec, const Dims& dims, const Groups& groups) {
+  std::vector<int> starts = {0};
+  for (const Expression& dim : spec.dims) {
+    const size_t count = !IsGroup(dim)           ? 1
+                         : spec.group_count == 1 ? dims.size() + 1 - spec.dims.size()
+                                                 : groups.at(dim.text).size();
+    starts.push_back(starts.back() + count);
+  }
+  return starts;
 }
 
 inline std::string Describe(const Dims& dims) {
@@ -45,13 +55,13 @@ inline void CheckSize(const std::string& name, const Dims& dims) {
   }
 }
 
-// The argument for a tensor of this shape, with no data. The function sees "..." as one dimension.
-inline Argument ArgumentFor(const TensorSpec& spec, const Dims& dims) {
-  Argument argument = {spec.name.c_str(), nullptr, {}, nullptr, -1};
-  for (int axis = 0; axis < static_cast<int>(spec.dims.size()); ++axis) {
-    const auto start = dims.begin() + RealAxis(spec, dims, axis);
-    const int count = axis == spec.batch_axis ? BatchRank(spec, dims) : 1;
-    argument.dims[axis] = std::accumulate(start, start + count, int64_t{1}, std::multiplies());
+// The argument for a tensor of this shape, with no data. The function sees a group as one
+// dimension.
+inline Argument ArgumentFor(const TensorSpec& spec, const Dims& dims, const Groups& groups) {
+  Argument argument = {spec.name.c_str(), nullptr, {}, nullptr, -1, nullptr};
+  const std::vector<int> starts = StartsOf(spec, dims, groups);
+  for (size_t axis = 0; axis < spec.dims.size(); ++axis) {
+    argument.dims[axis] = Product(dims.begin() + starts[axis], dims.begin() + starts[axis + 1]);
   }
   return argument;
 }

@@ -68,9 +68,23 @@ Help HelpFor(const Signature& signature) {
 }
 
 std::string HelpFor(const Signature& signature, const TensorSpec& tensor) {
+  if (tensor.kind == Kind::kRowSplits) return "Row splits, which only the raw op has.";
+  if (tensor.kind == Kind::kState) {
+    return WithDoc(Cat("Pass a `tfops.State`, for a `", tensor.state_label, "`."),
+                   tensor.clause->doc);
+  }
+  if (tensor.kind == Kind::kRandom) {
+    return WithDoc(
+        "Pass it by keyword. None or an int acts as in `tf.random.uniform`. With two integers, as "
+        "in `tf.random.stateless_uniform`, each call gives the same result.",
+        tensor.clause->doc);
+  }
   const bool is_list = tensor.length_attr >= 0 && !signature.IsOptional(tensor);
   std::string facts =
       Cat(is_list ? "The shape of each is `" : "Its shape is `", tensor.shape_text, "`.");
+  if (tensor.kind == Kind::kRagged) facts += " It is a `tf.RaggedTensor`.";
+  if (tensor.kind == Kind::kVariable) facts += " Pass a `tf.Variable`, which the op may update.";
+  if (tensor.kind == Kind::kBroadcast) facts += " Its leading dimensions broadcast.";
   if (tensor.only_if) facts += Cat(" It is empty unless `", tensor.only_if->text, "`.");
   if (is_list) {
     const AttrSpec& length = signature.attrs[tensor.length_attr];

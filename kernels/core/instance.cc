@@ -2,9 +2,19 @@
 
 #include <tfops/isa.h>
 
+#include "groups.h"
 #include "parameters.h"
+#include "row_splits.h"
 
 namespace tfops::internal {
+namespace {
+
+[[noreturn]] void RefuseUnknownShape(const TensorSpec& spec) {
+  ThrowInvalid(spec.name, " is ", spec.shape_text,
+               ", but the list that would give its size is empty, or the optional input is None");
+}
+
+}  // namespace
 
 Instance::Instance(const Signature& signature, const TypedKernel& kernel,
                    std::vector<AttrValue> attrs)
@@ -13,8 +23,13 @@ Instance::Instance(const Signature& signature, const TypedKernel& kernel,
       attrs_(std::move(attrs)),
       expanded_(ExpandLists(signature, attrs_)) {
   if (ChosenIsa().error) throw std::invalid_argument(ChosenIsa().error);
-  const TfOpsParameter* parameter = kernel.steps->parameters + signature.inputs.size();
+  const TfOpsParameter* parameter = kernel.steps->parameters;
+  for (const TensorSpec& input : signature.inputs) {
+    has_ragged_ |= input.kind == Kind::kRagged;
+    input_parameters_.insert(input_parameters_.end(), CountTensors(input, attrs_), parameter++);
+  }
   for (const TensorSpec& output : signature.outputs) {
+    has_ragged_ |= output.kind == Kind::kRagged;
     is_skippable_.insert(is_skippable_.end(), CountTensors(output, attrs_),
                          parameter++->count == kTfOpsOptional);
   }
@@ -27,7 +42,7 @@ Instance::Instance(const Signature& signature, const TypedKernel& kernel,
       items.push_back({spec.dtype, integer, real, text.data(), text.size()});
     }
     attr_arguments_.push_back(
-        {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1});
+        {nullptr, nullptr, {static_cast<int64_t>(items.size())}, items.data(), -1, nullptr});
   }
   if (!kernel.steps->create) return;
   Argument arguments[kMaxArguments];
@@ -65,6 +80,7 @@ void Instance::Run(Call& call, const TfOpsDerivative* derivative) {
       next->data = call.AllocateOutput(i, *layout->outputs[i]);
     }
   }
+  if (has_ragged_) PrepareRowSplits(expanded(), tensors);
   if (expanded_) {
     Arrange(tensors, arguments);
   } else {
@@ -72,12 +88,16 @@ void Instance::Run(Call& call, const TfOpsDerivative* derivative) {
   }
 
   const TfOpsKernel* steps = kernel_.steps;
-  ThrowIfError(derivative ? steps->derive(steps, &call, arguments, derivative)
-                          : steps->run(steps, state_, &call, arguments));
+  const TfOpsStatus status = derivative ? steps->derive(steps, &call, arguments, derivative)
+                                        : steps->run(steps, state_, &call, arguments);
+  const TfOpsStatus finished = call.Finish(status.code == kTfOpsOk && !derivative);
+  ThrowIfError(status);
+  ThrowIfError(finished);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].dynamic_count || call.IsOutputAllocated(i)) continue;
     throw std::runtime_error(Cat("the function did not call ", outputs[i].name, ".Allocate"));
   }
+  if (has_ragged_ && !derivative) CheckChosenRowSplits(outputs, tensors + layout->inputs.size());
 }
 
 // Makes one argument of each list's tensors, and appends the attributes.
@@ -87,7 +107,7 @@ void Instance::Arrange(Argument* tensors, Argument* arguments) const {
     for (const TensorSpec& spec : *specs) {
       const int64_t count = CountTensors(spec, attrs_);
       if (parameter++->count == kTfOpsList) {
-        *arguments = {nullptr, tensors, {count}, nullptr, -1};
+        *arguments = {nullptr, tensors, {count}, nullptr, -1, nullptr};
       } else {
         *arguments = count ? *tensors : Argument{};
       }
@@ -121,27 +141,34 @@ Layout Instance::Solve(const Call& call) const {
     count_elements(dims);
     layout.inputs.push_back(std::move(dims));
   }
-  layout.outputs = InferOutputs(signature, attrs_, layout.inputs, [&](int input, int64_t index) {
+  Solution solution = SolveShapes(signature, attrs_, layout.inputs, [&](int input, int64_t index) {
     layout.values.push_back({input, index, ReadValue(call, input, index)});
     return layout.values.back().size;
   });
+  layout.outputs = std::move(solution.outputs);
+  layout.groups = std::move(solution.groups);
 
+  layout.broadcasts.resize(layout.inputs.size());
   for (size_t i = 0; i < layout.inputs.size(); ++i) {
-    layout.tensors.push_back(ArgumentFor(signature.inputs[i], *layout.inputs[i]));
+    const TensorSpec& spec = signature.inputs[i];
+    if (spec.group_count > 1 && !HasAllGroups(spec, layout.groups)) RefuseUnknownShape(spec);
+    layout.tensors.push_back(ArgumentFor(spec, *layout.inputs[i], layout.groups));
+    if (spec.kind != Kind::kBroadcast) continue;
+    layout.broadcasts[i] = MapBroadcast(spec, *layout.inputs[i], layout.groups);
+    layout.tensors.back().broadcast = &layout.broadcasts[i];
   }
   for (size_t i = 0; i < layout.outputs.size(); ++i) {
     const TensorSpec& spec = signature.outputs[i];
     const Shape& shape = layout.outputs[i];
     if (!shape || std::count(shape->begin(), shape->end(), kUnknown) > spec.dynamic_count) {
-      ThrowInvalid(
-          spec.name, " is ", spec.shape_text,
-          ", but the list that would give its size is empty, or the optional input is None");
+      RefuseUnknownShape(spec);
     }
     const bool is_switched_off = spec.only_if && spec.only_if->Evaluate({}, attrs_) == 0;
     if (spec.dynamic_count || is_switched_off) {
-      layout.tensors.push_back({nullptr, nullptr, {}, nullptr, static_cast<int>(i)});
+      const char* name = spec.kind == Kind::kRagged ? spec.name.c_str() : nullptr;
+      layout.tensors.push_back({name, nullptr, {}, nullptr, static_cast<int>(i), nullptr});
     } else {
-      layout.tensors.push_back(ArgumentFor(spec, *shape));
+      layout.tensors.push_back(ArgumentFor(spec, *shape, layout.groups));
       layout.tensors.back().output = i;
       count_elements(*shape);
     }

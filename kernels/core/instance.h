@@ -20,9 +20,11 @@ struct Layout {
   };
 
   std::vector<Shape> inputs, outputs;  // An output has kUnknown for each "?".
+  Groups groups;
   std::vector<Value> values;
-  std::vector<Argument> tensors;  // The inputs, then the outputs, with no data.
-  double elements = 0;            // The total size of those that have no "?".
+  std::vector<TfOpsBroadcast> broadcasts;  // By input. `tensors` points into it.
+  std::vector<Argument> tensors;           // The inputs, then the outputs, with no data.
+  double elements = 0;                     // The total size of those that have no "?".
 };
 
 // One run of a kernel. A host derives from Call, and supplies its framework's tensors and threads.
@@ -46,6 +48,10 @@ class Call : public TfOpsCall {
   virtual bool IsOutputAllocated(int output) const = 0;
   virtual void* AllocateOutput(int output, const Dims& dims) = 0;
 
+  // `data` is that of a string tensor. ReadText cannot fail.
+  virtual TfOpsText ReadText(const void* data, int64_t index) const = 0;
+  virtual void WriteText(void* data, int64_t index, TfOpsText text) = 0;
+
   // Returns memory that is aligned to 64 bytes, or null if there is not enough.
   virtual void* AllocateScratch(int64_t bytes) = 0;
   virtual void FreeScratch(void* data) = 0;
@@ -55,10 +61,18 @@ class Call : public TfOpsCall {
   virtual void Shard(int64_t total, int64_t cycles_per_unit,
                      const std::function<void(int64_t, int64_t)>& block) = 0;
 
+  // Runs what the kernel has deferred, and returns the first failure.
+  TfOpsStatus Finish(bool are_outputs_wanted);
+
   // Instance::Run sets these.
   const Signature* signature = nullptr;
   const Layout* layout = nullptr;
   ShardTimings* timings = nullptr;
+
+  // What the kernel has asked for so far.
+  std::mutex mutex;
+  std::vector<std::pair<TfOpsFinish, void*>> deferred;
+  std::vector<std::pair<std::string_view, int64_t>> chosen_sizes;  // Of each "?name".
 
  protected:
   ~Call() = default;
@@ -77,6 +91,9 @@ class Instance {
   // The signature with its inputs and outputs numbered as a Call numbers them.
   const Signature& expanded() const { return expanded_ ? *expanded_ : signature_; }
 
+  // The type in which the kernel takes an input, which is numbered in the same way.
+  const TfOpsParameter& ParameterOf(int input) const { return *input_parameters_[input]; }
+
  private:
   std::shared_ptr<const Layout> Prepare(const Call& call);
   Layout Solve(const Call& call) const;
@@ -91,6 +108,8 @@ class Instance {
   std::vector<Argument> attr_arguments_;     // These point into items_.
   std::vector<std::vector<Item>> items_;     // The attributes that the kernel takes.
   std::vector<bool> is_skippable_;           // For each output, whether it is a std::optional.
+  std::vector<const TfOpsParameter*> input_parameters_;
+  bool has_ragged_ = false;
   void* state_ = nullptr;
   ShardTimings timings_;
   std::mutex mutex_;

@@ -28,6 +28,20 @@ std::string JsonOfShapes(const std::vector<TensorSpec>& tensors) {
   return Cat("{", Join(members), "}");
 }
 
+// The kind of each tensor that is not plain, and the type variable of each variable.
+std::string JsonOfKinds(const Signature& signature) {
+  std::vector<std::string> kinds, types;
+  for (const auto* specs : {&signature.inputs, &signature.outputs}) {
+    for (const TensorSpec& spec : *specs) {
+      const std::string key = JsonString(spec.name) + ": ";
+      if (NameOf(spec.kind)) kinds.push_back(key + JsonString(NameOf(spec.kind)));
+      if (spec.kind != Kind::kVariable || spec.type_variable < 0) continue;
+      types.push_back(key + JsonString(signature.type_variables[spec.type_variable].name));
+    }
+  }
+  return Cat("\"kinds\": {", Join(kinds), "}, \"variable_types\": {", Join(types), "}");
+}
+
 std::string JsonOf(const Signature& signature) {
   std::vector<std::string> optional, derived;
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
@@ -44,7 +58,8 @@ std::string JsonOf(const Signature& signature) {
              ", \"outputs\": ", JsonOfShapes(signature.outputs), ", \"optional\": [",
              Join(optional), "], \"is_batched\": ", signature.is_batched,
              ", \"is_derived\": ", signature.IsDerived(), ", \"derived_inputs\": [", Join(derived),
-             "]", ", \"gradient\": ", JsonString(signature.gradient), "}");
+             "]", ", \"gradient\": ", JsonString(signature.gradient), ", ", JsonOfKinds(signature),
+             "}");
 }
 
 std::string JsonOfLibrary() {
@@ -78,6 +93,11 @@ Signature ReadOp(const TfOpsOp& op) {
   signature.kernels = MatchKernels(op, signature);
   if (op.is_defined_elsewhere && (signature.IsDerived() || !signature.gradient.empty())) {
     RefuseOp(op, "TFOPS_KERNELS cannot give an op its gradient. Do that in the op's TFOPS_OP");
+  }
+  if (signature.IsDerived() && signature.HasResources()) {
+    RefuseOp(op,
+             "a gradient is derived by running the function again, which a variable or a state "
+             "rules out. Use TFOPS_TYPES, and .Gradient or @tfops.gradient");
   }
   if (signature.IsDerived() && !signature.gradient.empty()) {
     RefuseOp(op, "it has two gradients. Remove .Gradient, or use TFOPS_TYPES");

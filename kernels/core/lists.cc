@@ -7,17 +7,20 @@
 namespace tfops::internal {
 namespace {
 
+std::string WithIndex(std::string name, int64_t index) {
+  return name.replace(name.find(kEach), kEach.size(), Cat("[", index, "]"));
+}
+
 // The tensor at `index` of a list. Its own dimensions are added to the signature's.
 TensorSpec ElementOf(TensorSpec spec, int64_t index, Signature& signature) {
   if (!signature.IsOptional(spec)) spec.name += Cat("[", index, "]");
   spec.length_attr = -1;
   std::vector<std::string>& dims = signature.dims;
   for (Expression& dim : spec.dims) {
+    if (IsGroup(dim) && IsForEach(dim.text)) dim.text = WithIndex(dim.text, index);
     for (Node& node : dim.nodes) {
       if (node.kind != Node::kDim || !IsForEach(dims[node.value])) continue;
-      std::string name = dims[node.value];
-      name.replace(name.find(kEach), kEach.size(), Cat("[", index, "]"));
-      node.value = NumberOfDim(name, dims);
+      node.value = NumberOfDim(WithIndex(dims[node.value], index), dims);
     }
   }
   return spec;

@@ -44,12 +44,23 @@ bool IsLost(float value, DType dtype) {
          (__builtin_isinf(seen) && !__builtin_isinf(value));
 }
 
-std::string Spell(TfOpsParameter parameter, const std::string& element) {
+std::string Spell(TfOpsParameter parameter, std::string element, bool is_variable = false) {
   const TfOpsRole role = parameter.role;
-  const char* view = role == kTfOpsIn ? "In" : role == kTfOpsOut ? "Out" : "DynamicOut";
+  const bool is_ragged = parameter.count == kTfOpsRagged;
+  if ((role == kTfOpsIn || role == kTfOpsBroadcastIn) && element == "std::string")
+    element += "_view";
+  const char* view = is_variable                 ? "InOut"
+                     : role == kTfOpsBroadcastIn ? "Broadcast"
+                     : role == kTfOpsIn          ? (is_ragged ? "RaggedIn" : "In")
+                     : role == kTfOpsOut         ? (is_ragged ? "RaggedOut" : "Out")
+                                                 : (is_ragged ? "DynamicRaggedOut" : "DynamicOut");
   const std::string one =
-      role == kTfOpsValue ? element : Cat("tfops::", view, "<", element, ", ", parameter.rank, ">");
-  if (parameter.count == kTfOpsOne) return one;
+      role == kTfOpsValue  ? element
+      : role == kTfOpsSeed ? "tfops::Random"
+      : role == kTfOpsState || role == kTfOpsConstState
+          ? Cat("tfops::State<", element, ">")
+          : Cat("tfops::", view, "<", element, ", ", parameter.rank + is_ragged, ">");
+  if (parameter.count == kTfOpsOne || is_ragged) return one;
   return Cat(parameter.count == kTfOpsList ? "std::vector<" : "std::optional<", one, ">");
 }
 
@@ -60,33 +71,47 @@ struct Slot {
   TfOpsParameter wanted;
   int type_variable;
   TfOpsCount other_count;  // The function may take the parameter in this way too.
+  const TensorSpec* tensor;
 };
 
-Slot SlotOf(const Signature& signature, const TensorSpec& tensor) {
-  const bool is_input = tensor.clause->kind == kTfOpsInput;
-  const TfOpsRole role = is_input ? kTfOpsIn : tensor.dynamic_count ? kTfOpsDynamicOut : kTfOpsOut;
-  const bool is_optional =
-      tensor.only_if || (signature.IsOptional(tensor) && !tensor.dynamic_count);
-  const TfOpsCount count = is_optional              ? kTfOpsOptional
-                           : tensor.length_attr < 0 ? kTfOpsOne
-                                                    : kTfOpsList;
-  const TfOpsCount other = tensor.length_attr >= 0 ? kTfOpsList
-                           : role == kTfOpsOut     ? kTfOpsOptional
-                                                   : count;
-  const TfOpsParameter wanted = {role,  count, tensor.dtype, static_cast<int>(tensor.dims.size()),
-                                 false, false};
-  return {tensor.clause, tensor.name, wanted, tensor.type_variable, other};
+TfOpsRole RoleOf(const TensorSpec& tensor) {
+  if (tensor.kind == Kind::kBroadcast) return kTfOpsBroadcastIn;
+  if (tensor.kind == Kind::kRandom) return kTfOpsSeed;
+  if (tensor.kind == Kind::kState) return kTfOpsState;
+  if (tensor.clause->kind == kTfOpsInput && tensor.kind != Kind::kVariable) return kTfOpsIn;
+  return tensor.dynamic_count ? kTfOpsDynamicOut : kTfOpsOut;
 }
 
+Slot SlotOf(const Signature& signature, const TensorSpec& tensor) {
+  const TfOpsRole role = RoleOf(tensor);
+  const bool is_optional =
+      tensor.only_if || (signature.IsOptional(tensor) && !tensor.dynamic_count);
+  const TfOpsCount count = tensor.kind == Kind::kRagged ? kTfOpsRagged
+                           : is_optional                ? kTfOpsOptional
+                           : tensor.length_attr < 0     ? kTfOpsOne
+                                                        : kTfOpsList;
+  const bool is_skippable = role == kTfOpsOut && tensor.kind == Kind::kPlain;
+  const TfOpsCount other = tensor.length_attr >= 0 ? kTfOpsList
+                           : is_skippable          ? kTfOpsOptional
+                                                   : count;
+  const int rank = tensor.dims.size();
+  const TfOpsParameter wanted = {role, count, tensor.dtype, rank, false, false, nullptr};
+  return {tensor.clause, tensor.name, wanted, tensor.type_variable, other, &tensor};
+}
+
+// Row splits get no slot, since their author sees a ragged tensor as one parameter.
 std::vector<Slot> SlotsOf(const Signature& signature) {
   std::vector<Slot> slots;
-  for (const TensorSpec& input : signature.inputs) slots.push_back(SlotOf(signature, input));
-  for (const TensorSpec& output : signature.outputs) slots.push_back(SlotOf(signature, output));
+  for (const auto* specs : {&signature.inputs, &signature.outputs}) {
+    for (const TensorSpec& spec : *specs) {
+      if (spec.kind != Kind::kRowSplits) slots.push_back(SlotOf(signature, spec));
+    }
+  }
   for (const AttrSpec& attr : signature.attrs) {
     if (attr.is_presence) continue;
     const TfOpsCount count = attr.is_list ? kTfOpsList : kTfOpsOne;
-    slots.push_back(
-        {attr.clause, attr.name, {kTfOpsValue, count, attr.dtype, 0, false, false}, -1, count});
+    const TfOpsParameter wanted = {kTfOpsValue, count, attr.dtype, 0, false, false, nullptr};
+    slots.push_back({attr.clause, attr.name, wanted, -1, count, nullptr});
   }
   return slots;
 }
@@ -99,8 +124,9 @@ bool Fits(TfOpsParameter given, const Slot& slot, DType dtype) {
   }
   const bool is_scalar_by_value =
       wanted.role == kTfOpsIn && given.role == kTfOpsValue && given.count == kTfOpsOne;
-  return (given.role == wanted.role || is_scalar_by_value) && given.rank == wanted.rank &&
-         given.dtype == dtype && dtype != kTfOpsString && !given.is_struct_member;
+  const bool only_reads_state = wanted.role == kTfOpsState && given.role == kTfOpsConstState;
+  return (given.role == wanted.role || is_scalar_by_value || only_reads_state) &&
+         given.rank == wanted.rank && given.dtype == dtype && !given.is_struct_member;
 }
 
 // Matches the kernels of one op.
@@ -131,13 +157,25 @@ class Matcher {
   std::string Advice(TfOpsDevice device) const {
     std::string text = device == kTfOpsCpu ? "tfops::Context& ctx" : "tfops::GpuContext& ctx";
     for (const Slot& slot : slots_) text += Cat(", ", SpellSlot(slot), " ", slot.name);
-    return Cat("The signature calls for (", text, ")");
+    std::vector<std::string> headers;
+    for (const Slot& slot : slots_) {
+      const Kind kind = slot.tensor ? slot.tensor->kind : Kind::kPlain;
+      if (kind == Kind::kPlain) continue;
+      const std::string header =
+          Cat("<tfops/", NameOf(kind == Kind::kVariable ? Kind::kState : kind), ".h>");
+      if (!Contains(headers, header)) headers.push_back(header);
+    }
+    return Cat("The signature calls for (", text, ")", headers.empty() ? "" : ", from ",
+               Join(headers, " and "));
   }
 
  private:
   std::vector<DType> Match(const TfOpsKernel& kernel) const {
-    const TfOpsParameter* given = kernel.parameters;
-    const size_t count = kernel.parameter_count;
+    std::vector<TfOpsParameter> given;
+    for (int i = 0; i < kernel.parameter_count; ++i) {
+      if (kernel.parameters[i].count != kTfOpsRowSplits) given.push_back(kernel.parameters[i]);
+    }
+    const size_t count = given.size();
     const char* subject = kernel.device == kTfOpsCpu ? "the function" : "the launcher";
     const char* counting = "";
     for (size_t i = 0; i < count; ++i) {
@@ -153,7 +191,10 @@ class Matcher {
       const int variable = slot.type_variable;
       if (variable >= 0 && types[variable] == kTfOpsNoDType) types[variable] = given[i].dtype;
       const DType dtype = variable < 0 ? slot.wanted.dtype : types[variable];
-      if (Fits(given[i], slot, dtype)) continue;
+      if (Fits(given[i], slot, dtype)) {
+        if (slot.tensor) CheckSupported(*slot.tensor, dtype, kernel);
+        continue;
+      }
       std::string needs = SpellSlot(slot);
       if (variable >= 0 && dtype != given[i].dtype) {
         needs += Cat(" with ", signature_.type_variables[variable].name, " = ", CxxName(dtype));
@@ -169,10 +210,26 @@ class Matcher {
     return types;
   }
 
+  void CheckSupported(const TensorSpec& tensor, DType dtype, const TfOpsKernel& kernel) const {
+    const auto refuse = [&](const char* message) {
+      RefuseClause(op_, *tensor.clause, {message, 0});
+    };
+    if (tensor.kind == Kind::kVariable && dtype == kTfOpsString) {
+      refuse("a variable holds numbers or bool. Keep strings in a state");
+    }
+    if (kernel.device == kTfOpsGpu &&
+        (tensor.IsResource() || tensor.kind == Kind::kRagged || dtype == kTfOpsString)) {
+      refuse("strings, ragged tensors, variables and state are for the CPU. Remove .Gpu");
+    }
+  }
+
   std::string SpellSlot(const Slot& slot) const {
-    return Spell(slot.wanted, slot.type_variable < 0
-                                  ? CxxName(slot.wanted.dtype)
-                                  : signature_.type_variables[slot.type_variable].name);
+    const Kind kind = slot.tensor ? slot.tensor->kind : Kind::kPlain;
+    return Spell(slot.wanted,
+                 kind == Kind::kState     ? slot.tensor->state_label
+                 : slot.type_variable < 0 ? CxxName(slot.wanted.dtype)
+                                          : signature_.type_variables[slot.type_variable].name,
+                 kind == Kind::kVariable);
   }
 
   const TfOpsOp& op_;

@@ -1,6 +1,7 @@
 // Solves a signature for the shapes of a call's inputs, or explains why they do not fit.
 
 #include "core.h"
+#include "groups.h"
 
 namespace tfops::internal {
 namespace {
@@ -15,20 +16,24 @@ class Solver {
         sizes_(signature.dims.size(), kUnknown),
         origins_(signature.dims.size()) {}
 
-  std::vector<Shape> Solve(const ValueReader& read_value) {
+  Solution Solve(const ValueReader& read_value) {
     for (size_t input = 0; input < inputs_.size(); ++input) ReadValues(input, read_value);
     for (size_t input = 0; input < inputs_.size(); ++input) {
-      if (inputs_[input]) ReadNames(input);
+      if (inputs_[input]) CheckRank(input);
+    }
+    groups_ = GroupSolver(signature_, attrs_, inputs_).Solve();
+    for (size_t input = 0; input < inputs_.size(); ++input) {
+      if (IsLinedUp(input)) ReadNames(input);
     }
     // Rules come before any other arithmetic, since a condition may be there to guard it.
     for (const Rule& rule : signature_.rules) rule.dim < 0 ? CheckCondition(rule) : Compute(rule);
     for (size_t input = 0; input < inputs_.size(); ++input) {
-      if (inputs_[input]) CheckArithmetic(input);
+      if (IsLinedUp(input)) CheckArithmetic(input);
     }
     std::vector<Shape> outputs;
     outputs.reserve(signature_.outputs.size());
     for (const TensorSpec& output : signature_.outputs) outputs.push_back(ShapeOf(output));
-    return outputs;
+    return {std::move(outputs), std::move(groups_)};
   }
 
  private:
@@ -56,43 +61,42 @@ class Solver {
     }
   }
 
-  void ReadNames(int input) {
+  void CheckRank(int input) const {
     const TensorSpec& spec = signature_.inputs[input];
     const Dims& dims = *inputs_[input];
-    if (spec.batch_axis < 0 ? dims.size() != spec.dims.size() : BatchRank(spec, dims) < 0) {
-      const size_t rank = spec.dims.size() - (spec.batch_axis >= 0);
-      ThrowInvalid(Stated(input), ", but must have rank ", rank,
-                   spec.batch_axis < 0 ? "" : " or more", ": ", spec.shape_text);
+    const size_t rank = spec.dims.size() - spec.group_count;
+    if (spec.group_count ? dims.size() < rank : dims.size() != rank) {
+      ThrowInvalid(Stated(input), ", but must have rank ", rank + (spec.kind == Kind::kRagged),
+                   spec.group_count ? " or more" : "", ": ", spec.shape_text);
+    }
+    if (spec.kind == Kind::kRowSplits && dims[0] == 0) {
+      ThrowInvalid(spec.name, " is empty, but row splits start with 0");
     }
     CheckSize(spec.name, dims);
-    if (spec.batch_axis >= 0) ReadBatch(input);
+  }
+
+  // Whether it is known which of the input's dimensions belong to which of the signature's.
+  bool IsLinedUp(int input) const {
+    const TensorSpec& spec = signature_.inputs[input];
+    return inputs_[input] && (spec.group_count < 2 || HasAllGroups(spec, groups_));
+  }
+
+  // The size of each of the signature's dimensions that is no group, with its axis in the input.
+  std::pair<int64_t, int> SizeAt(int input, size_t dim) const {
+    const TensorSpec& spec = signature_.inputs[input];
+    const int axis = StartsOf(spec, *inputs_[input], groups_)[dim];
+    const int64_t size = (*inputs_[input])[axis];
+    return {size == kUnknown ? size : size - (spec.kind == Kind::kRowSplits), axis};
+  }
+
+  void ReadNames(int input) {
+    const TensorSpec& spec = signature_.inputs[input];
     for (size_t axis = 0; axis < spec.dims.size(); ++axis) {
       const int dim = spec.dims[axis].LoneDim();
       if (dim < 0 || sizes_[dim] != kUnknown) continue;
-      sizes_[dim] = dims[RealAxis(spec, dims, axis)];
+      sizes_[dim] = SizeAt(input, axis).first;
       if (sizes_[dim] != kUnknown) origins_[dim].input = input;
     }
-  }
-
-  void ReadBatch(int input) {
-    const TensorSpec& spec = signature_.inputs[input];
-    const auto start = inputs_[input]->begin() + spec.batch_axis;
-    Dims merged(start, start + BatchRank(spec, *inputs_[input]));
-    bool agrees = !batch_ || batch_->size() == merged.size();
-    for (size_t i = 0; batch_ && agrees && i < merged.size(); ++i) {
-      if (merged[i] == kUnknown) merged[i] = (*batch_)[i];
-      agrees = (*batch_)[i] == kUnknown || (*batch_)[i] == merged[i];
-    }
-    if (!agrees) {
-      std::vector<std::string> earlier;
-      for (int other = 0; other < input; ++other) {
-        if (inputs_[other] && signature_.inputs[other].batch_axis >= 0)
-          earlier.push_back(Stated(other));
-      }
-      ThrowInvalid(Join(earlier, " and "), ", so ... = ", Describe(*batch_), ", but ",
-                   Mismatch(input));
-    }
-    batch_ = std::move(merged);
   }
 
   void CheckCondition(const Rule& rule) const {
@@ -120,8 +124,7 @@ class Solver {
       const Expression& size = spec.dims[axis];
       if (size.nodes.empty()) continue;
       const int64_t wanted = SizeOf(size);
-      const int real_axis = RealAxis(spec, *inputs_[input], axis);
-      const int64_t given = (*inputs_[input])[real_axis];
+      const auto [given, real_axis] = SizeAt(input, axis);
       if (wanted == kUnknown || given == kUnknown || wanted == given) continue;
       if (const Rule* rule = size.LoneDim() < 0 ? nullptr : origins_[size.LoneDim()].rule) {
         ThrowInvalid(Stated(input), ", but its axis ", real_axis, " must have the size ", wanted,
@@ -139,14 +142,15 @@ class Solver {
     Dims dims;
     dims.reserve(spec.dims.size());
     for (const Expression& dim : spec.dims) {
-      if (dim.text != "...") {
-        dims.push_back(dim.text == "?" ? kUnknown : SizeOf(dim));
-      } else if (batch_) {
-        dims.insert(dims.end(), batch_->begin(), batch_->end());
+      if (!IsGroup(dim)) {
+        dims.push_back(IsChosen(dim) ? kUnknown : SizeOf(dim));
+      } else if (const auto group = groups_.find(dim.text); group != groups_.end()) {
+        dims.insert(dims.end(), group->second.begin(), group->second.end());
       }
     }
     CheckSize(spec.name, dims);
-    return spec.batch_axis >= 0 && !batch_ ? std::nullopt : Shape(std::move(dims));
+    if (spec.kind == Kind::kRowSplits && dims[0] != kUnknown) ++dims[0];
+    return HasAllGroups(spec, groups_) ? Shape(std::move(dims)) : std::nullopt;
   }
 
   std::optional<int64_t> Evaluate(const Expression& expression) const {
@@ -170,7 +174,7 @@ class Solver {
   }
 
   std::string Stated(int input) const {
-    return Cat(signature_.inputs[input].name, " is ", Describe(*inputs_[input]));
+    return internal::Stated(signature_.inputs[input], *inputs_[input]);
   }
 
   std::string Mismatch(int input) const {
@@ -236,13 +240,13 @@ class Solver {
   const std::vector<Shape>& inputs_;
   Dims sizes_;  // Of the signature's named dimensions.
   std::vector<Origin> origins_;
-  Shape batch_;
+  Groups groups_;
 };
 
 }  // namespace
 
-std::vector<Shape> InferOutputs(const Signature& signature, const std::vector<AttrValue>& attrs,
-                                const std::vector<Shape>& inputs, const ValueReader& read_value) {
+Solution SolveShapes(const Signature& signature, const std::vector<AttrValue>& attrs,
+                     const std::vector<Shape>& inputs, const ValueReader& read_value) {
   return Solver(signature, attrs, inputs).Solve(read_value);
 }
 

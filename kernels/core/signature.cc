@@ -36,7 +36,10 @@ class ClauseParser {
     ParseEach([](auto& clause) { return clause.kind > kTfOpsAttr || IsTypeDefault(clause); });
     for (const TensorSpec& input : signature_.inputs) CheckShape(input);
     for (const TensorSpec& output : signature_.outputs) CheckShape(output);
-    if (signature_.outputs.empty()) RefuseOp(op_, "it has no .Output(...)");
+    for (const TensorSpec& input : signature_.inputs) CheckGroups(input);
+    if (signature_.outputs.empty() && !signature_.HasResources()) {
+      RefuseOp(op_, "it has no .Output(...)");
+    }
     if (signature_.is_batched) CheckBatching();
     return std::move(signature_);
   }
@@ -129,6 +132,22 @@ class ClauseParser {
     RefuseClause(op_, *tensor.clause, error);
   }
 
+  // An input's rank settles the length of one of its groups. The others need another source.
+  void CheckGroups(const TensorSpec& input) const {
+    const auto is_open = [&](const Expression& dim) {
+      const auto settles = [&](auto& other) { return other.Has(dim.text) && SettlesGroups(other); };
+      return IsGroup(dim) &&
+             std::none_of(signature_.inputs.begin(), signature_.inputs.end(), settles);
+    };
+    if (input.group_count < 2 || std::none_of(input.dims.begin(), input.dims.end(), is_open))
+      return;
+    RefuseClause(op_, *input.clause,
+                 {"nothing says where one group of dimensions ends and the next starts. Name the "
+                  "axis, as in [outer..., n @ axis, inner...], or give each group to an input of "
+                  "its own too",
+                  std::string_view(input.clause->text).find('[')});
+  }
+
   // Every dimension in the expression must get its size from somewhere.
   void CheckNames(const Expression& expression, int length_attr) {
     for (const Node& node : expression.nodes) {
@@ -200,7 +219,9 @@ class ClauseParser {
                                  ? input.dims.size() == 1 && index < input.dims[0].LoneNumber()
                                  : input.dims.empty();
     const bool is_integer = input.dtype == kTfOpsInt32 || input.dtype == kTfOpsInt64;
-    if (!has_element || !is_integer || input.length_attr >= 0) return false;
+    if (!has_element || !is_integer || input.length_attr >= 0 || input.kind != Kind::kPlain) {
+      return false;
+    }
     for (const TensorSpec::Value& value : input.values) {
       if (value.dim == dim) return true;
     }
@@ -211,10 +232,17 @@ class ClauseParser {
   // A batch is one more leading dimension, on every output and on each input that has "...".
   void CheckBatching() const {
     for (const TensorSpec& input : signature_.inputs) {
-      if (input.batch_axis > 0) RefuseBatching(input, "has ... after another dimension", "...");
+      if (input.kind != Kind::kPlain) RefuseBatching(input, "is no plain tensor", ":");
+      if (input.Has("...") && input.dims[0].text != "...") {
+        RefuseBatching(input, "has ... after another dimension", "...");
+      }
+      if (input.axis_attr >= 0) RefuseBatching(input, "has an axis that would move", "@");
+      if (input.group_count > 1) RefuseBatching(input, "has several groups", "...");
     }
     for (const TensorSpec& output : signature_.outputs) {
-      if (output.batch_axis != 0) RefuseBatching(output, "does not start with ...", "[");
+      if (output.dims.empty() || output.dims[0].text != "...") {
+        RefuseBatching(output, "does not start with ...", "[");
+      }
       if (output.dynamic_count) RefuseBatching(output, "has a size that depends on the data", "?");
       if (output.only_if) RefuseBatching(output, "may be switched off", "if ");
     }

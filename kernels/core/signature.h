@@ -7,7 +7,7 @@
 #pragma GCC visibility push(hidden)
 namespace tfops::internal {
 
-constexpr size_t kMaxClauses = 100, kMaxArguments = kMaxClauses;
+constexpr size_t kMaxClauses = 100, kMaxArguments = 2 * kMaxClauses;
 constexpr size_t kMaxClauseLength = 1000;
 
 struct TypedKernel {
@@ -21,6 +21,31 @@ struct TypeVariable {
   DType default_dtype = kTfOpsNoDType;
 };
 
+// A ragged tensor is two tensors to a host: its values, and then its row splits.
+enum class Kind { kPlain, kRagged, kRowSplits, kBroadcast, kRandom, kVariable, kState };
+
+// The word before the dtype, or in its place.
+inline constexpr struct KindName {
+  const char* name;
+  Kind kind;
+} kKindNames[] = {{"ragged", Kind::kRagged},
+                  {"broadcast", Kind::kBroadcast},
+                  {"random", Kind::kRandom},
+                  {"variable", Kind::kVariable},
+                  {"state", Kind::kState}};
+
+inline const char* NameOf(Kind kind) {
+  for (const KindName& entry : kKindNames) {
+    if (entry.kind == kind) return entry.name;
+  }
+  return nullptr;
+}
+
+// A group, such as "..." or "outer...", stands for any number of dimensions.
+inline bool IsGroup(const Expression& dim) { return dim.text.back() == '.'; }
+// Whether it is "?" or "?name".
+inline bool IsChosen(const Expression& dim) { return dim.text.front() == '?'; }
+
 struct TensorSpec {
   struct Value {  // An element of this input that is a size.
     int64_t index;
@@ -29,14 +54,21 @@ struct TensorSpec {
 
   const TfOpsClause* clause;
   std::string name, shape_text;
+  Kind kind = Kind::kPlain;
+  std::string state_label;
   DType dtype = kTfOpsNoDType;  // Or else it has a type variable.
   int type_variable = -1;
   int length_attr = -1;  // For a list or an optional input, the attribute that counts the tensors.
-  std::vector<Expression> dims;  // "..." and "?" have their text, but no nodes.
-  int batch_axis = -1;
-  int dynamic_count = 0;
+  std::vector<Expression> dims;  // A group and a "?" have their text, but no nodes.
+  int group_count = 0, dynamic_count = 0;
+  int placed_dim = -1, axis_attr = -1;  // For "n @ axis", the dimension and the attribute.
   std::vector<Value> values;
   std::optional<Expression> only_if;  // The "if" after an output's shape.
+
+  bool IsResource() const { return kind == Kind::kVariable || kind == Kind::kState; }
+  bool Has(const std::string& dim_text) const {
+    return std::any_of(dims.begin(), dims.end(), [&](auto& dim) { return dim.text == dim_text; });
+  }
 };
 
 // A .Require, or a .Dim, which gives the dimension `dim` its size.
@@ -61,6 +93,19 @@ struct Signature {
     return std::any_of(kernels.begin(), kernels.end(), [](auto& kernel) { return kernel.derives; });
   }
 
+  bool HasResources() const {
+    return std::any_of(inputs.begin(), inputs.end(), [](auto& spec) { return spec.IsResource(); });
+  }
+
+  // The first ragged input whose rows have the same lengths as this ragged tensor's, or -1.
+  int SourceOfRows(const TensorSpec& ragged) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].kind == Kind::kRagged && inputs[i].dims[0].text == ragged.dims[0].text)
+        return i;
+    }
+    return -1;
+  }
+
   bool IsOptional(const TensorSpec& tensor) const {
     return tensor.length_attr >= 0 && attrs[tensor.length_attr].is_presence;
   }
@@ -71,6 +116,11 @@ struct Signature {
            std::any_of(outputs.begin(), outputs.end(), is_counted);
   }
 };
+
+// Whether this input's own rank says how many dimensions each of its groups has.
+inline bool SettlesGroups(const TensorSpec& input) {
+  return input.kind != Kind::kBroadcast && (input.group_count == 1 || input.axis_attr >= 0);
+}
 
 // How many tensors an input or output stands for.
 inline int64_t CountTensors(const TensorSpec& spec, const std::vector<AttrValue>& attrs) {

@@ -38,10 +38,10 @@ Expression ParseExpression(Scanner& scanner, Signature& signature) {
 DType ParseDType(Scanner& scanner) {
   const size_t column = scanner.Column();
   const int found = FindNamed(kDTypeNames, scanner.Word("a dtype, such as float or T"));
-  if (found >= 0 && kDTypeNames[found].dtype != kTfOpsString) return kDTypeNames[found].dtype;
+  if (found >= 0) return kDTypeNames[found].dtype;
   throw SyntaxError{
       "a dtype is float, double, half, bfloat16, bool, int8 to int64, uint8 to uint64, "
-      "complex64, complex128, or a variable that starts with a capital, such as T",
+      "complex64, complex128, string, or a variable that starts with a capital, such as T",
       column};
 }
 
@@ -91,22 +91,71 @@ void ParseTypeVariable(Scanner& scanner, Signature& signature, TensorSpec& tenso
   tensor.type_variable = FindNamed(signature.type_variables, name);
 }
 
-void ParseDim(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
-  const bool is_input = tensor.clause->kind == kTfOpsInput;
+// Reads "...", "outer..." or "shape[i]...", and returns its text without spaces.
+std::optional<std::string> TakeGroup(Scanner& scanner) {
+  Scanner ahead = scanner;
+  std::string name = IsLetter(ahead.Peek()) ? ahead.TakeWhile(IsWordCharacter) : "";
+  if (!name.empty() && ahead.Take(kEach)) name += kEach;
+  if (!ahead.Take("...")) return std::nullopt;
+  scanner = ahead;
+  return name + "...";
+}
+
+void AddGroup(const std::string& group, size_t column, const Signature& signature,
+              TensorSpec& tensor) {
+  const auto refuse = [&](const auto&... parts) { throw SyntaxError{Cat(parts...), column}; };
+  if (tensor.Has(group)) {
+    refuse("a tensor has at most one ", group,
+           " (name each group of dimensions, as in [outer..., n @ axis, inner...])");
+  }
+  if (IsForEach(group) && tensor.length_attr < 0) {
+    refuse(group, " can only be in the shape of a list of tensors");
+  }
+  bool has_source = tensor.clause->kind == kTfOpsInput;
+  for (const TensorSpec& input : signature.inputs) {
+    if (!input.Has(group)) continue;
+    has_source = true;
+    if (IsForEach(group) && input.length_attr != tensor.length_attr) {
+      refuse(group, " belongs to lists of the length ", signature.attrs[input.length_attr].name);
+    }
+  }
+  if (!has_source) refuse("no input has ", group, " to copy");
+  ++tensor.group_count;
+  tensor.dims.push_back({group, {}});
+}
+
+// What follows the "@" of "n @ axis".
+void ParseAxis(Scanner& scanner, const Signature& signature, TensorSpec& tensor) {
   const size_t column = scanner.Column();
-  if (scanner.Take("...")) {
-    bool has_source = is_input;
-    for (const TensorSpec& input : signature.inputs) has_source |= input.batch_axis >= 0;
-    if (tensor.batch_axis >= 0) throw SyntaxError{"a tensor has at most one ...", column};
-    if (!has_source) throw SyntaxError{"no input has ... to copy", column};
-    tensor.batch_axis = tensor.dims.size();
-    tensor.dims.push_back({"...", {}});
+  const int attr = FindNamed(signature.attrs, scanner.Word("the name of an int attribute"));
+  if (attr < 0 || signature.attrs[attr].dtype != kTfOpsInt64 || signature.attrs[attr].is_list) {
+    throw SyntaxError{"an axis is an int attribute, as in .Attr(\"axis: int = -1\")", column};
+  }
+  if (tensor.clause->kind != kTfOpsInput) {
+    throw SyntaxError{"only an input has an @. An output repeats that input's groups", column};
+  }
+  if (tensor.axis_attr >= 0) throw SyntaxError{"a tensor has at most one @", column};
+  if (tensor.group_count != 1) {
+    throw SyntaxError{"an @ stands between two groups, as in [outer..., n @ axis, inner...]",
+                      column};
+  }
+  tensor.placed_dim = tensor.dims.size() - 1;
+  tensor.axis_attr = attr;
+}
+
+void ParseDim(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
+  const size_t column = scanner.Column();
+  if (const std::optional<std::string> group = TakeGroup(scanner)) {
+    AddGroup(*group, column, signature, tensor);
   } else if (scanner.Take("?")) {
-    if (is_input) throw SyntaxError{"? is for outputs; give this dimension a name", column};
+    if (tensor.clause->kind == kTfOpsInput) {
+      throw SyntaxError{"? is for outputs; give this dimension a name", column};
+    }
     ++tensor.dynamic_count;
-    tensor.dims.push_back({"?", {}});
+    tensor.dims.push_back({"?" + scanner.TakeWhile(IsWordCharacter), {}});
   } else {
     tensor.dims.push_back(ParseExpression(scanner, signature));
+    if (scanner.Take("@")) ParseAxis(scanner, signature, tensor);
   }
 }
 
@@ -124,6 +173,13 @@ void ParseShape(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
     ParseDim(scanner, signature, tensor);
   }
   tensor.shape_text = scanner.Since(start);
+  if (tensor.axis_attr >= 0 && tensor.group_count != 2) {
+    throw SyntaxError{"an @ stands between two groups, as in [outer..., n @ axis, inner...]",
+                      start};
+  }
+  if (tensor.kind == Kind::kBroadcast && (tensor.group_count != 1 || !IsGroup(tensor.dims[0]))) {
+    throw SyntaxError{"a broadcast input starts with ..., and has no other group", start};
+  }
 }
 
 // What follows the "if" of an output.
@@ -131,11 +187,68 @@ void ParseOnlyIf(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
   if (tensor.dynamic_count || tensor.length_attr >= 0) {
     scanner.Refuse("an output with \"if\" can be no list, and can have no ?");
   }
+  if (tensor.kind == Kind::kRagged) scanner.Refuse("an output with \"if\" cannot be ragged");
   tensor.only_if = ParseExpression(scanner, signature);
   for (const Node& node : tensor.only_if->nodes) {
     if (node.kind != Node::kDim) continue;
     throw SyntaxError{"the condition after \"if\" can name only attributes", node.column};
   }
+}
+
+void ParseKind(Scanner& scanner, TensorSpec& tensor) {
+  const size_t column = scanner.Column();
+  Scanner ahead = scanner;
+  const std::string word = ahead.TakeWhile(IsWordCharacter);
+  const int found = FindNamed(kKindNames, word);
+  if (found < 0) return;
+  scanner = ahead;
+  const Kind kind = tensor.kind = kKindNames[found].kind;
+  if (kind != Kind::kRagged && tensor.clause->kind != kTfOpsInput) {
+    throw SyntaxError{Cat("\"", word, "\" is for inputs"), column};
+  }
+  if (tensor.length_attr >= 0 && kind != Kind::kVariable && kind != Kind::kBroadcast) {
+    throw SyntaxError{Cat("a tensor with \"", word, "\" can be neither optional nor a list"),
+                      column};
+  }
+}
+
+// Turns the last of the specs, "x: ragged T[rows, length, 3]", into "x: T[length, 3]" and
+// "x_splits: int64[rows]". The solver knows that the splits have one more element.
+void SplitRagged(size_t column, Signature& signature, std::vector<TensorSpec>& specs) {
+  TensorSpec& values = specs.back();
+  if (values.dims.size() < 2 || values.group_count) {
+    throw SyntaxError{"a ragged tensor is written as in T[rows, length], and has no ...", column};
+  }
+  TensorSpec splits = {};
+  splits.clause = values.clause;
+  splits.name = values.name + "_splits";
+  splits.kind = Kind::kRowSplits;
+  splits.dtype = kTfOpsInt64;
+  splits.dims = {values.dims[0]};
+  splits.shape_text = Cat("[", values.dims[0].text, " + 1]");
+  values.dims.erase(values.dims.begin());
+  CheckNewName(signature, splits.name, column);
+
+  const Expression& length = values.dims[0];
+  if (values.dynamic_count != IsChosen(length)) {
+    throw SyntaxError{"in a ragged tensor, only the second dimension can be ?", column};
+  }
+  if (!IsChosen(length)) {
+    const int source = length.LoneDim() < 0 ? -1 : signature.SourceOfRows(values);
+    if (source < 0) {
+      throw SyntaxError{
+          "the second dimension of a ragged input is a name. That of an output is ?, or the name "
+          "that a ragged input has there",
+          column};
+    }
+    const TensorSpec& first = signature.inputs[source];
+    if (&first != &values && (&first)[1].dims[0].text != splits.dims[0].text) {
+      throw SyntaxError{Cat(length.text, " is the length of the rows of ", first.name,
+                            ", so the first dimension must be ", (&first)[1].dims[0].text),
+                        column};
+    }
+  }
+  specs.push_back(std::move(splits));
 }
 
 // Adds the tensor to the signature, with any dimensions, type variable and attribute that it names.
@@ -144,17 +257,30 @@ void ParseTensor(const TfOpsClause& clause, Scanner& scanner, Signature& signatu
   const size_t column = scanner.Column();
   const std::string name = scanner.Label();
   CheckNewName(signature, name, column);
-  TensorSpec& tensor = (is_input ? signature.inputs : signature.outputs).emplace_back();
+  std::vector<TensorSpec>& specs = is_input ? signature.inputs : signature.outputs;
+  TensorSpec& tensor = specs.emplace_back();
   tensor.clause = &clause;
   tensor.name = name;
   ParseCount(scanner, signature, tensor);
+  ParseKind(scanner, tensor);
+  if (tensor.kind == Kind::kState) {
+    tensor.state_label = scanner.Word("a label for the state's class, as in \"state Table\"");
+    return;
+  }
+  if (tensor.kind == Kind::kRandom) {
+    Scanner shape("[2]");
+    tensor.dtype = kTfOpsInt64;
+    return ParseShape(shape, signature, tensor);
+  }
   if (IsUpper(scanner.Peek())) {
     ParseTypeVariable(scanner, signature, tensor);
   } else {
     tensor.dtype = ParseDType(scanner);
   }
+  const size_t shape_column = scanner.Column();
   ParseShape(scanner, signature, tensor);
   if (!is_input && scanner.Take("if ")) ParseOnlyIf(scanner, signature, tensor);
+  if (tensor.kind == Kind::kRagged) SplitRagged(shape_column, signature, specs);
 }
 
 }  // namespace

@@ -47,9 +47,9 @@ static void Destroy(void* state) {
 static const TfOpsClause kClauses[] = {{&kClauses[1], kTfOpsInput, "x: float[1, n]", "", 1},
                                        {&kClauses[2], kTfOpsOutput, "y: float[1, n]", "", 2},
                                        {NULL, kTfOpsAttr, "factor: int", "", 3}};
-static const TfOpsParameter kParameters[] = {{kTfOpsIn, kTfOpsOne, kTfOpsFloat, 2, 0, 0},
-                                             {kTfOpsOut, kTfOpsOne, kTfOpsFloat, 2, 0, 0},
-                                             {kTfOpsValue, kTfOpsOne, kTfOpsInt64, 0, 0, 0}};
+static const TfOpsParameter kParameters[] = {{kTfOpsIn, kTfOpsOne, kTfOpsFloat, 2, 0, 0, 0},
+                                             {kTfOpsOut, kTfOpsOne, kTfOpsFloat, 2, 0, 0, 0},
+                                             {kTfOpsValue, kTfOpsOne, kTfOpsInt64, 0, 0, 0, 0}};
 static const TfOpsKernel kKernel = {.struct_size = sizeof kKernel,
                                     .parameters = kParameters,
                                     .parameter_count = 3,

@@ -21,6 +21,8 @@ class PlainCall final : public Call {
     output.resize(dims[0] * dims[1]);
     return output.data();
   }
+  TfOpsText ReadText(const void*, int64_t) const override { std::abort(); }
+  void WriteText(void*, int64_t, TfOpsText) override { std::abort(); }
   void* AllocateScratch(int64_t bytes) override { return aligned_alloc(64, (bytes | 63) + 1); }
   void FreeScratch(void* data) override { free(data); }
   int CountThreads() const override { return 1; }

@@ -44,7 +44,7 @@ static std::string Solve(const std::string& line) {
   inputs.resize(signature.inputs.size());
   std::string result = "ok";
   for (const Shape& shape :
-       InferOutputs(signature, attrs, inputs, [](int, int64_t index) { return index; })) {
+       SolveShapes(signature, attrs, inputs, [](int, int64_t index) { return index; }).outputs) {
     result += " " + (shape ? Describe(*shape) : "*");
   }
   return result;

@@ -8,7 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..toolchain.compiler import environment_flags
-from ..toolchain.package import DERIVATIVES, GPU_LAUNCHES, MATMUL, RELOADER_EXPORTS, runtime_sources
+from ..toolchain.package import (
+    DERIVATIVES,
+    GPU_LAUNCHES,
+    MATMUL,
+    RELOADER_EXPORTS,
+    RESOURCES,
+    runtime_sources,
+)
 from .inputs import Inputs
 from .plan import Plan
 
@@ -49,6 +56,7 @@ def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
     behind = {
         ("/tfops/op.h", "/tfops/abi.h", str(RELOADER_EXPORTS)): runtime_sources(),
         ("/tfops/matmul.h",): [MATMUL],
+        ("/tfops/state.h",): [RESOURCES],
     }
     return [
         source

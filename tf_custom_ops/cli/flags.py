@@ -8,7 +8,7 @@ import shlex
 from ..base.errors import Error
 from ..toolchain import cuda, flags
 from ..toolchain.installation import find_tensorflow
-from ..toolchain.package import DERIVATIVES, GPU_LAUNCHES, MATMUL, runtime_sources
+from ..toolchain.package import DERIVATIVES, GPU_LAUNCHES, MATMUL, RESOURCES, runtime_sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.sources:
         if arguments.cflags or arguments.ldflags or arguments.c_api:
             raise Error("tfops flags takes --sources alone, or with --cuda")
-        sources = [*runtime_sources(), DERIVATIVES, MATMUL, *[GPU_LAUNCHES] * arguments.cuda]
+        sources = [
+            *runtime_sources(),
+            RESOURCES,
+            DERIVATIVES,
+            MATMUL,
+            *[GPU_LAUNCHES] * arguments.cuda,
+        ]
         print(shlex.join(map(str, sources)))
         return
     tensorflow = find_tensorflow()

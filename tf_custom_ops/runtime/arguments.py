@@ -1,4 +1,4 @@
-"""Wraps a generated op function, to accept None for an input and keep arguments exact."""
+"""Wraps a generated op function, to keep arguments exact and accept more than plain tensors."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import float_attributes, input_dtypes, signatures, tf_private
+from . import float_attributes, input_dtypes, signatures, tensor_kinds, tf_private
 
 _MARK = "_tfops_converts_arguments"
 
@@ -20,16 +20,32 @@ def with_conversions(generated: Callable[..., Any]) -> Callable[..., Any]:
     is_raw = tf_private.is_raw_op(generated)
     optional = [] if is_raw else signatures.optional_inputs(op.name)
     infers = bool(input_dtypes.defaulted_variables(op))
-    if not (floats or optional or infers) or hasattr(generated, _MARK):
+    signature = None if is_raw else signatures.signature_of(op.name)
+    converts = bool(signature and tensor_kinds.needs_conversion(signature))
+    if not (floats or optional or infers or converts) or hasattr(generated, _MARK):
         return generated
 
-    namespace: dict[str, Any] = {}
-    namespace["_generated"] = input_dtypes.inferring(generated, op) if infers else generated
+    given = inspect.signature(generated).parameters
+    inner = input_dtypes.inferring(generated, op) if infers else generated
+    implied: set[str] = set()
+    if signature and converts:
+        inner = tensor_kinds.converting(inner, list(given), op, signature)
+        implied = tensor_kinds.implied_arguments(signature)
+    seeds = signatures.tensors_of_kind(op.name, "random") if converts else []
+
+    namespace: dict[str, Any] = {"_generated": inner}
     names = {"name", *(part.name for part in (*op.input_arg, *op.attr))}
-    parameters, passed = [], []
-    for name, parameter in inspect.signature(generated).parameters.items():
+    parameters, seed_parameters, passed = [], [], []
+    for name, parameter in given.items():
         # TensorFlow adds an underscore to a name that Python reserves.
         declared, value = name if name in names else name[:-1], name
+        if declared in implied:
+            continue
+        if declared in seeds:
+            # By position, a seed could be taken for the attribute after it.
+            seed_parameters.append(inspect.Parameter(name, parameter.KEYWORD_ONLY, default=None))
+            passed.append(f"{name}={name}")
+            continue
         if declared in optional:
             parameter = parameter.replace(annotation=parameter.empty)  # TensorFlow's says List.
             value = f"[] if {name} is None else [{name}]"
@@ -38,8 +54,10 @@ def with_conversions(generated: Callable[..., Any]) -> Callable[..., Any]:
             parameter = parameter if default is None else parameter.replace(default=default)
             value = float_attributes.checked_source(op.name, attr, name, namespace)
         parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY) if is_raw else parameter)
-        passed.append(f"{name}={value}" if is_raw or infers else value)
-    parameters = _defaulting_to_none(parameters, [i.name in optional for i in op.input_arg])
+        passed.append(f"{name}={value}" if is_raw or inner is not generated else value)
+    inputs = [part.name for part in op.input_arg if part.name not in {*implied, *seeds}]
+    parameters = _defaulting_to_none(parameters, [name in optional for name in inputs])
+    parameters += seed_parameters
 
     # Compiling the exact parameters is quicker to call than *args, and AutoGraph leaves it alone.
     written: list[str] = []

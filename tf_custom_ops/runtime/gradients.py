@@ -18,6 +18,7 @@ import tensorflow as tf
 
 from ..base.errors import Error
 from . import (
+    broadcasting,
     interfaces,
     registry,
     routing,
@@ -245,16 +246,16 @@ def _call_users_function(
         for given in output_gradients
     ]
     result = function(op, *dense)
-    if isinstance(result, Mapping):
-        return _in_input_order(op_name, op, result)
-    gradients = _as_list(result)
+    gradients = (
+        _in_input_order(op_name, op, result) if isinstance(result, Mapping) else _as_list(result)
+    )
     if len(gradients) != len(op.inputs):
         raise Error(
             f"The gradient of {op_name} returned {len(gradients)} values for {len(op.inputs)} "
             "inputs. Return one for each of op.inputs (None for no gradient), which leaves out an "
             "absent optional input, or return a dict by input name."
         )
-    return gradients
+    return broadcasting.summed_to_inputs(op_name, op, gradients)
 
 
 def _in_input_order(op_name: str, op: Any, by_name: Mapping[str, Any]) -> list[Any]:

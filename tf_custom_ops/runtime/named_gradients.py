@@ -13,6 +13,7 @@ from ..inspection import Registrations
 from . import interfaces, signatures, tf_private
 from .interfaces import by_name, is_list
 from .raw_calls import arguments_of, call_op
+from .signatures import SPLITS_SUFFIX
 
 
 class _Wiring(NamedTuple):
@@ -41,8 +42,11 @@ def gradient(op: Any, *output_gradients: Any) -> dict[str, Any]:
     gradients = by_name(definition.output_arg, op.get_attr, output_gradients)
     given = arguments_of(op, definition)
     given |= by_name(definition.output_arg, op.get_attr, op.outputs)
-    given |= {taker: gradients[output] for taker, output in wiring.takes.items()}
-    return {wiring.gives[output]: value for output, value in call_op(name, given).items()}
+    for taker, output in wiring.takes.items():
+        given[taker] = gradients[output]
+        given.setdefault(taker + SPLITS_SUFFIX, given.get(output + SPLITS_SUFFIX))
+    results = call_op(name, given)
+    return {partner: results[output] for output, partner in wiring.gives.items()}
 
 
 @functools.cache
@@ -52,15 +56,16 @@ def _wiring_of(op_name: str, gradient_name: str) -> _Wiring:
 
 def _connect(op: Any, backward: Any) -> _Wiring:
     tensors = {part.name: part for part in (*op.input_arg, *op.output_arg)}
-    others = [part for part in backward.input_arg if part.name not in tensors]
+    inputs, outputs = map(_without_row_splits, (backward.input_arg, backward.output_arg))
+    others = [part for part in inputs if part.name not in tensors]
     wiring = _Wiring(
         _pair(others, _floating(op, op.output_arg), "input", "output"),
-        _pair(backward.output_arg, _floating(op, op.input_arg), "output", "input"),
+        _pair(outputs, _floating(op, op.input_arg), "output", "input"),
     )
     if not wiring.takes:
         raise ValueError("that op takes no output's gradient. Give it an input such as dy, for y")
     partners = wiring.takes | wiring.gives
-    for part in (*backward.input_arg, *backward.output_arg):
+    for part in (*inputs, *outputs):
         if is_list(part) != is_list(partner := tensors[partners.get(part.name, part.name)]):
             length = partner.number_attr or part.number_attr
             raise ValueError(
@@ -74,6 +79,12 @@ def _connect(op: Any, backward: Any) -> _Wiring:
         if attr.name not in known:  # A default would hide a misspelt name.
             raise ValueError(f"{op.name} has no attribute {attr.name} to pass to it")
     return wiring
+
+
+def _without_row_splits(parts: Sequence[Any]) -> list[Any]:
+    """The gradient of a ragged tensor has that tensor's row splits."""
+    splits = {part.name + SPLITS_SUFFIX for part in parts}
+    return [part for part in parts if part.name not in splits]
 
 
 def _floating(op: Any, parts: Sequence[Any]) -> list[str]:

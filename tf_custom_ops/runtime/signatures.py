@@ -13,6 +13,8 @@ from ..inspection import Registrations
 
 # A TFOPS_DIFFERENTIABLE op has a second op, whose name is its own with this ending.
 DERIVATIVE_SUFFIX = "TfopsDerivative"
+# The tensor after a ragged one holds its row splits, and has its name with this ending.
+SPLITS_SUFFIX = "_splits"
 
 
 class Signature(NamedTuple):
@@ -24,6 +26,9 @@ class Signature(NamedTuple):
     is_derived: bool = False  # Whether TFOPS_DIFFERENTIABLE gives it a gradient.
     derived_inputs: Sequence[str] = ()  # Those that its function takes as recording numbers.
     gradient: str = ""  # The declared name of the op that its `.Gradient` clause names.
+    # For each tensor that is not plain: "ragged", "broadcast", "random", "variable" or "state".
+    kinds: Mapping[str, str] = {}
+    variable_types: Mapping[str, str] = {}  # The type variable of each variable that has one.
 
 
 # By registered name. A reload can change a signature, while TensorFlow keeps the first OpDef.
@@ -61,4 +66,10 @@ def optional_inputs(op_name: str) -> list[str]:
 def chosen_outputs(op_name: str) -> list[str]:
     """The outputs with a `?`: a size that the kernel chooses."""
     signature = signature_of(op_name)
-    return [name for name, dims in signature.outputs.items() if "?" in dims] if signature else []
+    outputs = signature.outputs.items() if signature else ()
+    return [name for name, dims in outputs if any(dim.startswith("?") for dim in dims)]
+
+
+def tensors_of_kind(op_name: str, kind: str) -> list[str]:
+    signature = signature_of(op_name)
+    return [name for name, its in signature.kinds.items() if its == kind] if signature else []

@@ -87,6 +87,15 @@ const TfOpsHost Derivation::kHost = {
        TfOpsArgument* to) -> TfOpsStatus {
       TFOPS_RETURN_STATUS_OF(*to = From(call).shadows_.AllocateOutput(output, sizes, count));
     },
+    [](TfOpsCall* call, const void* data, int64_t index) {
+      TfOpsCall& outer = From(call).outer_;
+      return outer.host->read_text(&outer, data, index);
+    },
+    [](TfOpsCall*, void*, int64_t, TfOpsText) { return TfOpsStatus{}; },
+    [](TfOpsCall* call, TfOpsFinish finish, void* data) {
+      TfOpsCall& outer = From(call).outer_;
+      return outer.host->defer(&outer, finish, data);
+    },
 };
 
 void Derive(const TfOpsKernel& plain, TfOpsCall& call, const TfOpsArgument* arguments,

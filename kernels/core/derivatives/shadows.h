@@ -74,7 +74,9 @@ class Shadows {
     }
     for (size_t i = 0; i < inputs_.size(); ++i) CopyInput(inputs_[i], i);
     for (Tensor& output : outputs_) {
-      if (output.parameter->role == kTfOpsOut) PlaceOutput(output);
+      // Row splits that come from an input keep their data, and any others are of a known size.
+      const bool is_dynamic = output.parameter->role == kTfOpsDynamicOut;
+      if (is_dynamic == (output.parameter->count == kTfOpsRowSplits)) PlaceOutput(output);
     }
   }
 
@@ -160,14 +162,14 @@ class Shadows {
     const bool is_value = parameter.role == kTfOpsValue;
     if (is_value && (parameter.count == kTfOpsList || argument.items)) return;  // An attribute.
     Argument* first = &argument;
-    int64_t count = parameter.count == kTfOpsOne || argument.name;
+    int64_t count = parameter.count != kTfOpsOptional || argument.name;
     if (parameter.count == kTfOpsList) {
       count = argument.dims[0];
       const auto* given = static_cast<const Argument*>(argument.data);
       argument.data = first = lists_.emplace_back(given, given + count).data();
     }
     for (Argument* tensor = first; tensor != first + count; ++tensor) {
-      if (is_value || parameter.role == kTfOpsIn) {
+      if (parameter.role != kTfOpsOut && parameter.role != kTfOpsDynamicOut) {
         inputs_.push_back({&parameter, tensor, -1, SizeOf(*tensor, parameter)});
       } else {
         outputs_.push_back({&parameter, tensor, tensor->output});

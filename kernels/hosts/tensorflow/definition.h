@@ -13,6 +13,7 @@ void DefineTensor(const Signature& signature, const TensorSpec& spec, tf::OpDef:
   arg->set_name(spec.name);
   arg->set_description(HelpFor(signature, spec));
   if (spec.length_attr >= 0) arg->set_number_attr(signature.attrs[spec.length_attr].name);
+  if (spec.IsResource()) return arg->set_type(tf::DT_RESOURCE);
   if (spec.type_variable < 0) return arg->set_type(ToTensorFlow(spec.dtype));
   arg->set_type_attr(signature.type_variables[spec.type_variable].name);
 }
@@ -26,7 +27,9 @@ void DefineTypeVariable(const Signature& signature, int variable, tf::OpDef::Att
     if (!std::count(allowed->type().begin(), allowed->type().end(), type)) allowed->add_type(type);
   }
   // A graph takes the dtype from the first input that has it, and a list may be empty.
-  const auto has_it = [&](const TensorSpec& input) { return input.type_variable == variable; };
+  const auto has_it = [&](const TensorSpec& input) {
+    return input.type_variable == variable && !input.IsResource();
+  };
   const auto first = std::find_if(signature.inputs.begin(), signature.inputs.end(), has_it);
   if (const DType stated = signature.type_variables[variable].default_dtype) {
     attr->mutable_default_value()->set_type(ToTensorFlow(stated));
@@ -50,6 +53,7 @@ void DefineAttr(const AttrSpec& spec, tf::OpDef::AttrDef* attr) {
 void Define(const Signature& signature, tf::OpDef* op) {
   const Help help = HelpFor(signature);
   op->set_name(signature.name);
+  op->set_is_stateful(signature.HasResources());
   op->set_summary(help.summary);
   op->set_description(help.description);
   for (const TensorSpec& spec : signature.inputs)
@@ -83,20 +87,29 @@ std::optional<int64_t> KnownValue(tf::shape_inference::InferenceContext* c, int 
   return is_known ? std::optional(c->Value(c->Dim(sizes, index))) : std::nullopt;
 }
 
+Shape InputShape(const TensorSpec& spec, tf::shape_inference::InferenceContext* c, int input) {
+  tf::shape_inference::ShapeHandle shape = c->input(input);
+  if (spec.kind == Kind::kVariable) {
+    const auto* held = c->input_handle_shapes_and_types(input);
+    shape = held && !held->empty() ? held->front().shape : c->UnknownShape();
+  }
+  if (!c->RankKnown(shape)) return std::nullopt;
+  Dims dims;
+  for (int axis = 0; axis < c->Rank(shape); ++axis) {
+    dims.push_back(std::max(kUnknown, c->Value(c->Dim(shape, axis))));
+  }
+  return dims;
+}
+
 std::vector<tf::shape_inference::ShapeHandle> OutputShapes(
     const Signature& expanded, const std::vector<AttrValue>& attrs,
     tf::shape_inference::InferenceContext* c) {
-  std::vector<Shape> inputs(expanded.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!c->RankKnown(c->input(i))) continue;
-    Dims& dims = inputs[i].emplace();
-    for (int axis = 0; axis < c->Rank(c->input(i)); ++axis) {
-      dims.push_back(std::max(kUnknown, c->Value(c->Dim(c->input(i), axis))));
-    }
-  }
+  std::vector<Shape> inputs;
+  for (const TensorSpec& spec : expanded.inputs)
+    inputs.push_back(InputShape(spec, c, inputs.size()));
   const auto read_value = [c](int input, int64_t index) { return KnownValue(c, input, index); };
   std::vector<tf::shape_inference::ShapeHandle> shapes;
-  for (const Shape& output : InferOutputs(expanded, attrs, inputs, read_value)) {
+  for (const Shape& output : SolveShapes(expanded, attrs, inputs, read_value).outputs) {
     std::vector<tf::shape_inference::DimensionHandle> dims;
     for (const int64_t dim : output.value_or(Dims())) dims.push_back(c->MakeDim(dim));
     shapes.push_back(output ? c->MakeShape(dims) : c->UnknownShape());

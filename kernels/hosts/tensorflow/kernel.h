@@ -7,6 +7,7 @@
 #include "../../core/instance.h"
 #include "conversions.h"
 #include "gpu/launches.h"
+#include "resources/resources.h"
 #include "tensorflow/core/platform/denormal.h"
 
 namespace tfops::internal {
@@ -23,18 +24,20 @@ bool FlushesSubnormals() {
 }
 
 tf::DataType TypeIn(const TypedKernel& kernel, const TensorSpec& spec) {
+  if (spec.IsResource()) return tf::DT_RESOURCE;
   return ToTensorFlow(spec.type_variable < 0 ? spec.dtype : kernel.types[spec.type_variable]);
 }
 
 class TensorFlowCall final : public Call {
  public:
-  explicit TensorFlowCall(tf::OpKernelContext* context) : context_(context) {}
+  TensorFlowCall(tf::OpKernelContext* context, const Resources* resources)
+      : context_(context), resources_(resources) {}
 
-  int InputRank(int input) const override { return context_->input(input).dims(); }
-  int64_t InputDim(int input, int axis) const override {
-    return context_->input(input).dim_size(axis);
+  int InputRank(int input) const override { return Input(input).dims(); }
+  int64_t InputDim(int input, int axis) const override { return Input(input).dim_size(axis); }
+  void* InputData(int input) const override {
+    return resources_ ? resources_->inputs[input].data : context_->input(input).data();
   }
-  void* InputData(int input) const override { return context_->input(input).data(); }
 
   bool IsOutputWanted(int output) const override { return context_->output_required(output); }
   bool IsOutputAllocated(int output) const override { return context_->mutable_output(output); }
@@ -45,8 +48,16 @@ class TensorFlowCall final : public Call {
     tf::Tensor* tensor;
     ThrowIfError(context_->allocate_output(output, shape, &tensor));
     void* data = tensor->data();
-    if (!gpu) AdviseHugePages(data, tensor->TotalBytes());
+    if (!gpu && tensor->dtype() != tf::DT_STRING) AdviseHugePages(data, tensor->TotalBytes());
     return data;
+  }
+
+  TfOpsText ReadText(const void* data, int64_t index) const override {
+    const tf::tstring& text = static_cast<const tf::tstring*>(data)[index];
+    return {text.data(), text.size()};
+  }
+  void WriteText(void* data, int64_t index, TfOpsText text) override {
+    static_cast<tf::tstring*>(data)[index].assign(text.data, text.length);
   }
 
   void* AllocateScratch(int64_t bytes) override {
@@ -70,7 +81,12 @@ class TensorFlowCall final : public Call {
   }
 
  private:
+  const tf::Tensor& Input(int input) const {
+    return resources_ ? *resources_->inputs[input].tensor : context_->input(input);
+  }
+
   tf::OpKernelContext* const context_;
+  const Resources* const resources_;
 };
 
 class DeclaredKernel : public NamedKernel {
@@ -80,7 +96,8 @@ class DeclaredKernel : public NamedKernel {
       : NamedKernel(context),
         signature_(signature),
         kernel_(kernel),
-        is_gpu_(kernel.steps->device == kTfOpsGpu) {}
+        is_gpu_(kernel.steps->device == kTfOpsGpu),
+        has_resources_(signature.HasResources()) {}
 
   // Call this after the constructor, which could not reach an override of CheckNode.
   DeclaredKernel* Start(tf::OpKernelConstruction* context) {
@@ -105,7 +122,8 @@ class DeclaredKernel : public NamedKernel {
     if (!FlushesSubnormals()) flush.emplace();
     std::optional<tf::port::ScopedDontFlushDenormal> exact;
     if (signature_.keeps_subnormals) exact.emplace();
-    TensorFlowCall call(context);
+    const auto resources = has_resources_ ? LockResources(context, *instance_) : nullptr;
+    TensorFlowCall call(context, resources.get());
     TfOpsGpu gpu;
     if (is_gpu_) call.gpu = &(gpu = BeginLaunches(context->op_device_context()));
     Run(*instance_, call);
@@ -134,7 +152,7 @@ class DeclaredKernel : public NamedKernel {
 
   const Signature& signature_;
   const TypedKernel& kernel_;
-  const bool is_gpu_;
+  const bool is_gpu_, has_resources_;
   std::optional<Instance> instance_;
 };
 

@@ -29,8 +29,9 @@ void RegisterKernel(const Signature& signature, const TypedKernel& kernel, bool 
   const bool is_gpu = kernel.steps->device == kTfOpsGpu;
   definition.Device(is_gpu ? tf::DEVICE_GPU : tf::DEVICE_CPU);
   for (size_t i = 0; is_gpu && i < signature.inputs.size(); ++i) {
-    // The CPU reads a scalar that the launcher takes by value, and an input that gives a size.
-    if (kernel.steps->parameters[i].role == kTfOpsValue || !signature.inputs[i].values.empty()) {
+    // The CPU reads a scalar that the launcher takes by value, a seed, and an input with a size.
+    const TfOpsRole role = kernel.steps->parameters[i].role;
+    if (role == kTfOpsValue || role == kTfOpsSeed || !signature.inputs[i].values.empty()) {
       definition.HostMemory(signature.inputs[i].name.c_str());
     }
   }
@@ -49,6 +50,9 @@ void RegisterKernel(const Signature& signature, const TypedKernel& kernel, bool 
 void RegisterOp(const TfOpsOp* op) try {
   // The signature is never freed, since kernels may run while the process exits.
   const Signature& signature = *new Signature(ReadOp(*op));
+  if (signature.HasResources() && !LockResources) {
+    RefuseOp(*op, "it has a variable or a state, so its file must include <tfops/state.h>");
+  }
   if (!op->is_defined_elsewhere) RegisterDefinition(signature, /*is_derivative=*/false);
   if (signature.IsDerived()) RegisterDefinition(signature, /*is_derivative=*/true);
   for (const TypedKernel& kernel : signature.kernels) {

@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TFOPS_ABI_VERSION 1
+#define TFOPS_ABI_VERSION 2
 #define TFOPS_MAX_DIMS 8
 
 #ifdef __cplusplus
@@ -65,13 +65,31 @@ typedef struct TfOpsItem {
   size_t length;
 } TfOpsItem;
 
+typedef struct TfOpsText {
+  const char* data;
+  size_t length;
+} TfOpsText;
+
+// How an index below `size`, into the broadcast dimensions, becomes an index into an input's own:
+// it is the sum of index / divisor % size * stride over the runs of dimensions that the input has.
+typedef struct TfOpsBroadcast {
+  int64_t size;
+  int run_count;
+  struct {
+    int64_t divisor, size, stride;
+  } runs[TFOPS_MAX_DIMS / 2];
+} TfOpsBroadcast;
+
 // The value of one parameter. A kernel gets an array: its inputs, its outputs, then its attributes.
+// A ragged tensor takes two places, for its values and then its row splits. The `data` of a string
+// tensor is for read_text and write_text alone, and that of a state is the op's own object.
 typedef struct TfOpsArgument {
   const char* name;              // Null for an optional tensor that is absent or not wanted.
   void* data;                    // A tensor's elements, or a TfOpsArgument for each one of a list.
   int64_t dims[TFOPS_MAX_DIMS];  // An attribute or a list has its length in dims[0].
   const TfOpsItem* items;        // An attribute's elements. They last until the kernel's destroy.
   int output;                    // An output's number, as allocate_output takes it.
+  const TfOpsBroadcast* broadcast;
 } TfOpsArgument;
 
 // The work of one Shard.
@@ -85,6 +103,7 @@ typedef struct TfOpsWork {
 } TfOpsWork;
 
 typedef struct TfOpsCall TfOpsCall;
+typedef TfOpsStatus (*TfOpsFinish)(TfOpsCall* call, void* data, int are_outputs_wanted);
 
 // What a kernel may ask of its host, from any block of a Shard too.
 typedef struct TfOpsHost {
@@ -94,9 +113,14 @@ typedef struct TfOpsHost {
   TfOpsStatus (*allocate_scratch)(TfOpsCall* call, const int64_t* dims, int rank,
                                   size_t element_bytes, void** data);
   void (*free_scratch)(TfOpsCall* call, void* data);
-  // Takes one size for each "?" in the output's shape.
+  // Takes one size for each "?" in the output's shape, or for each that has no size yet.
   TfOpsStatus (*allocate_output)(TfOpsCall* call, int output, const int64_t* sizes, int size_count,
                                  TfOpsArgument* allocated);
+  TfOpsText (*read_text)(TfOpsCall* call, const void* data, int64_t index);
+  TfOpsStatus (*write_text)(TfOpsCall* call, void* data, int64_t index, TfOpsText text);
+  // Has `finish` run exactly once, even if this fails. It runs when the kernel has returned, and
+  // may still write to the outputs if `are_outputs_wanted`.
+  TfOpsStatus (*defer)(TfOpsCall* call, TfOpsFinish finish, void* data);
 } TfOpsHost;
 
 // What a GPU kernel gets as well.
@@ -131,17 +155,42 @@ typedef struct TfOpsDerivative {
 
 // ---- What an op tells the host ----
 
-typedef enum TfOpsRole { kTfOpsIn, kTfOpsOut, kTfOpsDynamicOut, kTfOpsValue } TfOpsRole;
-typedef enum TfOpsCount { kTfOpsOne, kTfOpsList, kTfOpsOptional } TfOpsCount;
+typedef enum TfOpsRole {
+  kTfOpsIn,
+  kTfOpsOut,  // An output, or an input that is a variable.
+  kTfOpsDynamicOut,
+  kTfOpsValue,  // An attribute, or a scalar input in the CPU's memory.
+  kTfOpsBroadcastIn,
+  kTfOpsSeed,  // Two int64 numbers in the CPU's memory.
+  kTfOpsState,
+  kTfOpsConstState,
+} TfOpsRole;
+
+typedef enum TfOpsCount {
+  kTfOpsOne,
+  kTfOpsList,
+  kTfOpsOptional,
+  kTfOpsRagged,     // The values of a ragged tensor.
+  kTfOpsRowSplits,  // It follows them, and has their role.
+} TfOpsCount;
+
+// The class of a state. The host owns the objects, and locks them for each call.
+typedef struct TfOpsStateClass {
+  size_t struct_size;
+  TfOpsStatus (*create)(const TfOpsText* saved, void** object);  // Null stands for a new state.
+  TfOpsStatus (*save)(void* object, void (*write)(void* sink, TfOpsText bytes), void* sink);
+  void (*destroy)(void* object);
+} TfOpsStateClass;
 
 // The type in which a kernel takes one argument. The host checks it against the signature.
 typedef struct TfOpsParameter {
-  TfOpsRole role;  // kTfOpsValue is an attribute, or a scalar input in the CPU's memory.
+  TfOpsRole role;
   TfOpsCount count;
   TfOpsDType dtype;
   int rank;
   int is_struct_member;
   int is_recorded;  // Whether the kernel's `derive` step follows derivatives through it.
+  const TfOpsStateClass* state;
 } TfOpsParameter;
 
 typedef enum TfOpsDevice { kTfOpsCpu, kTfOpsGpu } TfOpsDevice;

@@ -39,7 +39,9 @@ inline int UsableThreads(tensorflow::OpKernelContext* context) {
 // Call this before allocate_output. The output's size in bytes must fit in 64 bits.
 inline absl::Status CheckFitsHostMemory(const tensorflow::OpKernelContext& context, int output,
                                         const tensorflow::TensorShape& shape) {
-  const int element_bytes = tensorflow::DataTypeSize(context.expected_output_dtype(output));
+  const tensorflow::DataType dtype = context.expected_output_dtype(output);
+  // DataTypeSize gives 0 for a string, which takes more than the widest number even when empty.
+  const int element_bytes = dtype == tensorflow::DT_STRING ? 16 : tensorflow::DataTypeSize(dtype);
   if (!ExceedsHostMemory(shape.num_elements() * element_bytes)) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("an output of shape ", shape.DebugString(),
                                                    " is larger than this machine's memory"));

@@ -9,6 +9,7 @@ from .compiling import *
 from .eager import *
 from .generated import *
 from .keras_steps import *
+from .keras_saving import *
 from .registries import *
 from .saved_models import *
 from .sessions import *

@@ -21,7 +21,7 @@ constexpr bool kWaitsForGpu = false;
 
 template <size_t kPosition, class T>
 struct Kept {
-  T value;
+  typename Owning<T>::type value;
 };
 
 template <class Function, class Positions, class... Parameters>
@@ -37,6 +37,10 @@ struct Steps<Function, std::index_sequence<kPositions...>, Parameters...> {
   }();
   static constexpr bool kHasState = kFirstKept < sizeof...(Parameters);
 
+  static constexpr size_t FirstArgumentOf([[maybe_unused]] size_t position) {
+    return (position + ... + (kPositions < position && kIsRagged<Parameters>));
+  }
+
   struct State
       : Kept<kPositions, std::conditional_t<(kPositions < kFirstKept), bool, Parameters>>... {};
 
@@ -50,7 +54,7 @@ struct Steps<Function, std::index_sequence<kPositions...>, Parameters...> {
   }
 
   static TfOpsStatus Create(const Argument* arguments, void** state) {
-    const Argument* next = arguments + kFirstKept;
+    const Argument* next = arguments + FirstArgumentOf(kFirstKept);
     TFOPS_RETURN_STATUS_OF(*state = new State{{Keep<kPositions, Parameters>(next)}...});
   }
 
@@ -61,7 +65,8 @@ struct Steps<Function, std::index_sequence<kPositions...>, Parameters...> {
                                          [[maybe_unused]] TfOpsCall* call,
                                          [[maybe_unused]] const Argument* arguments) {
     if constexpr (kPosition < kFirstKept) {
-      return Binding<T>::Make(call, arguments[kPosition]);
+      constexpr size_t kFirst = FirstArgumentOf(kPosition);
+      return Binding<T>::Make(call, arguments[kFirst]);
     } else {
       return (static_cast<const Kept<kPosition, T>*>(static_cast<State*>(state))->value);
     }
@@ -110,7 +115,7 @@ void AddKernels(KernelList& list, Result (*function)(First, Parameters...)) {
                 "a struct of attributes needs at least one member");
   TfOpsKernel* kernel =
       Append(list, kIsCpu ? kTfOpsCpu : kTfOpsGpu, reinterpret_cast<void (*)()>(function));
-  if constexpr ((kIsStruct<std::decay_t<Parameters>> || ...)) {
+  if constexpr ((kIsCompound<std::decay_t<Parameters>> || ...)) {
     (ParameterWriter{kernel, false}.Write<std::decay_t<Parameters>>(), ...);
   } else {
     static constexpr TfOpsParameter kParameters[] = {

@@ -13,12 +13,20 @@
 namespace tfops::internal {
 
 template <class T>
-constexpr DType ElementType() {
-  static_assert(DTypeOf<T>() != kTfOpsNoDType && DTypeOf<T>() != kTfOpsString,
-                "a tensor holds bool, integers, float, double, tfops::Float16, tfops::BFloat16 "
-                "or std::complex");
-  return DTypeOf<T>();
+constexpr TfOpsParameter Describe(TfOpsRole role, int rank, TfOpsCount count = kTfOpsOne) {
+  using Element = std::remove_const_t<T>;
+  static_assert(DTypeOf<Element>() != kTfOpsNoDType,
+                "a tensor holds bool, integers, float, double, tfops::Float16, tfops::BFloat16, "
+                "std::complex, std::string_view or std::string");
+  return {role, count, DTypeOf<Element>(), rank, false, kIsRecorded<Element>, nullptr};
 }
+
+// The optional headers specialise these for a parameter that stands for several arguments. Its
+// Binding has Write in place of kParameter.
+template <class T>
+constexpr bool kIsRagged = false;
+template <class T>
+constexpr bool kIsOnce = false;
 
 // A number or a string: an attribute, or a scalar input that is taken by value.
 template <class T, class = void>
@@ -27,30 +35,30 @@ struct Binding {
                 "after the context, a kernel function takes tfops::In, tfops::Out, "
                 "tfops::DynamicOut, numbers, bool, std::string_view, std::string, std::vector, "
                 "std::optional of a tensor, or a plain struct of attributes");
-  static constexpr TfOpsParameter kParameter = {kTfOpsValue, kTfOpsOne, DTypeOf<T>(),
-                                                0,           false,     kIsRecorded<T>};
-  static T Make(TfOpsCall*, const Argument& given) {
-    return given.items ? FromItem<T>(*given.items) : *static_cast<const T*>(given.data);
+  static constexpr TfOpsParameter kParameter = {kTfOpsValue, kTfOpsOne,      DTypeOf<T>(), 0,
+                                                false,       kIsRecorded<T>, nullptr};
+  static T Make([[maybe_unused]] TfOpsCall* call, const Argument& given) {
+    if (given.items) return FromItem<T>(*given.items);
+    if constexpr (IsString<T>::value) {
+      return ReadString<T>(call, given.data, 0);
+    } else {
+      return *static_cast<const T*>(given.data);
+    }
   }
 };
 
 template <class T, int Rank>
 struct Binding<View<T, Rank>> {
-  static constexpr TfOpsParameter kParameter = {std::is_const_v<T> ? kTfOpsIn : kTfOpsOut,
-                                                kTfOpsOne,
-                                                ElementType<std::remove_const_t<T>>(),
-                                                Rank,
-                                                false,
-                                                kIsRecorded<std::remove_const_t<T>>};
-  static View<T, Rank> Make(TfOpsCall*, const Argument& given) {
-    return {given.name, static_cast<T*>(given.data), given.dims};
+  static constexpr TfOpsParameter kParameter =
+      Describe<T>(std::is_const_v<T> ? kTfOpsIn : kTfOpsOut, Rank);
+  static View<T, Rank> Make(TfOpsCall* call, const Argument& given) {
+    return {given.name, ElementsOf<T, Rank>(call, given), given.dims};
   }
 };
 
 template <class T, int Rank>
 struct Binding<DynamicOut<T, Rank>> {
-  static constexpr TfOpsParameter kParameter = {
-      kTfOpsDynamicOut, kTfOpsOne, ElementType<T>(), Rank, false, kIsRecorded<T>};
+  static constexpr TfOpsParameter kParameter = Describe<T>(kTfOpsDynamicOut, Rank);
   static DynamicOut<T, Rank> Make(TfOpsCall* call, const Argument& given) {
     return {call, given.output};
   }
@@ -60,7 +68,8 @@ template <class Container>
 constexpr TfOpsParameter ParameterHolding(TfOpsCount count) {
   constexpr TfOpsParameter kElement = Binding<typename Container::value_type>::kParameter;
   static_assert(kElement.count == kTfOpsOne, "a list holds numbers, bool, strings or tensors");
-  return {kElement.role, count, kElement.dtype, kElement.rank, false, kElement.is_recorded};
+  return {kElement.role,        count,  kElement.dtype, kElement.rank, false,
+          kElement.is_recorded, nullptr};
 }
 
 template <class List>
@@ -110,12 +119,17 @@ Struct FillStruct(int, const Converter& converter, const Copies&... copies) {
 }
 #pragma GCC diagnostic pop
 
-// Appends to a kernel's parameters. Only a function that takes a struct needs this.
+template <class T>
+constexpr bool kIsCompound = kIsStruct<T> || kIsRagged<T> || kIsOnce<T>;
+
+// Appends to a kernel's parameters. Only a function that takes a compound needs this.
 struct ParameterWriter {
   template <class T>
   void Write() const {
     if constexpr (kIsStruct<T>) {
       FillStruct<T>(0, ParameterWriter{kernel, /*is_struct_member=*/true});
+    } else if constexpr (kIsCompound<T>) {
+      Binding<T>::Write(*this);
     } else {
       Append(Binding<T>::kParameter);
     }
@@ -139,12 +153,20 @@ struct ParameterWriter {
   bool is_struct_member;
 };
 
+// The type in which a parameter is kept between calls.
+template <class T>
+struct Owning {
+  using type = T;
+};
+
 // Makes attributes from consecutive arguments.
 struct AttrReader {
   template <class T>
-  T Read() const {
+  typename Owning<T>::type Read() const {
     if constexpr (kIsStruct<T>) {
       return FillStruct<T>(0, *this);
+    } else if constexpr (kIsOnce<T>) {
+      return Binding<T>::MakeOwner(*this);
     } else {
       return Binding<T>::Make(nullptr, *next++);
     }
@@ -156,11 +178,11 @@ struct AttrReader {
   const Argument*& next;
 };
 
-// Whether making a T may allocate memory, so that it is worth keeping from one call to the next.
+// Whether a T is made of attributes, and is worth keeping from one call to the next.
 template <class T>
 constexpr bool IsWorthKeeping() {
   if constexpr (IsList<T>::value) return Binding<T>::kParameter.role == kTfOpsValue;
-  return kIsStruct<T> || IsString<T>::value;
+  return kIsStruct<T> || kIsOnce<T>;
 }
 
 }  // namespace tfops::internal

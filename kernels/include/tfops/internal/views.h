@@ -11,6 +11,7 @@
 
 #include "attributes.h"
 #include "errors.h"
+#include "string_tensors.h"
 
 namespace tfops {
 
@@ -116,7 +117,8 @@ class DynamicOut {
  public:
   TFOPS_INLINE DynamicOut(TfOpsCall* call, int output) : call_(call), output_(output) {}
 
-  // Call this exactly once, with one size for each "?".
+  // Call this exactly once, with one size for each "?". A "?name" that has got its size from
+  // another output may be left out.
   template <class... Sizes>
   TFOPS_INLINE Out<T, Rank> Allocate(Sizes... sizes) const {
     static_assert((std::is_integral_v<Sizes> && ...), "sizes must be integers");
@@ -124,7 +126,7 @@ class DynamicOut {
     TfOpsArgument made;
     internal::ThrowIfError(
         call_->host->allocate_output(call_, output_, given, sizeof...(Sizes), &made));
-    return {made.name, static_cast<T*>(made.data), made.dims};
+    return {made.name, internal::ElementsOf<T, Rank>(call_, made), made.dims};
   }
 
  private:

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "../../../core/instance.h"
+#include "tensorflow/core/framework/op_kernel.h"
+
+#pragma GCC visibility push(hidden)
+namespace tfops::internal {
+
+// A call's inputs, with each handle replaced by what it refers to. Those stay locked meanwhile.
+struct Resources {
+  struct Input {
+    const tensorflow::Tensor* tensor;
+    void* data;
+  };
+
+  virtual ~Resources() = default;
+  std::vector<Input> inputs;
+};
+
+// It is null in a library without resources.cc, whose headers other ops need not wait for.
+__attribute__((weak)) std::unique_ptr<Resources> LockResources(tensorflow::OpKernelContext* context,
+                                                               const Instance& instance);
+
+}  // namespace tfops::internal
+#pragma GCC visibility pop

@@ -1,0 +1,154 @@
+"""Converts ragged tensors, seeds, variables and states to and from an op's plain tensors."""
+
+from __future__ import annotations
+
+import collections
+import numbers
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import interfaces
+from .signatures import SPLITS_SUFFIX, Signature
+
+
+def needs_conversion(signature: Signature) -> bool:
+    return bool(set(signature.kinds.values()) - {"broadcast"})
+
+
+def implied_arguments(signature: Signature) -> set[str]:
+    """The arguments of the raw op that follow from others, and so are no parameters."""
+    ragged = [name for name in signature.inputs if signature.kinds.get(name) == "ragged"]
+    return {*(name + SPLITS_SUFFIX for name in ragged), *signature.variable_types.values()}
+
+
+def converting(
+    inner: Callable[..., Any], keywords: Sequence[str], op: Any, signature: Signature
+) -> Callable[..., Any]:
+    """Wraps a function that has these keywords. The result takes every argument by keyword."""
+    label = interfaces.declared_name(op.name)
+    inputs = [
+        (key, part, signature.kinds.get(part.name)) for key, part in zip(keywords, op.input_arg)
+    ]
+    join = _joining_ragged(label, [part.name for part in op.output_arg], signature.kinds)
+
+    def call(**arguments: Any) -> Any:
+        dtypes: dict[str, tf.DType] = {}  # For each type variable that a tf.Variable has.
+        for key, part, kind in inputs:
+            given = arguments.get(key)
+            if kind == "variable":
+                each = given if part.number_attr and isinstance(given, (list, tuple)) else [given]
+                handles = [_handle_of(variable, label, key) for variable in each]
+                arguments[key] = handles if part.number_attr else handles[0]
+                if each and part.name in signature.variable_types:
+                    dtypes.setdefault(
+                        signature.variable_types[part.name], tf.as_dtype(each[0].dtype)
+                    )
+            elif kind == "state":
+                arguments[key] = _handle_of_state(given, label, key)
+            elif kind == "random":
+                arguments[key] = _seed_tensor(given, label, key)
+            elif kind == "ragged":
+                ragged = _as_ragged(given, part.type or None, label, key)
+                arguments[key] = ragged.values
+                arguments[part.name + SPLITS_SUFFIX] = tf.cast(ragged.row_splits, tf.int64)
+        for key, part, _ in inputs if dtypes else ():
+            if dtype := dtypes.get(part.type_attr):
+                given, where = arguments[key], (dtype, label, key)
+                is_list = part.number_attr and isinstance(given, (list, tuple))
+                arguments[key] = (
+                    [_as_dtype(v, *where) for v in given] if is_list else _as_dtype(given, *where)
+                )
+        return join(inner(**arguments, **{n: t for n, t in dtypes.items() if n in keywords}))
+
+    return call
+
+
+def _handle_of(variable: Any, label: str, key: str) -> Any:
+    # A Keras variable is no tf.Variable, but has the handle of one.
+    handle = getattr(variable, "handle", None)
+    if handle is None:
+        raise TypeError(
+            f"{label}: the op updates {key} in place, so it must be a tf.Variable, not "
+            f"{type(variable).__name__}"
+        )
+    return handle
+
+
+def _handle_of_state(state: Any, label: str, key: str) -> Any:
+    # A restored model's state has lost its class, but has kept its attribute.
+    variable = getattr(state, "variable", None)
+    if getattr(variable, "dtype", None) != tf.variant:
+        raise TypeError(f"{label}: {key} must be a tfops.State(), not {type(state).__name__}")
+    return _handle_of(variable, label, key)
+
+
+def _as_dtype(value: Any, dtype: tf.DType, label: str, key: str) -> Any:
+    """TensorFlow would make a Python number a float32, whatever the variables' dtype."""
+    if not tf.is_tensor(value):
+        return tf.convert_to_tensor(value, dtype)
+    if tf.as_dtype(value.dtype) != dtype:
+        raise TypeError(
+            f"{label}: {key} is {tf.as_dtype(value.dtype).name}, but must be {dtype.name} as the "
+            "variable is"
+        )
+    return value
+
+
+def _seed_tensor(seed: Any, label: str, key: str) -> tf.Tensor:
+    """The op itself is stateless. One of TensorFlow's own random ops draws its seed."""
+    if seed is None or isinstance(seed, numbers.Integral):
+        seed = None if seed is None else int(seed)
+        return tf.random.uniform([2], tf.int64.min, tf.int64.max, tf.int64, seed=seed)
+    if callable(getattr(seed, "next", None)):  # It is a keras.random.SeedGenerator.
+        seed = seed.next()
+    elif isinstance(seed, tf.random.Generator):
+        seed = seed.uniform_full_int([2], tf.int64)
+    tensor = tf.convert_to_tensor(seed, dtype_hint=tf.int64)
+    if not (tensor.dtype.is_integer and tensor.shape.is_compatible_with([2])):
+        raise TypeError(
+            f"{label}: {key} must be None, an int or a pair of integers, but it is "
+            f"{tensor.dtype.name} of the shape {tensor.shape}"
+        )
+    return tf.cast(tensor, tf.int64)
+
+
+def _as_ragged(value: Any, dtype: int | None, label: str, key: str) -> tf.RaggedTensor:
+    try:
+        if isinstance(value, (list, tuple)):
+            value = tf.ragged.constant(value, dtype and tf.as_dtype(dtype), ragged_rank=1)
+        elif not isinstance(value, tf.RaggedTensor):
+            hint = tf.as_dtype(dtype) if dtype and isinstance(value, np.ndarray) else None
+            value = tf.RaggedTensor.from_tensor(tf.convert_to_tensor(value, dtype_hint=hint))
+    except ValueError as error:
+        raise ValueError(
+            f"{label}: {key} must be a tf.RaggedTensor or a list of rows: {error}"
+        ) from None
+    if value.ragged_rank != 1:
+        raise ValueError(
+            f"{label}: {key} has {value.ragged_rank} ragged dimensions, but must have one. Make it "
+            "with ragged_rank=1, or apply the op to its .values and use .with_values."
+        )
+    return value
+
+
+def _joining_ragged(label: str, names: list[str], kinds: Collection[str]) -> Callable[[Any], Any]:
+    """Returns a function that makes one tf.RaggedTensor of each output's values and splits."""
+    ragged = [name for name in names if name in kinds]
+    if not ragged:
+        return lambda results: results
+    kept = [
+        name for name in names if name.removesuffix(SPLITS_SUFFIX) not in ragged or name in ragged
+    ]
+    outputs = collections.namedtuple(label.replace(">", "_"), kept)  # type: ignore[misc]
+
+    def join(results: Sequence[tf.Tensor]) -> Any:
+        by_name = dict(zip(names, results))
+        for name in ragged:
+            splits = by_name.pop(name + SPLITS_SUFFIX)
+            by_name[name] = tf.RaggedTensor.from_row_splits(by_name[name], splits, validate=False)
+        return outputs(**by_name) if len(kept) > 1 else by_name[kept[0]]
+
+    return join
