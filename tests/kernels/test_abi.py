@@ -24,7 +24,7 @@ def test_a_host_without_tensorflow_runs_ops_in_c_and_cpp(link_with_core):
     *steps, mismatch, mean = run([host, "2"]).stdout.splitlines()
     assert steps == ["create", "prepare 4", "Scale 2 4 6 8", "destroy"]
     assert (
-        "compiled for version 2 of this interface, but is linked to a host for version 1"
+        "compiled for version 3 of this interface, but is linked to a host for version 2"
         in mismatch
     )
     assert mean == "BinMean 1.5 3.5"

@@ -33,7 +33,20 @@ def solve(link_with_core):
     [
         ("ix float[n]", "float", 'expected ":"'),
         ("ix: flaot[n]", "flaot", "a dtype is float, double"),
-        ("ix: string[n]", "string", "a dtype is"),
+        ("ix: float[a..., b...]", "[a", "nothing says where one group"),
+        ("ix: float[a..., n @ rate, b...]", "rate", "an axis is an int attribute"),
+        ("ix: float[n @ axis, b...]", "axis", "an @ stands between two groups"),
+        ("ix: float[..., n @ axis]", "[...", "an @ stands between two groups"),
+        ("oz: float[n @ axis]", "axis", "only an input has an @"),
+        ("ix: float[s[i]...]", "s[i]", "can only be in the shape of a list"),
+        ("ix: broadcast float[n, ...]", "[n", "a broadcast input starts with ..."),
+        ("oz: variable float[n]", "variable", '"variable" is for inputs'),
+        ("ix: optional random", "random", "neither optional nor a list"),
+        ("ix: state", "", "a label for the state's class"),
+        ("ix: ragged float[n]", "[n", "a ragged tensor is written as in"),
+        ("ix: ragged float[n, 3]", "[n", "the second dimension of a ragged input is a name"),
+        ("oz: ragged float[n, n]", "[n", "That of an output is ?, or the name"),
+        ("oz: ragged float[?, ?]", "[?", "only the second dimension can be ?"),
         ("ix: float", "", "[] for a scalar"),
         ("ix: float[n", "", 'expected "," or "]"'),
         ("ix: float[n,]", "]", "expected a name, a whole number"),
@@ -93,10 +106,10 @@ def solve(link_with_core):
     ],
 )
 def test_a_mistake_is_pointed_at(solve, clause, at, message):
-    sound = ["ia: float[n]", "oy: float[n]", "arate: float", "asizes: list(int)"]
+    sound = ["ia: float[n]", "oy: float[n]", "arate: float", "aaxis: int", "asizes: list(int)"]
     (answer,) = solve([[*sound, clause]])
     headline, shown, caret = answer.split("\n")
-    assert headline.startswith("error op.cc:5: Op: ")
+    assert headline.startswith("error op.cc:6: Op: ")
     assert message in headline
     assert shown[len(caret) - 1 :].startswith(at)
     assert at or len(caret) == len(shown) + 1
@@ -111,6 +124,8 @@ def test_a_mistake_is_pointed_at(solve, clause, at, message):
         (["ix: T[...]", "iw: T[2, ...]", "oy: T[...]"], "since w has ... after another dimension"),
         (["ix: T[...]", "oy: T[..., ?]"], "since y has a size that depends on the data"),
         (["ix: T[...]", "oy: T[...] if 1"], "since y may be switched off"),
+        (["ix: T[...]", "iseed: random", "oy: T[...]"], "since seed is no plain tensor"),
+        (["ix: T[..., n @ k, b...]", "ak: int", "oy: T[...]"], "an axis that would move"),
     ],
 )
 def test_only_a_signature_that_can_be_batched_may_ask_for_it(solve, clauses, answer):
@@ -213,6 +228,27 @@ def test_random_expressions_agree_with_python_and_with_partial_shapes(solve):
         assert answer.startswith("error") or partial_answer in (answer, "ok [?]"), clauses
         kinds.add(expected[:2])
     assert len(kinds) == 5
+
+
+def test_damaged_groups_and_kinds_are_solved_or_refused(solve):
+    rng = random.Random(2)
+    clauses = [
+        *("ix: T[a..., n @ k, b...]", "iw: T[a..., b...]", "iu: broadcast T[..., n]"),
+        *("iv: broadcast T[...]", "ir: ragged T[n, m, 2]", "iq: ragged T[n, m]", "is: state S"),
+        *("ip: variable T[b...]", "iseed: random", "oy: T[b..., ?c, a...]", "oz: T[..., ?c]"),
+        *("oo: ragged T[n, ?]", "oe: ragged T[n, m]"),
+    ]
+    pieces = ["", "", *"[],?@ nmk1", "...", "a...", "[i]", "ragged ", "optional "]
+    ops = []
+    for _ in range(6000):
+        chosen = rng.sample(clauses, rng.randint(2, 5))
+        at = rng.randint(1, len(chosen[0]))
+        chosen[0] = chosen[0][:at] + rng.choice(pieces) + chosen[0][at:]
+        sizes = [rng.choices(["-1", "0", "1", "2"], k=rng.randrange(4)) for _ in range(7)]
+        shapes = [rng.choice(["s*", *[f"s{' '.join(dims)}"] * 4]) for dims in sizes]
+        ops.append([*chosen, f"ak: int = {rng.randint(-3, 3)}", "ot: T[]", *shapes])
+    kinds = {answer[:11] if answer[0] == "e" else "ok" for answer in solve(ops)}
+    assert {"ok", "error op.cc", "error x is "} < kinds
 
 
 def test_damaged_signatures_are_accepted_or_pointed_at(solve):

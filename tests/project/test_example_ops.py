@@ -26,7 +26,7 @@ def wordpiece_in_python(text, pieces):
 @pytest.mark.parametrize(("start", "newline"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n")])
 def test_the_tokenizer_in_a_dataset(write, start, newline):
     rng = np.random.default_rng(0)
-    pieces = [text.encode() for text in ["a", "[UNK]", "ab", "abé", "b", "##a", "##b", "##é", "##ba", "##bab"]]
+    pieces = "a [UNK] ab abé b ##a ##b ##é ##ba ##bab".encode().split()
     texts = ["".join(rng.choice(list("aabbé \t"), size)) for size in rng.integers(0, 30, 200)]
     file = write("vocabulary.txt", start + newline.join(pieces))
     tokenize = runpy.run_path(EXAMPLES / "wordpiece.py")["tokenizer"](file)

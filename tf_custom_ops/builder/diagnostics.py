@@ -35,6 +35,16 @@ _KEEP_DERIVATIVE = (
     "tfops::WithDerivative(f(tfops::Value(x)), x, slope). Write std::exp(x) for expf(x) or "
     "::exp(x), in code that comes after #include <tfops/op.h>."
 )
+# The ways in which g++ and clang++ say that our namespace lacks a name.
+_UNKNOWN_NAME = re.compile(r"'(?:tfops::(?=\w+' has not been)|(?=\w+' .*'tfops'))(\w+)")
+_OPTIONAL_HEADERS = {
+    "broadcast": ["Broadcast"],
+    "once": ["Once"],
+    "ragged": ["RaggedIn", "RaggedOut", "DynamicRaggedOut"],
+    "random": ["Random", "RandomStream"],
+    "reduce": ["Reduce", "Sum", "Min", "Max", "ScatterAdd"],
+    "state": ["InOut", "State", "Archive"],
+}
 
 
 def compile_error(source: Path, status: int, log: str, system_dirs: tuple[str, ...]) -> BuildError:
@@ -45,6 +55,10 @@ def compile_error(source: Path, status: int, log: str, system_dirs: tuple[str, .
     headline = _headline(errors[0], source, system_dirs)
     if "null character" in log:
         headline += " (is the file saved as UTF-16? Save it as UTF-8)"
+    if unknown := _UNKNOWN_NAME.search(headline):
+        for header, names in _OPTIONAL_HEADERS.items():
+            if unknown[1] in names:
+                headline += f". Add #include <tfops/{header}.h>"
     if not _HAS_OWN_ADVICE.search(headline) and any(map(_DROPS_DERIVATIVE.search, errors[0])):
         headline += f"\n{_KEEP_DERIVATIVE}"
     details = _shorten([line for block in errors for line in block])

@@ -41,7 +41,6 @@ _gradients: dict[str, _Gradient] = {}
 # By op, once its signature's gradient has been used.
 _stated_markers: defaultdict[str, str] = defaultdict(traces.new_marker)
 _awaiting_python: set[str] = set()  # Ops of restored models whose stated gradient was overridden.
-_watchers: dict[str, Callable[[set[str]], None]] = {}
 # Ops that had no gradient yet when a second version was loaded. A later `tf.RegisterGradient` of
 # such a name could be meant for either version.
 _ambiguous: set[str] = set()
@@ -121,13 +120,6 @@ def follow_edit(old_names: Mapping[str, str], new_names: Mapping[str, str]) -> N
                     register(name, function or (lambda op, *_: [None] * len(op.inputs)))
 
 
-def watch(op_name: str, watcher: Callable[[set[str]], None]) -> None:
-    """Each time that the op's gradient is traced, `watcher` gets the names of the ops in it."""
-    with _lock:
-        _intercept_lookups()
-        _watchers[op_name] = watcher
-
-
 def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
     """Gradients by op name, in the form that TensorFlow calls. None means `tf.no_gradient`."""
     with _lock:
@@ -190,7 +182,7 @@ def _look_up(op_name: str, usual_lookup: Callable[[], Any]) -> Any:
         same_code = {op_name, *registry.other_builds_of(op_name)}
         if not same_code.issuperset(registry.versions_of(op_name)):
             return functools.partial(_refuse_as_ambiguous, op_name)
-    if function and (op_name in _watchers or registry.owner_of(op_name)):
+    if function and registry.owner_of(op_name):
         return functools.partial(_call_checked, op_name, function)
     return function
 
@@ -210,8 +202,6 @@ def _call_checked(op_name: str, function: Any, op: Any, *output_gradients: Any) 
         with tf_private.collecting_ops() as used:
             result = function(op, *output_gradients)
     _refuse_edited_ops(op_name, op.type, used)
-    if op_name in _watchers:
-        _watchers[op_name](used)
     return result
 
 

@@ -37,7 +37,7 @@ def converting(
     def call(**arguments: Any) -> Any:
         dtypes: dict[str, tf.DType] = {}  # For each type variable that a tf.Variable has.
         for key, part, kind in inputs:
-            given = arguments.get(key)
+            given: Any = arguments.get(key)
             if kind == "variable":
                 each = given if part.number_attr and isinstance(given, (list, tuple)) else [given]
                 handles = [_handle_of(variable, label, key) for variable in each]

@@ -69,7 +69,7 @@ def test_two_versions_of_the_headers_share_a_bare_process(write, tmp_path):
         shutil.copytree(ROOT / name, tmp_path / name)
     for name, old, new in [
         ("include/tfops/abi.h", "TFOPS_MAX_DIMS 8", "TFOPS_MAX_DIMS 5"),
-        ("include/tfops/abi.h", "TFOPS_ABI_VERSION 1", "TFOPS_ABI_VERSION 2"),
+        ("include/tfops/abi.h", "TFOPS_ABI_VERSION 2", "TFOPS_ABI_VERSION 3"),
         ("include/tfops/internal/views.h", "  T* data_;", "  char added_[24] = {};\n  T* data_;"),
         ("core/signature.h", "struct Signature {", "struct Signature {\n  char added[40];"),
         ("core/shapes.cc", '"fails"', '"is untrue"'),

@@ -53,6 +53,17 @@ from tf_custom_ops.runtime.tf_private import op_definition
             5,
             "no function serves the default T = double",
         ),
+        (
+            one_op("Wrong", clauses='.Input("x: ragged float[n, m]")'),
+            5,
+            "the function has 2 parameters, not 3. The signature calls for (tfops::Context& ctx, "
+            "tfops::RaggedIn<float, 2> x, tfops::Out<float, 0> y), from <tfops/ragged.h>",
+        ),
+        (
+            one_op("Wrong", "", '.Input("w: variable float[]")', ", tfops::Out<float, 0>"),
+            5,
+            "its file must include <tfops/state.h>",
+        ),
         (one_op("wrong"), 5, "an op's name is in CamelCase"),
         (one_op("Wrong").replace(".Cpu(Run)", ""), 5, "it has no .Cpu(function)"),
         (
@@ -127,6 +138,7 @@ def test_a_bad_signature_is_a_load_error(write, source, line, message):
             8,
             "first parameter is tfops::Context&",
         ),
+        (one_op("Wrong", parameters=", tfops::Random"), 2, "Add #include <tfops/random.h>"),
         (one_op("Wrong", "return 1;").replace("void", "int"), 8, "returns void"),
     ],
     ids=lambda value: str(value)[-30:] if "#include" not in str(value) else "",

@@ -203,7 +203,7 @@ def test_uneven_blocks_cover_every_unit_and_shrink(lib, cost):
 def test_a_library_states_its_signatures(lib):
     inputs = {"x": ["...", "n"], "scale": ["n"], "bias": ["n"]}
     expected = (inputs, {"y": ["...", "n"]}, ["scale", "bias"], True)
-    assert signatures.signature_of("Shift") == (*expected, False, [], "")
+    assert signatures.signature_of("Shift") == (*expected, False, [], "", {}, {})
     assert signatures.signature_of("Spread").outputs == {"y": ["count + 1", "sizes[0]", "sizes[1]"]}
     assert signatures.chosen_outputs("Spell") == ["text"]
 

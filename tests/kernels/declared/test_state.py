@@ -135,10 +135,10 @@ def test_damaged_members_are_refused_or_read_safely(stateful, diary):
     data = diary.to_bytes()
     refused = 0
     for at in range(data.index(b"Diary") + 5, len(data)):
-        state = tfops.State.from_bytes(data[:at] + bytes([data[at] ^ 0x40]) + data[at + 1 :])
+        damaged = data[:at] + bytes([data[at] ^ 0x40]) + data[at + 1 :]
         try:
-            stateful.note(state, ["more"])
-        except tf.errors.InvalidArgumentError:
+            stateful.note(tfops.State.from_bytes(damaged), ["more"])
+        except (tfops.Error, tf.errors.InvalidArgumentError):
             refused += 1
     assert refused > 100
 
@@ -173,7 +173,7 @@ def test_a_state_outlives_edits_and_processes(write, tmp_path):
     assert sums == ["1", "11"]
     restoring = """
         import tf_custom_ops as tfops
-        model, (lib,) = tfops.restore("saved"), tfops.restore_ops("saved")
+        model, (lib,) = tfops.restore("saved"), tfops.restore_ops("saved").values()
         print(int(model.step()), int(lib.add_up(model.total, model.calls)), int(model.calls))
     """
     assert run_forked(restoring, cwd=tmp_path).stdout.split() == ["21", "31", "4"]

@@ -8,8 +8,8 @@ from .autodiff import *
 from .compiling import *
 from .eager import *
 from .generated import *
-from .keras_steps import *
 from .keras_saving import *
+from .keras_steps import *
 from .registries import *
 from .saved_models import *
 from .sessions import *
