@@ -14,10 +14,15 @@ _Key = TypeVar("_Key")
 
 
 def race(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, list[float]]:
-    """The calls take turns in a shuffled order. Each turn gives the mean of about 3 ms of calls."""
+    """Like `take_turns`, for calls whose answers must have the same bits."""
     answers = [call().numpy() for call in calls.values()]
     if not all(np.array_equal(answer, answers[0]) for answer in answers):
         raise SystemExit(f"The answers differ among {list(calls)}")
+    return take_turns(calls, seconds)
+
+
+def take_turns(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, list[float]]:
+    """The calls take turns in a shuffled order. Each turn gives the mean of about 3 ms of calls."""
     samples: dict[_Key, list[float]] = {key: [] for key in calls}
     order, rng = list(calls), random.Random(0)
     deadline, rounds = time.perf_counter() + seconds, 0
@@ -34,8 +39,11 @@ def race(calls: Mapping[_Key, Callable[[], Any]], seconds: float) -> dict[_Key, 
 
 
 def compare(ours: Callable[[], Any], theirs: Callable[[], Any], seconds: float) -> list[float]:
+    return times_and_ratio(race({0: ours, 1: theirs}, seconds))
+
+
+def times_and_ratio(samples: dict[int, list[float]]) -> list[float]:
     """Returns both times and their ratio. The ratio is taken in each round, as speed drifts."""
-    samples = race({0: ours, 1: theirs}, seconds)
     ratios = [first / second for first, second in zip(*samples.values())]
     return [statistics.median(values) for values in (*samples.values(), ratios)]
 

@@ -18,6 +18,7 @@ import kernel_speed
 import memory
 import priority_speed
 import profile_speed
+import update_speed
 import xla_speed
 
 from tf_custom_ops.loading.building import build_file
@@ -30,6 +31,7 @@ PARTS: dict[str, list[Callable[[str | None], None]]] = {
     "detection": [detection_speed.run],
     "memory": [lambda _: memory.run(), lambda _: detection_memory.run()],
     "derived": [derived_speed.run, lambda _: derived_memory.run()],
+    "updates": [lambda _: update_speed.run()],
     "build": [lambda _: build_speed.run()],
     "edit": [edit_speed.run],
     "call": [lambda _: call_speed.run()],

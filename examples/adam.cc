@@ -4,6 +4,9 @@
 
 #include <cmath>
 
+#define TFOPS_LOOPS "adam_loops.inc"
+#include <tfops/vectors.h>
+
 struct Rates {
   float beta1, beta2, epsilon;
 };
@@ -14,13 +17,9 @@ void AdamStep(tfops::Context& ctx, tfops::InOut<T, 1> w, tfops::InOut<T, 1> m, t
   ctx.Require(step >= 1, "step is ", step, ", but the first step is 1");
   const T beta1 = rates.beta1, beta2 = rates.beta2, epsilon = rates.epsilon;
   const T alpha = rate * std::sqrt(1 - std::pow(beta2, step)) / (1 - std::pow(beta1, step));
-  ctx.Shard(w.size(), [=](int64_t start, int64_t limit) {
-    for (int64_t i = start; i < limit; ++i) {
-      const T g = gradient(i);
-      const T mean = m(i) += (g - m(i)) * (1 - beta1);
-      const T square = v(i) += (g * g - v(i)) * (1 - beta2);
-      w(i) -= alpha * mean / (std::sqrt(square) + epsilon);
-    }
+  ctx.Shard(w.size(), [&](int64_t start, int64_t limit) {
+    TFOPS_DISPATCH(AdamRun<T>)
+    (w.data(), m.data(), v.data(), gradient.data(), start, limit, alpha, beta1, beta2, epsilon);
   });
 }
 

@@ -21,19 +21,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sources", action="store_true", help="instead, the files that a TFOPS_OP is built with"
     )
+    parser.add_argument(
+        "--state", action="store_true", help="with --sources, for ops with variables or state"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.sources:
         if arguments.cflags or arguments.ldflags or arguments.c_api:
-            raise Error("tfops flags takes --sources alone, or with --cuda")
-        sources = [
-            *runtime_sources(),
-            RESOURCES,
-            DERIVATIVES,
-            MATMUL,
-            *[GPU_LAUNCHES] * arguments.cuda,
-        ]
+            raise Error("tfops flags takes --sources alone, or with --cuda or --state")
+        sources = [*runtime_sources(), DERIVATIVES, MATMUL]
+        sources += [RESOURCES] * arguments.state + [GPU_LAUNCHES] * arguments.cuda
         print(shlex.join(map(str, sources)))
         return
     tensorflow = find_tensorflow()

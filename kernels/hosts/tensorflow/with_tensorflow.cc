@@ -51,7 +51,9 @@ void RegisterOp(const TfOpsOp* op) try {
   // The signature is never freed, since kernels may run while the process exits.
   const Signature& signature = *new Signature(ReadOp(*op));
   if (signature.HasResources() && !LockResources) {
-    RefuseOp(*op, "it has a variable or a state, so its file must include <tfops/state.h>");
+    RefuseOp(*op,
+             "it has a variable or a state, so its file must include <tfops/state.h>. A build by "
+             "hand also needs the files that `tfops flags --sources --state` lists");
   }
   if (!op->is_defined_elsewhere) RegisterDefinition(signature, /*is_derivative=*/false);
   if (signature.IsDerived()) RegisterDefinition(signature, /*is_derivative=*/true);

@@ -61,6 +61,28 @@ TFOPS_INLINE Values Max(Values a, Values b) {
   return a > b ? a : b;
 }
 
+// A loop over std::sqrt is not vectorised, since that function sets errno.
+template <class Values>
+TFOPS_INLINE Values Sqrt(Values values) {
+  constexpr bool kIsFloat = sizeof values[0] == sizeof(float);
+#if TFOPS_VECTOR_BYTES >= 64
+  if constexpr (sizeof values == 64 && kIsFloat) return _mm512_maskz_sqrt_ps(0xffff, values);
+  if constexpr (sizeof values == 64 && !kIsFloat) return _mm512_maskz_sqrt_pd(0xff, values);
+#endif
+#if TFOPS_VECTOR_BYTES >= 32
+  if constexpr (sizeof values == 32 && kIsFloat) return _mm256_sqrt_ps(values);
+  if constexpr (sizeof values == 32 && !kIsFloat) return _mm256_sqrt_pd(values);
+#endif
+#if defined(__x86_64__)
+  if constexpr (sizeof values == 16 && kIsFloat) return _mm_sqrt_ps(values);
+  if constexpr (sizeof values == 16 && !kIsFloat) return _mm_sqrt_pd(values);
+#endif
+  for (size_t lane = 0; lane < sizeof values / sizeof values[0]; ++lane) {
+    values[lane] = kIsFloat ? __builtin_sqrtf(values[lane]) : __builtin_sqrt(values[lane]);
+  }
+  return values;
+}
+
 template <class Values>
 TFOPS_INLINE bool AllZero(Values values) {
 #if TFOPS_VECTOR_BYTES >= 64
