@@ -68,7 +68,7 @@ Help HelpFor(const Signature& signature) {
 }
 
 std::string HelpFor(const Signature& signature, const TensorSpec& tensor) {
-  if (tensor.kind == Kind::kRowSplits) return "Row splits, which only the raw op has.";
+  if (tensor.kind == Kind::kRowSplits) return "The row splits of the tensor before it.";
   if (tensor.kind == Kind::kState) {
     return WithDoc(Cat("Pass a `tfops.State`, for a `", tensor.state_label, "`."),
                    tensor.clause->doc);

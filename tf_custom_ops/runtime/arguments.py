@@ -70,6 +70,8 @@ def with_conversions(generated: Callable[..., Any]) -> Callable[..., Any]:
     exec(f"def wrapper({', '.join(written)}): return _generated({', '.join(passed)})", namespace)
 
     wrapper: Callable[..., Any] = functools.wraps(generated)(namespace["wrapper"])
+    if signature and converts:
+        wrapper.__doc__ = tensor_kinds.without_implied(generated.__doc__ or "", signature)
     # tf.function takes default arguments from the signature.
     vars(wrapper).update({_MARK: True, "__signature__": inspect.Signature(parameters)})
     return wrapper

@@ -14,6 +14,8 @@ from ..base.errors import Error
 from . import tf_private
 
 _KERAS_KEY = "tfops_state"
+_ENCODED_TYPE, _FAILURE_MARK = b"tensorflow::data::Optional", b"tfops state error"
+_HEADER_BYTES = 80  # Both lie within these.
 
 
 class State(tf.Module, tf_private.keras_saveable()):  # type: ignore[misc]
@@ -42,6 +44,11 @@ class State(tf.Module, tf_private.keras_saveable()):  # type: ignore[misc]
         """Returns the content, as the object's `Serialize` method gives it."""
         with tf.init_scope(), tf.device("CPU"):
             data: bytes = tf.io.serialize_tensor(self.variable.read_value()).numpy()
+        # TensorFlow cannot report either failure while it encodes a variant.
+        if _ENCODED_TYPE not in data[:_HEADER_BYTES]:
+            raise Error("A state of 2 GiB or more cannot be saved. Spread it over several states.")
+        if _FAILURE_MARK in data[:_HEADER_BYTES]:
+            raise Error("The state's Serialize method threw an exception, which the log shows.")
         return data
 
     @classmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import numbers
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -22,6 +23,14 @@ def implied_arguments(signature: Signature) -> set[str]:
     """The arguments of the raw op that follow from others, and so are no parameters."""
     ragged = [name for name in signature.inputs if signature.kinds.get(name) == "ragged"]
     return {*(name + SPLITS_SUFFIX for name in ragged), *signature.variable_types.values()}
+
+
+def without_implied(doc: str, signature: Signature) -> str:
+    """Removes from the raw op's docstring what the function neither takes nor returns."""
+    splits = [name + SPLITS_SUFFIX for name, kind in signature.kinds.items() if kind == "ragged"]
+    for name in (*splits, *signature.variable_types.values()):
+        doc = re.sub(rf"\n( +){name}: .*(\n\1 .*)*|, {name}(?=[,)])", "", doc)
+    return doc
 
 
 def converting(

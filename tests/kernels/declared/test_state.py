@@ -120,6 +120,15 @@ def test_a_state_of_another_class_is_refused_and_kept(stateful, diary):
     assert stateful.count_up(counter) == 2 and stateful.read_diary(diary).text == DIARY
 
 
+def test_a_failure_to_save_is_reported(stateful):
+    counter = tfops.State()
+    stateful.count_wide(counter)
+    assert counter.to_bytes()
+    stateful.count_wide(counter)
+    with pytest.raises(tfops.Error, match="Serialize method threw"):
+        counter.to_bytes()
+
+
 def test_what_is_no_state_is_refused(stateful):
     with pytest.raises(TypeError, match=r"counter must be a tfops.State\(\), not ResourceVariable"):
         stateful.count_up(tf.Variable(1))

@@ -66,6 +66,7 @@ def test_ragged_outputs_that_share_a_name_must_agree(varied):
 def test_what_a_ragged_input_takes(varied, x):
     assert varied.tripled(x).to_list() == [[3, 6], [9, 12]]
     assert list(inspect.signature(varied.tripled).parameters) == ["x", "name"]
+    assert "RaggedTensor" in varied.tripled.__doc__ and "splits" not in varied.tripled.__doc__
 
 
 def test_ragged_shapes_are_inferred(varied):
