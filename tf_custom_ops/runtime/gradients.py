@@ -83,6 +83,10 @@ def register(op_name: str, function: Callable[..., Any]) -> None:
                 traces.note_new_gradient(name, marker)
 
 
+def registered(op_name: str) -> _Gradient | None:
+    return _gradients.get(op_name)
+
+
 def note_loaded(op_names: Iterable[str]) -> None:
     if any(map(stated_gradients.function_of, op_names)):
         _intercept_lookups()

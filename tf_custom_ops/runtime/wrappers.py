@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import arguments, interfaces, routing, signatures, tf_private
+from . import arguments, interfaces, results, routing, signatures, tf_private
 from .functions import OpFunction
 from .library import Library
 from .registry import Loaded
@@ -47,6 +47,7 @@ def wrappers_in(module: ModuleType) -> dict[str, Callable[..., Any]]:
         for name, value in vars(module).items()
         if tf_private.op_name_of(value)
     }
+    results.make_picklable(vars(module).values())
     vars(module).update(wrappers)  # A `tf.raw_ops` form is recognised by its place in the module.
     return wrappers
 

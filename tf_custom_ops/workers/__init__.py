@@ -2,6 +2,8 @@
 
 The caller describes the sample call with `make_subject`, pickles it with `pack`, and gives tasks
 to `start_workers`. A task gets the call back with `unpack`, which loads the op libraries it needs.
+
+`sending.py` and `receiving.py` use the same pickler to let plain `pickle` take an op's function.
 """
 
 from ..loading.inherited import NotSent

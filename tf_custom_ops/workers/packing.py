@@ -11,7 +11,7 @@ import site
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -25,39 +25,61 @@ from ..runtime.wrappers import wrappers_in
 from . import unpacking
 from .unpacking import Payload
 
-_lock = threading.Lock()
+_lock = threading.RLock()
+
+# Given an op's registered name and whether its raw form is meant, it returns what a pickle stores.
+ReferToOp = Callable[[str, bool], tuple[Any, ...]]
 
 
 def pack(value: object) -> Payload:
     payload = Payload(libraries=[*loaded_by_others(), *loaded_by_toolkit()])
-    waiting = {
-        name: function
-        for name, function in gradients.added_to_tensorflow().items()
-        if not name.startswith("CustomGradient")  # These belong to this process's graphs.
-    }
-    payload.gradients = {name: None for name, function in waiting.items() if function is None}
-    waiting = {name: function for name, function in waiting.items() if function is not None}
 
-    # Pickle the user's modules by value, so the worker runs the code in memory. If that fails,
-    # pickle them by reference.
+    def refer_to(op_name: str, is_raw: bool) -> tuple[str, bool]:
+        if not serving(op_name, payload.libraries):
+            raise file_not_found(op_name)
+        return op_name, is_raw
+
+    def pickled(part: object) -> bytes:
+        return preferring_copies(lambda: dump(part, refer_to, payload.cells))
+
+    try:
+        payload.value = pickled(value)
+    except Exception as error:
+        raise Error(_unsendable("The function or its reference", error)) from error
+    for name, function in gradients.added_to_tensorflow().items():
+        if not name.startswith("CustomGradient"):  # These belong to this process's graphs.
+            try:
+                payload.gradients[name] = None if function is None else pickled(function)
+            except Exception as error:  # This is an error only if the gradient is used.
+                payload.gradients[name] = _unsendable(f"The gradient of {name}", error)
+    return payload
+
+
+def preferring_copies(pickling: Callable[[], bytes]) -> bytes:
+    """Pickles the user's modules by value, so that the receiver runs the code in memory.
+
+    If that fails, they are pickled by reference.
+    """
     with _lock:
         try:
             with _copying_own_modules():
-                payload.value = _dump(value, payload)
+                return pickling()
         except Exception:
-            try:
-                payload.value = _dump(value, payload)
-            except Exception as error:
-                raise Error(_unsendable("The function or its reference", error)) from error
-        for pickling_mode in (_copying_own_modules, contextlib.nullcontext):
-            with pickling_mode():
-                for name in list(waiting):
-                    try:
-                        payload.gradients[name] = _dump(waiting[name], payload)
-                        del waiting[name]
-                    except Exception as error:  # This is an error only if the gradient is used.
-                        payload.gradients[name] = _unsendable(f"The gradient of {name}", error)
-    return payload
+            return pickling()
+
+
+def dump(value: object, refer_to: ReferToOp, cells: dict[str, list[str]]) -> bytes:
+    """`cells` gets the lines of the notebook cells that the value's functions are from."""
+    file = io.BytesIO()
+    _Pickler(file, refer_to, cells).dump(value)
+    return file.getvalue()
+
+
+def file_not_found(op_name: str) -> Error:
+    return Error(
+        f"Cannot find the file that {op_name} was loaded from. If it has been replaced or "
+        "deleted, restart Python"
+    )
 
 
 def _unsendable(what: str, error: Exception) -> str:
@@ -67,27 +89,28 @@ def _unsendable(what: str, error: Exception) -> str:
     )
 
 
-def _dump(value: object, payload: Payload) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file, payload).dump(value)
-    return file.getvalue()
-
-
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, payload: Payload) -> None:
+    def __init__(self, file: io.BytesIO, refer_to: ReferToOp, cells: dict[str, list[str]]) -> None:
         super().__init__(file)
-        self._payload = payload
+        self._refer_to, self._cells = refer_to, cells
+
+    def persistent_id(self, value: Any) -> tuple[Any, ...] | str | None:
+        """The receiver finds an op's function among its own libraries."""
+        if not tf_private.is_from_op_library(value):
+            return None
+        try:
+            name = tf_private.op_called_by(value)
+            return self._refer_to(name, tf_private.is_raw_op(value)) if name else None
+        except Error as error:  # The function may never call this op, so fail only if it does.
+            return str(error)
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType) and tf_private.is_from_op_library(value):
             return unpacking.op_module, (wrappers_in(value),)
         if isinstance(value, Library):
             return _by_attributes(value)
-        if name := tf_private.op_called_by(value):
-            if tf_private.is_from_op_library(value):
-                return self._reduce_op(name, tf_private.is_raw_op(value))
-            if tf_private.is_raw_op(value):
-                return unpacking.own_raw_op, (name,)
+        if (name := tf_private.op_name_of(value)) and tf_private.is_raw_op(value):
+            return unpacking.own_raw_op, (name,)
         if settings := tf_private.settings_of_tf_function(value):
             # The worker traces it anew.
             return unpacking.tf_function, (value.python_function, settings)
@@ -99,20 +122,10 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
-    def _reduce_op(self, name: str, is_raw: bool) -> Any:
-        if serving(name, self._payload.libraries):
-            return unpacking.op_function, (name, is_raw)
-        reason = (
-            f"Cannot find the file that {name} was loaded from. If it has been replaced or "
-            "deleted, restart Python"
-        )
-        # The function may never call this op, so fail only if it does.
-        return unpacking.unavailable, (reason,)
-
     def _keep_source(self, filename: str) -> None:
         """Sends the text of a notebook cell along, since the worker cannot read it from a file."""
-        if filename not in self._payload.cells and not os.path.exists(filename):
-            self._payload.cells[filename] = linecache.getlines(filename)
+        if filename not in self._cells and not os.path.exists(filename):
+            self._cells[filename] = linecache.getlines(filename)
 
 
 def _by_attributes(value: object) -> Any:

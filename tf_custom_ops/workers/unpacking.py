@@ -1,14 +1,16 @@
 """What `packing.py` sends, and how a worker restores it.
 
-The pickles call the small functions here to rebuild ops, `tf.function`s and Keras layers.
+The pickles call the small functions here to rebuild ops, `tf.function`s and Keras layers. So do
+the gradients in `.keras` files, so these functions must keep their names.
 """
 
 from __future__ import annotations
 
 import functools
+import io
 import linecache
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -39,8 +41,7 @@ _payload = Payload([])
 def unpack(payload: Payload) -> Any:
     global _payload
     _payload = payload
-    for filename, lines in payload.cells.items():
-        linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
+    restore_cells(payload.cells)
     tf_private.intercept_gradients(_gradient)
     inherited.libraries[:] = payload.libraries
     defined = {name for library in payload.libraries for name in library.defined}
@@ -50,18 +51,36 @@ def unpack(payload: Payload) -> Any:
     return _loads(payload.value)
 
 
+def restore_cells(cells: Mapping[str, list[str]]) -> None:
+    for filename, lines in cells.items():
+        linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
+
+
+def load(data: bytes, find_op: Callable[..., Any]) -> Any:
+    """Undoes `packing.dump`. `find_op` gets the parts of each reference to an op's function."""
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, reference: Any) -> Any:
+            return unavailable(reference) if isinstance(reference, str) else find_op(*reference)
+
+    with tf.init_scope():  # Tensors in a closure must not become part of a graph.
+        return Unpickler(io.BytesIO(data)).load()
+
+
 def require(op_name: str) -> list[Library]:
     return inherited.require(op_name, build_reloader)
 
 
 def op_function(op_name: str, is_raw: bool) -> Callable[..., Any]:
-    found: Callable[..., Any] = next(
-        function
-        for library in require(op_name)
-        for function in vars(library).values()
-        if tf_private.op_name_of(function) == op_name and tf_private.is_raw_op(function) == is_raw
-    )
-    return found
+    return function_in(require(op_name), op_name, is_raw)
+
+
+def function_in(libraries: Iterable[Library], op_name: str, is_raw: bool) -> Callable[..., Any]:
+    values: list[Callable[..., Any]] = [v for library in libraries for v in vars(library).values()]
+    for found in values:
+        if tf_private.op_name_of(found) == op_name and tf_private.is_raw_op(found) == is_raw:
+            return found
+    raise NotSent(f"No library has a function for the op {op_name}")
 
 
 def own_raw_op(op_name: str) -> Any:
@@ -87,10 +106,11 @@ def set_attributes(instance: object, attributes: dict[str, Any]) -> None:
 
 
 def unavailable(reason: str) -> Callable[..., Any]:
-    def refuse(*_: object, **__: object) -> None:
-        raise NotSent(reason)
+    return functools.partial(_refuse, reason)
 
-    return refuse
+
+def _refuse(reason: str, /, *_: object, **__: object) -> None:
+    raise NotSent(reason)
 
 
 def _gradient(name: str, look_up: Callable[[], Any]) -> Any:
@@ -104,13 +124,12 @@ def _gradient(name: str, look_up: Callable[[], Any]) -> Any:
 
 @functools.cache
 def _restore(data: bytes) -> Any:
-    with tf.init_scope():  # Tensors in a closure must not become part of a graph.
-        return _loads(data)
+    return _loads(data)
 
 
 def _loads(data: bytes) -> Any:
     try:
-        return pickle.loads(data)
+        return load(data, op_function)
     except Error:
         raise
     except Exception as error:

@@ -64,6 +64,9 @@ class _AllFamilies(Library):
         """
         return find_own(combined_recipe({})).path
 
+    def __reduce__(self) -> Any:
+        return load, ()
+
     def __repr__(self) -> str:
         return f"<tfops.Library of the built-in ops: {', '.join(self.op_names)}>"
 
