@@ -54,7 +54,9 @@ def tfops_function(case: Case, rois: Any) -> Callable[..., Any]:
     from tf_custom_ops import ops
 
     if case.op == "deform_conv2d":
-        return lambda *inputs: ops.deform_conv2d(*inputs[:4], padding=1, mask=inputs[4])
+        return lambda x, offset, w, b, mask: ops.deform_conv2d(
+            x, offset, w, b, padding=1, mask=mask
+        )
     scales = [level.scale for level in case.levels]
     if case.op == "multilevel_roi_align":
         return lambda *maps: ops.multilevel_roi_align(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .base import forks
+from .base import forks, keras_names
 
 __version__ = "0.1.0"
 
@@ -43,6 +43,21 @@ __all__ = [
     "restore_ops",
     "save",
 ]
+
+keras_names.announce(
+    {
+        ".functional.layer": ["OpCall"],
+        ".runtime.functions": ["OpFunction"],
+        ".layers": [
+            "DeformConv2D",
+            "MultilevelRoiAlign",
+            "PsRoiAlign",
+            "PsRoiPool",
+            "RoiAlign",
+            "RoiPool",
+        ],
+    }
+)
 
 if TYPE_CHECKING:
     from . import layers, ops

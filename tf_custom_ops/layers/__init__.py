@@ -1,4 +1,4 @@
-"""Keras 3 layers over `tfops.ops`. Import this before loading a `.keras` file that has one."""
+"""Keras 3 layers over `tfops.ops`."""
 
 import keras
 

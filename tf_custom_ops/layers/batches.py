@@ -18,7 +18,7 @@ _BATCHING_METHODS = ("fit", "evaluate", "predict")
 
 
 @tf.autograph.experimental.do_not_convert
-def refuse_cut_boxes(layer: Any, rois: Any) -> None:
+def refuse_cut_boxes(name: str, rois: Any) -> None:
     if is_list_by_image(rois):
         columns, form = 4, "a list of [boxes, 4]"
     elif _is_matrix(rois):
@@ -28,7 +28,7 @@ def refuse_cut_boxes(layer: Any, rois: Any) -> None:
     method, data = _running_method()
     if any(_is_matrix(array) and array.shape[1] == columns for array in tf.nest.flatten(data)):
         raise ValueError(
-            f"{type(layer).__name__} takes its boxes as {form}, and {method} would cut them into "
+            f"{name} takes its boxes as {form}, and {method} would cut them into "
             "batches without regard to their images. Give the boxes by image, as "
             "[images, boxes, 4], or call the model on whole batches, directly or from a "
             "tf.data.Dataset of such batches."

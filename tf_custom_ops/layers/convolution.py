@@ -12,7 +12,8 @@ import tensorflow as tf
 from .. import ops
 from ..ops.common import box_type, pair
 from ..ops.deform_conv.functions import padding_attrs
-from .base import OpLayer, serializable, traced_output
+from .base import OpLayer, serializable
+from .tracing import traced_output
 
 # The arguments that Keras looks up by name, and the module that does so.
 _MODULES = {
@@ -107,7 +108,7 @@ class DeformConv2D(OpLayer):
         )
         if offset.dtype != inputs.dtype:
             offset = tf.cast(offset, box_type(inputs))
-        settings = {
+        settings: dict[str, Any] = {
             "strides": self.strides,
             "padding": self.padding,
             "dilations": self.dilation_rate,

@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from .. import ops
 from ..ops.common import as_float, check_format, pair
-from .base import OpLayer, serializable, traced_output
+from .base import OpLayer, serializable
 from .batches import refuse_cut_boxes
 from .rounding import refuse_widened_boxes
+from .tracing import traced_output
 
 
 def _as_plain(name: str, value: Any) -> Any:
@@ -51,7 +52,7 @@ class _RoiLayer(OpLayer):
         """The layer has no weights. Without this method, loading would trace `call`."""
 
     def call(self, features: Any, rois: Any) -> Any:
-        refuse_cut_boxes(self, rois)
+        refuse_cut_boxes(type(self).__name__, rois)
         refuse_widened_boxes(rois)
         features = keras.tree.map_structure(lambda x: tf.cast(x, self.compute_dtype), features)
         return self._op(features, rois, **self._settings())

@@ -11,10 +11,15 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
+import tensorflow as tf
+
 from ..base import forks
 from . import tf_private
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Those functions of `tfops.ops` that a `.keras` file may name.
+builtin_functions: dict[str, Callable[..., Any]] = {}
 
 
 class OpFunction(tf_private.GeneratedCallable):
@@ -54,9 +59,10 @@ class OpFunction(tf_private.GeneratedCallable):
         return above("functional.carrying").function_from(config)
 
 
-def taking_keras_tensors(function: _Function) -> _Function:
-    """Does for a function of `tfops.ops` what `OpFunction.__call__` does for an op's."""
+def builtin_function(function: _Function) -> _Function:
+    """Decorates a function of `tfops.ops`, so that it takes Keras's symbolic tensors too."""
 
+    @tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -66,6 +72,7 @@ def taking_keras_tensors(function: _Function) -> _Function:
                 raise
         return above("functional.layer").call_symbolically(call, args, kwargs)
 
+    builtin_functions[function.__name__] = call
     return cast(_Function, call)
 
 

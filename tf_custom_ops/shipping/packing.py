@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import BuildError
-from ..base.files import safe_stem
+from ..base.files import safe_stem, stem_without_digest
 from ..builder.built import Built
 from ..builder.snapshots import Snapshot
 from ..loading.bundles.manifest import Build, Bundle, Entry, Sources, Target, sha256_of
@@ -42,6 +42,14 @@ class Packed:
             None if built.code == built.digest else built.code,
             built.is_own,
         )
+
+
+def saved_name(built: Built) -> str:
+    """A user's library is named after its first source."""
+    if built.is_own or not built.snapshot:
+        return built.name
+    # The file of load_inline has its digest in its name.
+    return stem_without_digest(built.snapshot.sources[0])
 
 
 def _without_debug_information(library: bytes) -> bytes:

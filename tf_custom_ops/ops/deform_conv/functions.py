@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ...runtime.functions import builtin_function
 from ..common.arguments import as_features, box_type, pair_attr
 from ..common.libraries import FamilyLibrary
 from . import gradients
@@ -14,7 +15,7 @@ from . import gradients
 LIBRARY = FamilyLibrary("deform_conv", gradients.for_library)
 
 
-@tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
+@builtin_function
 def deform_conv2d(
     input: Any,
     offset: Any,

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ...runtime.functions import builtin_function
 from ..common.arguments import as_features, as_setting, float_attr, int_attr, pair_attr
 from ..common.boxes import Boxes, pool_boxes
 from ..common.libraries import FamilyLibrary
@@ -16,7 +17,7 @@ from . import gradients
 LIBRARY = FamilyLibrary("roi_align", gradients.for_library)
 
 
-@tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
+@builtin_function
 def roi_align(
     features: Any,
     rois: Any,
@@ -64,7 +65,7 @@ def roi_align(
     return pool_boxes(op, features, rois, output_size, spatial_scale, box_format, image_size)
 
 
-@tf.autograph.experimental.do_not_convert
+@builtin_function
 def multilevel_roi_align(
     features: Sequence[Any],
     rois: Any,
@@ -120,7 +121,7 @@ def multilevel_roi_align(
     return boxes.shaped(pooled)
 
 
-@tf.autograph.experimental.do_not_convert
+@builtin_function
 def ps_roi_pool(
     features: Any,
     rois: Any,
@@ -144,7 +145,7 @@ def ps_roi_pool(
     return pool_boxes(op, features, rois, output_size, spatial_scale, box_format, image_size)
 
 
-@tf.autograph.experimental.do_not_convert
+@builtin_function
 def ps_roi_align(
     features: Any,
     rois: Any,

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from ...runtime import tf_private
+from ...runtime.functions import builtin_function
 from ..common.boxes import pool_boxes
 from ..common.libraries import FamilyLibrary
 from . import gradients
@@ -16,7 +17,7 @@ from . import gradients
 LIBRARY = FamilyLibrary("roi_pool", gradients.for_library)
 
 
-@tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
+@builtin_function
 def roi_pool(
     features: Any,
     rois: Any,

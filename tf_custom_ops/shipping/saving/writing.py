@@ -14,14 +14,14 @@ from typing import Any
 import tensorflow as tf
 
 from ...base.errors import BuildError, Error
-from ...base.files import StrPath, stem_without_digest
+from ...base.files import StrPath
 from ...builder import snapshots
 from ...loading import own_recipes
 from ...loading.bundles.manifest import MANIFEST
 from ...loading.enabling_xla import find_bridge
 from ...runtime import gradients, registry, renaming, tf_private, xla
 from ...runtime.registry import OpLibrary
-from ..packing import Packed, write_bundle
+from ..packing import Packed, saved_name, write_bundle
 from . import folders, graphs, publishing
 from .models import write_model
 from .selecting import select
@@ -115,11 +115,7 @@ def _check_namespaces(used: set[str], allowed: list[str] | None) -> None:
 
 
 def _pack(used: set[str], with_sources: bool, library: OpLibrary) -> Packed:
-    built = library.built
-    name = built.name
-    if built.snapshot and not built.is_own:
-        # The file of load_inline has its digest in its name.
-        name = stem_without_digest(built.snapshot.sources[0])
+    built, name = library.built, saved_name(library.built)
     if with_sources and not (built.snapshot or built.is_own):
         warnings.warn(
             f"{built.path} is saved without sources, so the model needs this TensorFlow. "
