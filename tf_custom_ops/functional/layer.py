@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -18,11 +17,9 @@ from ..runtime.functions import OpFunction
 from . import arguments, carrying
 
 
-def call_symbolically(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Any:
+def call_symbolically(function: Callable[..., Any], given: dict[str, Any]) -> Any:
+    """`given` has the arguments by name."""
     inputs: list[Any] = []
-    given = inspect.signature(function).bind(*args, **kwargs).arguments
     name = given.pop("name", None) or _unique_name(function.__name__)
     encoded = {
         key: arguments.encode(value, f"The argument {key} of {function.__name__}", inputs)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
@@ -18,6 +19,18 @@ from . import tf_private
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# Compiling the exact parameters is quicker to call than *args. TensorFlow refuses a symbolic
+# tensor, so only a call that has failed has to look for one.
+_WRAPPER = """
+def wrapper{signature}:
+    try:
+        return _function({passed})
+    except _Exception:
+        if not _has_keras_tensor([{values}]):
+            raise
+    return _call_symbolically({values})
+"""
+
 # Those functions of `tfops.ops` that a `.keras` file may name.
 builtin_functions: dict[str, Callable[..., Any]] = {}
 
@@ -25,14 +38,12 @@ builtin_functions: dict[str, Callable[..., Any]] = {}
 class OpFunction(tf_private.GeneratedCallable):
     """Behaves like the function that it wraps. `pickle` offers no hook for a plain function."""
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        # TensorFlow refuses a symbolic tensor, so other calls need not pay for a search.
-        try:
-            return self.__wrapped__(*args, **kwargs)
-        except Exception:
-            if not _has_keras_tensor([*args, *kwargs.values()]):
-                raise
-        return above("functional.layer").call_symbolically(self, args, kwargs)
+    # As a slot, it can differ between instances, and a call passes through no method.
+    __slots__ = ("__call__",)
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.__call__ = _taking_keras_tensors(function, lambda: self)
 
     def __get__(self, instance: object, owner: type | None = None) -> OpFunction:
         """With this method, `help` and `inspect.isroutine` see a function."""
@@ -61,17 +72,8 @@ class OpFunction(tf_private.GeneratedCallable):
 
 def builtin_function(function: _Function) -> _Function:
     """Decorates a function of `tfops.ops`, so that it takes Keras's symbolic tensors too."""
-
-    @tf.autograph.experimental.do_not_convert  # Otherwise AutoGraph would convert the builder too.
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*args, **kwargs)
-        except Exception:
-            if not _has_keras_tensor([*args, *kwargs.values()]):
-                raise
-        return above("functional.layer").call_symbolically(call, args, kwargs)
-
+    # Otherwise AutoGraph would convert the builder too.
+    call = tf.autograph.experimental.do_not_convert(_taking_keras_tensors(function, lambda: call))
     builtin_functions[function.__name__] = call
     return cast(_Function, call)
 
@@ -79,6 +81,34 @@ def builtin_function(function: _Function) -> _Function:
 @forks.postponed()
 def above(module: str) -> Any:
     return importlib.import_module(f"...{module}", __name__)
+
+
+def _taking_keras_tensors(
+    function: Callable[..., Any], get_public: Callable[[], Any]
+) -> Callable[..., Any]:
+    """`get_public` returns the object that users call, which is what a Keras model must hold."""
+    parameters = [*inspect.signature(function).parameters.values()]
+    if tf_private.is_raw_op(function):
+        parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    positional = [p for p in parameters if p.kind is not p.KEYWORD_ONLY]
+    keywords = parameters[len(positional) :]
+    source = _WRAPPER.format(
+        signature=inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters]),
+        passed=", ".join([p.name for p in positional] + [f"{p.name}={p.name}" for p in keywords]),
+        values="".join(f"{p.name}, " for p in parameters),
+    )
+
+    def call_symbolically(*values: Any) -> Any:
+        given = {p.name: value for p, value in zip(parameters, values) if value is not p.default}
+        return above("functional.layer").call_symbolically(get_public(), given)
+
+    namespace: dict[str, Any] = {"_function": function, "_Exception": Exception}
+    namespace |= {"_has_keras_tensor": _has_keras_tensor, "_call_symbolically": call_symbolically}
+    exec(source, namespace)
+    wrapper = namespace["wrapper"]
+    wrapper.__defaults__ = tuple(p.default for p in positional if p.default is not p.empty)
+    wrapper.__kwdefaults__ = {p.name: p.default for p in keywords if p.default is not p.empty}
+    return functools.wraps(function)(wrapper)
 
 
 def _has_keras_tensor(values: Iterable[Any]) -> bool:
