@@ -6,6 +6,7 @@ import pytest
 from support import FIXTURES, one_op, run
 
 from tf_custom_ops.cli import main
+from tf_custom_ops.runtime.stubs import stub_text
 
 
 def test_a_stub_has_each_function_with_its_docstring(declared, capsys):
@@ -17,6 +18,14 @@ def test_a_stub_has_each_function_with_its_docstring(declared, capsys):
     assert functions.keys() == {name for name, value in vars(declared).items() if callable(value)}
     assert 'a backslash \\N, "" "quotes"' in ast.get_docstring(functions["declared_affine"])
     assert "    size: _abc.Sequence[int] = ...,\n" in text
+
+
+def test_a_stub_joins_a_ragged_output_except_in_the_raw_form(varied):
+    text = stub_text(varied)
+    ast.parse(text)
+    assert "    x: _tf.RaggedTensor | _TensorLike,\n" in text
+    assert "    letters: _tf.RaggedTensor\n    codes: _tf.RaggedTensor\n" in text
+    assert "    letters: _tf.Tensor\n    letters_splits: _tf.Tensor\n" in text
 
 
 def test_the_output_never_replaces_a_source(write, capsys):

@@ -90,6 +90,29 @@ def test_ragged_boxes_give_a_ragged_result():
     assert result.to_list() == tfops.ops.roi_align(IMAGES, boxes, 1).to_list()
 
 
+def test_strings_ragged_tensors_and_seeds(varied):
+    words = keras.Input((), dtype="string")
+    letters, codes = varied.letters(varied.reversed(words, b"\xff"))
+    assert letters.ragged and (letters.dtype, codes.shape) == ("string", (None, None))
+    model = through_json(keras.Model(words, codes))
+    assert model(tf.constant(["ab", ""])).to_list() == [[98, 97, 255], [255]]
+
+    x = keras.Input((None,), ragged=True)
+    model = keras.Model(x, varied.tripled(varied.tripled(x)))
+    assert model(tf.ragged.constant([[1.0, 2], []])).to_list() == [[9, 18], []]
+
+    compare(lambda x: varied.noisy(x, seed=[1, 2]), IMAGES[0, 0])
+    x = keras.Input((4,))
+    model = keras.Model(x, varied.noisy(x))
+    first, second = (model.predict(IMAGES[0, 0], verbose=0) for _ in range(2))
+    assert (first != second).any()
+
+
+def test_state_is_refused(stateful):
+    with pytest.raises(TypeError, match="diary of note is a variable or other state"):
+        stateful.note(tfops.State(), keras.Input((), dtype="string"))
+
+
 def test_predict_may_not_separate_boxes_from_their_images():
     inputs = [keras.Input((8, 8, 4)), keras.Input((5,))]
     model = keras.Model(inputs, tfops.ops.roi_align(*inputs, 1))

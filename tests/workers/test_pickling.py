@@ -39,6 +39,12 @@ def test_functions_raw_forms_and_libraries_run_in_a_child(pool, list_ops):
     assert pool(getattr, list_ops, "copies")([6.0])[0] == 6  # This one has come back.
 
 
+def test_ragged_results_and_states_pass_too(pool, varied, stateful):
+    assert pool(varied.letters, ["ab", "c"]).codes.to_list() == [[97, 98], [99]]
+    counter = tfops.State()
+    assert stateful.count_up(counter) + 1 == pool(stateful.count_up, counter)
+
+
 def test_built_in_functions_run_in_an_executor():
     context = multiprocessing.get_context("forkserver")
     with concurrent.futures.ProcessPoolExecutor(1, context) as executor:

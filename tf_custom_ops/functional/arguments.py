@@ -14,6 +14,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..runtime.state import State
+
 _USE_A_LAYER = "Call the op in the `call` method of a layer of your own"
 
 
@@ -23,8 +25,7 @@ def encode(value: Any, label: str, inputs: list[Any]) -> Any:
         inputs.append(value)
         return {"input": len(inputs) - 1}
     if isinstance(value, (np.ndarray, np.generic)):
-        kind = "array" if isinstance(value, np.ndarray) else "scalar"
-        return {kind: _encode_tensor(tf.convert_to_tensor(value), label)}
+        return {"array": _encode_tensor(tf.convert_to_tensor(value), label)}
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, (list, tuple, range)):
@@ -39,7 +40,7 @@ def encode(value: Any, label: str, inputs: list[Any]) -> Any:
         return {"dtype": tf.as_dtype(value).name}
     if isinstance(value, tf.RaggedTensor):
         return {"ragged": encode([value.values, value.row_splits], label, inputs)}
-    if isinstance(value, (tf.Variable, keras.Variable)) or hasattr(value, "variable"):
+    if isinstance(value, (tf.Variable, keras.Variable, State)):
         raise _refuse_state(label)
     if isinstance(value, tf.Tensor):
         return {"tensor": _encode_tensor(value, label)}
@@ -93,12 +94,11 @@ def _decode_tensor(content: list[str]) -> tf.Tensor:
 
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
-    "array": lambda content: np.asarray(_decode_tensor(content)),
+    "array": lambda content: _decode_tensor(content).numpy(),
     "bytes": base64.b64decode,
     "complex": lambda parts: complex(*parts),
     "dtype": tf.as_dtype,
     "ragged": lambda parts: tf.RaggedTensor.from_row_splits(*map(_decode_constant, parts)),
-    "scalar": lambda content: _decode_tensor(content).numpy(),
     "shape": tf.TensorShape,
     "tensor": _decode_tensor,
 }

@@ -36,6 +36,13 @@ _ATTRIBUTE_TYPES = {
     "type": "_tf.DType | _npt.DTypeLike",
     "shape": "_tf.TensorShape | _abc.Sequence[_builtins.int | None] | None",
 }
+# Keras's variables and seed generators, and a restored model's states, share no class with these.
+_TYPES_BY_KIND = {
+    "ragged": "_tf.RaggedTensor | _TensorLike",
+    "random": "_typing.Any",
+    "state": "_typing.Any",
+    "variable": "_typing.Any",
+}
 
 
 def stub_text(library: Library) -> str:
@@ -68,22 +75,42 @@ def _describe(op: Any, function: Callable[..., Any], name: str, raw_name: str | 
     types["name"] = "_builtins.str | None"
     raw_parameters = _parameters(inspect.unwrap(function), types)
     types.update(dict.fromkeys(signatures.optional_inputs(op.name), "_TensorLike | None"))
+    signature = signatures.signature_of(op.name)
+    kinds = signature.kinds if signature else {}
+    types.update(
+        {key: _TYPES_BY_KIND[kind] for key, kind in kinds.items() if kind in _TYPES_BY_KIND}
+    )
     parameters = _parameters(function, types)
 
-    parts = []
-    outputs = [_one_or_many(arg, "_tf.Tensor", "_builtins.list") for arg in op.output_arg]
-    result = outputs[0] if outputs else "_tf.Operation | None"
-    if len(outputs) > 1:
-        result = f"_{op.name.replace('>', '_')}Output"
-        names = inspect.unwrap(function).__globals__[result]._fields
-        # A field may hide one of tuple's own methods, as "count" and "index" do.
-        notes = ["  # type: ignore[assignment]" if hasattr(tuple, field) else "" for field in names]
-        fields = "".join(f"    {n}: {kind}{note}\n" for n, kind, note in zip(names, outputs, notes))
-        parts.append(f"class {result}(_typing.NamedTuple):\n{fields}")
+    result_name = f"_{op.name.replace('>', '_')}Output"
+    names = [arg.name for arg in op.output_arg]
+    # TensorFlow renames a field whose name Python reserves.
+    fields = inspect.unwrap(function).__globals__[result_name]._fields if len(names) > 1 else names
+    raw_outputs = {
+        field: _one_or_many(arg, "_tf.Tensor", "_builtins.list")
+        for field, arg in zip(fields, op.output_arg)
+    }
+    ragged = [output for output in names if kinds.get(output) == "ragged"]
+    splits = {output + signatures.SPLITS_SUFFIX for output in ragged}
+    outputs = {field: kind for field, kind in raw_outputs.items() if field not in splits}
+    outputs.update(dict.fromkeys(ragged, "_tf.RaggedTensor"))
+
+    result, parts = _result(result_name, outputs)
     parts.append(f"def {name}(\n{parameters}) -> {result}:\n{_docstring(function)}\n")
     if raw_name:
-        parts.append(f"def {raw_name}(\n    *,\n{raw_parameters}) -> {result}: ...\n")
+        result, classes = _result(f"{result_name}Raw", raw_outputs) if ragged else (result, [])
+        parts += [*classes, f"def {raw_name}(\n    *,\n{raw_parameters}) -> {result}: ...\n"]
     return parts
+
+
+def _result(class_name: str, outputs: dict[str, str]) -> tuple[str, list[str]]:
+    """A function's return type, and the definition of that type if it needs one."""
+    if len(outputs) < 2:
+        return next(iter(outputs.values()), "_tf.Operation | None"), []
+    # A field may hide one of tuple's own methods, as "count" and "index" do.
+    notes = {field: "  # type: ignore[assignment]" * hasattr(tuple, field) for field in outputs}
+    fields = "".join(f"    {field}: {kind}{notes[field]}\n" for field, kind in outputs.items())
+    return class_name, [f"class {class_name}(_typing.NamedTuple):\n{fields}"]
 
 
 def _parameters(function: Callable[..., Any], types: dict[str, str]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import interfaces
+from .results import make_picklable
 from .signatures import SPLITS_SUFFIX, Signature
 
 
@@ -152,6 +153,7 @@ def _joining_ragged(label: str, names: list[str], kinds: Collection[str]) -> Cal
         name for name in names if name.removesuffix(SPLITS_SUFFIX) not in ragged or name in ragged
     ]
     outputs = collections.namedtuple(label.replace(">", "_"), kept)  # type: ignore[misc]
+    make_picklable([outputs])
 
     def join(results: Sequence[tf.Tensor]) -> Any:
         by_name = dict(zip(names, results))
