@@ -30,3 +30,9 @@ def test_a_copy_holds_the_same_functions_and_libraries(sample_ops):
     held["library"] = sample_ops
     for copied in (copy.deepcopy(held), {key: copy.copy(held[key]) for key in held}):
         assert all(copied[key] is held[key] for key in held)
+
+
+def test_a_lambda_layer_of_any_keras_can_be_cloned(bin_mean):
+    x = tf.keras.Input((4,))
+    model = tf.keras.Model(x, tf.keras.layers.Lambda(bin_mean, arguments={"width": 2})(x))
+    assert tf.keras.models.clone_model(model)(X).numpy().tolist() == [[2, 6]]

@@ -34,6 +34,7 @@ def library_of(entry: Loaded, follows_edits: bool) -> Library:
         }
         entry.libraries[follows_edits] = Library(entry.code.built.path, names, wrappers)
         routing.route_family(entry.code.family)
+        tf_private.show_functions_to_keras_2()
     return entry.libraries[follows_edits]
 
 

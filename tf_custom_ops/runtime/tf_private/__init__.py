@@ -8,6 +8,7 @@ from .autodiff import *
 from .compiling import *
 from .eager import *
 from .generated import *
+from .keras_lambdas import *
 from .keras_loading import *
 from .keras_saving import *
 from .keras_steps import *
