@@ -37,12 +37,23 @@ def test_a_bad_op_reference_or_input_is_refused(faulty):
 
 
 def test_an_option_is_not_mistaken_for_the_ops_own_argument():
-    def scale(x, seed=1):
-        return x * seed
+    with pytest.raises(tfops.Error, match="timeout is both an option of tfops and an argument"):
+        tfops.check(lambda x, timeout=1: x, X, timeout=3)
 
-    with pytest.raises(tfops.Error, match="seed is both an option of tfops and an argument"):
-        tfops.check_gradient(scale, X, seed=3)
-    assert tfops.check_gradient(functools.partial(scale, seed=3), X, seed=4).passed
+
+@pytest.mark.parametrize(("seed", "own"), [(3, 3), (-3, 0), ([1, 2], 0)])
+def test_a_function_that_has_a_seed_gets_it(seed, own):
+    seen = []
+
+    def function(x, seed=1):
+        seen.append(seed)
+        return 2 * x
+
+    assert f"with seed {own}:" in str(tfops.check_gradient(function, X, seed=seed))
+    assert "with seed 4:" in str(
+        tfops.check_gradient(functools.partial(function, seed=seed), X, seed=4)
+    )
+    assert seen and all(given == seed for given in seen)
 
 
 @pytest.mark.slow

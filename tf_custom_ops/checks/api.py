@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ..base.errors import CheckError, Error
 from ..toolchain import machine
-from ..workers import Subject, make_subject, number_option, refuse_nesting
+from ..workers import Subject, make_subject, number_option, refuse_nesting, takes_keyword
 from .caller.driver import run_checks
 from .messages import Settings, record
 from .report import Report, Result
@@ -36,7 +36,7 @@ def check(
     checks: str | Iterable[str] | None = None,
     skip: str | Iterable[str] | None = None,
     sanitize: bool | None = None,
-    seed: int | None = None,
+    seed: Any = None,
     timeout: float | None = None,
     memory_limit: int | None = None,
     rtol: float | None = None,
@@ -55,7 +55,8 @@ def check(
         skip: The names of checks to leave out.
         sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
             too, and report the source line of what they find.
-        seed: The seed of the random directions, splits and weights. By default 0.
+        seed: The seed of the random directions, splits and weights. By default 0. If the op has
+            an argument `seed`, the op gets it too.
         timeout: The seconds after which one call of the op counts as a hang. By default 10.
         memory_limit: The bytes that a child process may add. By default 4 GiB, or half of what
             is available.
@@ -72,11 +73,12 @@ def check(
     options = {"reference": reference, "checks": checks, "skip": skip, "sanitize": sanitize}
     limits = {"timeout": timeout, "memory_limit": memory_limit, "rtol": rtol, "atol": atol}
     refuse_nesting("tfops.check")
-    subject = make_subject(op, inputs, attrs, {**options, "seed": seed, **limits})
+    attrs, seed = _share_seed(op, inputs, attrs, seed)
+    subject = make_subject(op, inputs, attrs, {**options, **limits})
     names = _choose(checks, skip, sanitize)
     memory = max(_LEAST_MEMORY, min(_DEFAULT_MEMORY, machine.usable_memory() // 2))
     settings = Settings(
-        _seed(seed),
+        seed,
         float(number_option("timeout", timeout, 0.1, _DEFAULT_TIMEOUT)),
         int(number_option("memory_limit", memory_limit, _LEAST_MEMORY, memory)),
         number_option("rtol", rtol, 0),
@@ -88,7 +90,7 @@ def check(
 
 
 def check_gradient(
-    op: Callable[..., Any], /, *inputs: Any, seed: int | None = None, **attrs: Any
+    op: Callable[..., Any], /, *inputs: Any, seed: Any = None, **attrs: Any
 ) -> Report:
     """The gradient check of `check` alone. It is quick, and runs in this process.
 
@@ -97,11 +99,15 @@ def check_gradient(
     """
     if not tf.executing_eagerly():
         raise Error("tfops.check_gradient needs eager execution; tfops.check works without it")
-    subject = make_subject(op, inputs, attrs, {"seed": seed})
-    result, seed = Result("gradient"), _seed(seed)
+    attrs, seed = _share_seed(op, inputs, attrs, seed)
+    subject, result = make_subject(op, inputs, attrs, {}), Result("gradient")
     session = Session(result.name, subject, seed, functools.partial(record, result))
     with np.errstate(all="ignore"):
-        gradient.run(session, is_required=True)
+        session.prepare()
+        try:
+            gradient.run(session, is_required=True)
+        finally:
+            session.start_afresh()  # This restores the variables that the function captures.
     # Only the gradient was asked for, so a gradient that could not be checked must fail.
     if not result.covered and result.status != "failed":
         message = f"The gradient could not be checked: {'; '.join(result.skipped)}."
@@ -134,7 +140,13 @@ def _names(given: Any, option: str) -> list[str]:
     return [name.replace("_", " ") for name in listed]
 
 
-def _seed(seed: Any) -> int:
-    if seed is not None and not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32):
+def _share_seed(
+    op: Any, inputs: tuple[Any, ...], attrs: dict[str, Any], seed: Any
+) -> tuple[dict[str, Any], int]:
+    """The op's keyword arguments, and the checks' own seed. An op may take other kinds of seed."""
+    is_usable = isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32
+    if seed is not None and takes_keyword(op, "seed", len(inputs)):
+        attrs = {**attrs, "seed": seed}
+    elif seed is not None and not is_usable:
         raise Error(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}")
-    return int(seed or 0)
+    return attrs, int(seed) if is_usable else 0

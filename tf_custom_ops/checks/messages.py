@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Union
 from ..runtime.interfaces import declared_name
 from ..runtime.registry import OpLibrary
 from ..workers.arrays import Array
+from ..workers.resources import SavedState
 from .report import Finding, Level, Result
 
 _LEAST_TENSOR_LIMIT = 32 << 20
@@ -71,6 +72,13 @@ class Step:
     kind: str | None = None
     # Exceeding this time limit, or the memory limit with it, is no fault: see mutations/pacing.py.
     short_limit: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SavedVariable:
+    """An input of a `SavedCall` that is a variable's handle."""
+
+    value: Array | SavedState
 
 
 class SavedCall(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pickle
 import random
 import warnings
@@ -15,9 +16,10 @@ import tensorflow as tf
 from ..base.caller import caller
 from ..runtime.registry import OpLibrary
 from ..workers import NotSent
-from ..workers.arrays import describe_error, to_tensor, total_bytes
+from ..workers.arrays import Array, describe_error, to_tensor, total_bytes
+from ..workers.resources import new_handle
 from ..workers.unpacking import Payload, op_function, require, unpack
-from .messages import SampleRan, SavedCall, Settings, parameter_name
+from .messages import SampleRan, SavedCall, SavedVariable, Settings, parameter_name
 from .suite import CHECKS, SAMPLE
 from .worker import THREADS, Step, WorkerSession
 
@@ -34,6 +36,7 @@ def run_check(name: str, payload: Payload, settings: Settings) -> None:
     subject, reference_function = unpack(payload)
     tf.identity(0.0)  # Starts TensorFlow's runtime before any time limit applies.
     session = WorkerSession(name, subject, reference_function, settings)
+    session.prepare()
     (_run_sample if name == SAMPLE else CHECKS[name])(session)
 
 
@@ -45,7 +48,12 @@ def replay(
     require(call.op)
     is_tensorflows = hasattr(tf.raw_ops, call.op)
     function = getattr(tf.raw_ops, call.op) if is_tensorflows else op_function(call.op, True)
-    given = {**tf.nest.map_structure(to_tensor, call.inputs), **call.attrs}
+    handle_of = functools.cache(lambda variable: new_handle(variable.value))
+
+    def restore(saved: Array | SavedVariable) -> tf.Tensor:
+        return handle_of(saved) if isinstance(saved, SavedVariable) else to_tensor(saved)
+
+    given = {**tf.nest.map_structure(restore, call.inputs), **call.attrs}
     arguments = {parameter_name(name): value for name, value in given.items()}
     caller().allow(settings.timeout)
     with contextlib.suppress(Exception):

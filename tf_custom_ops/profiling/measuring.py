@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pickle
 import time
 import warnings
@@ -16,6 +17,7 @@ from ..base.fork_server import Failed
 from ..runtime import interfaces
 from ..workers import Payload, Subject, unpack
 from ..workers.arrays import describe_error, is_inexact, to_tensor
+from ..workers.variables import Copy
 from . import tuning
 from .messages import Job, Note, Run, Timed
 from .recorder import Recorder
@@ -29,7 +31,8 @@ def measure(payload: Payload, job: Job) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(job.threads)
     warnings.simplefilter("ignore")
     recorder = Recorder()
-    step = _Step(unpack(payload), job.gradient)
+    allow = functools.partial(caller().allow_quietly, job.timeout)
+    step = _Step(unpack(payload).with_read_variables_as_inputs(allow), job.gradient)
     try:
         runs = _timed_runs(recorder, step, job.timeout)
     except Exception as error:
@@ -61,11 +64,11 @@ def _timed_runs(recorder: Recorder, step: _Step, timeout: float) -> list[Run]:
 
 
 def _timed_run(recorder: Recorder, step: _Step) -> Run:
-    moments = []
+    moments, copies = [], step.subject.copies()
 
     def timed() -> None:
         moments.append(time.monotonic_ns())
-        step()
+        step.run(copies)
         moments.append(time.monotonic_ns())
 
     records = recorder.record(timed)
@@ -79,26 +82,35 @@ class _Step:
     """One run of the subject, and perhaps of its gradient."""
 
     def __init__(self, subject: Subject, with_gradient: bool) -> None:
-        self._subject, self._with_gradient = subject, with_gradient
+        self.subject, self._with_gradient = subject, with_gradient
         self._tensors = [to_tensor(array) for array in subject.inputs]
         self._sources = [t for t, array in zip(self._tensors, subject.inputs) if is_inexact(array)]
         self._weights: list[tf.Tensor] = []
         tf.identity(0.0)  # Starts TensorFlow's runtime before anything is timed.
 
     def __call__(self) -> list[Any]:
+        """Returns all results, with the new values of variables."""
+        copies = self.subject.copies()
+        return [*self.run(copies), *self.subject.values_of(copies).values()]
+
+    def run(self, copies: list[Copy]) -> list[Any]:
+        """The part that is timed, which does not include copying the variables."""
         if not self._with_gradient:
-            return list(self._subject.apply(self._tensors).values())
+            return self._outputs(copies)
         with tf.GradientTape() as tape:
             tape.watch(self._sources)
-            outputs = list(self._subject.apply(self._tensors).values())
+            outputs = self._outputs(copies)
         targets = [y for y in outputs if y.dtype.is_floating or y.dtype.is_complex]
         if [w.shape for w in self._weights] != [y.shape for y in targets]:
             self._weights = [tf.ones_like(target) for target in targets]
         sources = [*self._sources, *tape.watched_variables()]
         gradients = tape.gradient(targets, sources, self._weights) if targets and sources else []
         if all(gradient is None for gradient in gradients):
-            raise Error(f"gradient=True was given, but {self._subject.name} has no gradient here")
+            raise Error(f"gradient=True was given, but {self.subject.name} has no gradient here")
         return outputs + [gradient for gradient in gradients if gradient is not None]
+
+    def _outputs(self, copies: list[Copy]) -> list[tf.Tensor]:
+        return list(self.subject.outputs_in(self.subject.call(self._tensors, copies)).values())
 
 
 def _sendable(error: Exception) -> Exception:

@@ -10,7 +10,7 @@ from ..loading.inherited import NotSent
 from .packing import pack
 from .probe import build_probe
 from .running import describe_death, refuse_nesting, start_workers
-from .subject import Subject, make_subject, number_option
+from .subject import Subject, make_subject, number_option, takes_keyword
 from .unpacking import Payload, unpack
 
 __all__ = [
@@ -24,5 +24,6 @@ __all__ = [
     "pack",
     "refuse_nesting",
     "start_workers",
+    "takes_keyword",
     "unpack",
 ]

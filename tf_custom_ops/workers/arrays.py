@@ -37,6 +37,11 @@ def to_tensor(array: Array) -> tf.Tensor:
     return tf.constant(array.copy(), tf.string if array.dtype == object else None)
 
 
+def to_own_tensor(array: Array) -> tf.Tensor:
+    """A copy in memory that TensorFlow allocates, and that the probe can therefore guard."""
+    return tf.raw_ops.DeepCopy(x=to_tensor(array)) if is_numeric(array) else to_tensor(array)
+
+
 def dtype_of(array: Array) -> tf.DType:
     return tf.as_dtype(array.dtype)
 

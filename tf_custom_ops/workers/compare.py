@@ -19,6 +19,7 @@ from .arrays import Array, cast, element_name, epsilon, is_inexact, is_numeric, 
 # only 32 bits.
 _TOLERANCES = {2.0**-52: 1e-6, 2.0**-23: 1e-4, 2.0**-10: 2e-2, 2.0**-7: 1e-1, 0.0: 0.0}
 _NOISE_FACTOR = 16
+_LONGEST_SHOWN = 200
 
 Noise = Callable[[], Sequence[Array]]
 
@@ -110,12 +111,16 @@ def rounding_noise(
 
 def same_bytes(first: Array, second: Array) -> Array:
     """Whether each element has the same bytes in both arrays, in flat order."""
+    if first.dtype == object:
+        return np.ravel(first == second)
     rows = [np.ascontiguousarray(a).reshape(-1, 1).view(np.uint8) for a in (first, second)]
     return (rows[0] == rows[1]).all(axis=1)
 
 
 def shown(value: Any) -> Any:
     """A Python number, with no more digits than its type has."""
+    if isinstance(value, bytes) and len(value) > _LONGEST_SHOWN:
+        return value[:_LONGEST_SHOWN] + b"..."
     if not isinstance(value, np.generic):
         return value
     return (

@@ -15,6 +15,8 @@ from ..toolchain.package import PROBE
 
 # A small overrun lands in this margin and harms nothing, so the memory check can report it.
 WIDE_MARGIN = 16 << 10
+# In place of an allocation's number: concurrent calls meet where their kernels start.
+AT_START = -2
 
 Cut = enum.IntEnum("Cut", "NATURAL WHOLE UNITS UNEVEN", start=0)
 Order = enum.IntEnum("Order", "FORWARD REVERSED THREADS LOCKSTEP WATCHED", start=0)

@@ -54,12 +54,14 @@ class Lockstep {
     walker.Begin(this, side);
   }
 
-  // Starts stepping the next two calls of an op when each makes its nth allocation. A negative n
-  // turns that off.
+  // Starts stepping the next two calls of an op when each makes its nth allocation, or when each
+  // enters its kernel if n is kAtStart. With n = -1, it steps no calls.
   void MeetAtAllocation(int64_t n, uint64_t seed) {
     Prepare(kInstructionsOfCall, seed);
     meeting_place_ = n;
   }
+
+  bool MeetsAtStart() const { return meeting_place_ == kAtStart; }
 
   void OnAllocation() {
     if (meeting_place_ < 0) return;
@@ -70,7 +72,7 @@ class Lockstep {
   }
 
  private:
-  static constexpr int64_t kInstructionsOfCall = 3000;
+  static constexpr int64_t kInstructionsOfCall = 3000, kAtStart = -2;
 
   struct Side {
     std::atomic<int64_t> steps = 0;

@@ -129,6 +129,8 @@ void IdsByParams(Pool* pool, int64_t total, const Params& params, const IdWork& 
 
 void Compute(Device* device, Kernel* kernel, KernelContext* context) {
   const auto real = [&] { TFOPS_REAL(Compute, TFOPS_COMPUTE)(device, kernel, context); };
+  // The kernels that pass arguments and results have names such as _Arg.
+  if (lockstep.MeetsAtStart() && OpNameOf(kernel, context)[0] != '_') lockstep.Join();
   recorder.IsOn() ? recorder.RunKernel(OpNameOf(kernel, context), real) : real();
 }
 

@@ -77,9 +77,10 @@ def _run(
     supervisor.payload.libraries += [
         library for library in supervisor.libraries if library not in supervisor.payload.libraries
     ]
+    values = [variable.value for variable in subject.variables]
     settings = supervisor.settings = replace(
         supervisor.settings,
-        sample_bytes=sample.size + total_bytes(subject.inputs),
+        sample_bytes=sample.size + total_bytes([*subject.inputs, *values]),
         no_gradient=None if sample.has_gradient_run else "the gradient fails on the sample",
     )
 

@@ -13,7 +13,8 @@ import tensorflow as tf
 from ...loading.families import FAMILIES
 from ...runtime.registry import OpLibrary, serving
 from ...workers.arrays import Array, dtype_of, is_float
-from ..messages import SavedCall, parameter_name
+from ...workers.resources import SavedState
+from ..messages import SavedCall, SavedVariable, parameter_name
 
 _MOST_LISTED = 64
 _LONGEST_INLINE_SOURCE = 20_000
@@ -45,13 +46,22 @@ def _lines_for(call: SavedCall, libraries: list[OpLibrary], ending: str) -> list
         lines.append(f"{'lib = ' * defines}{_loading(library)}")
 
     lines.append("inputs = [")
-    arguments, position = [], 0
+    arguments: list[str] = []
+    listed: list[Any] = []
     for name, value in call.inputs.items():
         arrays = value if isinstance(value, list) else [value]
-        lines += [f"    {_tensor(array)},  # {name}" for array in arrays]
-        span = f"{position}:{position + len(arrays)}" if isinstance(value, list) else position
-        arguments.append(f"{parameter_name(name)}=t[{span}]")
-        position += len(arrays)
+        lines += [f"    {_input(array)},  # {name}" for array in arrays]
+        span = (
+            f"{len(listed)}:{len(listed) + len(arrays)}" if isinstance(value, list) else len(listed)
+        )
+        listed += arrays
+        text = f"t[{span}]"
+        if arrays and isinstance(arrays[0], SavedVariable):
+            # One variable may be passed twice.
+            places = [next(i for i, x in enumerate(listed) if x is saved) for saved in arrays]
+            text = ", ".join(f"t[{place}].handle" for place in places)
+            text = f"[{text}]" if isinstance(value, list) else text
+        arguments.append(f"{parameter_name(name)}={text}")
     arguments += [f"{parameter_name(name)}={value!r}" for name, value in call.attrs.items()]
     function = f"{module}.{call.name.replace('>', '_')}"
     return [*lines, "]", f"call = lambda *t: {function}({', '.join(arguments)})", ending]
@@ -70,6 +80,14 @@ def _loading(library: OpLibrary) -> str:
     # A folder may hold sources that are left out, and a source that is named never is.
     named = [path for path in recipe.sources if not any(map(path.is_relative_to, recipe.folders))]
     return f"tfops.load({[str(path) for path in [*recipe.folders, *named]]!r}{options})"
+
+
+def _input(saved: Array | SavedVariable) -> str:
+    if not isinstance(saved, SavedVariable):
+        return _tensor(saved)
+    if isinstance(saved.value, SavedState):
+        return f"tf.Variable(tf.io.parse_tensor({saved.value.data!r}, tf.variant))"
+    return f"tf.Variable({_tensor(saved.value)})"
 
 
 def _tensor(array: Array) -> str:

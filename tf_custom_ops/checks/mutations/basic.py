@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...workers.arrays import Array, cast, is_inexact, widen
+from ...workers.arrays import Array, cast, dtype_of, is_inexact, widen
 from ..worker import Call
 
 _MOST_COLUMNS = 8
@@ -35,7 +35,7 @@ class Growth:
 @dataclass(frozen=True)
 class Mutation:
     target: str  # An input or an attribute.
-    kind: str  # "value", "empty", "rank", "size", "length", "attribute" or "wide".
+    kind: str  # "value", "empty", "rank", "size", "length", "variable", "attribute" or "wide".
     words: str
     call: Call
     growth: Growth | None = None
@@ -46,7 +46,7 @@ def mutations(call: Call) -> Iterator[Mutation]:
 
     Bad values come first, since real data is most likely to have those.
     """
-    arrays = {i: x for i, x in enumerate(call.inputs) if isinstance(x, np.ndarray)}
+    arrays = call.arrays
     sizes = sorted({size for array in arrays.values() for size in array.shape})
     # An index that equals a size is the first one out of range.
     scalars = [*call.own_attrs().values(), *(x.item() for x in arrays.values() if x.size == 1)]
@@ -83,6 +83,8 @@ def mutations(call: Call) -> Iterator[Mutation]:
                 words = f"a list of {other} for {name}, in place of {length}"
                 yield Mutation(name, "length", words, call.with_length(count, other))
 
+    yield from _variable_mutations(call, [i for i, _, _ in chosen if i in call.variables])
+
     for attr in call.definition.attr:
         if attr.name in call.attrs and attr.name not in call.list_length_attrs:
             yield from _attribute_mutations(call, attr)
@@ -90,20 +92,36 @@ def mutations(call: Call) -> Iterator[Mutation]:
 
 def longer_calls(call: Call) -> Iterator[tuple[int, Call]]:
     """The call tripled along each axis. That is likely valid only if all shapes are equal."""
-    shapes = {array.shape for array in call.inputs if len(array.shape)}
-    if len(shapes) == 1 and call.has_only_arrays and call.input_bytes <= _LARGEST_GROWN:
+    shapes = {array.shape for array in call.arrays.values() if array.ndim}
+    if len(shapes) == 1 and call.is_repeatable and call.input_bytes <= _LARGEST_GROWN:
         for axis in range(len(shapes.pop())):
-            tripled = {
-                i: np.concatenate([x] * 3, axis) for i, x in enumerate(call.inputs) if x.ndim
-            }
+            tripled = {i: np.concatenate([x] * 3, axis) for i, x in call.arrays.items() if x.ndim}
             yield axis, call.with_inputs(tripled)
+
+
+def _variable_mutations(call: Call, indices: list[int]) -> Iterator[Mutation]:
+    """A variable of another dtype, and one variable in the place of two."""
+    names = call.input_names
+    for index in indices:
+        name, value = names[index], call.inputs[index]
+        other = np.zeros(value.shape, np.int16 if value.dtype == np.int8 else np.int8)
+        words = f"{name} of dtype {other.dtype} in place of {dtype_of(value).name}"
+        yield Mutation(name, "variable", words, call.with_inputs({index: other}))
+        if index != indices[0] and value.dtype == call.inputs[indices[0]].dtype:
+            words = f"the same variable for {names[indices[0]]} and {name}"
+            yield Mutation(name, "variable", words, replace(call, aliases={index: indices[0]}))
 
 
 def _with_value(call: Call, index: int, words: str, place: Any, value: Any) -> Mutation:
     changed = call.inputs[index].copy()
     changed[place] = cast(value, changed.dtype)
     mutated = call.with_inputs({index: changed})
-    return Mutation(call.input_names[index], "value", f"{words} = {value!r}", mutated)
+    return Mutation(call.input_names[index], "value", f"{words} = {_written(value)}", mutated)
+
+
+def _written(value: Any) -> str:
+    is_long = isinstance(value, bytes) and len(value) > _EXTREME
+    return f"{value[:1]!r} * {len(value)}" if is_long else repr(value)
 
 
 def _with_growth(make: Callable[[Any], Mutation], value: Any) -> Mutation:
@@ -170,7 +188,7 @@ def _values(name: str, array: Array, bounds: list[int]) -> Iterator[tuple[str, A
         values = [-1, 0, *bounds, past_largest, 10**6, *_INTEGERS, limits.min, limits.max]
         values = [int(n) for n in dict.fromkeys(values) if limits.min <= n <= limits.max]
     elif array.dtype == object:
-        values = [b"", b"\xff\x00" * 50]
+        values = [b"", b"\xff\x00" * 50, b"a\xf0", b"a" * 5000]  # The third ends inside UTF-8.
 
     # Columns are also changed one by one. Otherwise the op's test of the first column, such as a
     # box's image number, would hide that it tests no other.

@@ -46,8 +46,8 @@ class Dimensions:
     def __init__(self, call: Call) -> None:
         self._call, self._axes = call, _axes_of(call)
         self._values = {
-            name: array.tolist()
-            for name, array in zip(call.input_names, call.inputs)
+            call.input_names[index]: array.tolist()
+            for index, array in call.arrays.items()
             if array.dtype.kind == "i" and array.ndim < 2
         }
         self.sizes: dict[str, int] = {}
@@ -85,7 +85,8 @@ def _axes_of(call: Call) -> dict[int, list[str]]:
     """The name or the expression that gives each axis of each input."""
     signature, arguments = signatures.signature_of(call.op), call.input_arguments()
     axes = {}
-    for index, (argument, array) in enumerate(zip(arguments, call.inputs)):
+    for index, array in call.arrays.items():
+        argument = arguments[index]
         if signature is None:
             axes[index] = [f"axis {n} of {call.input_names[index]}" for n in range(array.ndim)]
             continue

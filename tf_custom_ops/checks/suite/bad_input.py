@@ -44,6 +44,8 @@ _CAUSES: dict[str, str | Advice] = {
     "length": "a list of tensors is indexed with no test of its length. An optional input is an "
     "empty list when it is left out.",
     "value": Advice(_VALUE.format("OP_REQUIRES"), _VALUE.format("ctx.Require")),
+    "variable": "no test of the variable's dtype, which its handle does not promise, or one lock "
+    "that is taken twice.",
     "attribute": Advice(
         f"{_ATTRIBUTE} Test it with OP_REQUIRES in the constructor.",
         f'{_ATTRIBUTE} Give it bounds, as in .Attr("k: int >= 1, <= 1000").',
@@ -82,7 +84,7 @@ def groups(session: WorkerSession, part: Part, call: Call) -> Iterator[Iterator[
     for key, group in itertools.groupby(mutations(call), lambda m: (m.target, m.kind)):
         if session.begin(*part, *key):
             yield filter(Pacer(session, (*part, *key), call, describe).begin, group)
-    if session.is_custom(call.op) and call.has_only_arrays and session.begin(*part, "wide"):
+    if session.is_custom(call.op) and call.is_repeatable and session.begin(*part, "wide"):
         yield _wide_mutations(session, call, Pacer(session, (*part, "wide"), call, describe))
 
 
@@ -113,7 +115,8 @@ def _wide_mutations(session: WorkerSession, call: Call, pace: Pacer) -> Iterator
 def step_for(session: WorkerSession, mutation: Mutation) -> Step:
     step = Step(f"on {mutation.words}", _CAUSES[mutation.kind], mutation.target, kind=mutation.kind)
     if session.is_custom(mutation.call.op):
-        return step
+        # No data can cause these two mistakes, and TensorFlow's own ops do not all survive them.
+        return replace(step, level="warning") if mutation.kind == "variable" else step
     cause = "a missing test in TensorFlow's own op. Keep such input away from it."
     return replace(step, cause=cause, level="warning")
 
@@ -155,7 +158,8 @@ def _survives(session: WorkerSession, original: Call, mutation: Mutation, is_gua
             message = f"On {mutation.words}, {call.name} wrote {overrun.words}."
             session.report_with_script(call, message, step)
             return False
-        if not call.definition.is_stateful and (
+        has_known_state = call.is_repeatable and (call.variables or call.history or call.is_seeded)
+        if (has_known_state or not call.definition.is_stateful) and (
             difference := depends_on_fill(session, call, runs, largest)
         ):
             message = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...runtime import derived_gradients, tf_private
-from ...workers.arrays import Array, cast, describe_error, epsilon, is_numeric, is_plain
+from ...workers.arrays import Array, cast, describe_error, dtype_of, epsilon, is_numeric, is_plain
 from ...workers.compare import rounding_noise, wrong_answer
 from ..worker import Advice, Call, Step, WorkerSession
 
@@ -98,12 +98,20 @@ def _retyped(call: Call, types: dict[str, int]) -> Call | None:
         for name, parts in (("tfops_seed_types", seeds), ("tfops_result_types", results)):
             attrs[name] = [types.get(part.type_attr, part.type) for part in parts]
     for index, (argument, array) in enumerate(zip(arguments, call.inputs)):
-        if argument.type_attr and types[argument.type_attr] != call.attrs[argument.type_attr]:
-            dtype = tf.as_dtype(types[argument.type_attr])
+        attr = (
+            _attr_of_variable(call, array, types) if index in call.variables else argument.type_attr
+        )
+        if attr and types[attr] != call.attrs[attr]:
+            dtype = tf.as_dtype(types[attr])
             if not is_numeric(array) or not is_plain(dtype) or dtype == tf.string:
                 return None
             changed[index] = cast(array, dtype.as_numpy_dtype)
     return call.with_attrs(attrs).with_inputs(changed)
+
+
+def _attr_of_variable(call: Call, value: Array, attrs: Iterable[str]) -> str | None:
+    """An op's definition does not say which attribute gives a variable's dtype, if any does."""
+    return next((attr for attr in attrs if dtype_of(value) == call.attrs[attr]), None)
 
 
 def _is_declared(call: Call, variant: Variant) -> bool:
@@ -164,7 +172,7 @@ def _wider(variant: Variant, present: list[Variant]) -> Variant | None:
 
 def _agrees(session: WorkerSession, narrow: Variant, outputs: list[Array], wide: Variant) -> bool:
     assert narrow.call and wide.call
-    call, names = narrow.call, narrow.call.output_names
+    call, names = narrow.call, narrow.call.result_names
     if wrong_answer(names, outputs, call.run()):
         session.skip(f"the values of {call.name}, which vary from call to call")
         return True

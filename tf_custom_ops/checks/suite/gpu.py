@@ -75,7 +75,7 @@ def compare_devices(session: Session, call: Call, device: str) -> None:
         if session.varies:
             return session.skip("the values, which vary from call to call")
         noise = rounding_noise(lambda moved: run_on("CPU:0", moved), inputs, session.rng)
-        if found := wrong_answer(call.output_names, expected, actual, noise, least_epsilon=least):
+        if found := wrong_answer(call.result_names, expected, actual, noise, least_epsilon=least):
             message = f"On the GPU, {call.name}{case}: {found.against('on the CPU')}."
             return session.fail(message, _WRONG, **found.fields())
 
@@ -86,7 +86,7 @@ def compare_devices(session: Session, call: Call, device: str) -> None:
         except tf.errors.UnimplementedError:
             others = []
     for other in others:
-        if found := find_difference(call.output_names, first, other):
+        if found := find_difference(call.result_names, first, other):
             message = f"With op determinism on, {call.name}: {found.against('in an earlier call')}."
             return session.warn(message, _ATOMICS, **found.fields())
     session.covered(call.name)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ...runtime import signatures, tf_private
 from ...workers import NotSent
-from ...workers.arrays import cast, describe_error, epsilon, to_array, to_tensor
+from ...workers.arrays import cast, describe_error, epsilon, is_float, to_array, to_tensor
 from ...workers.compare import wrong_answer
 from ..differences import Function, Linearization, SlopeMeter, Verdict, WrongForm, judge_gradient
 from ..worker import Session, Step
@@ -55,7 +55,8 @@ def run(session: Session, is_required: bool = False) -> None:
             return session.skip("the results vary from call to call")
         for index in at.sources:
             name = function.input_names[index]
-            if gradients[index] is None and SlopeMeter(at, index, session.rng).matters():
+            is_lacking = gradients[index] is None and (offered or not session.has_resources)
+            if is_lacking and SlopeMeter(at, index, session.rng).matters():
                 (session.warn if offered else absent)(
                     f"The output depends on {name}, but the gradient of {name} is None.",
                     "the gradient function leaves that input out, or the function computes "
@@ -65,6 +66,9 @@ def run(session: Session, is_required: bool = False) -> None:
                 )
         if not offered:
             return session.skip("the gradient of every input is None")
+        for variable in session.subject.variables:
+            if is_float(variable.value):
+                session.skip(f"{variable.name}, which the function needs as a variable")
         verdicts = {index: _first_order(session, at, index) for index in offered}
         # For a gradient that is zero but for rounding, the next two would compare noise.
         sloped = [index for index, verdict in verdicts.items() if verdict and not verdict.is_flat]
@@ -77,6 +81,8 @@ def run(session: Session, is_required: bool = False) -> None:
         cause = "it was not summed or reshaped back to the input's shape, or a cast is missing."
         session.fail(str(wrong), cause, **wrong.fields)
     except Exception as error:
+        if _is_unregistered(error) and not is_required and _takes_resource(_unregistered_op(error)):
+            return session.skip(f"{_unregistered_op(error)} takes a resource, and has no gradient")
         if _is_unregistered(error):
             cause = "it is not written yet (see @tfops.gradient), or its module was not imported."
             message = f"No gradient is registered for {_unregistered_op(error)}."
@@ -92,6 +98,11 @@ def _is_unregistered(error: Exception) -> bool:
 
 def _unregistered_op(error: Exception) -> str:
     return str(error).partition("no entry for: ")[2].strip() or f"an op: {error}"
+
+
+def _takes_resource(op_name: str) -> bool:
+    definition = tf_private.op_definition(op_name)
+    return bool(definition) and tf.resource in [a.type for a in definition.input_arg if a.type]
 
 
 def _first_order(session: Session, at: Linearization, index: int) -> Verdict | None:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import tensorflow as tf
 
 from ...workers.arrays import Array, element_name, is_numeric, to_array
 from ...workers.compare import Difference, rounding_noise, same_bytes, shown, wrong_answer
@@ -24,6 +25,11 @@ _CHANGED_INPUT = Advice(
     "too. forward_input_or_allocate_output works in place when it is safe.",
     "a const_cast. Other ops read that input too, so work on a copy in ctx.Scratch.",
 )
+_NO_COPY = Advice(
+    "the kernel writes to the variable's tensor while others share it. Unless RefCountIsOne(), "
+    "give the variable a copy first, as PrepareToUpdateVariable does.",
+    "a const_cast of a variable that the function takes as read-only.",
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class OutOfBoundsWrite:
 
 @dataclass(frozen=True)
 class GuardedRun:
-    outputs: list[Array]
+    outputs: list[Array]  # With the new values of variables.
     inputs_after: list[Array]
     overrun: OutOfBoundsWrite | None
     error: Exception | None
@@ -49,7 +55,8 @@ def run(session: WorkerSession) -> None:
             session.step(Step("on the sample"))
             tensors = call.tensors()
             call.apply(tensors)
-            _check_inputs(session, call, [*map(to_array, tensors)])
+            if _check_inputs(session, call, [*map(to_array, tensors)]):
+                _copies_on_write(session, call)
             session.skip(f"outputs and bounds, since {session.no_guards}")
         elif _is_sound(session, call):
             session.covered(call.name)
@@ -59,21 +66,37 @@ def run_guarded(
     session: WorkerSession, call: Call, fill: int, margin: int, largest: int | None = None
 ) -> GuardedRun:
     first, outputs, error = session.probe.buffer_count(), [], None
-    session.probe.take_overrun(first)  # Discards overruns from before this call.
     with session.probe.guarding(fill, margin, largest):
         tensors = call.tensors()
+        session.probe.take_overrun(first)  # Discards overruns from before this call.
+        # The op may give a variable other memory, so note its memory before and after the call.
+        owners = _owners(session, call.input_names, call.contents(tensors), call.variables)
         try:
             outputs = call.apply(tensors)
-            arrays = [*map(to_array, outputs)]
         except Exception as raised:
-            arrays, error = [], raised
+            error = raised
 
     overrun, found = session.probe.take_overrun(first), None
     if overrun:
-        named = [*zip(call.input_names, tensors), *zip(call.output_names, outputs)]
-        owners = [(n, t.dtype.size) for n, t in named if session.buffer_of(t) == overrun.buffer]
-        found = _describe(overrun, *(owners[0] if owners else (None, 1)))
-    return GuardedRun(arrays, [*map(to_array, tensors)], found, error)
+        named = [*call.input_names, *call.output_names], [*call.contents(tensors), *outputs]
+        owners |= _owners(session, *named, range(len(named[1])))
+        found = _describe(overrun, *owners.get(overrun.buffer, (None, 1)))
+    try:
+        results = [] if error else call.results(tensors, outputs)
+    except Exception as raised:
+        results, error = [], raised
+    return GuardedRun(results, [*map(to_array, tensors)], found, error)
+
+
+def _owners(
+    session: WorkerSession, names: list[str], tensors: list[tf.Tensor], chosen: Sequence[int]
+) -> dict[int | None, tuple[str, int]]:
+    """For the buffer of each chosen tensor, the first name that it has and its element's size."""
+    return {
+        buffer: (names[index], tensors[index].dtype.size)
+        for index in reversed(chosen)
+        if (buffer := session.buffer_of(tensors[index])) is not None
+    }
 
 
 def widest_overrun(runs: Sequence[GuardedRun]) -> OutOfBoundsWrite | None:
@@ -88,7 +111,7 @@ def depends_on_fill(
 
     The first of `runs` must have used `FILLS[0]`.
     """
-    names, first = call.output_names, runs[0].outputs
+    names, first = call.result_names, runs[0].outputs
     for other in runs[1:]:
         if other.error is None and wrong_answer(names, first, other.outputs):
 
@@ -121,19 +144,37 @@ def _is_sound(session: WorkerSession, call: Call) -> bool:
         Step("when no memory lay beyond its tensors", OUT_OF_BOUNDS, needs="check", kind="bounds")
     )
     run_guarded(session, call, FILLS[0], margin=0)
-    return is_sound
+    return is_sound and _copies_on_write(session, call)
 
 
-def _check_inputs(session: WorkerSession, call: Call, after: list[Array]) -> bool:
+def _copies_on_write(session: WorkerSession, call: Call) -> bool:
+    """A tensor that was read from a variable shares its memory, and must keep its values."""
+    if not call.variables:
+        return True
+    session.step(Step("while another tensor shared a variable's memory", _NO_COPY, needs="check"))
+    tensors = call.tensors()
+    earlier = call.contents(tensors)
+    call.apply(tensors)
+    words = "a tensor that was read from its variable before the call"
+    return _check_inputs(session, call, [*map(to_array, earlier)], words, _NO_COPY)
+
+
+def _check_inputs(
+    session: WorkerSession,
+    call: Call,
+    after: list[Array],
+    words: str = "its input",
+    cause: Advice = _CHANGED_INPUT,
+) -> bool:
     for name, old, new in zip(call.input_names, call.inputs, after):
-        changed = np.flatnonzero(~same_bytes(old, new) if is_numeric(old) else [])
+        changed = np.flatnonzero(~same_bytes(old, new) if isinstance(new, np.ndarray) else [])
         if len(changed) and not _works_in_place(session, call):
             where = element_name(name, old.shape, changed[0])
             expected, actual = shown(old.flat[changed[0]]), shown(new.flat[changed[0]])
             session.fail(
-                f"{call.name} changed its input: {where} became {actual}, from {expected} "
+                f"{call.name} changed {words}: {where} became {actual}, from {expected} "
                 f"({len(changed)} of {old.size} elements).",
-                _CHANGED_INPUT,
+                cause,
                 where=where,
                 expected=expected,
                 actual=actual,

@@ -82,7 +82,7 @@ _MODES: dict[str, tuple[Callable[[Body, list[Array]], Results], str | Advice]] =
 def run(session: WorkerSession) -> None:
     calls, inputs = session.calls, session.subject.inputs
     expected = session.results(inputs)
-    varies = session.varies
+    varies = session.varies_in_graphs
     if varies:
         session.skip("the values, which vary from call to call")
     body = session.graph_body(expected)

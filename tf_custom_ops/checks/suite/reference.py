@@ -2,104 +2,118 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from ...workers import NotSent
+from ...workers import NotSent, Subject
 from ...workers.arrays import Array, cast, describe_error, is_float, to_array, to_tensor
 from ...workers.compare import Difference, rounding_noise, wrong_answer
-from ...workers.subject import parameters_of
+from ...workers.variables import Copy
 from ..differences import Function, Linearization, SlopeMeter, judge_gradient
 from ..worker import Step, WorkerSession
+from ..worker.answers import Answer, Reference, as_array
 
+_OUTPUTS = "it must return the op's outputs, or the first of them."
+_UPDATES = (
+    " The reference must update each variable in place, or return their new values after all of "
+    "the op's outputs."
+)
 _WRONG_GRADIENT = (
     "a slip in the gradient's formula, or a gradient that belongs to another function."
 )
 
 
 def run(session: WorkerSession) -> None:
-    inputs = session.subject.inputs
+    subject, inputs = session.subject, session.subject.inputs
     session.step(Step("while it was compared with the reference"))
+    result, copies = session.call([*map(to_tensor, inputs)])
+    reference, outputs = Reference(session, result), subject.outputs_in(result)
+    actual = {name: to_array(y) for name, y in {**outputs, **subject.values_of(copies)}.items()}
     try:
-        answers = _answers(session, inputs)
+        answer = reference.on_arrays(inputs)
     except NotSent:
         raise
     except Exception as error:
         cause = "it must take the op's inputs, and any of its attributes by name."
         return session.fail(f"The reference raised {describe_error(error)}", cause)
-    expected = [*map(_as_array, answers)]
     if session.varies:
         return session.skip("the results vary from call to call")
 
-    outputs = session.apply([*map(to_tensor, inputs)])
-    names, actual = list(outputs)[: len(expected)], [*map(to_array, outputs.values())]
-    if not expected or len(expected) > len(actual):
-        message = f"The reference gives {len(expected)} outputs, and the op {len(actual)}."
-        return session.fail(message, "it must return the op's outputs, or the first of them.")
-    # NumPy often answers in float64, where the op's own type would overflow or underflow.
-    expected = [
-        cast(e, a.dtype) if is_float(a) and is_float(e) else e for e, a in zip(expected, actual)
-    ]
-    noise = rounding_noise(lambda x: session.run(x)[: len(names)], inputs, session.rng)
-    rtol, atol = session.settings.rtol, session.settings.atol
-    if difference := wrong_answer(
-        names, expected, actual[: len(names)], noise, rtol, atol, session.coarsest_epsilon
-    ):
+    for state in (variable for variable in subject.variables if variable.is_state):
+        session.skip(f"the content of {state.name}, which only an op's outputs can show")
+    expected = _expected(subject, answer, [*outputs], copies)
+    if expected is None or not (expected or subject.variables):
+        message = f"The reference gives {len(answer.returned)} outputs, and the op {len(outputs)}."
+        return session.fail(message, _OUTPUTS + _UPDATES * bool(subject.variables))
+    if not expected:
+        return None
+    if difference := _difference(session, expected, actual):
         cause = "a wrong index or formula, or another convention for layout, edges or rounding."
         return session.fail(
-            f"{difference.against('in the reference')}.", cause, **difference.fields()
+            f"{difference.against('in the reference')}.",
+            cause + _UPDATES * bool(subject.variables),
+            **difference.fields(),
         )
-    session.covered(f"values of {', '.join(names)}")
-    _compare_gradients(session, names, has_tape=all(map(tf.is_tensor, answers)))
+    session.covered(f"values of {', '.join(expected)}")
+    if names := [name for name in outputs if name in expected]:
+        has_tape = all(map(tf.is_tensor, answer.returned))
+        _compare_gradients(session, reference, names, has_tape)
 
 
-def _call(session: WorkerSession, inputs: Sequence[Any]) -> list[Any]:
-    """Calls the reference, and leaves out the keyword arguments that it does not take."""
-    session.reset_timer(is_slow=True)
-    positional, named = session.subject.with_inputs(inputs)
-    try:
-        inspect.signature(session.reference).bind(*positional, **named)
-    except (TypeError, ValueError):
-        wanted = parameters_of(session.reference)
-        named = {name: value for name, value in named.items() if name in wanted}
-    result = session.reference(*positional, **named)
-    is_one_array = isinstance(result, list) and not any(
-        tf.is_tensor(item) or isinstance(item, np.ndarray) for item in tf.nest.flatten(result)
-    )
-    flat = [result] if is_one_array else tf.nest.flatten(result, expand_composites=True)
-    return [value for value in flat if value is not None]
+def _expected(
+    subject: Subject, answer: Answer, outputs: list[str], copies: list[Copy]
+) -> dict[str, Any] | None:
+    """The reference's results by name, or None if it is unclear what its values stand for."""
+    variables = [variable for variable in subject.variables if not variable.is_state]
+    left = {v.result_name: x for v, x in zip(subject.variables, answer.variables) if not v.is_state}
+    expected = {**dict(zip(outputs, answer.returned)), **left}
+    if extra := answer.returned[len(outputs) :]:
+        updated = [
+            variable
+            for variable, copy in zip(subject.variables, copies)
+            if not (variable.is_state or variable.is_unchanged_in(copy))
+        ]
+        meant = variables if len(extra) == len(variables) else updated
+        if len(extra) != len(meant):
+            return None
+        expected |= {variable.result_name: value for variable, value in zip(meant, extra)}
+    return expected if answer.returned or not outputs else None
 
 
-def _answers(session: WorkerSession, inputs: Sequence[Array]) -> list[Any]:
-    try:
-        return _call(session, [array.copy() for array in inputs])
-    except Exception as error:
-        try:
-            return _call(session, [*map(to_tensor, inputs)])
-        except Exception:
-            raise error from None
+def _difference(
+    session: WorkerSession, expected: dict[str, Any], actual: dict[str, Array]
+) -> Difference | None:
+    def chosen(results: Iterable[Array]) -> list[Array]:
+        by_name = dict(zip(actual, results))
+        return [by_name[name] for name in expected]
+
+    got = chosen(actual.values())
+    # NumPy often answers in float64, where the op's own type would overflow or underflow.
+    wanted = [
+        cast(e, a.dtype) if is_float(a) and is_float(e) else e
+        for e, a in zip(map(as_array, expected.values()), got)
+    ]
+    noise = rounding_noise(lambda x: chosen(session.run(x)), session.subject.inputs, session.rng)
+    rtol, atol = session.settings.rtol, session.settings.atol
+    return wrong_answer([*expected], wanted, got, noise, rtol, atol, session.coarsest_epsilon)
 
 
-def _as_array(answer: Any) -> Array:
-    return to_array(answer) if tf.is_tensor(answer) else np.asarray(answer)
-
-
-def _compare_gradients(session: WorkerSession, names: list[str], has_tape: bool) -> None:
+def _compare_gradients(
+    session: WorkerSession, reference: Reference, names: list[str], has_tape: bool
+) -> None:
     """`has_tape` says that the reference returns tensors, so a tape can see all of its work."""
 
     def own(tensors: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
         return dict(list(session.apply(tensors).items())[: len(names)])
 
     def taped(tensors: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
-        return dict(zip(names, _call(session, tensors)))
+        return dict(zip(names, reference.on_tensors(tensors).returned))
 
     def values(arrays: Sequence[Array]) -> list[Array]:
-        return [*map(_as_array, _answers(session, arrays))]
+        return [*map(as_array, reference.on_arrays(arrays).returned[: len(names)])]
 
     if session.settings.no_gradient:
         return session.skip(f"gradients, since {session.settings.no_gradient}")

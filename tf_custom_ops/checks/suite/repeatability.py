@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from concurrent import futures
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,7 @@ import tensorflow as tf
 from ...runtime import tf_private
 from ...workers.arrays import Array, cast, describe_error, is_inexact, is_numeric, to_array, widen
 from ...workers.compare import find_difference, rounding_noise, wrong_answer
+from ...workers.probe import AT_START
 from ..mutations import longer_calls
 from ..worker import Advice, Call, Step, WorkerSession
 
@@ -28,6 +29,10 @@ _SHARED = Advice(
     "object for concurrent calls.",
     "the function keeps scratch or sizes in a static or global variable, which concurrent calls "
     "share. Use ctx.Scratch.",
+)
+_NO_LOCK = (
+    "the kernel does not hold the resource's mutex from its first read to its last write. That is "
+    "sound only if concurrent updates may be lost or mixed."
 )
 _REPEATS = 4
 _INTERLEAVINGS = 8
@@ -59,6 +64,8 @@ def _check(session: WorkerSession, call: Call) -> None:
         except Exception:
             continue
 
+    # A TFOPS_OP is stateful only for its variables, and a seed must decide all random numbers.
+    may_vary = call.definition.is_stateful and not (session.is_declared or call.is_seeded)
     rounding = None
     try:
         for words, cause, which, outputs in _repeats(session, calls):
@@ -68,8 +75,8 @@ def _check(session: WorkerSession, call: Call) -> None:
             noise = (
                 rounding_noise(again.run, again.inputs, session.rng) if cause == _SHARED else None
             )
-            difference = find_difference(call.output_names, expected[which], outputs, noise)
-            if difference and call.definition.is_stateful and cause == _STATE:
+            difference = find_difference(call.result_names, expected[which], outputs, noise)
+            if difference and may_vary and cause == _STATE:
                 return session.skip(f"{call.name}, which is declared stateful and does vary")
             if difference and not difference.is_rounding:
                 message = (
@@ -78,7 +85,7 @@ def _check(session: WorkerSession, call: Call) -> None:
                 return session.fail(message, cause, **difference.fields())
             if difference and not rounding:
                 rounding = words, difference
-        if _remembers_a_size(session, call, expected[0]):
+        if _remembers_a_size(session, call, expected[0]) or _lacks_a_lock(session, call):
             return None
     except tf.errors.OpError as error:
         return session.fail(f"On a later call, {call.name} raised {describe_error(error)}", _SHARED)
@@ -102,13 +109,46 @@ def _remembers_a_size(session: WorkerSession, call: Call, expected: list[Array])
         tf_private.forget_kernels()
         with contextlib.suppress(tf.errors.OpError):
             longer.run()
-        if difference := wrong_answer(call.output_names, expected, call.run(), noise):
+        if difference := wrong_answer(call.result_names, expected, call.run(), noise):
             message = (
                 f"After a first call that was longer in axis {axis}, {call.name} gives another "
                 f"answer: {difference.against('without it')}."
             )
             session.fail(message, cause, **difference.fields())
             return True
+    return False
+
+
+def _lacks_a_lock(session: WorkerSession, call: Call) -> bool:
+    """Two concurrent calls on the same resources must do what two calls in a row do."""
+    shares = call.variables or call.takes_handles or call.is_seeded
+    if not (shares and session.is_custom(call.op) and call.attrs.get("use_locking", True)):
+        return False
+    session.step(Step("in concurrent calls on the same resource", _NO_LOCK, needs="check"))
+    tensors = call.tensors()
+    try:
+        first = [*map(to_array, call.apply(tensors))]
+        second = call.results(tensors, call.apply(tensors))
+    except tf.errors.OpError:  # The op may create something, which it can do only once.
+        return False
+    names = [*call.output_names, *call.result_names]
+    with futures.ThreadPoolExecutor(2) as pool:
+        for number in range(_INTERLEAVINGS):
+            tensors, stepping = call.tensors(), contextlib.ExitStack()
+            with stepping:
+                if not session.settings.no_probe:
+                    seed = session.seed * 64 + number
+                    stepping.enter_context(session.probe.interleaving_calls(AT_START, seed))
+                (one,), (other,) = _together(session, pool, [call] * 2, [[tensors]] * 2)
+            results = call.results(tensors, one)
+            one, other, left = results[: len(one)], [*map(to_array, other)], results[len(one) :]
+            orders = [*one, *other, *left], [*other, *one, *left]
+            differences = [wrong_answer(names, [*first, *second], order) for order in orders]
+            if differences[0] and differences[1]:
+                seen = differences[0].against("after two calls in a row")
+                message = f"After two concurrent calls of {call.name}, {seen}."
+                session.warn(message, _NO_LOCK, **differences[0].fields())
+                return True
     return False
 
 
@@ -124,7 +164,7 @@ def _other_calls(call: Call) -> Iterator[Call]:
     if inexact:
         largest = max(inexact, key=lambda i: call.inputs[i].size)
         yield call.with_inputs({**flipped, largest: inexact[largest]})
-    exact = {i: x[::-1] for i, x in enumerate(call.inputs) if is_numeric(x) and x.size > 4}
+    exact = {i: x[::-1] for i, x in call.arrays.items() if x.size > 4}
     yield call.with_inputs(exact)
 
 
@@ -134,55 +174,57 @@ def _repeats(session: WorkerSession, calls: list[Call]) -> Iterator[_Repeat]:
             session.reset_timer()
             yield _Repeat("Called again", _STATE, which, call.run())
 
+    if calls[0].history or calls[0].is_seeded:  # Two calls cannot each have their own of these.
+        return
     pair = [0, len(calls) - 1]
     session.step(Step("in concurrent calls", _SHARED, needs="check"))
     with futures.ThreadPoolExecutor(2) as pool:
-        allocations = _count_allocations(session, calls[0])
-        for number in range(_INTERLEAVINGS if allocations else 0):
-            tensors = [calls[which].tensors() for which in pair]
-            with session.probe.interleaving_calls(number % allocations, session.seed * 64 + number):
-                results = _together(session, pool, [calls[which] for which in pair], tensors, 1)
-            yield from (
-                _Repeat("In concurrent calls", _SHARED, w, r[0]) for w, r in zip(pair, results)
-            )
 
+        def concurrently(repeats: int, stepping: Any) -> Iterator[_Repeat]:
+            chosen = [calls[which] for which in pair]
+            tensors = [[call.tensors() for _ in range(repeats)] for call in chosen]
+            with stepping:
+                outputs = _together(session, pool, chosen, tensors)
+            for which, given, listed in zip(pair, tensors, outputs):
+                for results in map(calls[which].results, given, listed):
+                    yield _Repeat("In concurrent calls", _SHARED, which, results)
+
+        places = _meeting_places(session, calls[0])
+        for number in range(_INTERLEAVINGS if places else 0):
+            place, seed = places[number % len(places)], session.seed * 64 + number
+            yield from concurrently(1, session.probe.interleaving_calls(place, seed))
         repeats = _FREE_CALLS if calls[0].input_bytes < 1 << 20 else 2
-        tensors = [calls[which].tensors() for which in pair]
-        results = _together(session, pool, [calls[which] for which in pair], tensors, repeats)
-        for which, listed in zip(pair, results):
-            yield from (
-                _Repeat("In concurrent calls", _SHARED, which, outputs) for outputs in listed
-            )
+        yield from concurrently(repeats, contextlib.nullcontext())
 
 
-def _count_allocations(session: WorkerSession, call: Call) -> int:
-    """At each allocation, the probe can make two concurrent calls wait for each other."""
+def _meeting_places(session: WorkerSession, call: Call) -> list[int]:
+    """Where the probe can make concurrent calls wait for each other, mainly their allocations."""
     if session.no_guards:
         session.skip(f"calls in lockstep, since {session.no_guards}")
-        return 0
+        return []
     tensors = call.tensors()
     first = session.probe.buffer_count()
-    call.apply(tensors)
-    return session.probe.buffer_count() - first
+    with session.attributing_crashes_to([call]):
+        call.apply(tensors)
+    return [*range(session.probe.buffer_count() - first)] or [AT_START]
 
 
 def _together(
     session: WorkerSession,
     pool: futures.Executor,
     calls: list[Call],
-    tensors: list[list[tf.Tensor]],
-    repeats: int,
-) -> list[list[list[Array]]]:
+    tensors: list[list[list[tf.Tensor]]],
+) -> list[list[list[tf.Tensor]]]:
+    """Gives each call a thread, which makes the call once for each of its lists of inputs."""
     start = threading.Barrier(len(calls))
 
-    def repeat(call: Call, inputs: list[tf.Tensor]) -> list[list[tf.Tensor]]:
+    def repeat(call: Call, listed: list[list[tf.Tensor]]) -> list[list[tf.Tensor]]:
         start.wait()
         results = []
-        for _ in range(repeats):
+        for inputs in listed:
             session.reset_timer()
             results.append(call.apply(inputs))
         return results
 
     with session.attributing_crashes_to(calls[:1]):
-        results = list(pool.map(repeat, calls, tensors))
-    return [[[*map(to_array, outputs)] for outputs in listed] for listed in results]
+        return list(pool.map(repeat, calls, tensors))

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from ...workers.arrays import Array, describe_error, element_name
+from ...workers.arrays import Array, describe_error, dtype_of, element_name
 from ...workers.compare import Difference, find_difference, rounding_noise, wrong_answer
-from ...workers.probe import WIDE_MARGIN, Cut, Order, Overlap, Protection
+from ...workers.probe import WIDE_MARGIN, Cut, Order, Overlap, Protection, SplitCounts
 from ..worker import THREADS, Call, Step, WorkerSession
 
 _BOUNDS = (
@@ -55,12 +55,25 @@ def run(session: WorkerSession) -> None:
         _compare_pools(session)
 
 
+def _run(
+    session: WorkerSession,
+    call: Call,
+    cut: Cut = Cut.WHOLE,
+    order: Order = Order.FORWARD,
+    number: int = 0,
+) -> tuple[list[Array], SplitCounts]:
+    """Forces the split on this op alone, and not on those that fill or read its resources."""
+    tensors = call.tensors()
+    with session.probe.forcing(cut, order, session.seed * 64 + number) as counts:
+        outputs = call.apply(tensors)
+    return call.results(tensors, outputs), counts
+
+
 def _check(session: WorkerSession, call: Call) -> bool:
     """Returns False if it has reported a finding."""
     session.step(Step("with all of the work in one block", _BOUNDS, needs="check"))
-    with session.probe.forcing(Cut.WHOLE, Order.FORWARD) as counts:
-        whole = call.run()
-        is_steady = not wrong_answer(call.output_names, whole, call.run())
+    whole, counts = _run(session, call)
+    is_steady = not wrong_answer(call.result_names, whole, _run(session, call)[0])
     if counts.most_units < 2:
         calls = (
             "has a single unit of work here"
@@ -80,7 +93,9 @@ def _check(session: WorkerSession, call: Call) -> bool:
         session.skip(f"the values of {call.name}, which vary from call to call")
     if overlap and not (is_race or differs):
         _report_overlap(session, call, *overlap)
-    if is_steady and not (overlap or differs):
+    if not whole:
+        session.skip(f"what {call.name} does to its resource, which no later call reads")
+    elif is_steady and not (overlap or differs):
         session.covered(f"{call.name} ({counts.most_units} units)")
     return not (overlap or differs)
 
@@ -89,8 +104,7 @@ def _differs_by_split(
     session: WorkerSession, call: Call, whole: list[Array], minds_rounding: bool
 ) -> bool:
     def in_one_block(inputs: list[Array]) -> list[Array]:
-        with session.probe.forcing(Cut.WHOLE, Order.FORWARD):
-            return call.run(inputs)
+        return _run(session, call.with_inputs(dict(enumerate(inputs))))[0]
 
     noise = rounding_noise(in_one_block, call.inputs, session.rng)
     rounding: tuple[str, Difference] | None = None
@@ -99,12 +113,11 @@ def _differs_by_split(
             session.step(Step(f"with {split.words}", split.cause, needs="check"))
             lead = f"With {split.words}, {call.name}"
             try:
-                with session.probe.forcing(split.cut, split.order, session.seed * 64 + number):
-                    outputs = call.run()
+                outputs, _ = _run(session, call, split.cut, split.order, number)
             except Exception as error:
                 session.fail(f"{lead} raised {describe_error(error)}", split.cause)
                 return True
-            difference = find_difference(call.output_names, whole, outputs, noise)
+            difference = find_difference(call.result_names, whole, outputs, noise)
             if difference and not difference.is_rounding:
                 message = f"{lead} gives a wrong answer: {difference.against('with one block')}."
                 session.fail(message, split.cause, **difference.fields())
@@ -130,35 +143,41 @@ def _find_overlap(session: WorkerSession, call: Call) -> tuple[str, Overlap] | N
     if session.no_guards:
         session.skip(f"overlapping writes, since {session.no_guards}")
         return None
-    probe = session.probe
+    probe, buffer_of = session.probe, session.buffer_of
     session.step(Step("with one unit in each block", _BOUNDS, needs="check"))
 
     def places(
         watched: int | None = None, size: int = 1, examine: bool = False
     ) -> list[int | None]:
-        """Runs the call, and returns the number of each output among the call's allocations."""
+        """Runs the call, and returns where each of `written` lies among the call's allocations.
+
+        The variables were allocated before the call, so their numbers are negative.
+        """
         session.reset_timer(is_slow=examine)
         tensors = call.tensors()
+        inputs = [*map(buffer_of, call.contents(tensors))]
         first = probe.buffer_count()
         probe.watch(-1 if watched is None else first + watched, size, examine)
         with probe.guarding(_FILL, WIDE_MARGIN), probe.forcing(Cut.UNITS, Order.WATCHED):
-            outputs[:] = call.apply(tensors)
-        numbers = [session.buffer_of(output) for output in outputs]
-        return [None if number is None or number < first else number - first for number in numbers]
+            outputs = call.apply(tensors)
+        written[:] = [*outputs, *(call.inputs[index] for index in call.variables)]
+        numbers = [n if n is not None and n >= first else None for n in map(buffer_of, outputs)]
+        numbers += [inputs[index] for index in call.variables]
+        return [None if number is None else number - first for number in numbers]
 
-    outputs: list[Array] = []
+    names = [*call.output_names, *(call.input_names[index] for index in call.variables)]
+    written: list[Array] = []
     found = []
     try:
         for position, place in enumerate(places()):
-            output = outputs[position]
             if place is None:
                 continue
-            if places(place, output.dtype.size)[position] == place and probe.overlap():
-                places(place, output.dtype.size, examine=True)
+            size, shape = dtype_of(written[position]).size, written[position].shape
+            if places(place, size)[position] == place and probe.overlap():
+                places(place, size, examine=True)
                 overlap = probe.overlap()
                 assert overlap
-                name = element_name(call.output_names[position], output.shape, overlap.element)
-                found.append((name, overlap))
+                found.append((element_name(names[position], shape, overlap.element), overlap))
     except tf.errors.OpError:  # `_differs_by_split` reports the error.
         return None
     return min(found, key=lambda one: one[1].protection != Protection.NONE, default=None)

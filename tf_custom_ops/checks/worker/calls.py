@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ...runtime import interfaces, signatures, tf_private
-from ...workers.arrays import Array, dtype_of, is_numeric, to_array, to_tensor, total_bytes
-from ..messages import SavedCall
+from ...workers import resources
+from ...workers.arrays import Array, dtype_of, is_numeric, to_array, to_own_tensor, total_bytes
+from ...workers.resources import SavedState
+from ..messages import SavedCall, SavedVariable
+from .histories import Handle, History
 
 _LARGEST_CONSTANT = 64
 
@@ -19,11 +23,16 @@ _LARGEST_CONSTANT = 64
 @dataclass(frozen=True)
 class Call:
     op: str
+    # A variable is held as its value, a state as a `SavedState`, another resource as a `Handle`.
     inputs: list[Array]
     # Includes the attributes that the inputs imply. A dtype is stored as its enum value.
     attrs: dict[str, Any]
     output_count: int
     in_gradient: bool = False
+    history: History | None = None  # If the call takes or makes a `Handle`.
+    position: int = 0  # In the history.
+    # For an input that is the same variable as another, that one's position.
+    aliases: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -46,6 +55,45 @@ class Call:
     @property
     def output_names(self) -> list[str]:
         return self._names(self.definition.output_arg)
+
+    @property
+    def result_names(self) -> list[str]:
+        names = self.input_names
+        left = [resources.name_after_call(names[i], self.inputs[i].dtype) for i in self.variables]
+        later = self.history.names_after(self.position) if self.history else []
+        return [*self.output_names, *left, *later]
+
+    @functools.cached_property
+    def variables(self) -> list[int]:
+        """The positions of the inputs that are passed as fresh variables, states included."""
+        return [
+            index
+            for index, (argument, value) in enumerate(zip(self.input_arguments(), self.inputs))
+            if _dtype_of(argument, self.attrs) == tf.resource.as_datatype_enum
+            and isinstance(value, (np.ndarray, SavedState))
+        ]
+
+    @property
+    def states(self) -> list[int]:
+        return [index for index, value in enumerate(self.inputs) if isinstance(value, SavedState)]
+
+    @property
+    def takes_handles(self) -> bool:
+        return any(isinstance(value, Handle) for value in self.inputs)
+
+    @property
+    def is_seeded(self) -> bool:
+        return resources.has_seed_attributes(self.op)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether `tensors` can make a fresh copy of every input."""
+        return not any(isinstance(value, tf.Tensor) for value in self.inputs)
+
+    @property
+    def arrays(self) -> dict[int, Array]:
+        """The inputs that a check can vary, by position."""
+        return {i: value for i, value in enumerate(self.inputs) if isinstance(value, np.ndarray)}
 
     @property
     def input_bytes(self) -> int:
@@ -81,19 +129,68 @@ class Call:
         call = replace(self.with_attrs({attr: length}), inputs=inputs)
         return replace(call, output_count=len(call.output_names))
 
+    def placed_in(self, history: History, outputs: Sequence[tf.Tensor]) -> Call:
+        """Adds the call to the history, if it takes or has made a resource of its own type."""
+        made = {
+            index: Handle(resources.identity_of(output))
+            for index, output in enumerate(outputs)
+            if output.dtype == tf.resource and resources.variable_dtype(output) is None
+        }
+        if not (made or self.takes_handles):
+            return self
+        history.add(self, made, outputs)
+        return replace(self, history=history, position=len(history.events) - 1)
+
     def tensors(self) -> list[tf.Tensor]:
-        """The inputs, copied into memory that TensorFlow allocates and the probe guards."""
+        """Fresh inputs: copies of tensors, variables and states, and resources that are made anew.
+
+        The kernel's own random numbers start again too.
+        """
+        if self.history:
+            self.history.run_until(self.position)
+        elif self.is_seeded:
+            tf_private.restart_kernels()
+        return self.input_tensors(self.history.tensors if self.history else {})
+
+    def input_tensors(self, handles: Mapping[Handle, tf.Tensor]) -> list[tf.Tensor]:
+        tensors = [
+            resources.new_handle(value)
+            if index in self.variables
+            else handles[value]
+            if isinstance(value, Handle)
+            else to_own_tensor(value)
+            for index, value in enumerate(self.inputs)
+        ]
+        return [tensors[self.aliases.get(index, index)] for index in range(len(tensors))]
+
+    def contents(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """The inputs, with a tensor that shares a variable's memory in place of its handle."""
         return [
-            tf.raw_ops.DeepCopy(x=to_tensor(array)) if is_numeric(array) else to_tensor(array)
-            for array in self.inputs
+            resources.read(tensor, dtype_of(value)) if index in self.variables else tensor
+            for index, (tensor, value) in enumerate(zip(tensors, self.inputs))
         ]
 
     def apply(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        return tf_private.run_op(self.op, tensors, self.attrs, self.output_count)
+        attrs = self.attrs
+        if self.is_seeded and not (attrs.get("seed") or attrs.get("seed2")):
+            attrs = {**attrs, "seed": 1}  # With two zeros, the kernel would choose its own seeds.
+        return tf_private.run_op(self.op, tensors, attrs, self.output_count)
+
+    def results(self, tensors: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> list[Array]:
+        """The outputs, and then what the call has left in its variables and other resources."""
+        contents = self.contents(tensors)
+        left = [
+            resources.checksum(contents[i], minds_order=True) if i in self.states else contents[i]
+            for i in self.variables
+        ]
+        later = self.history.run_after(self.position, outputs) if self.history else []
+        return [*map(to_array, [*outputs, *left]), *later]
 
     def run(self, inputs: Sequence[Array] | None = None) -> list[Array]:
+        """Returns the results that `result_names` names."""
         call = self if inputs is None else replace(self, inputs=list(inputs))
-        return [to_array(output) for output in call.apply(call.tensors())]
+        tensors = call.tensors()
+        return call.results(tensors, call.apply(tensors))
 
     def gradient_error(self) -> Exception | None:
         """Runs the call and its gradient, and returns what went wrong, if anything did."""
@@ -113,21 +210,25 @@ class Call:
 
     def saved(self) -> SavedCall:
         kinds = " ".join(attr.type for attr in self.definition.attr)
-        if "func" in kinds or "tensor" in kinds or not self.has_only_arrays:
+        if "func" in kinds or "tensor" in kinds or self.takes_handles or not self.is_repeatable:
             return SavedCall(self.op, None, {})
-        return SavedCall(self.op, self.grouped(self.inputs), self.own_attrs())
+        inputs = [SavedVariable(x) if i in self.variables else x for i, x in enumerate(self.inputs)]
+        inputs = [inputs[self.aliases.get(index, index)] for index in range(len(inputs))]
+        return SavedCall(self.op, self.grouped(inputs), self.own_attrs())
 
     def infer_shapes(self, shapes: Sequence[Any] | None = None) -> list[tf.TensorShape]:
         """Runs the shape function. Without `shapes`, small inputs are constants that it reads."""
+
+        def symbolic(index: int, value: Array) -> tf.Tensor:
+            dtype, shape = dtype_of(value), value.shape if shapes is None else shapes[index]
+            if index in self.variables:
+                return tf.raw_ops.VarHandleOp(dtype=dtype, shape=shape)
+            if shapes is None and is_numeric(value) and value.size <= _LARGEST_CONSTANT:
+                return tf.constant(value, dtype)
+            return tf.raw_ops.Placeholder(dtype=dtype, shape=shape)
+
         with tf.Graph().as_default():
-            inputs = [
-                tf.constant(array, dtype_of(array))
-                if shapes is None and is_numeric(array) and array.size <= _LARGEST_CONSTANT
-                else tf.raw_ops.Placeholder(
-                    dtype=dtype_of(array), shape=array.shape if shapes is None else shapes[i]
-                )
-                for i, array in enumerate(self.inputs)
-            ]
+            inputs = [symbolic(index, value) for index, value in enumerate(self.inputs)]
             arguments = {**self.grouped(inputs), **self.own_attrs()}
             return [output.shape for output in tf_private.add_op_to_graph(self.op, arguments)]
 
@@ -156,3 +257,8 @@ class Call:
             for argument in arguments
             for i in range(self._count(argument))
         ]
+
+
+def _dtype_of(argument: Any, attrs: Mapping[str, Any]) -> int:
+    """The enum value of an input's dtype, or 0 for a list of mixed dtypes."""
+    return int(attrs.get(argument.type_attr, argument.type))

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from ...base.caller import caller
 from ...runtime import registry, signatures, tf_private
-from ...workers import NotSent, Subject
+from ...workers import NotSent, Subject, resources
 from ...workers.arrays import (
     Array,
     epsilon,
@@ -35,6 +35,7 @@ from ..messages import (
 )
 from ..report import Finding
 from .calls import Call
+from .histories import Handle, History
 from .session import Session
 
 THREADS = 5  # The same on every machine. Few sizes divide by it, so dropped remainders show.
@@ -47,14 +48,17 @@ _SLOW_STEP_SECONDS = 30
 
 
 class WorkerSession(Session):
+    may_destroy_resources = True
+
     def __init__(self, check: str, subject: Subject, reference: Any, settings: Settings) -> None:
         self._caller = caller()
         super().__init__(check, subject, settings.seed, self._caller.send)
         self.reference, self.settings = reference, settings
         self.no_guards = settings.no_probe
         self._recorded: list[Call] | None = None
+        self._history = History()
         self._watched: set[str] = set()
-        self._in_gradient = self._is_attributing = False
+        self._in_gradient = self._is_attributing = self._is_unrecorded = False
         self._coarsest = 0.0
         self._served = {name for entry in registry.loaded_by_toolkit() for name in entry.served}
         self._announced: set[str] = set()
@@ -70,6 +74,12 @@ class WorkerSession(Session):
     @functools.cached_property
     def probe(self) -> Probe:
         return Probe(self.settings.memory_limit)
+
+    def prepare(self) -> None:
+        self.step(Step("on the sample"))
+        with self.recording():
+            super().prepare()
+        self._coarsest = 0.0
 
     def buffer_of(self, tensor: tf.Tensor) -> int | None:
         """The probe's number for the buffer that holds a numeric tensor, if it is guarded."""
@@ -115,7 +125,7 @@ class WorkerSession(Session):
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Call]]:
-        self._recorded = []
+        self._recorded, self._history = [], History()
         tf.config.run_functions_eagerly(True)
         try:
             yield self._recorded
@@ -136,6 +146,7 @@ class WorkerSession(Session):
             call
             for call in recorded
             if call.has_only_arrays
+            and call.op != "ReadVariableOp"
             and (not call.in_gradient or "Grad" in call.op or "Backprop" in call.op)
         ]
         if left_out := {c.name for c in chosen} - {c.name for c in chosen[:_MOST_CALLS]}:
@@ -157,8 +168,7 @@ class WorkerSession(Session):
         return self._coarsest if self.calls else 0.0
 
     def results(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        """The outputs, and the gradients if there are any."""
-        self.reset_timer()
+        """The outputs, the new values of variables, and the gradients if there are any."""
         found = self.with_gradients([to_tensor(array) for array in inputs], is_strict=False)
         return {name: to_array(tensor) for name, tensor in found.items()}
 
@@ -182,7 +192,7 @@ class WorkerSession(Session):
     def graph_body(self, eager_results: Mapping[str, Array]) -> Callable[..., dict[str, tf.Tensor]]:
         """What a graph must run to give these results: with gradients, only if they have some."""
         has_gradient = any(name.startswith("the gradient of ") for name in eager_results)
-        return self.with_gradients if has_gradient else self.subject.apply
+        return self.with_gradients if has_gradient else self.observe
 
     def with_gradients(
         self, tensors: Sequence[tf.Tensor], is_strict: bool = True, function: Any = None
@@ -191,8 +201,10 @@ class WorkerSession(Session):
         sources = {f"the gradient of {name}": t for name, array, t in names if is_inexact(array)}
         with tf.GradientTape() as tape:
             tape.watch(sources)
-            outputs = self.subject.apply(tensors, function)
+            result, copies = self.call(tensors, function)
+            outputs = self.subject.outputs_in(result)
         targets = [y for y in outputs.values() if y.dtype.is_floating or y.dtype.is_complex]
+        outputs |= self.values_of(copies)
         if self.settings.no_gradient or not (targets and sources):
             return outputs
 
@@ -217,7 +229,8 @@ class WorkerSession(Session):
         return to_tensor(self._weights[position])
 
     def _wants(self, name: str) -> bool:
-        if name.startswith("_") or self._is_attributing:  # Traced functions start with "_".
+        # The names of traced functions start with "_".
+        if name.startswith("_") or self._is_attributing or self._is_unrecorded:
             return False
         wanted = self._recorded is not None or name in self._watched or self.is_custom(name)
         return wanted and tf_private.op_definition(name) is not None
@@ -225,7 +238,8 @@ class WorkerSession(Session):
     def _around(
         self, proceed: Callable[[], Any], name: str, inputs: Any, attrs: dict[str, Any], count: int
     ) -> Any:
-        call = Call(name, [*map(to_array, inputs)], attrs, count, self._in_gradient)
+        with self.unrecorded():
+            call = Call(name, [*map(self._value_of, inputs)], attrs, count, self._in_gradient)
         self._announce_libraries(name)
         self._note_style([call])
         self._caller.leave_crash_note([call.saved()])
@@ -234,8 +248,27 @@ class WorkerSession(Session):
         finally:
             self._caller.leave_crash_note(None)
         if self._recorded is not None:
-            self._record(call, self._recorded)
+            with self.unrecorded():
+                self._record(call.placed_in(self._history, outputs or []), self._recorded)
         return outputs
+
+    @contextlib.contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        before, self._is_unrecorded = self._is_unrecorded, True
+        try:
+            yield
+        finally:
+            self._is_unrecorded = before
+
+    def _value_of(self, tensor: Any) -> Array:
+        """An input as a `Call` holds it. A resource that cannot be made again stays a tensor."""
+        if not (isinstance(tensor, tf.Tensor) and tensor.dtype == tf.resource):
+            return to_array(tensor)
+        if dtype := resources.variable_dtype(tensor):
+            value = resources.value_of(tensor, dtype)
+            return tensor if value is None else value
+        handle = Handle(resources.identity_of(tensor))
+        return handle if handle in self._history.tensors else tensor
 
     def _note_style(self, calls: Sequence[Call]) -> None:
         """Advice must suit the custom ops that ran last, even if this worker dies in them."""

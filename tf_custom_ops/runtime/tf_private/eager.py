@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ _execute = private_module("python.eager.execute")
 _pywrap_tfe = private_module("python.pywrap_tfe")
 
 _reloads = itertools.count(1)
+_interception_lock = threading.RLock()
 
 
 def run_op(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], outputs: int) -> list[Any]:
@@ -50,6 +52,33 @@ def intercept_ops(wanted: Callable[[str], bool], around: Callable[..., Any]) -> 
         return around(proceed, text, inputs, by_name, num_outputs)
 
     _pywrap_tfe.TFE_Py_FastPathExecute, _execute.execute = decline, run
+
+
+@contextlib.contextmanager
+def intercepting_ops(around: Callable[..., Any]) -> Iterator[None]:
+    """Like `intercept_ops`, for each op of this thread in a block, but not those of `around`."""
+    thread, is_inside = threading.get_ident(), False
+
+    def outermost(*arguments: Any) -> Any:
+        nonlocal is_inside
+        is_inside = True
+        try:
+            return around(*arguments)
+        finally:
+            is_inside = False
+
+    with _interception_lock:
+        usual = _pywrap_tfe.TFE_Py_FastPathExecute, _execute.execute
+        intercept_ops(lambda _: threading.get_ident() == thread and not is_inside, outermost)
+        try:
+            yield
+        finally:
+            _pywrap_tfe.TFE_Py_FastPathExecute, _execute.execute = usual
+
+
+def restart_kernels() -> None:
+    """Drops the kernels of eager calls, as `tf.random.set_seed` does to restart their numbers."""
+    _context.context().clear_kernel_cache()
 
 
 def forget_kernels() -> None:
