@@ -18,11 +18,15 @@ std::string JsonString(std::string text) {
   return Cat('"', text, '"');
 }
 
-std::string JsonOfShapes(const std::vector<TensorSpec>& tensors) {
+std::string JsonOfShapes(const Signature& signature, const std::vector<TensorSpec>& tensors) {
   std::vector<std::string> members;
   for (const TensorSpec& tensor : tensors) {
     std::vector<std::string> dims;
     for (const Expression& dim : tensor.dims) dims.push_back(JsonString(dim.text));
+    if (tensor.axis_attr >= 0) {
+      const std::string& axis = signature.attrs[tensor.axis_attr].name;
+      dims[tensor.placed_dim] = JsonString(Cat(tensor.dims[tensor.placed_dim].text, " @ ", axis));
+    }
     members.push_back(Cat(JsonString(tensor.name), ": [", Join(dims), "]"));
   }
   return Cat("{", Join(members), "}");
@@ -54,12 +58,12 @@ std::string JsonOf(const Signature& signature) {
     }
     if (signature.IsOptional(input)) optional.push_back(JsonString(input.name));
   }
-  return Cat(JsonString(signature.name), ": {\"inputs\": ", JsonOfShapes(signature.inputs),
-             ", \"outputs\": ", JsonOfShapes(signature.outputs), ", \"optional\": [",
-             Join(optional), "], \"is_batched\": ", signature.is_batched,
-             ", \"is_derived\": ", signature.IsDerived(), ", \"derived_inputs\": [", Join(derived),
-             "]", ", \"gradient\": ", JsonString(signature.gradient), ", ", JsonOfKinds(signature),
-             "}");
+  return Cat(
+      JsonString(signature.name), ": {\"inputs\": ", JsonOfShapes(signature, signature.inputs),
+      ", \"outputs\": ", JsonOfShapes(signature, signature.outputs), ", \"optional\": [",
+      Join(optional), "], \"is_batched\": ", signature.is_batched,
+      ", \"is_derived\": ", signature.IsDerived(), ", \"derived_inputs\": [", Join(derived), "]",
+      ", \"gradient\": ", JsonString(signature.gradient), ", ", JsonOfKinds(signature), "}");
 }
 
 std::string JsonOfLibrary() {

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import interfaces
+from . import interfaces, seeds
 from .results import make_picklable
 from .signatures import SPLITS_SUFFIX, Signature
 
@@ -110,8 +110,7 @@ def _as_dtype(value: Any, dtype: tf.DType, label: str, key: str) -> Any:
 def _seed_tensor(seed: Any, label: str, key: str) -> tf.Tensor:
     """The op itself is stateless. One of TensorFlow's own random ops draws its seed."""
     if seed is None or isinstance(seed, numbers.Integral):
-        seed = None if seed is None else int(seed)
-        return tf.random.uniform([2], tf.int64.min, tf.int64.max, tf.int64, seed=seed)
+        return seeds.draw(None if seed is None else int(seed))
     if callable(getattr(seed, "next", None)):  # It is a keras.random.SeedGenerator.
         seed = seed.next()
     elif isinstance(seed, tf.random.Generator):

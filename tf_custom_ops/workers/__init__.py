@@ -7,10 +7,11 @@ to `start_workers`. A task gets the call back with `unpack`, which loads the op 
 """
 
 from ..loading.inherited import NotSent
+from .arguments import make_subject, number_option, takes_keyword
 from .packing import pack
 from .probe import build_probe
 from .running import describe_death, refuse_nesting, start_workers
-from .subject import Subject, make_subject, number_option, takes_keyword
+from .subject import Subject
 from .unpacking import Payload, unpack
 
 __all__ = [

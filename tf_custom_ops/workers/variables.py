@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 
+from ..runtime.state import State
 from . import resources
 from .resources import SavedState
 
@@ -48,6 +49,9 @@ class SampleVariable:
         return resources.are_same(self.value, now)
 
     def copy(self) -> Copy:
+        if self.form == "state":
+            state = State.from_bytes(self.value.data)
+            return Copy(state, state.variable)
         value = resources.fresh_value(self.value)
         if self.form == "keras":
             made = tf.keras.Variable(value, dtype=value.dtype.name, trainable=self.is_trainable)
@@ -61,7 +65,7 @@ def sample_variable(name: str, value: Any) -> SampleVariable | None:
     form = _form_of(value) if tf.executing_eagerly() else None
     if form is None:
         return None
-    handle = value if form == "handle" else value.handle
+    handle = value if form == "handle" else (value.variable if form == "state" else value).handle
     dtype = resources.variable_dtype(handle)
     held = resources.value_of(handle, dtype) if dtype else None
     if held is None:
@@ -70,6 +74,8 @@ def sample_variable(name: str, value: Any) -> SampleVariable | None:
 
 
 def _form_of(value: Any) -> Form | None:
+    if isinstance(value, State):
+        return "state"
     if isinstance(value, tf.Variable):
         return "variable"
     if isinstance(value, getattr(sys.modules.get("keras"), "Variable", ())):

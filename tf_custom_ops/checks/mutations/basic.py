@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from ...workers.arrays import Array, cast, dtype_of, is_inexact, widen
 from ..worker import Call
+from .ragged import with_empty_rows
 
 _MOST_COLUMNS = 8
 _MOST_OF_A_LIST = 8
@@ -76,6 +77,9 @@ def mutations(call: Call) -> Iterator[Mutation]:
                 f"{call.input_names[i]} of shape {list(x.shape)}" for i, x in emptied.items()
             )
             yield Mutation("the inputs", "empty", words, call.with_inputs(emptied))
+
+    for words, changed in with_empty_rows(call):
+        yield Mutation("the rows", "empty", words, changed)
 
     for count, name in {a.number_attr: a.name for a in call.definition.input_arg}.items():
         if length := call.attrs.get(count, 0):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -45,6 +46,7 @@ class Dimensions:
 
     def __init__(self, call: Call) -> None:
         self._call, self._axes = call, _axes_of(call)
+        self._splits = [index + 1 for index in call.ragged]  # Each has one more than the rows.
         self._values = {
             call.input_names[index]: array.tolist()
             for index, array in call.arrays.items()
@@ -54,7 +56,7 @@ class Dimensions:
         for index, axes in self._axes.items():
             for text, size in zip(axes, call.inputs[index].shape):
                 if _is_name(text) and text.partition("[")[0] not in call.attrs:
-                    self.sizes[text] = size
+                    self.sizes[text] = size - (index in self._splits)
         counts = call.list_length_attrs
         for attr in call.definition.attr:
             if attr.type == "int" and attr.name in call.attrs and attr.name not in counts:
@@ -67,6 +69,8 @@ class Dimensions:
             shapes = {i: [_size(text, known) for text in axes] for i, axes in self._axes.items()}
         except (ArithmeticError, LookupError, SyntaxError):
             return None
+        for index in self._splits:
+            shapes[index][0] += 1
         return None if any(size < 0 for shape in shapes.values() for size in shape) else shapes
 
     def size_inputs(self, changed: Mapping[str, int]) -> dict[int, Array]:
@@ -84,19 +88,51 @@ class Dimensions:
 def _axes_of(call: Call) -> dict[int, list[str]]:
     """The name or the expression that gives each axis of each input."""
     signature, arguments = signatures.signature_of(call.op), call.input_arguments()
-    axes = {}
-    for index, array in call.arrays.items():
-        argument = arguments[index]
-        if signature is None:
-            axes[index] = [f"axis {n} of {call.input_names[index]}" for n in range(array.ndim)]
-            continue
-        place = sum(other.name == argument.name for other in arguments[:index])
-        dims = [dim.replace("[i]", f"[{place}]") for dim in signature.inputs[argument.name]]
-        if "..." in dims:
-            at = dims.index("...")
-            dims[at : at + 1] = [f"axis {n} of ..." for n in range(array.ndim - len(dims) + 1)]
-        axes[index] = dims
+    if signature is None:
+        names = call.input_names
+        return {i: _group_axes(names[i], array.ndim) for i, array in call.arrays.items()}
+    written = {}
+    for index in call.arrays:
+        name = arguments[index].name
+        place = sum(other.name == name for other in arguments[:index])
+        written[index] = [dim.replace("[i]", f"[{place}]") for dim in signature.inputs[name]]
+
+    ranks, axes = _group_ranks(call, written), {}
+    for index, dims in written.items():
+        shape = call.inputs[index].shape
+        axes[index] = [
+            axis
+            for dim in dims
+            for axis in (_group_axes(dim, ranks[dim]) if _is_group(dim) else [dim.split(" @ ")[0]])
+        ]
+        if signature.kinds.get(arguments[index].name) == "broadcast":
+            # It may lack the group's first axes, and an axis of 1 need not grow with the others.
+            own = zip(axes[index][len(axes[index]) - len(shape) :], shape)
+            axes[index] = ["1" if size == 1 and _is_group(axis) else axis for axis, size in own]
     return axes
+
+
+def _group_ranks(call: Call, written: Mapping[int, list[str]]) -> dict[str, int]:
+    """How many axes each group has. A tensor has one group, or an @, or repeats other inputs'."""
+    ranks: dict[str, int] = collections.defaultdict(int)
+    for index, dims in written.items():
+        groups, rank = [dim for dim in dims if _is_group(dim)], call.inputs[index].ndim
+        spare = rank - (len(dims) - len(groups))
+        if len(groups) == 1:
+            ranks[groups[0]] = max(ranks[groups[0]], spare)
+        for position, dim in enumerate(dims):
+            if attr := dim.partition(" @ ")[2]:
+                ranks[groups[0]] = call.attrs[attr] % rank - (position - 1)
+                ranks[groups[1]] = spare - ranks[groups[0]]
+    return ranks
+
+
+def _group_axes(group: str, rank: int) -> list[str]:
+    return [f"axis {n} of {group}" for n in range(rank)]
+
+
+def _is_group(text: str) -> bool:
+    return text.endswith("...")
 
 
 def _is_name(text: str) -> bool:

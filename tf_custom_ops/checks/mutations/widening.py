@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from ..worker import Call
 from .basic import Growth, Mutation, resized
 from .dimensions import Dimensions
+from .ragged import with_fitting_splits
 
 _WIDE = 4096  # Sizes grow beyond this, which is a popular length for a fixed buffer.
 _MOST_BYTES = 8 << 20
@@ -115,4 +116,6 @@ class Widening:
         changed = call.with_inputs({**self._dimensions.size_inputs(sizes), **inputs}).with_attrs(
             attrs
         )
-        return Mutation(targets[0], "wide", " and ".join(words), changed, growth)
+        return Mutation(
+            targets[0], "wide", " and ".join(words), with_fitting_splits(changed, call), growth
+        )

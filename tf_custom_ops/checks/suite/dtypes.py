@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...runtime import derived_gradients, tf_private
+from ...runtime import derived_gradients, signatures, tf_private
 from ...workers.arrays import Array, cast, describe_error, dtype_of, epsilon, is_numeric, is_plain
 from ...workers.compare import rounding_noise, wrong_answer
 from ..worker import Advice, Call, Step, WorkerSession
@@ -99,7 +99,7 @@ def _retyped(call: Call, types: dict[str, int]) -> Call | None:
             attrs[name] = [types.get(part.type_attr, part.type) for part in parts]
     for index, (argument, array) in enumerate(zip(arguments, call.inputs)):
         attr = (
-            _attr_of_variable(call, array, types) if index in call.variables else argument.type_attr
+            _attr_of_variable(call, index, types) if index in call.variables else argument.type_attr
         )
         if attr and types[attr] != call.attrs[attr]:
             dtype = tf.as_dtype(types[attr])
@@ -109,9 +109,11 @@ def _retyped(call: Call, types: dict[str, int]) -> Call | None:
     return call.with_attrs(attrs).with_inputs(changed)
 
 
-def _attr_of_variable(call: Call, value: Array, attrs: Iterable[str]) -> str | None:
-    """An op's definition does not say which attribute gives a variable's dtype, if any does."""
-    return next((attr for attr in attrs if dtype_of(value) == call.attrs[attr]), None)
+def _attr_of_variable(call: Call, index: int, attrs: Iterable[str]) -> str | None:
+    """The attribute that gives a variable's dtype. A hand-written op does not state it."""
+    if signature := signatures.signature_of(call.op):
+        return signature.variable_types.get(call.input_arguments()[index].name)
+    return next((a for a in attrs if dtype_of(call.inputs[index]) == call.attrs[a]), None)
 
 
 def _is_declared(call: Call, variant: Variant) -> bool:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from ...workers import NotSent
 from ...workers.arrays import Array, describe_error, dtype_of, is_numeric, to_array, to_tensor
 from ..worker import Advice, Step, WorkerSession
+from . import checkpoints
 
 Results = dict[str, tf.Tensor]
 Body = Callable[[Sequence[tf.Tensor]], Results]
@@ -80,11 +81,13 @@ _MODES: dict[str, tuple[Callable[[Body, list[Array]], Results], str | Advice]] =
 
 
 def run(session: WorkerSession) -> None:
+    _compare_graphs(session)
+    checkpoints.run(session)
+
+
+def _compare_graphs(session: WorkerSession) -> None:
     calls, inputs = session.calls, session.subject.inputs
     expected = session.results(inputs)
-    varies = session.varies_in_graphs
-    if varies:
-        session.skip("the values, which vary from call to call")
     body = session.graph_body(expected)
 
     for name, (mode, cause) in _MODES.items():
@@ -104,7 +107,8 @@ def run(session: WorkerSession) -> None:
                 return session.skip("the other modes, which are built on tf.function")
             continue
 
-        if varies:
+        if session.varies_in_graphs:
+            session.skip("the values, which vary from call to call")
             continue
         actual = {key: to_array(tensor) for key, tensor in found.items()}
         if difference := session.compare_results(expected, actual):

@@ -164,7 +164,12 @@ def _other_calls(call: Call) -> Iterator[Call]:
     if inexact:
         largest = max(inexact, key=lambda i: call.inputs[i].size)
         yield call.with_inputs({**flipped, largest: inexact[largest]})
-    exact = {i: x[::-1] for i, x in call.arrays.items() if x.size > 4}
+    splits = {index + 1 for index in call.ragged}
+    exact = {
+        i: x[::-1]
+        for i, x in call.arrays.items()
+        if x.size > (1 if x.dtype == object else 4) and i not in splits
+    }
     yield call.with_inputs(exact)
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ...workers.arguments import parameters_of
 from ...workers.arrays import Array, to_array, to_tensor
-from ...workers.subject import parameters_of
 from .worker_session import WorkerSession
 
 _SCALARS = (int, float, complex, str, bytes, np.generic)
@@ -56,7 +56,8 @@ class Reference:
             named = {name: value for name, value in named.items() if name in wanted}
         session.start_afresh()
         session.reset_timer(is_slow=True)
-        result = session.reference(*positional, **named)
+        with session.seeds.for_one_run():
+            result = session.reference(*positional, **named)
 
         if isinstance(result, Mapping):
             result = tuple(result[key] for key in sorted(result))

@@ -78,6 +78,13 @@ class Call:
         return [index for index, value in enumerate(self.inputs) if isinstance(value, SavedState)]
 
     @property
+    def ragged(self) -> list[int]:
+        """The positions of the values of ragged inputs. The row splits follow each."""
+        signature = signatures.signature_behind(self.op)
+        kinds = signature.kinds if signature else {}
+        return [i for i, name in enumerate(self.input_names) if kinds.get(name) == "ragged"]
+
+    @property
     def takes_handles(self) -> bool:
         return any(isinstance(value, Handle) for value in self.inputs)
 

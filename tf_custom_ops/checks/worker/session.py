@@ -17,6 +17,7 @@ from ...workers.compare import wrong_answer
 from ...workers.variables import Copy
 from ..messages import Cause, Covered, Skipped, Step, in_style
 from ..report import Finding, Level
+from .fixed_seeds import FixedSeeds
 from .leftovers import Leftovers
 
 
@@ -31,6 +32,7 @@ class Session:
         self.check, self.subject, self.seed, self.send = check, subject, seed, send
         self.rng = self.generator(check)
         self.is_declared = False  # Whether the op that is running is a TFOPS_OP.
+        self.seeds = FixedSeeds(seed)
         self._leftovers: Leftovers | None = None
         self._graph_copies: list[Copy] = []
 
@@ -79,7 +81,8 @@ class Session:
         with self.unrecorded():
             self.start_afresh()
             copies = self.subject.copies() if tf.executing_eagerly() else self._copies_for_graph()
-        return self.subject.call(tensors, copies, function), copies
+        with self.seeds.for_one_run():
+            return self.subject.call(tensors, copies, function), copies
 
     def values_of(self, copies: Sequence[Copy]) -> dict[str, tf.Tensor]:
         with self.unrecorded():
@@ -113,9 +116,13 @@ class Session:
         """Whether the sample updates a variable, or gives any resource to a custom op."""
         return bool(self.subject.variables or (self._leftovers and self._leftovers.has_resources))
 
-    @functools.cached_property
+    @property
     def varies(self) -> bool:
         """Whether the subject gives other results each time, so that none can be compared."""
+        return self._differs_twice or self.seeds.has_missed
+
+    @functools.cached_property
+    def _differs_twice(self) -> bool:
         first, second = self.run(self.subject.inputs), self.run(self.subject.inputs)
         return wrong_answer([""] * len(first), first, second) is not None
 
