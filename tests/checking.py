@@ -32,6 +32,12 @@ def result(check, op, *inputs, **options):
     return tfops.check(op, *inputs, checks=check, **options)[check]
 
 
+def passed(report):
+    """The names of the checks that ran, in a report that must have no finding."""
+    assert report.findings == []
+    return {result.name for result in report if result.status == "passed"}
+
+
 def with_gradient(forward, backward):
     """`backward` takes dy and the inputs."""
     return tf.custom_gradient(lambda *x: (forward(*x), lambda dy: backward(dy, *x)))

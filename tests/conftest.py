@@ -130,6 +130,11 @@ def faulty():
 
 
 @pytest.fixture(scope="session")
+def fallible():
+    return tfops.load([FIXTURES / "stateful_kernels.cc", FIXTURES / "stateful_faults.cc"])
+
+
+@pytest.fixture(scope="session")
 def nap():
     return tfops.load(FIXTURES / "sharded_op.cc").nap
 

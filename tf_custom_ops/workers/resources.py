@@ -14,7 +14,7 @@ from ..runtime import tf_private
 from .arrays import Array, is_plain, to_array, to_own_tensor
 from .compare import same_bytes
 
-_VARIABLE_TYPE = re.compile(r"tensorflow(3|::)VarE?$")
+_VARIABLE = re.compile(r'type="tensorflow::Var".*?DType enum: (\d+)')
 
 
 @dataclass(frozen=True)
@@ -26,23 +26,15 @@ class SavedState:
     shape: ClassVar[tuple[int, ...]] = ()
 
 
-def identity_of(handle: tf.Tensor) -> bytes:
-    """Equal for all handles of one resource."""
-    return bytes(tf.io.serialize_tensor(handle).numpy())
+def identity_of(handle: tf.Tensor) -> str:
+    """Equal for all handles of one resource. No op is needed, so it works on any device."""
+    return repr(handle)
 
 
 def variable_dtype(handle: tf.Tensor) -> tf.DType | None:
     """Returns None for a handle of anything but one variable."""
-    if handle.shape.rank != 0:
-        return None
-    tensor = tf.make_tensor_proto(0).FromString(identity_of(handle))
-    # The handle's description follows its length, which is a varint.
-    length = re.match(rb"(?s)[\x80-\xff]*.", tensor.tensor_content)
-    described = tensor.resource_handle_val.add()
-    described.ParseFromString(tensor.tensor_content[length.end() if length else 0 :])
-    if _VARIABLE_TYPE.search(described.maybe_type_name) and described.dtypes_and_shapes:
-        return tf.as_dtype(described.dtypes_and_shapes[0].dtype)
-    return None
+    found = _VARIABLE.search(identity_of(handle)) if handle.shape.rank == 0 else None
+    return tf.as_dtype(int(found[1])) if found else None
 
 
 def read(handle: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 
+from ..runtime import tf_private
 from ..runtime.state import State
 from . import resources
+from .arrays import to_array
 from .resources import SavedState
 
 Form = Literal["variable", "keras", "handle", "state"]
@@ -30,6 +33,7 @@ class SampleVariable:
     value: Any  # An array, or a SavedState.
     form: Form
     is_trainable: bool
+    shape: tf.TensorShape  # It may leave sizes open, for an op that resizes the variable.
     needs_handle: bool = False  # Whether the function takes the handle, whatever the user gave.
 
     @property
@@ -54,10 +58,22 @@ class SampleVariable:
             return Copy(state, state.variable)
         value = resources.fresh_value(self.value)
         if self.form == "keras":
-            made = tf.keras.Variable(value, dtype=value.dtype.name, trainable=self.is_trainable)
+            made = importlib.import_module("keras").Variable(
+                value, dtype=value.dtype.name, trainable=self.is_trainable
+            )
             return Copy(made, made.value)
-        variable = tf.Variable(value, trainable=self.is_trainable)
+        variable = tf.Variable(value, trainable=self.is_trainable, shape=self.shape)
         return Copy(variable.handle if self.form == "handle" else variable, variable)
+
+    def holding(self, tensor: tf.Tensor) -> Copy:
+        """A copy with this value. Gradient tapes pass the variable's gradient on to the tensor."""
+        copy = replace(self, value=to_array(tensor)).copy()
+        tf_private.call_with_gradient("Variable", lambda: (copy.variable.handle, _dense), tensor)
+        return copy
+
+
+def _dense(gradient: Any) -> Any:
+    return None if gradient is None else tf.convert_to_tensor(gradient)
 
 
 def sample_variable(name: str, value: Any) -> SampleVariable | None:
@@ -65,12 +81,17 @@ def sample_variable(name: str, value: Any) -> SampleVariable | None:
     form = _form_of(value) if tf.executing_eagerly() else None
     if form is None:
         return None
-    handle = value if form == "handle" else (value.variable if form == "state" else value).handle
+    try:
+        variable = value.variable if form == "state" else value
+        handle = value if form == "handle" else variable.handle
+    except ValueError:  # A distributed variable has no handle of its own, but can be read.
+        return None
     dtype = resources.variable_dtype(handle)
     held = resources.value_of(handle, dtype) if dtype else None
     if held is None:
         return None
-    return SampleVariable(name, held, form, bool(getattr(value, "trainable", False)))
+    shape = tf.TensorShape(value.shape if form == "variable" else held.shape)
+    return SampleVariable(name, held, form, bool(getattr(value, "trainable", False)), shape)
 
 
 def _form_of(value: Any) -> Form | None:

@@ -17,6 +17,7 @@ from ...workers.resources import SavedState
 from ..messages import SavedCall, SavedVariable, parameter_name
 
 _MOST_LISTED = 64
+_LONGEST_STRINGS = 1000
 _LONGEST_INLINE_SOURCE = 20_000
 
 
@@ -86,7 +87,8 @@ def _input(saved: Array | SavedVariable) -> str:
     if not isinstance(saved, SavedVariable):
         return _tensor(saved)
     if isinstance(saved.value, SavedState):
-        return f"tf.Variable(tf.io.parse_tensor({saved.value.data!r}, tf.variant))"
+        data = _tensor(np.array(saved.value.data, object))
+        return f"tf.Variable(tf.io.parse_tensor({data}, tf.variant))"
     return f"tf.Variable({_tensor(saved.value)})"
 
 
@@ -100,14 +102,20 @@ def _tensor(array: Array) -> str:
     values = [*map(_number, flat[: _MOST_LISTED + 1])]
     if dtype == tf.string:
         values = [*map(repr, flat)]
+        if sum(map(len, values)) > _LONGEST_STRINGS:
+            return f"tf.constant(np.load({_saved(array)!r}, allow_pickle=True), tf.string)"
     elif flat.tobytes() == flat[:1].tobytes() * flat.size:
         return f"tf.constant({values[0]}, {dtype!r}, {shape})"
     elif len(values) > _MOST_LISTED:
-        descriptor, path = tempfile.mkstemp(".npy", "tfops-input-")
-        with os.fdopen(descriptor, "wb") as file:
-            np.save(file, array)
-        return f"tf.cast(np.load({path!r}), {dtype!r})"
+        return f"tf.cast(np.load({_saved(array)!r}), {dtype!r})"
     return f"tf.constant([{', '.join(values)}], {dtype!r}, {shape})"
+
+
+def _saved(array: Array) -> str:
+    descriptor, path = tempfile.mkstemp(".npy", "tfops-input-")
+    with os.fdopen(descriptor, "wb") as file:
+        np.save(file, array)
+    return path
 
 
 def _number(value: Any) -> str:

@@ -30,6 +30,7 @@ class Function:
     input_names: list[str]
     reset_timer: Callable[[], None]
     seed: int
+    keeps_dtypes: bool = False  # Whether it must not be tried in a wider dtype.
     # If given, finite differences use these values in place of the outputs of `apply`.
     reference_values: Callable[[Sequence[Array]], list[Array]] | None = None
 
@@ -146,7 +147,7 @@ class Linearization:
         return element_name(name, tuple(output.shape), element - sum(self._sizes[:position]))
 
     def _wider_points(self, indices: Sequence[int]) -> Iterator[list[Array]]:
-        for dtype in (np.float64, np.float32):
+        for dtype in () if self.function.keeps_dtypes else (np.float64, np.float32):
             if any(epsilon(self.point[index].dtype) > epsilon(dtype) for index in indices):
                 for chosen in dict.fromkeys([tuple(self.sources), tuple(indices)]):
                     yield [

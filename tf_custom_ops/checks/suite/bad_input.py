@@ -73,6 +73,8 @@ def run(session: WorkerSession) -> None:
                     break
         if count:
             session.covered(f"{call.name} ({count} cases)")
+        elif not (call.arrays or call.attrs):
+            session.skip(f"{call.name}, which has no tensor or attribute to vary")
 
 
 def groups(session: WorkerSession, part: Part, call: Call) -> Iterator[Iterator[Mutation]]:

@@ -44,6 +44,8 @@ def run(session: WorkerSession) -> None:
         listed = list(variants(call))
         if not listed:
             session.skip(f"{call.name} has a single set of dtypes")
+        elif call.history:
+            session.skip(f"other dtypes of {call.name}, which shares a resource with other ops")
         missing = [v for v in listed if v.call is None and _is_declared(call, v)]
         if missing and session.begin(*part, "kernels"):
             _report_missing(session, call, missing)
@@ -90,6 +92,8 @@ def _nearest(current: int, allowed: list[int] | None) -> int:
 
 def _retyped(call: Call, types: dict[str, int]) -> Call | None:
     """The call with these type attributes, or None if the sample cannot be cast to them."""
+    if call.history and any(call.attrs[name] != number for name, number in types.items()):
+        return None  # The other calls on its resource would keep the sample's dtypes.
     changed, arguments = {}, call.input_arguments()
     attrs: dict[str, Any] = dict(types)
     if call.is_derivative:

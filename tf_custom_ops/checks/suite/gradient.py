@@ -35,10 +35,8 @@ def run(session: Session, is_required: bool = False) -> None:
     """With `is_required`, a missing gradient is a failure, and otherwise a warning."""
     absent = session.fail if is_required else session.warn
     session.step(Step("while its gradient was checked"))
-    function = Function(
-        session.apply, session.subject.input_names, session.reset_timer, session.seed
-    )
-    at = Linearization(*function.in_real_numbers(session.subject.inputs))
+    at = _linearize(session)
+    function, input_count = at.function, len(session.subject.inputs)
     if not any(at.point[i].size for i in at.sources):
         return session.skip("no input is a floating-point tensor with any elements")
     if not at.values.size:
@@ -55,8 +53,9 @@ def run(session: Session, is_required: bool = False) -> None:
             return session.skip("the results vary from call to call")
         for index in at.sources:
             name = function.input_names[index]
-            is_lacking = gradients[index] is None and (offered or not session.has_resources)
-            if is_lacking and SlopeMeter(at, index, session.rng).matters():
+            # An op with a resource need not have any gradient, nor one for a variable.
+            is_due = index < input_count and (offered or not session.has_resources)
+            if is_due and gradients[index] is None and SlopeMeter(at, index, session.rng).matters():
                 (session.warn if offered else absent)(
                     f"The output depends on {name}, but the gradient of {name} is None.",
                     "the gradient function leaves that input out, or the function computes "
@@ -66,9 +65,6 @@ def run(session: Session, is_required: bool = False) -> None:
                 )
         if not offered:
             return session.skip("the gradient of every input is None")
-        for variable in session.subject.variables:
-            if is_float(variable.value):
-                session.skip(f"{variable.name}, which the function needs as a variable")
         verdicts = {index: _first_order(session, at, index) for index in offered}
         # For a gradient that is zero but for rounding, the next two would compare noise.
         sloped = [index for index, verdict in verdicts.items() if verdict and not verdict.is_flat]
@@ -89,6 +85,23 @@ def run(session: Session, is_required: bool = False) -> None:
             return absent(message, cause, kind="absent")
         cause = "a mistake in the gradient function, such as wrong arguments for the gradient op."
         session.fail(f"The gradient raised {describe_error(error)}", cause)
+
+
+def _linearize(session: Session) -> Linearization:
+    """The outputs as a function of the inputs, and then of the variables that are only read."""
+    subject, read = session.subject, []
+    if floats := [variable for variable in subject.variables if is_float(variable.value)]:
+        copies = dict(zip(subject.variables, session.call([*map(to_tensor, subject.inputs)])[1]))
+        read = [variable for variable in floats if variable.is_unchanged_in(copies[variable])]
+
+    def apply(tensors: Sequence[tf.Tensor]) -> dict[str, tf.Tensor]:
+        values = dict(zip(read, tensors[len(subject.inputs) :]))
+        return subject.outputs_in(session.call(tensors[: len(subject.inputs)], values=values)[0])
+
+    names = [*subject.input_names, *(variable.name for variable in read)]
+    function = Function(apply, names, session.reset_timer, session.seed, session.keeps_dtypes)
+    point = [*subject.inputs, *(variable.value for variable in read)]
+    return Linearization(*function.in_real_numbers(point))
 
 
 def _is_unregistered(error: Exception) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -44,11 +45,18 @@ def _saved(body: Body, inputs: list[Array]) -> Results:
     module = tf.Module()
     specs = [tf.TensorSpec(array.shape, dtype_of(array)) for array in inputs]
     module.call = tf.function(lambda *tensors: body(tensors), specs, autograph=False)
-    module.captured = list(module.call.get_concrete_function().variables)
+    module.captured = _variables_of(module.call.get_concrete_function())
     with tempfile.TemporaryDirectory() as folder:
         tf.saved_model.save(module, folder, signatures={})
         loaded = tf.saved_model.load(folder)  # `loaded` keeps the variables alive.
     return dict(loaded.call(*map(to_tensor, inputs)))
+
+
+def _variables_of(concrete: Any) -> list[tf.Variable]:
+    """`concrete.variables` lacks those that an op takes by handle, and that nothing reads."""
+    handles, kind = {id(tensor) for tensor in concrete.captured_inputs}, type(tf.Variable(0))
+    unread = [x for x in gc.get_objects() if type(x) is kind and id(x.handle) in handles]
+    return [*concrete.variables, *unread]
 
 
 _MODES: dict[str, tuple[Callable[[Body, list[Array]], Results], str | Advice]] = {

@@ -118,7 +118,9 @@ def _compare_gradients(
     if session.settings.no_gradient:
         return session.skip(f"gradients, since {session.settings.no_gradient}")
     inputs = session.subject.inputs
-    function = Function(own, session.subject.input_names, session.reset_timer, session.seed)
+    function = Function(
+        own, session.subject.input_names, session.reset_timer, session.seed, session.keeps_dtypes
+    )
     at = Linearization(*function.in_real_numbers(inputs))
     if not (at.sources and at.values.size):
         return

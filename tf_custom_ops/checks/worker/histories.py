@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Handle:
     """Stands for a resource among a call's inputs."""
 
-    identity: bytes
+    identity: str
     dtype: ClassVar[tf.DType] = tf.resource
     shape: ClassVar[tuple[int, ...]] = ()
 
@@ -69,9 +69,10 @@ class History:
 
     def _related(self, position: int, among: range) -> list[_Event]:
         """The events that share a resource with that one, directly or through other events."""
-        handles, count = self.events[position].handles, 0
-        while count < (count := len(handles)):
-            handles = handles.union(*(e.handles for e in self.events if e.handles & handles))
+        handles, known = self.events[position].handles, set[Handle]()
+        while handles != known:
+            known = handles
+            handles = known.union(*(e.handles for e in self.events if e.handles & known))
         return [self.events[i] for i in among if self.events[i].handles & handles]
 
     def _repeat(self, event: _Event) -> list[tf.Tensor]:

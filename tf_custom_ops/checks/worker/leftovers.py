@@ -11,26 +11,26 @@ import tensorflow as tf
 from ...runtime import tf_private
 from ...workers import resources
 from ...workers.arrays import Array
-from ...workers.resources import SavedState
 from .histories import destroy
 
 
 class _Sighting(NamedTuple):
     handle: tf.Tensor
-    value: Array | SavedState | None  # None for a resource that the run made.
+    value: Array | None  # None for a resource that the run made.
 
 
 class Leftovers:
-    """Finds captured variables that the function updates, named resources and seeded kernels.
+    """Finds captured variables that the function may update, named resources and seeded kernels.
 
     Attributes:
         seeded_calls: The calls in one run of custom ops whose kernels keep a generator.
         has_resources: Whether a custom op takes a resource.
+        has_float_variables: Whether a custom op takes a floating-point variable.
     """
 
     def __init__(self, run: Callable[[], object], may_destroy: bool) -> None:
         self.seeded_calls: list[str] = []
-        self.has_resources = False
+        self.has_resources = self.has_float_variables = False
         self._may_destroy = may_destroy
         first = self._watch(run)
         # What two runs have in common outlives a run. A function that makes a handle only once
@@ -38,7 +38,7 @@ class Leftovers:
         second = self._watch(run) if first else {}
         common = [first[identity] for identity in first if identity in second]
         self._remade = [seen.handle for seen in common if seen.value is None]
-        self._updated = [seen for seen in common if seen.value is not None and _has_changed(seen)]
+        self._updated = [seen for seen in common if seen.value is not None]
 
     def clear(self) -> None:
         with tf.init_scope():
@@ -49,8 +49,8 @@ class Leftovers:
             elif self.seeded_calls:
                 tf_private.restart_kernels()
 
-    def _watch(self, run: Callable[[], object]) -> dict[bytes, _Sighting]:
-        seen: dict[bytes, _Sighting] = {}
+    def _watch(self, run: Callable[[], object]) -> dict[str, _Sighting]:
+        seen: dict[str, _Sighting] = {}
         self.seeded_calls.clear()
 
         def around(proceed: Callable[[], Any], name: str, inputs: Any, attrs: Any, _: int) -> Any:
@@ -59,11 +59,11 @@ class Leftovers:
                 self.seeded_calls.append(repr((name, attrs)))
             taken = _handles_among(inputs)
             self.has_resources |= is_custom and bool(taken)
-            for handle in taken:
-                if (identity := resources.identity_of(handle)) not in seen:
-                    dtype = resources.variable_dtype(handle)
-                    if dtype and (value := resources.value_of(handle, dtype)) is not None:
-                        seen[identity] = _Sighting(handle, value)
+            for handle in taken if name != "ReadVariableOp" else []:
+                identity, dtype = resources.identity_of(handle), resources.variable_dtype(handle)
+                self.has_float_variables |= bool(is_custom and dtype and dtype.is_floating)
+                if dtype and identity not in seen and (now := _snapshot(handle, dtype)) is not None:
+                    seen[identity] = _Sighting(handle, now)
             outputs = proceed()
             for handle in _handles_among(outputs) if self._may_destroy and not taken else []:
                 if resources.variable_dtype(handle) is None:
@@ -80,7 +80,8 @@ def _handles_among(tensors: Sequence[Any] | None) -> list[tf.Tensor]:
     return [t for t in tensors or [] if isinstance(t, tf.Tensor) and t.dtype == tf.resource]
 
 
-def _has_changed(seen: _Sighting) -> bool:
-    assert seen.value is not None
-    now = resources.value_of(seen.handle, tf.as_dtype(seen.value.dtype))
-    return not resources.are_same(seen.value, now)
+def _snapshot(handle: tf.Tensor, dtype: tf.DType) -> Array | None:
+    """A state stays the object that it is, since its Serialize method may be at fault."""
+    if dtype == tf.variant and tf.raw_ops.VarIsInitializedOp(resource=handle):
+        return resources.read(handle, dtype)
+    return resources.value_of(handle, dtype)

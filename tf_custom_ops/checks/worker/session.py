@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import tensorflow as tf
 from ...workers import Subject, resources
 from ...workers.arrays import Array, to_array, to_tensor
 from ...workers.compare import wrong_answer
-from ...workers.variables import Copy
+from ...workers.variables import Copy, SampleVariable
 from ..messages import Cause, Covered, Skipped, Step, in_style
 from ..report import Finding, Level
 from .fixed_seeds import FixedSeeds
@@ -76,11 +76,27 @@ class Session:
         if self._leftovers:
             self._leftovers.clear()
 
-    def call(self, tensors: Sequence[tf.Tensor], function: Any = None) -> tuple[Any, list[Copy]]:
-        """Runs the sample from a fresh start. Returns its result, and its copies of variables."""
+    def call(
+        self,
+        tensors: Sequence[tf.Tensor],
+        function: Any = None,
+        values: Mapping[SampleVariable, tf.Tensor] | None = None,
+    ) -> tuple[Any, list[Copy]]:
+        """Runs the sample from a fresh start. Returns its result, and its copies of variables.
+
+        In an eager call, `values` replaces those of some variables.
+        """
         with self.unrecorded():
             self.start_afresh()
-            copies = self.subject.copies() if tf.executing_eagerly() else self._copies_for_graph()
+            if tf.executing_eagerly():
+                copies = [
+                    variable.holding(values[variable])
+                    if values and variable in values
+                    else variable.copy()
+                    for variable in self.subject.variables
+                ]
+            else:
+                copies = self._copies_for_graph()
         with self.seeds.for_one_run():
             return self.subject.call(tensors, copies, function), copies
 
@@ -115,6 +131,11 @@ class Session:
     def has_resources(self) -> bool:
         """Whether the sample updates a variable, or gives any resource to a custom op."""
         return bool(self.subject.variables or (self._leftovers and self._leftovers.has_resources))
+
+    @property
+    def keeps_dtypes(self) -> bool:
+        """A kernel may crash on a variable whose dtype is not that of its other inputs."""
+        return bool(self._leftovers and self._leftovers.has_float_variables)
 
     @property
     def varies(self) -> bool:
