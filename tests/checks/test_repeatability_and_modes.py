@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
         ("counts_calls", "Called again"),
         ("remembers_last_input", "Called again"),
         ("remembers_first_size", "After a first call that was longer"),
-        ("noisy", "Called again"),
+        ("erratic", "Called again"),
         ("scratch_in_kernel", "In concurrent calls"),
     ],
 )
