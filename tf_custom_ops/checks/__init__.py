@@ -8,7 +8,7 @@ Imports point down this list:
     suite/          the checks, one module each; a new check goes here
     differences/    finite differences, for the gradient and reference checks
     mutations/      faulty variants of a call, for the bad input and sanitizers checks
-    worker/         the session that a check is given, and the op calls that it records
+    worker/         the session that a check is given, its recorded op calls, and fresh starts
     messages        what the caller and a worker send each other
     report          the results that the user sees
 """

@@ -2,7 +2,7 @@
 
 To add a check, write such a module and list it in `CHECKS`, which is in the order of the report.
 `shapes.py` is a short example. If other faults make the new check fail too, say so in
-`caller/duplicates.py`.
+`caller/duplicates.py`. `checkpoints.py` is a part of the modes check.
 """
 
 from __future__ import annotations

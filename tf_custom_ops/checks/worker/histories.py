@@ -7,17 +7,14 @@ is in it.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, Protocol
 
 import tensorflow as tf
 
 from ...runtime import tf_private
 from ...workers.arrays import Array, to_array
-
-if TYPE_CHECKING:
-    from .calls import Call
 
 
 @dataclass(frozen=True)
@@ -29,9 +26,22 @@ class Handle:
     shape: ClassVar[tuple[int, ...]] = ()
 
 
+class Repeatable(Protocol):
+    """What a history needs of a `Call`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def inputs(self) -> list[Array]: ...
+    @property
+    def output_names(self) -> list[str]: ...
+    def input_tensors(self, handles: Mapping[Handle, tf.Tensor]) -> list[tf.Tensor]: ...
+    def apply(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]: ...
+
+
 @dataclass(frozen=True)
 class _Event:
-    call: Call
+    call: Repeatable
     made: dict[int, Handle]  # By the output's position.
 
     @property
@@ -46,7 +56,7 @@ class History:
     events: list[_Event] = field(default_factory=list)
     tensors: dict[Handle, tf.Tensor] = field(default_factory=dict)  # Those of the latest run.
 
-    def add(self, call: Call, made: dict[int, Handle], outputs: Sequence[tf.Tensor]) -> None:
+    def add(self, call: Repeatable, made: dict[int, Handle], outputs: Sequence[tf.Tensor]) -> None:
         self.events.append(_Event(call, made))
         self._keep(self.events[-1], outputs)
 
