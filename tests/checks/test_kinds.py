@@ -28,8 +28,9 @@ def ids(fallible):
 
 
 def test_a_right_op_with_a_state_passes(fallible, ids):
-    report = tfops.check(fallible.enroll, ids, KEYS, skip="xla")
-    assert passed(report) == {"shapes", "memory", "repeatability", "modes", "bad input"}
+    chosen = ["shapes", "memory", "repeatability", "modes", "bad input"]
+    report = tfops.check(fallible.enroll, ids, KEYS, checks=chosen)
+    assert passed(report) == set(chosen)
     assert report["modes"].covered[3:] == ["a SavedModel", "a checkpoint"]
 
 

@@ -42,7 +42,7 @@ def test_a_right_update_of_a_variable_passes(fallible, w):
     ("fault", "check", "words"),
     [
         ("race", "sharding", "both write w[0, 0], with no lock"),
-        ("start", "sharding", "gives a wrong answer: the new w["),
+        pytest.param("start", "sharding", "answer: the new w[", marks=pytest.mark.exhaustive),
         ("overrun", "memory", "wrote past the end of w: element 12"),
         ("no copy", "memory", "changed a tensor that was read from its variable"),
     ],

@@ -96,4 +96,4 @@ def has_seed_attributes(op_name: str) -> bool:
     definition = tf_private.op_definition(op_name)
     if not (definition and definition.is_stateful):
         return False
-    return any(attr.name == "seed" and attr.type == "int" for attr in definition.attr)
+    return {"seed", "seed2"} <= {attr.name for attr in definition.attr if attr.type == "int"}
