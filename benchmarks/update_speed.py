@@ -52,8 +52,8 @@ def _in_graph(step: _Step) -> Callable[[], Any]:
         for number in range(CALLS_IN_GRAPH):
             # One call at a time, as in a chain of layers, so that each has all the threads.
             with tf.control_dependencies(results[-1:]):
-                results.append(step(number))
-        return [result for result in results if tf.is_tensor(result)]
+                results += filter(tf.is_tensor, [step(number)])
+        return results
 
     return tf.function(steps).get_concrete_function()  # type: ignore[no-any-return]
 

@@ -26,4 +26,5 @@ def _summed_to(tensor: tf.Tensor, given: Any) -> tf.Tensor:
         return gradient
     shape = tf.shape(tensor, tf.int64)
     axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=shape, s1=tf.shape(gradient, tf.int64))
-    return tf.reshape(tf.reduce_sum(gradient, axes), shape)
+    # The gradient of a sum fails for int64 axes.
+    return tf.reshape(tf.reduce_sum(gradient, tf.cast(axes, tf.int32)), shape)

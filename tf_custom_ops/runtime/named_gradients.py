@@ -59,8 +59,8 @@ def _connect(op: Any, backward: Any) -> _Wiring:
     inputs, outputs = map(_without_row_splits, (backward.input_arg, backward.output_arg))
     others = [part for part in inputs if part.name not in tensors]
     wiring = _Wiring(
-        _pair(others, _floating(op, op.output_arg), "input", "output"),
-        _pair(outputs, _floating(op, op.input_arg), "output", "input"),
+        _pair(others, floating(op, op.output_arg), "input", "output"),
+        _pair(outputs, floating(op, op.input_arg), "output", "input"),
     )
     if not wiring.takes:
         raise ValueError("that op takes no output's gradient. Give it an input such as dy, for y")
@@ -87,7 +87,7 @@ def _without_row_splits(parts: Sequence[Any]) -> list[Any]:
     return [part for part in parts if part.name not in splits]
 
 
-def _floating(op: Any, parts: Sequence[Any]) -> list[str]:
+def floating(op: Any, parts: Sequence[Any]) -> list[str]:
     allowed = {attr.name: attr.allowed_values.list.type for attr in op.attr}
     return [
         part.name

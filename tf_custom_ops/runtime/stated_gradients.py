@@ -1,4 +1,4 @@
-"""The gradient that an op's signature states, which is either derived or a named op."""
+"""The gradient that an op's signature states, which is derived, a named op, or none."""
 
 from __future__ import annotations
 
@@ -13,10 +13,24 @@ from . import derived_gradients, named_gradients, signatures, tf_private
 def function_of(op_name: str) -> Callable[..., Any] | None:
     signature = signatures.signature_behind(op_name)
     if not (signature and signature.is_derived):
-        return named_gradients.gradient if signature and signature.gradient else None
+        if signature and signature.gradient:
+            return named_gradients.gradient
+        return _no_gradient if signature and _has_only_constants(op_name, signature) else None
     if signatures.is_derivative(op_name):
         return derived_gradients.gradient_of_derivative
     return derived_gradients.gradient
+
+
+def _has_only_constants(op_name: str, signature: signatures.Signature) -> bool:
+    """Whether it takes a state, which TensorFlow would differentiate, and no real numbers."""
+    kinds, definition = signature.kinds.values(), tf_private.op_definition(op_name)
+    if "state" not in kinds or "variable" in kinds:
+        return False
+    return not named_gradients.floating(definition, definition.input_arg)
+
+
+def _no_gradient(op: Any, *_: Any) -> list[None]:
+    return [None] * len(op.inputs)
 
 
 def check(built: Built) -> None:

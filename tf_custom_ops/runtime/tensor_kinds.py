@@ -8,10 +8,9 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from . import interfaces, seeds
+from . import handles, interfaces, seeds
 from .results import make_picklable
 from .signatures import SPLITS_SUFFIX, Signature
 
@@ -40,74 +39,60 @@ def converting(
     """Wraps a function that has these keywords. The result takes every argument by keyword."""
     label = interfaces.declared_name(op.name)
     inputs = [
-        (key, part, signature.kinds.get(part.name)) for key, part in zip(keywords, op.input_arg)
+        (key, part, signature.kinds.get(part.name), f"{label}: {key}")
+        for key, part in zip(keywords, op.input_arg)
     ]
     join = _joining_ragged(label, [part.name for part in op.output_arg], signature.kinds)
 
     def call(**arguments: Any) -> Any:
         dtypes: dict[str, tf.DType] = {}  # For each type variable that a tf.Variable has.
-        for key, part, kind in inputs:
+        for key, part, kind, where in inputs:
             given: Any = arguments.get(key)
             if kind == "variable":
-                each = given if part.number_attr and isinstance(given, (list, tuple)) else [given]
-                handles = [_handle_of(variable, label, key) for variable in each]
-                arguments[key] = handles if part.number_attr else handles[0]
-                if each and part.name in signature.variable_types:
-                    dtypes.setdefault(
-                        signature.variable_types[part.name], tf.as_dtype(each[0].dtype)
-                    )
+                variables = [handles.variable_in(value, where) for value in _each(given, part)]
+                arguments[key] = _joined([*map(handles.handle_of, variables)], part)
+                if variables and part.name in signature.variable_types:
+                    dtypes.setdefault(signature.variable_types[part.name], variables[0].dtype)
             elif kind == "state":
-                arguments[key] = _handle_of_state(given, label, key)
+                arguments[key] = handles.handle_of(handles.variable_of_state(given, where))
             elif kind == "random":
-                arguments[key] = _seed_tensor(given, label, key)
+                arguments[key] = _seed_tensor(given, where)
             elif kind == "ragged":
-                ragged = _as_ragged(given, part.type or None, label, key)
+                ragged = _as_ragged(given, tf.as_dtype(part.type) if part.type else None, where)
                 arguments[key] = ragged.values
                 arguments[part.name + SPLITS_SUFFIX] = tf.cast(ragged.row_splits, tf.int64)
-        for key, part, _ in inputs if dtypes else ():
+        for key, part, _, where in inputs if dtypes else ():
             if dtype := dtypes.get(part.type_attr):
-                given, where = arguments[key], (dtype, label, key)
-                is_list = part.number_attr and isinstance(given, (list, tuple))
-                arguments[key] = (
-                    [_as_dtype(v, *where) for v in given] if is_list else _as_dtype(given, *where)
-                )
-        return join(inner(**arguments, **{n: t for n, t in dtypes.items() if n in keywords}))
+                tensors = [_as_dtype(value, dtype, where) for value in _each(arguments[key], part)]
+                arguments[key] = _joined(tensors, part)
+        results = inner(**arguments, **{n: t for n, t in dtypes.items() if n in keywords})
+        # A tf.function runs such an op in any case, and could not return its tf.Operation.
+        return None if not op.output_arg and tf.inside_function() else join(results)
 
     return call
 
 
-def _handle_of(variable: Any, label: str, key: str) -> Any:
-    # A Keras variable is no tf.Variable, but has the handle of one.
-    handle = getattr(variable, "handle", None)
-    if handle is None:
-        raise TypeError(
-            f"{label}: the op updates {key} in place, so it must be a tf.Variable, not "
-            f"{type(variable).__name__}"
-        )
-    return handle
+def _each(given: Any, part: Any) -> Sequence[Any]:
+    return given if part.number_attr and isinstance(given, (list, tuple)) else [given]
 
 
-def _handle_of_state(state: Any, label: str, key: str) -> Any:
-    # A restored model's state has lost its class, but has kept its attribute.
-    variable = getattr(state, "variable", None)
-    if getattr(variable, "dtype", None) != tf.variant:
-        raise TypeError(f"{label}: {key} must be a tfops.State(), not {type(state).__name__}")
-    return _handle_of(variable, label, key)
+def _joined(values: list[Any], part: Any) -> Any:
+    return values if part.number_attr else values[0]
 
 
-def _as_dtype(value: Any, dtype: tf.DType, label: str, key: str) -> Any:
+def _as_dtype(value: Any, dtype: tf.DType, where: str) -> Any:
     """TensorFlow would make a Python number a float32, whatever the variables' dtype."""
     if not tf.is_tensor(value):
         return tf.convert_to_tensor(value, dtype)
     if tf.as_dtype(value.dtype) != dtype:
         raise TypeError(
-            f"{label}: {key} is {tf.as_dtype(value.dtype).name}, but must be {dtype.name} as the "
+            f"{where} is {tf.as_dtype(value.dtype).name}, but must be {dtype.name} as the "
             "variable is"
         )
     return value
 
 
-def _seed_tensor(seed: Any, label: str, key: str) -> tf.Tensor:
+def _seed_tensor(seed: Any, where: str) -> tf.Tensor:
     """The op itself is stateless. One of TensorFlow's own random ops draws its seed."""
     if seed is None or isinstance(seed, numbers.Integral):
         return seeds.draw(None if seed is None else int(seed))
@@ -118,26 +103,26 @@ def _seed_tensor(seed: Any, label: str, key: str) -> tf.Tensor:
     tensor = tf.convert_to_tensor(seed, dtype_hint=tf.int64)
     if not (tensor.dtype.is_integer and tensor.shape.is_compatible_with([2])):
         raise TypeError(
-            f"{label}: {key} must be None, an int or a pair of integers, but it is "
+            f"{where} must be None, an int or a pair of integers, but it is "
             f"{tensor.dtype.name} of the shape {tensor.shape}"
         )
     return tf.cast(tensor, tf.int64)
 
 
-def _as_ragged(value: Any, dtype: int | None, label: str, key: str) -> tf.RaggedTensor:
+def _as_ragged(value: Any, dtype: tf.DType | None, where: str) -> tf.RaggedTensor:
     try:
-        if isinstance(value, (list, tuple)):
-            value = tf.ragged.constant(value, dtype and tf.as_dtype(dtype), ragged_rank=1)
+        if isinstance(value, (list, tuple)) and any(map(tf.is_tensor, value)):
+            lengths = [tf.shape(row, tf.int64)[0] for row in value]
+            value = tf.RaggedTensor.from_row_lengths(tf.concat(value, 0), lengths)
+        elif isinstance(value, (list, tuple)):
+            value = tf.ragged.constant(value, dtype, ragged_rank=1)
         elif not isinstance(value, tf.RaggedTensor):
-            hint = tf.as_dtype(dtype) if dtype and isinstance(value, np.ndarray) else None
-            value = tf.RaggedTensor.from_tensor(tf.convert_to_tensor(value, dtype_hint=hint))
+            value = tf.RaggedTensor.from_tensor(tf.convert_to_tensor(value, dtype_hint=dtype))
     except ValueError as error:
-        raise ValueError(
-            f"{label}: {key} must be a tf.RaggedTensor or a list of rows: {error}"
-        ) from None
+        raise ValueError(f"{where} must be a tf.RaggedTensor or a list of rows: {error}") from None
     if value.ragged_rank != 1:
         raise ValueError(
-            f"{label}: {key} has {value.ragged_rank} ragged dimensions, but must have one. Make it "
+            f"{where} has {value.ragged_rank} ragged dimensions, but must have one. Make it "
             "with ragged_rank=1, or apply the op to its .values and use .with_values."
         )
     return value

@@ -14,6 +14,7 @@
 #define TFOPS_RANDOM_H_
 
 #include <cmath>
+#include <limits>
 
 #include "op.h"
 
@@ -41,12 +42,13 @@ class RandomStream {
     return low | uint64_t{(*this)()} << 32;
   }
 
-  // Returns a number in [0, 1). It is a float for the 16-bit types, in which it could round to 1.
+  // Returns a number in [0, 1). It has only as many digits as T, so that it never rounds to 1.
   template <class T = float>
   TFOPS_ANYWHERE Wide<Plain<T>> Uniform() {
     static_assert(std::is_floating_point_v<Wide<Plain<T>>>, "for whole numbers, use Below");
     if constexpr (sizeof(Wide<Plain<T>>) == sizeof(float)) {
-      return ((*this)() >> 8) * 0x1p-24f;
+      constexpr int kDigits = std::numeric_limits<Plain<T>>::digits;
+      return ((*this)() >> (32 - kDigits)) * (1.f / (1 << kDigits));
     } else {
       return (Bits64() >> 11) * 0x1p-53;
     }
@@ -56,8 +58,8 @@ class RandomStream {
   template <class T = float>
   TFOPS_ANYWHERE Wide<Plain<T>> Normal() {
     using Real = Wide<Plain<T>>;
-    const Real radius = std::sqrt(-2 * std::log(1 - Uniform<T>()));
-    return radius * std::cos(Real(6.283185307179586) * Uniform<T>());
+    const Real radius = std::sqrt(-2 * std::log(1 - Uniform<Real>()));
+    return radius * std::cos(Real(6.283185307179586) * Uniform<Real>());
   }
 
   // Returns a whole number in [0, limit), each with the same probability.

@@ -105,6 +105,16 @@ def test_gradients_have_the_shapes_of_the_inputs(varied):
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)
 
 
+def test_forward_mode_with_unknown_shapes(varied):
+    @tf.function(input_signature=[tf.TensorSpec([None, None], tf.float64)])
+    def slope(a):
+        with tf.autodiff.ForwardAccumulator(a, tf.ones_like(a)) as forward:
+            y = varied.dots(a, np.arange(6.0).reshape(3, 2))
+        return forward.jvp(y)
+
+    assert slope(np.ones([1, 2])).numpy().tolist() == [1, 5, 9]
+
+
 def test_a_list_of_mixed_ranks(varied):
     xs = [np.full(shape, 2, "f") for shape in [(), (3,), (2, 0, 4), (1, 2)]]
     for x, y in zip(xs, varied.negated(xs)):

@@ -37,6 +37,11 @@ def test_the_distributions(varied):
         varied.draws(bound=0)
 
 
+def test_a_uniform_number_of_16_bits_stays_below_one(varied):
+    drawn = tf.cast(varied.coarse(seed=[1, 2]), tf.float32)
+    np.testing.assert_array_equal(np.unique(drawn), np.arange(256) / 256)
+
+
 @pytest.mark.parametrize("is_traced", [False, True])
 @pytest.mark.parametrize("global_seed", [None, 5])
 @pytest.mark.parametrize("seed", [None, 0, 3])

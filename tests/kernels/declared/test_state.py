@@ -47,6 +47,19 @@ def test_a_state_is_locked_also_against_saving(stateful):
     assert len(set(counts)) == 600 and stateful.count_up(counter) == 801
 
 
+def test_a_loop_that_uses_a_state_can_be_differentiated(stateful):
+    def factorial_times(x):
+        for _ in tf.range(3):
+            stateful.count_up(counter)
+            x *= stateful.peek_at_count(counter)
+        return x
+
+    counter, x = tfops.State(), tf.Variable(2.0)
+    with tf.GradientTape() as tape:
+        y = tf.function(factorial_times)(tf.identity(x))
+    assert y == 12 and tape.gradient(y, x) == 6
+
+
 @pytest.fixture
 def diary(stateful):
     state = tfops.State()
@@ -92,7 +105,7 @@ def test_a_stored_checkpoint_opens(stateful):
     assert stateful.read_diary(diary).text == DIARY
 
 
-def test_a_keras_file_keeps_the_state_of_a_layer(stateful, tmp_path):
+def test_keras_files_and_saved_models_keep_the_state_of_a_layer(stateful, tmp_path):
     keras = pytest.importorskip("keras", "3")
 
     class Counting(keras.layers.Layer):
@@ -108,6 +121,8 @@ def test_a_keras_file_keeps_the_state_of_a_layer(stateful, tmp_path):
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", {"Counting": Counting})
     assert loaded(tf.ones([1, 1])) == 3
+    tfops.save(loaded, tmp_path / "saved")
+    assert tf.saved_model.load(tmp_path / "saved").serve(tf.ones([1, 1])) == 4
 
 
 def test_a_state_of_another_class_is_refused_and_kept(stateful, diary):

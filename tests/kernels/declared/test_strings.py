@@ -57,11 +57,12 @@ def test_ragged_outputs_that_share_a_name_must_agree(varied):
     "x",
     [
         [[1.0, 2.0], [3.0, 4.0]],
+        [tf.constant([1.0, 2.0]), [3.0, 4.0]],
         np.array([[1.0, 2.0], [3.0, 4.0]]),
         tf.constant([[1.0, 2.0], [3.0, 4.0]]),
         tf.ragged.constant([[1.0, 2.0], [3.0, 4.0]], row_splits_dtype=tf.int32),
     ],
-    ids=["list", "array", "dense", "int32 splits"],
+    ids=["list", "tensors", "array", "dense", "int32 splits"],
 )
 def test_what_a_ragged_input_takes(varied, x):
     assert varied.tripled(x).to_list() == [[3, 6], [9, 12]]

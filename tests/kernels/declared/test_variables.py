@@ -5,6 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tensorflow as tf
+from forking import run_forked
+from support import FIXTURES
+
+import tf_custom_ops as tfops
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])
@@ -56,7 +60,7 @@ def test_threads_lose_no_update_and_do_not_deadlock(stateful):
     ("make_target", "amounts", "error", "words"),
     [
         (lambda v: v, [1.0], tf.errors.InvalidArgumentError, "source and target are the same"),
-        (tf.identity, [1.0], TypeError, "updates target in place, so it must be a tf.Variable"),
+        (tf.identity, [1.0], TypeError, "target is updated in place, so it must be a tf.Variable"),
         (lambda _: tf.Variable([1]), [1.0], tf.errors.InvalidArgumentError, "target is a variable"),
         (lambda _: tf.Variable(1.0), [1.0], tf.errors.InvalidArgumentError, r"target is \[\] and"),
         (tf.Variable, tf.ones(1, tf.float64), TypeError, "amounts is float64, but must be float32"),
@@ -73,3 +77,51 @@ def test_a_variable_that_was_never_initialised(stateful):
     handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="never_initialised")
     with pytest.raises(tf.errors.FailedPreconditionError, match="no initialised variable"):
         stateful.HalveAll(variables=[handle])
+
+
+def test_an_op_without_outputs_can_be_a_tf_function(stateful):
+    source, target = tf.Variable(3.0), tf.Variable(0.0)
+    assert tf.function(stateful.move_between)(source, target, 1.0) is None
+    assert target.numpy() == 1
+
+
+def test_a_vectorized_map_is_refused(stateful):
+    variable = tf.Variable(8.0)
+    with pytest.raises(tfops.Error, match="HalveAll has a variable or a state"):
+        tf.vectorized_map(lambda x: x * stateful.halve_all([variable])[0], tf.ones(3))
+    assert variable.numpy() == 8
+
+
+def test_the_weight_of_a_mixed_precision_layer(stateful):
+    keras = pytest.importorskip("keras", "3")
+
+    class Halving(keras.layers.Layer):
+        def build(self, shape):
+            self.weight = self.add_weight((), "ones")
+
+        def call(self, x):
+            return stateful.halve_all([self.weight])[0]
+
+    layer = Halving(dtype="mixed_float16")
+    assert [float(layer(tf.ones(1))) for _ in range(2)] == [1, 0.5]
+
+
+@pytest.mark.slow
+def test_replicas_never_drift_apart(stateful):
+    program = """
+        import sys, pytest, tensorflow as tf, tf_custom_ops as tfops
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, halves)
+        lib, strategy = tfops.load(sys.argv[1]), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        with strategy.scope():
+            counter, variable = tfops.State(), tf.Variable(8.0)
+        count = lambda: strategy.run(lambda: lib.count_up(counter))
+        count(), tf.function(count)()
+        halve = lambda: lib.halve_all([variable])
+        for wrong in (halve, lambda: strategy.run(halve)):
+            pytest.raises(TypeError, wrong).match("would update only one replica's copy")
+        strategy.extended.update(variable, lambda _: halve(), group=False)
+        print(int(lib.count_up(counter)), *(int(copy) for copy in variable.values))
+    """
+    assert run_forked(program, FIXTURES / "stateful_ops.cc").stdout.split() == ["5", "4", "4"]

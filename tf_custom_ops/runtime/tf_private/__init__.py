@@ -16,3 +16,4 @@ from .registries import *
 from .saved_models import *
 from .sessions import *
 from .tracing import *
+from .variables import *
