@@ -63,6 +63,14 @@ def test_a_new_process_runs_the_files_code_only_if_it_trusts_the_file(saved, no_
     )
 
 
+def test_keras_prints_no_library_when_a_layer_fails_to_load():
+    config = keras.saving.serialize_keras_object(keras.layers.Dense(1, shipped.power()))
+    config["config"]["activation"]["config"]["libraries"][0][0].update(code="", digest="")
+    with pytest.raises(TypeError, match="needs the library power") as refusal:
+        keras.saving.deserialize_keras_object(config)
+    assert len(str(refusal.value)) < 10_000
+
+
 @pytest.mark.slow
 def test_safe_mode_takes_the_same_library_but_no_other_and_no_python(saved):
     code = """
@@ -147,3 +155,38 @@ def test_a_loaded_model_keeps_its_code_and_a_live_one_follows_edits(write, tmp_p
     load(3)
     assert model(np.ones(1)) == 3
     assert keras.saving.load_model(tmp_path / "scale.keras")(np.ones(1)) == 2
+
+
+@pytest.mark.slow
+def test_a_files_python_gradient_serves_that_file_alone(write, tmp_path):
+    source = write(
+        "twice.cc",
+        """#include <tfops/op.h>
+        template <class T> void Run(tfops::Context&, tfops::In<T, 1> x, tfops::Out<T, 1> y) {
+          for (int64_t i = 0; i < y.size(); ++i) y(i) = 2 * x(i);
+        }
+        TFOPS_OP("KerasTwice").Input("x: T[...]").Output("y: T[...]")
+            .Cpu(TFOPS_DIFFERENTIABLE(Run, float));
+        """,
+    )
+    twice, x = tfops.load(source).keras_twice, keras.Input((1,))
+    model = keras.Model(x, twice(x))
+    model.save(tmp_path / "2.keras")
+    for slope in (7, 9):
+        tfops.gradient(twice)(lambda op, dy, slope=slope: dy * slope)
+        model.save(tmp_path / f"{slope}.keras")
+    code = """
+    # Nothing has run yet, so this also shows that the first model of a process keeps its code.
+    own = tfops.load("twice.cc").keras_twice
+    derived, untrusted = (keras.saving.load_model(f"{slope}.keras") for slope in (2, 7))
+    pytest.raises(tfops.Error, value_and_slope, untrusted).match("safe mode")
+    untrusted.save("7.keras")
+    models = [keras.saving.load_model(f"{slope}.keras", safe_mode=False) for slope in (7, 9, 2)]
+    print([value_and_slope(model)[1] for model in [own, derived, *models]])
+    with open("twice.cc", "r+") as file:
+        text = file.read().replace("2 *", "3 *")
+        file.seek(0), file.write(text)
+    print(value_and_slope(tfops.load("twice.cc").keras_twice), value_and_slope(derived))
+    """
+    lines = run_forked(PRELUDE + code, cwd=tmp_path).stdout.splitlines()
+    assert lines == ["[2.0, 2.0, 7.0, 9.0, 2.0]", "(6.0, 3.0) (4.0, 2.0)"]

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import copy
 import functools
 import io
+import itertools
 import lzma
 import tempfile
 import zipfile
@@ -35,12 +37,25 @@ FORMAT = 1
 ADVICE = {"to_load": "Run `import tf_custom_ops` before you load this model."}
 _UNSAFE = "pass safe_mode=False to keras.saving.load_model, if you trust the file"
 
+_WITHHELD = f"safe mode forbids running the model's copy. For that one, {_UNSAFE}"
+
 serializable(OpFunction)
+# Where each loaded function came from. Saving it again keeps a gradient that could not be restored.
+_origins: dict[Callable[..., Any], tuple[Received, dict[str, Any]]] = {}
+
+
+class _Bundle(str):
+    """Keras prints a layer's config when anything in it fails to load."""
+
+    def __repr__(self) -> str:
+        return f"<a library of {len(self)} characters>"
 
 
 def config_of(function: Callable[..., Any]) -> dict[str, Any]:
     if not isinstance(function, OpFunction):
         return {"format": FORMAT, "builtin": function.__name__, **ADVICE}
+    if function in _origins and _origins[function][0].keeps_its_gradients():
+        return copy.deepcopy(_origins[function][1])
     sent, (op,) = describe([function])
     return {
         "format": FORMAT,
@@ -64,15 +79,19 @@ def function_from(config: dict[str, Any]) -> Callable[..., Any]:
         if "builtin" in config:
             return _builtin(config["builtin"])
         op, is_trusted = Op(*config["op"]), tf_private.keras_allows_code()
+        for library in itertools.chain(*config["libraries"]):
+            library["bundle"] = _Bundle(library["bundle"])
         load_families_of([op.name])
         groups = [
             Group(tuple(_library_from(library, op.name, is_trusted) for library in group))
             for group in config["libraries"]
         ]
-        gradients = [_gradient_from(gradient, is_trusted) for gradient in config["gradients"]]
+        gradients = [*map(_gradient_from, config["gradients"])]
         received = Received(SentOps(groups, gradients, config["python"]))
-        received.register_gradients(only_missing=not is_trusted)
-        return received.function(*op)
+        received.register_gradients(withheld="" if is_trusted else _WITHHELD)
+        function = received.function(*op)
+        _origins[function] = received, copy.deepcopy(config)
+        return function
 
 
 @contextlib.contextmanager
@@ -133,10 +152,8 @@ def _gradient_config(gradient: Gradient) -> dict[str, Any]:
     return {"op": [*op], "problem": function}
 
 
-def _gradient_from(config: dict[str, Any], is_trusted: bool) -> Gradient:
+def _gradient_from(config: dict[str, Any]) -> Gradient:
     op = Op(*config["op"])
     if "pickle" not in config:
         return Gradient(op, config["problem"] and str(config["problem"]))
-    if not is_trusted:
-        return Gradient(op, f"safe mode forbids running the model's copy. For that one, {_UNSAFE}")
     return Gradient(op, base64.b64decode(config["pickle"]))

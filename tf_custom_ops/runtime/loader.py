@@ -63,22 +63,27 @@ def load_as(code: OpLibrary, build_reloader: BuildReloader) -> Library:
 
 
 def load_pinned(
-    group: Sequence[Built], build_reloader: BuildReloader, keep_names_free: bool = False
+    group: Sequence[Built],
+    build_reloader: BuildReloader,
+    keep_names_free: bool = False,
+    variant: str = "",
 ) -> list[tuple[OpLibrary, Library]]:
     """Loads libraries that share ops, for a model or a wheel. No edit will change them.
 
     With `keep_names_free`, they get a prefix even if no other code has their ops' names yet.
+    `variant` is as in `registry.Loaded`.
     """
     with _lock:
         for built in group:
             opening.check_dependencies(built)
-        entries = _loaded_together(group)
+        entries = _loaded_together(group, variant)
         if entries is None:
             defines_ops, entries = any(built.registers.ops for built in group), []
             for code in naming.for_new(_as_loaded_by_others(group), keep_names_free):
                 # Kernels for TensorFlow's own ops get no prefix, so one copy serves every model.
                 same = None if defines_ops else _reusable_entry(code.built, [])
                 entries.append(same or adding.load(code, build_reloader))
+                entries[-1].variant = variant if defines_ops else ""
         for entry in entries:
             entry.pinned_at = entry.pinned_at or tf_private.now()
         return [(entry.code, library_of(entry, follows_edits=False)) for entry in entries]
@@ -163,8 +168,8 @@ def _reusable_entry(built: Built, earlier: list[Loaded]) -> Loaded | None:
     """An entry that runs this code, and that later edits of other sources will leave alone."""
 
     def can_share(entry: Loaded) -> bool:
-        if not built.origin:
-            return True
+        if entry.variant or not built.origin:
+            return not entry.variant
         if entry in earlier:
             # Undoing an edit keeps the latest gradient, which a restored model must not get.
             return entry is earlier[-1] or not entry.is_pinned
@@ -175,11 +180,13 @@ def _reusable_entry(built: Built, earlier: list[Loaded]) -> Loaded | None:
     return next((e for e in reversed(registry.running()) if e.runs(built) and can_share(e)), None)
 
 
-def _loaded_together(group: Sequence[Built]) -> list[Loaded] | None:
+def _loaded_together(group: Sequence[Built], variant: str) -> list[Loaded] | None:
     """Entries that run the whole group under one prefix, with no other user's kernels mixed in."""
     running = registry.running()
     for prefix in sorted({entry.code.prefix for entry in running}):
-        members = [entry for entry in running if entry.code.prefix == prefix]
+        members = [
+            entry for entry in running if (entry.code.prefix, entry.variant) == (prefix, variant)
+        ]
         matches = (next((entry for entry in members if entry.runs(built)), None) for built in group)
         entries = [entry for entry in matches if entry]
         defined = {name for entry in entries for name in entry.code.defined}

@@ -66,6 +66,8 @@ class Loaded:
         is_replaced: Whether an edit has taken over any of its registered names.
         edited_at: The `tf_private.now` at which it last superseded another version, or 0.
         pinned_at: The same for when a restored model or a wheel first used it.
+        variant: Identifies the Python gradients that came with it from a file or a pickle. It
+            shares neither itself nor those gradients with code of another variant.
     """
 
     code: OpLibrary
@@ -78,6 +80,7 @@ class Loaded:
     is_replaced: bool = False
     edited_at: int = 0
     pinned_at: int = 0
+    variant: str = ""
 
     @property
     def is_pinned(self) -> bool:
@@ -146,8 +149,11 @@ def versions_of(declared: str) -> list[str]:
     return list(dict.fromkeys([declared] * is_foreign + names))
 
 
-def other_builds_of(op_name: str) -> list[str]:
-    """The names of other builds of the op from the same sources, which share its gradient."""
+def other_builds_of(op_name: str, variant: str | None = None) -> list[str]:
+    """The names of other builds of the op from the same sources, which share its gradient.
+
+    By default they are those of the op's own variant.
+    """
     owner, declared = owner_of(op_name), interfaces.declared_name(op_name)
     names = {entry.code.names.get(declared, op_name) for entry in _entries} - {op_name}
     return [
@@ -155,6 +161,7 @@ def other_builds_of(op_name: str) -> list[str]:
         for name in sorted(names)
         if owner
         and (other := owner_of(name))
+        and other.variant == (owner.variant if variant is None else variant)
         and _have_same_sources(owner.code.built, other.code.built)
     ]
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from ..base import forks
 from ..base.errors import Error, LoadError
-from ..base.files import digest_file
+from ..base.files import digest_file, digest_values
 from ..builder.built import Built
 from ..loading.building import build_reloader
 from ..runtime import gradients, loader, registry, tf_private
@@ -31,6 +31,7 @@ class Group(NamedTuple):
     libraries: tuple[Built, ...]
     # A second version keeps a prefix, since a gradient under the plain name is another version's.
     has_prefix: bool = False
+    variant: str = ""  # As in `registry.Loaded`, in the process that sent it.
 
 
 class Op(NamedTuple):
@@ -95,35 +96,55 @@ class Received:
 
     def __init__(self, sent: SentOps) -> None:
         self._sent = sent
-        self._definers = [*map(_load_group, sent.groups)]
+        # A spawned child has run the main module again, but must compute what its parent would.
+        parent = multiprocessing.parent_process()
+        self._is_from_parent = parent is not None and parent.pid == sent.sender
+        self._definers = [
+            _load_group(group._replace(variant=self._variant_of(number)))
+            for number, group in enumerate(sent.groups)
+        ]
 
     def function(self, group: int, name: str, is_raw: bool) -> Callable[..., Any]:
         code, library = self._definers[group]
         return unpacking.function_in([library], code.names[name], is_raw)
 
     @forks.postponed()
-    def register_gradients(self, only_missing: bool = False) -> None:
-        """A process keeps the gradients that it has registered itself, unless its parent sent ours.
-
-        A spawned child has imported the main module again, but must compute what its parent would.
-        """
-        parent = multiprocessing.parent_process()
-        is_from_parent = parent is not None and parent.pid == self._sent.sender
+    def register_gradients(self, withheld: str = "") -> None:
+        """With a reason in `withheld`, nothing is unpickled, and a gradient raises that reason."""
         unpacking.restore_cells(self._sent.cells)
         for op, sent in self._sent.gradients:
-            name = self._definers[op.group][0].names[op.name]
-            current = gradients.registered(name)
-            last, restored = _received.get(name, (None, None))
-            if current and current.function is restored:
-                is_wanted = sent != last and not only_missing
+            name = self._name_of(op)
+            is_withheld = bool(withheld) and isinstance(sent, bytes)
+            if _has_received_gradient(name):
+                is_wanted = sent != _received[name][0] and not is_withheld
             else:
-                builds = [name, *registry.other_builds_of(name)]
-                is_wanted = is_from_parent or not any(map(tf_private.has_gradient, builds))
+                is_wanted = self._is_from_parent or not _has_gradient(name)
             if is_wanted:
-                function = self._restore(op.name, sent)
+                given = withheld if is_withheld else sent
+                function = self._restore(op.name, given)
                 with contextlib.suppress(Error):  # One from tf.RegisterGradient cannot be replaced.
                     gradients.register(name, function)
-                    _received[name] = sent, function
+                    _received[name] = given, function
+
+    def keeps_its_gradients(self) -> bool:
+        """Whether any gradient was pickled, and this process has replaced none of those."""
+        pickled = [op for op, sent in self._sent.gradients if isinstance(sent, bytes)]
+        return bool(pickled) and all(_has_received_gradient(self._name_of(op)) for op in pickled)
+
+    def _name_of(self, op: Op) -> str:
+        return self._definers[op.group][0].names[op.name]
+
+    def _variant_of(self, number: int) -> str:
+        """The process's own library serves only if it has a gradient for each one that was sent."""
+        sent, group = self._sent, self._sent.groups[number]
+        if self._is_from_parent:
+            return group.variant
+        own = [e for e in registry.running() if not e.variant and e.runs(group.libraries[0])]
+        names = [op.name for op, _ in sent.gradients if op.group == number]
+        if all(any(_has_gradient(entry.code.names[name]) for entry in own) for name in names):
+            return ""
+        codes = [built.code for other in sent.groups for built in other.libraries]
+        return digest_values(repr(sent.gradients), codes, sent.python)
 
     def _restore(self, op_name: str, sent: bytes | str | None) -> Any:
         if sent is None:
@@ -137,10 +158,28 @@ class Received:
                 return unpacking.load(sent, self.function)
             except Exception as error:
                 reason = f"it could not be unpickled ({error!r})"
-        return unpacking.unavailable(
+        return functools.partial(
+            _own_gradient_or_refusal,
             f"This process lacks the Python gradient of {op_name}: {reason}. To supply one here, "
-            "load the same library and use @tfops.gradient(lib.my_op)."
+            "load the same library and use @tfops.gradient(lib.my_op).",
         )
+
+
+def _has_gradient(op_name: str) -> bool:
+    return any(map(tf_private.has_gradient, [op_name, *registry.other_builds_of(op_name)]))
+
+
+def _has_received_gradient(op_name: str) -> bool:
+    current = gradients.registered(op_name)
+    return bool(current and op_name in _received and current.function is _received[op_name][1])
+
+
+def _own_gradient_or_refusal(reason: str, op: Any, *output_gradients: Any) -> Any:
+    """The user may since have registered a gradient for their own build of this code."""
+    for other in filter(tf_private.has_gradient, registry.other_builds_of(op.type, variant="")):
+        if not _has_received_gradient(other):
+            return (tf_private.registered_gradient(other) or _no_gradient)(op, *output_gradients)
+    return unpacking.unavailable(reason)()
 
 
 def _no_gradient(op: Any, *_: Any) -> list[None]:
@@ -151,7 +190,7 @@ def _no_gradient(op: Any, *_: Any) -> list[None]:
 @forks.postponed()
 def _load_group(group: Group) -> tuple[OpLibrary, Library]:
     members = [*map(_on_this_machine, group.libraries)]
-    return loader.load_pinned(members, build_reloader, keep_names_free=group.has_prefix)[0]
+    return loader.load_pinned(members, build_reloader, group.has_prefix, group.variant)[0]
 
 
 def _on_this_machine(built: Built) -> Built:

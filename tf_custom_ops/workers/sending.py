@@ -63,7 +63,9 @@ class _Collector:
             ]
             self.definers.append(definer)
             members = dict.fromkeys(code.built for code in [definer, *with_kernels])
-            self.sent.groups.append(Group(tuple(members), has_prefix=bool(definer.prefix)))
+            owner = registry.owner_of(op_name)
+            variant = owner.variant if owner else ""
+            self.sent.groups.append(Group(tuple(members), bool(definer.prefix), variant))
         return Op(self.definers.index(definer), interfaces.declared_name(op_name), is_raw)
 
     def add_gradient(self, op: Op, op_name: str) -> None:
@@ -96,7 +98,9 @@ class _Collector:
 def _without_origins(sent: SentOps) -> SentOps:
     """The receiver has not built these libraries, and must not take them for its own builds."""
     groups = [
-        Group(tuple(replace(built, origin=None, recipe=None) for built in members), has_prefix)
-        for members, has_prefix in sent.groups
+        group._replace(
+            libraries=tuple(replace(b, origin=None, recipe=None) for b in group.libraries)
+        )
+        for group in sent.groups
     ]
     return replace(sent, groups=groups)

@@ -17,7 +17,7 @@ _polymorphic = private_module("python.eager.polymorphic_function.polymorphic_fun
 
 def now() -> int:
     """The time, on the counter that TensorFlow uses to number its tensors and traced functions."""
-    return int(_ops.uid())
+    return int(_ops.uid() or _ops.uid())  # The counter starts at 0, which stands for never.
 
 
 def trace_time(concrete: Any) -> int:

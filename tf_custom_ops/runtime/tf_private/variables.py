@@ -25,7 +25,8 @@ def undistributed_variable(initial: Callable[[], Any], **options: Any) -> Any:
 
 def behind_keras_variable(value: Any) -> Any:
     """The tf.Variable of a Keras 3 variable, which mixed precision would cast. Or else `value`."""
-    if not isinstance(value, getattr(sys.modules.get("keras"), "Variable", ())):
+    keras_variable: Any = getattr(sys.modules.get("keras"), "Variable", ())
+    if not isinstance(value, keras_variable):
         return value
     # Unlike its `value`, this is never cast. In a stateless call, nothing may be updated in place.
     scope = importlib.import_module(
