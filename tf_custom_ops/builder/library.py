@@ -21,7 +21,7 @@ from .link import link
 from .plan import Plan, make_plan
 from .recipe import Recipe
 from .results import Result
-from .support import sources_behind, support_plan
+from .support import plan_for, sources_behind, support_plan
 from .workspace import Workspace, open_workspace
 
 _SANITIZER_SYMBOL = re.compile(r"__(asan|ubsan|sanitizer)")
@@ -58,7 +58,10 @@ def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_obje
         shared = support_plan(plan)
 
         def support(sources: Sequence[Path]) -> list[_Step]:
-            return [_Step(objects.make_support_object, shared, source) for source in sources]
+            return [
+                _Step(objects.make_support_object, plan_for(source, shared), source)
+                for source in sources
+            ]
 
         own = [_Step(make_object, plan, source) for source in plan.sources]
         # A reload needs a library made of the runtime next, and other cores may be idle now.

@@ -44,6 +44,13 @@ def support_plan(plan: Plan) -> Plan:
     return replace(plan, compiler=compiler, cflags=cflags, cuda=None)
 
 
+def plan_for(source: Path, shared: Plan) -> Plan:
+    """Every first build waits for the host and the core, and they have no loop worth optimising."""
+    return (
+        replace(shared, cflags=[*shared.cflags, "-O1"]) if source in runtime_sources() else shared
+    )
+
+
 def _without_macros(flags: list[str]) -> list[str]:
     """Macros that start with an underscore stay, since they configure the standard library."""
     return [flag for flag in flags if not re.match(r"-D[A-Za-z]", flag)]

@@ -10,6 +10,8 @@ from . import tf_private
 
 
 def variable_in(given: Any, where: str) -> tf.Variable:
+    if type(given) is tf_private.PlainVariable:
+        return given
     variable = given if isinstance(given, tf.Variable) else tf_private.behind_keras_variable(given)
     if not isinstance(variable, tf.Variable):
         raise TypeError(
@@ -37,8 +39,9 @@ def variable_of_state(state: Any, where: str) -> tf.Variable:
     return variable
 
 
-def handle_of(variable: tf.Variable) -> tf.Tensor:
-    tf_private.list_in_current_function(variable)
+def handle_of(variable: tf.Variable, is_traced: bool) -> tf.Tensor:
+    if is_traced:
+        tf_private.list_in_current_function(variable)
     return variable.handle
 
 

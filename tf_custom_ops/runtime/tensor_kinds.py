@@ -6,13 +6,22 @@ import collections
 import numbers
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from . import handles, interfaces, seeds
 from .results import make_picklable
 from .signatures import SPLITS_SUFFIX, Signature
+
+
+class _Input(NamedTuple):
+    keyword: str
+    where: str  # How an error names it.
+    name: str
+    is_list: bool
+    dtype: int  # Zero if it has a type variable.
+    type_attr: str
 
 
 def needs_conversion(signature: Signature) -> bool:
@@ -39,45 +48,57 @@ def converting(
     """Wraps a function that has these keywords. The result takes every argument by keyword."""
     label = interfaces.declared_name(op.name)
     inputs = [
-        (key, part, signature.kinds.get(part.name), f"{label}: {key}")
+        _Input(key, f"{label}: {key}", part.name, bool(part.number_attr), part.type, part.type_attr)
         for key, part in zip(keywords, op.input_arg)
     ]
+    variables, states, seeded, ragged = (
+        [each for each in inputs if signature.kinds.get(each.name) == kind]
+        for kind in ("variable", "state", "random", "ragged")
+    )
+    followers = [each for each in inputs if each.type_attr in signature.variable_types.values()]
+    type_keywords = {*signature.variable_types.values()}.intersection(keywords)
     join = _joining_ragged(label, [part.name for part in op.output_arg], signature.kinds)
+    has_outputs = bool(op.output_arg)
 
+    # An optimizer calls this for every weight at every step, so it visits only what it must.
     def call(**arguments: Any) -> Any:
-        dtypes: dict[str, tf.DType] = {}  # For each type variable that a tf.Variable has.
-        for key, part, kind, where in inputs:
-            given: Any = arguments.get(key)
-            if kind == "variable":
-                variables = [handles.variable_in(value, where) for value in _each(given, part)]
-                arguments[key] = _joined([*map(handles.handle_of, variables)], part)
-                if variables and part.name in signature.variable_types:
-                    dtypes.setdefault(signature.variable_types[part.name], variables[0].dtype)
-            elif kind == "state":
-                arguments[key] = handles.handle_of(handles.variable_of_state(given, where))
-            elif kind == "random":
-                arguments[key] = _seed_tensor(given, where)
-            elif kind == "ragged":
-                ragged = _as_ragged(given, tf.as_dtype(part.type) if part.type else None, where)
-                arguments[key] = ragged.values
-                arguments[part.name + SPLITS_SUFFIX] = tf.cast(ragged.row_splits, tf.int64)
-        for key, part, _, where in inputs if dtypes else ():
-            if dtype := dtypes.get(part.type_attr):
-                tensors = [_as_dtype(value, dtype, where) for value in _each(arguments[key], part)]
-                arguments[key] = _joined(tensors, part)
-        results = inner(**arguments, **{n: t for n, t in dtypes.items() if n in keywords})
+        is_traced = tf.inside_function()
+        dtypes: dict[str | None, tf.DType] = {}  # For each type variable that a tf.Variable has.
+        for key, where, name, is_list, _, _ in variables:
+            found = []
+            for given in _listed(arguments[key]) if is_list else (arguments[key],):
+                variable = handles.variable_in(given, where)
+                dtypes.setdefault(signature.variable_types.get(name), variable.dtype)
+                found.append(handles.handle_of(variable, is_traced))
+            arguments[key] = found if is_list else found[0]
+        for key, where, *_ in states:
+            variable = handles.variable_of_state(arguments[key], where)
+            arguments[key] = handles.handle_of(variable, is_traced)
+        for key, where, *_ in seeded:
+            arguments[key] = _seed_tensor(arguments[key], where)
+        for key, where, name, _, fixed, type_attr in ragged:
+            rows = _as_ragged(
+                arguments[key], tf.as_dtype(fixed) if fixed else dtypes.get(type_attr), where
+            )
+            arguments[key] = rows.values
+            arguments[name + SPLITS_SUFFIX] = tf.cast(rows.row_splits, tf.int64)
+        for key, where, _, is_list, _, type_attr in followers:
+            given, dtype = arguments[key], dtypes.get(type_attr)
+            if dtype is not None and is_list:
+                arguments[key] = [_as_dtype(value, dtype, where) for value in _listed(given)]
+            elif dtype is not None and getattr(given, "dtype", None) is not dtype:
+                arguments[key] = _as_dtype(given, dtype, where)
+        for key in type_keywords:
+            arguments[key] = dtypes.get(key)
+        results = inner(**arguments)
         # A tf.function runs such an op in any case, and could not return its tf.Operation.
-        return None if not op.output_arg and tf.inside_function() else join(results)
+        return None if is_traced and not has_outputs else join(results)
 
     return call
 
 
-def _each(given: Any, part: Any) -> Sequence[Any]:
-    return given if part.number_attr and isinstance(given, (list, tuple)) else [given]
-
-
-def _joined(values: list[Any], part: Any) -> Any:
-    return values if part.number_attr else values[0]
+def _listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, (list, tuple)) else [given]
 
 
 def _as_dtype(value: Any, dtype: tf.DType, where: str) -> Any:

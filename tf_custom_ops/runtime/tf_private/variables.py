@@ -14,6 +14,9 @@ from .importing import private_module
 _distribute = private_module("python.distribute.distribute_lib")
 _resource_variables = private_module("python.ops.resource_variable_ops")
 
+# The class of an ordinary tf.Variable.
+PlainVariable = vars(_resource_variables).get("ResourceVariable")
+
 
 def undistributed_variable(initial: Callable[[], Any], **options: Any) -> Any:
     """One variable for all replicas, even in a strategy's scope."""
@@ -42,8 +45,7 @@ def is_updating_each_replica() -> bool:
 
 def list_in_current_function(variable: Any) -> None:
     """Keras exports only the variables that a traced function lists."""
-    if tf.inside_function():
-        tf.compat.v1.get_default_graph().watch_variable(variable)
+    tf.compat.v1.get_default_graph().watch_variable(variable)
 
 
 def forgo_zero_gradients(variable: Any) -> None:
