@@ -57,7 +57,8 @@ def test_broadcasting_is_numpys(varied):
             with pytest.raises(tf.errors.InvalidArgumentError, match="must broadcast to"):
                 varied.dots(a, b)
         else:
-            np.testing.assert_allclose(varied.dots(a, b), expected, strict=True)
+            assert varied.dots(a, b).shape == expected.shape
+            np.testing.assert_allclose(varied.dots(a, b), expected)
 
 
 def test_broadcast_shapes_are_inferred(varied):
@@ -102,7 +103,8 @@ def test_gradients_have_the_shapes_of_the_inputs(varied):
     ]
     for op, composed, *arrays in cases:
         for ours, theirs in zip(gradients(op, *arrays), gradients(composed, *arrays)):
-            np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)
+            assert ours.shape == theirs.shape
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5)
 
 
 def test_forward_mode_with_unknown_shapes(varied):
