@@ -30,6 +30,14 @@ def test_other_disagreements_are_found(faulty, reference, words):
     assert words in failure(faulty.sound_double, X, reference=reference, checks="reference").message
 
 
+def test_a_reference_gets_the_defaults_that_it_asks_for():
+    def total(x, axis=-1, name=None):
+        return tf.reduce_sum(x, axis, name=name)
+
+    report = result("reference", total, X, reference=lambda x, axis: np.sum(x, axis))
+    assert report.status == "passed"
+
+
 def test_tolerances_can_be_set(faulty):
     options = {"reference": lambda x: 2.002 * x}
     failure(faulty.sound_double, X, checks="reference", **options)

@@ -1,12 +1,12 @@
 // An object that is made once for a kernel, from the op's attributes.
 //
-//   void Matches(tfops::Context&, std::string_view text, tfops::Out<bool, 0> y,
-//                tfops::Once<std::regex, std::string> pattern) {
-//     y() = std::regex_search(text.begin(), text.end(), *pattern);
+//   void IdOf(tfops::Context&, std::string_view word, tfops::Out<int32_t, 0> id,
+//             tfops::Once<Vocabulary, std::string> vocabulary) {
+//     id() = vocabulary->Find(word);
 //   }
 //
-//   TFOPS_OP("Matches").Input("text: string[]").Output("y: bool[]").Attr("pattern: string")
-//       .Cpu(Matches);
+//   TFOPS_OP("IdOf").Input("word: string[]").Output("id: int32[]").Attr("vocabulary: string")
+//       .Cpu(IdOf);
 
 #ifndef TFOPS_ONCE_H_
 #define TFOPS_ONCE_H_

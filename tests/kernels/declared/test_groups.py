@@ -117,6 +117,12 @@ def test_forward_mode_with_unknown_shapes(varied):
     assert slope(np.ones([1, 2])).numpy().tolist() == [1, 5, 9]
 
 
+@pytest.mark.slow
+def test_a_check_reports_a_dropped_gradient_beside_a_derived_one(varied):
+    with pytest.raises(tfops.CheckError, match="finite differences"):
+        tfops.check(lambda a: varied.dots(a, tf.stop_gradient(a)), np.ones(3), checks="gradient")
+
+
 def test_a_list_of_mixed_ranks(varied):
     xs = [np.full(shape, 2, "f") for shape in [(), (3,), (2, 0, 4), (1, 2)]]
     for x, y in zip(xs, varied.negated(xs)):

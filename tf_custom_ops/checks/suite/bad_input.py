@@ -17,8 +17,8 @@ from .memory import FILLS, depends_on_fill, run_guarded, widest_overrun
 _LARGEST_RUN_TWICE = 1 << 20
 _EMPTY = "a division by a size, or a read of the first element, with no test for zero."
 _VALUE = (
-    "a value becomes an index, a size or a loop's bound with no {} on its range. Write the "
-    "condition so that NaN fails it."
+    "a value becomes an index, a size or a loop's bound with no {} on its range. For a real "
+    "number, write the condition so that NaN fails it."
 )
 _ATTRIBUTE = (
     "the attribute has no lower or upper bound, so a size or an index overflows, a divisor is "

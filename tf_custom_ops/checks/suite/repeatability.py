@@ -21,8 +21,9 @@ from ..worker import Advice, Call, Step, WorkerSession
 _STATE = Advice(
     "state that outlives a call: a static or member variable, or a random seed. An op that is "
     "meant to vary must be declared stateful.",
-    "state that outlives a call: a static or global variable, or a random seed. A TFOPS_OP "
-    "depends on its inputs and attributes alone, so take the seed as an input.",
+    "state that outlives a call: a static or global variable, or a state's member that is "
+    "not initialised. A TFOPS_OP depends on its inputs and attributes alone, so draw random "
+    "numbers from a tfops::Random.",
 )
 _SHARED = Advice(
     "Compute keeps scratch or sizes in a member or static variable. TensorFlow runs one kernel "

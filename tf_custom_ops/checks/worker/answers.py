@@ -46,14 +46,20 @@ class Reference:
         return Answer(returned, [copy.variable for copy in copies])
 
     def _call(self, inputs: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
-        """Leaves out the keyword arguments that the reference does not take."""
+        """Leaves out the keywords that the reference does not take, and adds defaults it needs."""
         session = self._session
         positional, named = session.subject.with_inputs(inputs, variables)
         try:
             inspect.signature(session.reference).bind(*positional, **named)
         except (TypeError, ValueError):
             wanted = parameters_of(session.reference)
-            named = {name: value for name, value in named.items() if name in wanted}
+            later = [*parameters_of(session.subject.function).values()][len(positional) :]
+            required = {name for name, p in wanted.items() if p.default is p.empty}
+            defaults = {p.name: p.default for p in later if p.default is not p.empty}
+            named = {
+                **{name: value for name, value in defaults.items() if name in required},
+                **{name: value for name, value in named.items() if name in wanted},
+            }
         session.start_afresh()
         session.reset_timer(is_slow=True)
         with session.seeds.for_one_run():

@@ -80,8 +80,8 @@ def collecting_eager_ops() -> Iterator[set[str]]:
     """The set gets the name of each op that this thread runs eagerly within the block."""
     names: set[str] = set()
 
-    def note(op_name: str, *_: Any, **__: Any) -> None:
-        names.add(op_name)
+    def note(op_name: str | bytes, *_: Any, **__: Any) -> None:
+        names.add(op_name.decode() if isinstance(op_name, bytes) else op_name)
 
     _op_callbacks.add_op_callback(note)
     try:
