@@ -32,6 +32,7 @@ def test_a_right_op_with_a_state_passes(fallible, ids):
     report = tfops.check(fallible.enroll, ids, KEYS, checks=chosen)
     assert passed(report) == set(chosen)
     assert report["modes"].covered[3:] == ["a SavedModel", "a checkpoint"]
+    assert "only an op with an output could show" in report["modes"].skipped[-1]
 
 
 def test_a_member_that_serialize_forgets_is_found(fallible, ids):

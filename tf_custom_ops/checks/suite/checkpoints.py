@@ -42,10 +42,10 @@ def run(session: WorkerSession) -> None:
                 seen = difference.against("without the checkpoint")
                 message = f"When {name} is saved and restored after {call.name}, {seen}."
                 return session.fail(message, _FORGOTTEN, **difference.fields())
-            elif any(other.output_count for other, _ in later):
-                session.covered("a checkpoint")
             else:
-                session.skip(f"a checkpoint of {name}, since no op's output shows its content")
+                session.covered("a checkpoint")
+                if not any(other.output_count for other, _ in later):
+                    session.skip(f"members of {name} that only an op with an output could show")
 
 
 def _continue(
