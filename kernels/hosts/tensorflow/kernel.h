@@ -102,10 +102,6 @@ class DeclaredKernel : public NamedKernel {
   // Call this after the constructor, which could not reach an override of CheckNode.
   DeclaredKernel* Start(tf::OpKernelConstruction* context) {
     try {
-      if (is_gpu_ && !BeginLaunches) {
-        throw std::runtime_error(
-            "the library lacks the files that `tfops flags --sources --cuda` lists");
-      }
       const auto find = [&](auto& name, auto to) { return tf::AttrSlice(def()).Find(name, to); };
       instance_.emplace(signature_, kernel_, ReadAttrs(signature_, find));
       CheckNode(instance_->expanded(), kernel_);

@@ -6,14 +6,28 @@
 #include "kernel.h"
 #include "reload/reloader.inc"
 
+// These stand in for the files that a library may be linked without. They are definitions, because
+// gold gives a missing weak symbol that is hidden an address other than null.
+__attribute__((weak)) void tfops::reload::AddPrefix(void*) {}
+
 namespace tfops::internal {
+
+__attribute__((weak)) TfOpsGpu BeginLaunches(const tf::DeviceContext*) {
+  throw std::runtime_error("the library lacks the files that `tfops flags --sources --cuda` lists");
+}
+__attribute__((weak)) bool CanLockResources() { return false; }
+__attribute__((weak)) std::unique_ptr<Resources> LockResources(tf::OpKernelContext*,
+                                                               const Instance&) {
+  return nullptr;
+}
+
 namespace {
 
 // REGISTER_OP would parse the same text again, and take "Note:" in a doc for an argument's name.
 void RegisterDefinition(const Signature& signature, bool is_derivative) {
   tf::OpRegistrationData op;
   (is_derivative ? DefineDerivative : Define)(signature, &op.op_def);
-  if (reload::AddPrefix) reload::AddPrefix(&op.op_def);
+  reload::AddPrefix(&op.op_def);
   op.rev_type_input = 0;
   op.shape_inference_fn = [&signature,
                            is_derivative](tf::shape_inference::InferenceContext* context) {
@@ -50,7 +64,7 @@ void RegisterKernel(const Signature& signature, const TypedKernel& kernel, bool 
 void RegisterOp(const TfOpsOp* op) try {
   // The signature is never freed, since kernels may run while the process exits.
   const Signature& signature = *new Signature(ReadOp(*op));
-  if (signature.HasResources() && !LockResources) {
+  if (signature.HasResources() && !CanLockResources()) {
     RefuseOp(*op,
              "it has a variable or a state, so its file must include <tfops/state.h>. A build by "
              "hand also needs the files that `tfops flags --sources --state` lists");

@@ -6,9 +6,8 @@
 
 namespace tfops::internal {
 
-// Returns what a launcher needs for one call. It is null in a library without launches.cc, which is
-// linked only together with the CUDA runtime.
-__attribute__((weak, visibility("hidden"))) TfOpsGpu
+// Returns what a launcher needs for one call. launches.cc is linked only with the CUDA runtime.
+__attribute__((visibility("hidden"))) TfOpsGpu
 BeginLaunches(const tensorflow::DeviceContext* device);
 
 }  // namespace tfops::internal

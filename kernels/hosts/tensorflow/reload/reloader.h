@@ -31,9 +31,8 @@ Function* FromReloader(const char* name) {
   return reloader ? reinterpret_cast<Function*>(dlsym(reloader, name)) : nullptr;
 }
 
-// Renames an OpDef, or the op of a KernelDef, if this library is a renamed copy. It is null in a
-// library that was built by hand, without hooks.cc.
-__attribute__((weak)) void AddPrefix(void* definition);
+// Renames an OpDef, or the op of a KernelDef, if this library is a renamed copy.
+void AddPrefix(void* definition);
 
 // These keep a registration for later, and return false unless this thread is inside Open.
 // The pointers are to an OpRegistrationData, an OpDefBuilderWrapper, a KernelDef and a

@@ -134,6 +134,8 @@ class LockedResources final : public Resources {
 
 }  // namespace
 
+bool CanLockResources() { return true; }
+
 std::unique_ptr<Resources> LockResources(tf::OpKernelContext* context, const Instance& instance) {
   return std::make_unique<LockedResources>(context, instance);
 }

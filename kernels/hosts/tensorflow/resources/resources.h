@@ -19,9 +19,10 @@ struct Resources {
   std::vector<Input> inputs;
 };
 
-// It is null in a library without resources.cc, whose headers other ops need not wait for.
-__attribute__((weak)) std::unique_ptr<Resources> LockResources(tensorflow::OpKernelContext* context,
-                                                               const Instance& instance);
+// resources.cc is linked only where it is needed, so that other ops do not wait for its headers.
+bool CanLockResources();
+std::unique_ptr<Resources> LockResources(tensorflow::OpKernelContext* context,
+                                         const Instance& instance);
 
 }  // namespace tfops::internal
 #pragma GCC visibility pop
