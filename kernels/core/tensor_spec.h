@@ -13,6 +13,9 @@ constexpr std::string_view kReservedNames =
     " from global if import in is lambda nonlocal not or pass print raise return try while with "
     " yield None True False ctx dict float isinstance list name pywrap_tfe tld tuple ";
 
+constexpr char kMisplacedAxis[] =
+    "an @ stands between two groups, as in [outer..., n @ axis, inner...]";
+
 void CheckNotReserved(const std::string& name, size_t column) {
   if (kReservedNames.find(Cat(" ", name, " ")) != kReservedNames.npos) {
     throw SyntaxError{Cat("TensorFlow's Python wrapper cannot use the name ", name), column};
@@ -43,6 +46,13 @@ DType ParseDType(Scanner& scanner) {
       "a dtype is float, double, half, bfloat16, bool, int8 to int64, uint8 to uint64, "
       "complex64, complex128, string, or a variable that starts with a capital, such as T",
       column};
+}
+
+// The number of the attribute, if it is a single int. Otherwise -1.
+int FindIntAttr(const Signature& signature, const std::string& name) {
+  const int attr = FindNamed(signature.attrs, name);
+  if (attr < 0) return -1;
+  return signature.attrs[attr].dtype == kTfOpsInt64 && !signature.attrs[attr].is_list ? attr : -1;
 }
 
 // The "optional" or "optional(name)" of an input. TensorFlow sees a list of at most one tensor.
@@ -76,8 +86,8 @@ void ParseCount(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
   if (!is_list && name != "optional") return;
   scanner = ahead;
   if (!is_list) return ParseOptional(scanner, column, signature, tensor);
-  const int attr = tensor.length_attr = FindNamed(signature.attrs, name);
-  if (attr < 0 || signature.attrs[attr].dtype != kTfOpsInt64 || signature.attrs[attr].is_list) {
+  tensor.length_attr = FindIntAttr(signature, name);
+  if (tensor.length_attr < 0) {
     throw SyntaxError{"a list's length is an int attribute, as in .Attr(\"count: int >= 1\")",
                       column};
   }
@@ -127,8 +137,8 @@ void AddGroup(const std::string& group, size_t column, const Signature& signatur
 // What follows the "@" of "n @ axis".
 void ParseAxis(Scanner& scanner, const Signature& signature, TensorSpec& tensor) {
   const size_t column = scanner.Column();
-  const int attr = FindNamed(signature.attrs, scanner.Word("the name of an int attribute"));
-  if (attr < 0 || signature.attrs[attr].dtype != kTfOpsInt64 || signature.attrs[attr].is_list) {
+  const int attr = FindIntAttr(signature, scanner.Word("the name of an int attribute"));
+  if (attr < 0) {
     throw SyntaxError{"an axis is an int attribute, as in .Attr(\"axis: int = -1\")", column};
   }
   if (tensor.clause->kind != kTfOpsInput) {
@@ -136,8 +146,7 @@ void ParseAxis(Scanner& scanner, const Signature& signature, TensorSpec& tensor)
   }
   if (tensor.axis_attr >= 0) throw SyntaxError{"a tensor has at most one @", column};
   if (tensor.group_count != 1) {
-    throw SyntaxError{"an @ stands between two groups, as in [outer..., n @ axis, inner...]",
-                      column};
+    throw SyntaxError{kMisplacedAxis, column};
   }
   tensor.placed_dim = tensor.dims.size() - 1;
   tensor.axis_attr = attr;
@@ -174,8 +183,7 @@ void ParseShape(Scanner& scanner, Signature& signature, TensorSpec& tensor) {
   }
   tensor.shape_text = scanner.Since(start);
   if (tensor.axis_attr >= 0 && tensor.group_count != 2) {
-    throw SyntaxError{"an @ stands between two groups, as in [outer..., n @ axis, inner...]",
-                      start};
+    throw SyntaxError{kMisplacedAxis, start};
   }
   if (tensor.kind == Kind::kBroadcast && (tensor.group_count != 1 || !IsGroup(tensor.dims[0]))) {
     throw SyntaxError{"a broadcast input starts with ..., and has no other group", start};

@@ -87,6 +87,12 @@ def registered(op_name: str) -> _Gradient | None:
     return _gradients.get(op_name)
 
 
+def holder_of(op_name: str) -> str | None:
+    """The op, or else another build of it, under whose name a Python gradient is registered."""
+    builds = [op_name, *registry.other_builds_of(op_name)]
+    return next(filter(tf_private.has_gradient, builds), None)
+
+
 def note_loaded(op_names: Iterable[str]) -> None:
     if any(map(stated_gradients.function_of, op_names)):
         _intercept_lookups()
@@ -96,8 +102,7 @@ def is_overridden(op_name: str) -> bool:
     """Whether Python code takes the place of a gradient that the op's signature states."""
     if not stated_gradients.function_of(op_name):
         return False
-    builds = [op_name, *registry.other_builds_of(op_name)]
-    return op_name in _awaiting_python or any(map(tf_private.has_gradient, builds))
+    return op_name in _awaiting_python or bool(holder_of(op_name))
 
 
 def note_overridden(op_names: Iterable[str]) -> None:
@@ -121,7 +126,7 @@ def follow_edit(old_names: Mapping[str, str], new_names: Mapping[str, str]) -> N
                 ours = _gradients.get(old)
                 function = ours.function if ours else tf_private.registered_gradient(old)
                 if getattr(function, "func", None) is not _call_stated:
-                    register(name, function or (lambda op, *_: [None] * len(op.inputs)))
+                    register(name, function or stated_gradients.no_gradient)
 
 
 def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:

@@ -15,7 +15,7 @@ def function_of(op_name: str) -> Callable[..., Any] | None:
     if not (signature and signature.is_derived):
         if signature and signature.gradient:
             return named_gradients.gradient
-        return _no_gradient if signature and _has_only_constants(op_name, signature) else None
+        return no_gradient if signature and _has_only_constants(op_name, signature) else None
     if signatures.is_derivative(op_name):
         return derived_gradients.gradient_of_derivative
     return derived_gradients.gradient
@@ -29,7 +29,7 @@ def _has_only_constants(op_name: str, signature: signatures.Signature) -> bool:
     return not named_gradients.floating(definition, definition.input_arg)
 
 
-def _no_gradient(op: Any, *_: Any) -> list[None]:
+def no_gradient(op: Any, *_: Any) -> list[None]:
     return [None] * len(op.inputs)
 
 

@@ -154,9 +154,8 @@ def _joining_ragged(label: str, names: list[str], kinds: Collection[str]) -> Cal
     ragged = [name for name in names if name in kinds]
     if not ragged:
         return lambda results: results
-    kept = [
-        name for name in names if name.removesuffix(SPLITS_SUFFIX) not in ragged or name in ragged
-    ]
+    splits_names = {name + SPLITS_SUFFIX for name in ragged}
+    kept = [name for name in names if name not in splits_names]
     outputs = collections.namedtuple(label.replace(">", "_"), kept)  # type: ignore[misc]
     make_picklable([outputs])
 

@@ -23,6 +23,7 @@ from ..loading.building import build_reloader
 from ..runtime import gradients, loader, registry, tf_private
 from ..runtime.library import Library
 from ..runtime.registry import OpLibrary
+from ..runtime.stated_gradients import no_gradient
 from . import unpacking
 
 
@@ -118,7 +119,7 @@ class Received:
             if _has_received_gradient(name):
                 is_wanted = sent != _received[name][0] and not is_withheld
             else:
-                is_wanted = self._is_from_parent or not _has_gradient(name)
+                is_wanted = self._is_from_parent or not gradients.holder_of(name)
             if is_wanted:
                 given = withheld if is_withheld else sent
                 function = self._restore(op.name, given)
@@ -141,14 +142,14 @@ class Received:
             return group.variant
         own = [e for e in registry.running() if not e.variant and e.runs(group.libraries[0])]
         names = [op.name for op, _ in sent.gradients if op.group == number]
-        if all(any(_has_gradient(entry.code.names[name]) for entry in own) for name in names):
+        if all(any(gradients.holder_of(entry.code.names[name]) for entry in own) for name in names):
             return ""
         codes = [built.code for other in sent.groups for built in other.libraries]
         return digest_values(repr(sent.gradients), codes, sent.python)
 
     def _restore(self, op_name: str, sent: bytes | str | None) -> Any:
         if sent is None:
-            return _no_gradient
+            return no_gradient
         if isinstance(sent, str):
             reason = sent
         elif self._sent.python != sys.implementation.cache_tag:
@@ -165,10 +166,6 @@ class Received:
         )
 
 
-def _has_gradient(op_name: str) -> bool:
-    return any(map(tf_private.has_gradient, [op_name, *registry.other_builds_of(op_name)]))
-
-
 def _has_received_gradient(op_name: str) -> bool:
     current = gradients.registered(op_name)
     return bool(current and op_name in _received and current.function is _received[op_name][1])
@@ -178,12 +175,8 @@ def _own_gradient_or_refusal(reason: str, op: Any, *output_gradients: Any) -> An
     """The user may since have registered a gradient for their own build of this code."""
     for other in filter(tf_private.has_gradient, registry.other_builds_of(op.type, variant="")):
         if not _has_received_gradient(other):
-            return (tf_private.registered_gradient(other) or _no_gradient)(op, *output_gradients)
+            return (tf_private.registered_gradient(other) or no_gradient)(op, *output_gradients)
     return unpacking.unavailable(reason)()
-
-
-def _no_gradient(op: Any, *_: Any) -> list[None]:
-    return [None] * len(op.inputs)
 
 
 @functools.cache

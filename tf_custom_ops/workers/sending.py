@@ -70,8 +70,7 @@ class _Collector:
 
     def add_gradient(self, op: Op, op_name: str) -> None:
         """A gradient that the library itself states needs nothing from here."""
-        builds = [op_name, *registry.other_builds_of(op_name)]
-        if holder := next(filter(tf_private.has_gradient, builds), None):
+        if holder := gradients.holder_of(op_name):
             self.sent.gradients.append(Gradient(op, self._pickled_gradient(op_name, holder)))
         elif gradients.is_overridden(op_name):
             reason = "its model was saved with a Python gradient, which was never registered again"
