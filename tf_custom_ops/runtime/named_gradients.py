@@ -15,6 +15,8 @@ from .interfaces import by_name, is_list
 from .raw_calls import arguments_of, call_op
 from .signatures import SPLITS_SUFFIX
 
+_INT64 = tf.int64.as_datatype_enum
+
 
 class _Wiring(NamedTuple):
     takes: dict[str, str]  # For inputs of the gradient op: the output whose gradient each one is.
@@ -84,7 +86,7 @@ def _connect(op: Any, backward: Any) -> _Wiring:
 def _without_row_splits(parts: Sequence[Any]) -> list[Any]:
     """The gradient of a ragged tensor has that tensor's row splits."""
     splits = {part.name + SPLITS_SUFFIX for part in parts}
-    return [part for part in parts if part.name not in splits]
+    return [part for part in parts if not (part.name in splits and part.type == _INT64)]
 
 
 def floating(op: Any, parts: Sequence[Any]) -> list[str]:

@@ -141,3 +141,10 @@ def test_a_gradient_op_can_be_ragged(varied):
         tape.watch(x)
         y = varied.tripled(x)
     assert tape.gradient(y, x).to_list() == [[3], [3, 3]]
+
+
+def test_a_real_input_is_not_taken_for_row_splits(varied):
+    inputs = [tf.Variable(1.0), tf.Variable(1.0)]
+    with tf.GradientTape() as tape:
+        outputs = varied.swapped(*inputs)
+    assert tape.gradient(outputs, inputs) == [2, 1]
