@@ -30,6 +30,7 @@ class State(tf.Module, tf_private.keras_saveable()):  # type: ignore[misc]
 
     def __init__(self, name: str = "state") -> None:
         super().__init__(name=name)
+        tf_private.never_drop_from_keras_files(State)
         with tf.device("CPU"):
             self.variable = tf_private.undistributed_variable(
                 tf.raw_ops.OptionalNone, trainable=False, shape=[], name=name

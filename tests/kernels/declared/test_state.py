@@ -125,6 +125,29 @@ def test_keras_files_and_saved_models_keep_the_state_of_a_layer(stateful, tmp_pa
     assert tf.saved_model.load(tmp_path / "saved").serve(tf.ones([1, 1])) == 4
 
 
+def test_a_state_inside_a_layers_module_is_kept_or_refused(stateful, tmp_path):
+    keras = pytest.importorskip("keras", "3")
+
+    class Holding(keras.layers.Layer):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.parts = [tf.Module()]
+            self.parts[0].counters = {"a": tfops.State(), "b": tfops.State()}
+
+        def call(self, x):
+            return x
+
+    model = keras.Sequential([keras.Input([1]), Holding()])
+    stateful.count_up(model.layers[0].parts[0].counters["b"])
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", {"Holding": Holding})
+    assert [*map(stateful.count_up, loaded.layers[0].parts[0].counters.values())] == [1, 2]
+    with pytest.raises(tfops.Error, match=r"would lose its tfops\.State"):
+        model.save(tmp_path / "model.h5")
+    assert not (tmp_path / "model.h5").exists()
+    keras.Sequential([keras.Input([1]), keras.layers.Dense(1)]).save(tmp_path / "plain.h5")
+
+
 def test_a_state_of_another_class_is_refused_and_kept(stateful, diary):
     counter = tfops.State()
     stateful.count_up(counter)
