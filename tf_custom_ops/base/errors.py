@@ -25,6 +25,10 @@ class LoadError(Error):
     """A library cannot be loaded into this process."""
 
 
+class ExportError(Error):
+    """A model cannot be exported. Nothing has been written."""
+
+
 class CheckError(Error):
     """A check found a fault.
 

@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "../dtype_sizes.h"
 #include "sums.h"
 
 namespace tfops::internal {
@@ -24,14 +25,6 @@ void VisitDType(DType dtype, Visit visit) {
   if (dtype == kTfOpsDouble) visit(double());
   if (dtype == kTfOpsHalf) visit(Float16());
   if (dtype == kTfOpsBFloat16) visit(BFloat16());
-}
-
-size_t BytesOf(DType dtype) {
-  const auto is = [dtype](auto... others) { return ((dtype == others) || ...); };
-  if (is(kTfOpsBool, kTfOpsInt8, kTfOpsUInt8)) return 1;
-  if (is(kTfOpsInt16, kTfOpsUInt16, kTfOpsHalf, kTfOpsBFloat16)) return 2;
-  if (is(kTfOpsInt32, kTfOpsUInt32, kTfOpsFloat)) return 4;
-  return is(kTfOpsComplex128) ? 16 : 8;
 }
 
 int64_t SizeOf(const Argument& tensor, const TfOpsParameter& parameter) {

@@ -1,0 +1,1 @@
+"""Exporting a model for ONNX Runtime, LiteRT or stock TensorFlow."""
