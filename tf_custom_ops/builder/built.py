@@ -12,6 +12,7 @@ from ..base.errors import LoadError
 from ..base.files import StrPath, digest_bytes, digest_file, stem_without_digest
 from ..inspection import Registrations, inspect_library
 from ..toolchain.installation import find_tensorflow
+from .portable import Portable
 from .recipe import Recipe
 from .snapshots import Snapshot
 
@@ -46,6 +47,8 @@ class Built:
         is_own: Whether it is one of this package's libraries.
         processor: A digest of the processor's features, after `-march=native`.
         notes: What the user should be told about how it was made.
+        objects: The archive of its object files, if it was built here. See kept_objects.py.
+        portable: The portable code that came with it. `extracting.portable_code` has any library's.
         flaw: Why its test load failed, if so. It completes the sentence "The library ...".
     """
 
@@ -59,6 +62,8 @@ class Built:
     is_own: bool = field(default=False, compare=False)
     processor: str = field(default="", compare=False)
     notes: Sequence[str] = field(default=(), compare=False)
+    objects: Path | None = field(default=None, compare=False)
+    portable: Portable | None = field(default=None, compare=False)
     flaw: str = field(default="", compare=False)
 
     @classmethod

@@ -75,7 +75,7 @@ def library_key(plan: Plan) -> Key:
     linking = [*plan.ldflags, *(os.environ.get(name, "") for name in _LINK_VARIABLES)]
     # The other options are among the flags already.
     switches = [plan.recipe.options.get(name) for name in ("fixes", "cuda")]
-    more = ["library", plan.name, switches, plan.cuda and plan.cuda.is_optional]
+    more = ["library and objects", plan.name, switches, plan.cuda and plan.cuda.is_optional]
     return _key(plan, plan.sources, plan.recipe.folders, linking, more)
 
 

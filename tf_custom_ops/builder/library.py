@@ -14,8 +14,8 @@ from ..cache.store import LIBRARIES
 from ..inspection import Unusable, listed_symbols, remember
 from ..inspection.inspector import Inspector, search_environment
 from ..inspection.symbols import linkage_of
-from ..toolchain.package import RELOAD_HOOKS, runtime_sources
-from . import markers, objects, pipeline
+from ..toolchain.package import CORE, RELOAD_HOOKS, RESOURCES, runtime_sources
+from . import kept_objects, markers, objects, pipeline
 from .inputs import Inputs, merge
 from .link import link
 from .plan import Plan, make_plan
@@ -42,7 +42,7 @@ class UnresolvedError(BuildError):
         return UnresolvedError, (str(self), self.symbols)
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     make: objects.MakeObject
     plan: Plan
     source: Path
@@ -57,19 +57,20 @@ def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_obje
     ):
         shared = support_plan(plan)
 
-        def support(sources: Sequence[Path]) -> list[_Step]:
+        def support(sources: Sequence[Path]) -> list[Step]:
             return [
-                _Step(objects.make_support_object, plan_for(source, shared), source)
+                Step(objects.make_support_object, plan_for(source, shared), source)
                 for source in sources
             ]
 
-        own = [_Step(make_object, plan, source) for source in plan.sources]
+        own = [Step(make_object, plan, source) for source in plan.sources]
         # A reload needs a library made of the runtime next, and other cores may be idle now.
         early = [RELOAD_HOOKS, *(runtime_sources() if plan.recipe.is_reload else [])]
-        made = _compile(own + support(early), work, {})
+        made = compile_steps(own + support(early), work)
         own_objects = dict(made[source] for source in plan.sources)
         needed = [RELOAD_HOOKS, *sources_behind(own_objects)]
-        made = _compile(support([source for source in needed if source not in made]), work, made)
+        late = [source for source in needed if source not in made]
+        made |= compile_steps(support(late), work, len(made))
         linked = dict(made[source] for source in [*plan.sources, *needed])
 
         symbols = {
@@ -80,7 +81,11 @@ def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_obje
         library = work.folder / "library.so"
         inputs = merge([*linked.values(), link(plan.defining(symbols), [*linked], work, library)])
         flaw = _test_load(plan, dict(zip(plan.sources, own_objects)), library, work, inspector)
-        return replace(_store(plan, library, work, inputs), flaw=flaw)
+        result = replace(_store(plan, library, work, inputs), flaw=flaw)
+        if CORE not in needed:
+            return result
+        kept = kept_objects.keep(plan, made, RESOURCES in needed, work.cache)
+        return replace(result, objects=kept)
 
 
 def build_plain_library(recipe: Recipe) -> Path:
@@ -91,8 +96,8 @@ def build_plain_library(recipe: Recipe) -> Path:
 
 def _make_plain_library(plan: Plan) -> Result:
     with open_workspace(plan.recipe, f"building {plan.name}") as work:
-        steps = [_Step(objects.make_object, plan, source) for source in plan.sources]
-        linked, library = dict(_compile(steps, work, {}).values()), work.folder / "library.so"
+        steps = [Step(objects.make_object, plan, source) for source in plan.sources]
+        linked, library = dict(compile_steps(steps, work).values()), work.folder / "library.so"
         linking = link(plan, [*linked], work, library, with_tensorflow=False)
         return _store(plan, library, work, merge([*linked.values(), linking]))
 
@@ -106,18 +111,18 @@ def unresolved_symbols(
     return _users_of([s for s in symbols if not _SANITIZER_SYMBOL.match(s)], object_files)
 
 
-def _compile(
-    steps: list[_Step], work: Workspace, made: dict[Path, tuple[Path, Inputs]]
+def compile_steps(
+    steps: list[Step], work: Workspace, earlier: int = 0
 ) -> dict[Path, tuple[Path, Inputs]]:
-    """Returns `made` with each step's object file and inputs added, by its source."""
+    """Returns each source's object file and inputs. `earlier` counts the workspace's objects."""
 
-    def run(numbered: tuple[int, _Step]) -> tuple[Path, Inputs]:
+    def run(numbered: tuple[int, Step]) -> tuple[Path, Inputs]:
         number, step = numbered  # The number keeps two sources of one name apart.
         output = work.folder / f"{number}-{step.source.stem[:60]}.o"
         return output, step.make(step.plan, step.source, work, output)
 
-    results = work.in_parallel(run, [*enumerate(steps, len(made))])
-    return {**made, **{step.source: result for step, result in zip(steps, results)}}
+    results = work.in_parallel(run, [*enumerate(steps, earlier)])
+    return {step.source: result for step, result in zip(steps, results)}
 
 
 def _store(plan: Plan, library: Path, work: Workspace, inputs: Inputs) -> Result:

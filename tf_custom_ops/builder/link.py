@@ -61,6 +61,7 @@ def link(
         # A new shared or static library could take the place of the one that was found.
         names = [name for _, name in flags.option_values(given, "-l")]
         sought = [f"lib{name}{suffix}" for name in names for suffix in (".so", ".a")]
+        named = [path for path in named if not path.startswith(covered)]
         return Reads(sorted(files) + named, plan.library_dirs(), sought)
 
     return run_and_record(run_linker)

@@ -66,6 +66,7 @@ def _describe(plan: Plan, result: Result) -> Built:
         is_own=recipe.is_own,
         processor=machine.processor_digest() if plan.is_native() else "",
         notes=sorted(reads.notes),
+        objects=result.objects.keep() if result.objects else None,
         flaw=result.flaw,
     )
 

@@ -101,7 +101,10 @@ class Plan:
     def defining(self, symbols: Iterable[str]) -> Plan:
         """Returns a plan whose library also exports these symbols."""
         definitions = [f"-Wl,--defsym={symbol}=1" for symbol in sorted(symbols)]
-        return replace(self, ldflags=[*self.ldflags, *definitions])
+        return self.linking_with([*self.ldflags, *definitions])
+
+    def linking_with(self, ldflags: Iterable[str]) -> Plan:
+        return replace(self, ldflags=[*ldflags])
 
     def tools_key(self) -> str:
         """Covers all that decides what a given command does."""

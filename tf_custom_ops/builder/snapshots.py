@@ -55,6 +55,11 @@ class Snapshot:
         except OSError:
             return False
 
+    def write_to(self, folder: Path) -> None:
+        for name, data in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+
     def resembles(self, other: Snapshot, ignored_options: Collection[str]) -> bool:
         """Whether both have the same sources and options, ignoring files that no build reads."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,16 +28,22 @@ _HOOKED = {
         "St10unique_ptrINS0_15OpKernelFactoryESt14default_deleteISA_EE"
     ),
 }
-# Only an object with a compiled `.Gpu` launcher, or a TFOPS_DIFFERENTIABLE, has these symbols.
-_BY_SYMBOL = {b"FinishLaunches": GPU_LAUNCHES, b"tfops_derive": DERIVATIVES}
+# Only a compiled `.Gpu` launcher, a TFOPS_DIFFERENTIABLE and a MatMul bring these symbols.
+_BY_SYMBOL = {
+    b"FinishLaunches": GPU_LAUNCHES,
+    b"tfops_derive": DERIVATIVES,
+    b"tfops_matmul_": MATMUL,
+}
 LINK_FLAGS = [*(f"-Wl,--wrap={symbol}" for symbol in _HOOKED.values()), "-ldl"]
 
 
-def support_plan(plan: Plan) -> Plan:
+def support_plan(plan: Plan, with_environment: bool = True) -> Plan:
     """The plan without the user's options, so that every library can share the objects."""
     compiler = plan.compiler.with_arguments(_without_macros(plan.compiler.arguments))
+    # The environment's flags may make its compiler work at all.
+    inherited = environment_flags("CXXFLAGS") if with_environment else []
     cflags = [
-        *_without_macros(environment_flags("CXXFLAGS")),  # They may make the compiler work at all.
+        *_without_macros(inherited),
         *("-fvisibility=hidden", "-fexceptions", "-fno-fast-math", "-fno-lto", "-w"),
         *(f'-D{macro}="{symbol}"' for macro, symbol in _HOOKED.items()),
     ]
@@ -62,7 +68,6 @@ def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
     code = [path.read_bytes() for path in objects]
     behind = {
         ("/tfops/op.h", "/tfops/abi.h", str(RELOADER_EXPORTS)): runtime_sources(),
-        ("/tfops/matmul.h",): [MATMUL],
         ("/tfops/state.h",): [RESOURCES],
     }
     return [
@@ -70,4 +75,9 @@ def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:
         for marks, sources in behind.items()
         if any(path.endswith(marks) for path in read)
         for source in sources
-    ] + [source for name, source in _BY_SYMBOL.items() if any(name in data for data in code)]
+    ] + sources_called_by(code)
+
+
+def sources_called_by(code: Sequence[bytes]) -> list[Path]:
+    """The package's optional sources whose functions these object files call."""
+    return [source for name, source in _BY_SYMBOL.items() if any(name in data for data in code)]

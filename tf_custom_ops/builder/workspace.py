@@ -43,6 +43,9 @@ class Workspace:
     def explain_wait(self, reason: str) -> None:
         self.bar.set_postfix_str(reason, refresh=False)
 
+    def unset(self, variable: str) -> None:
+        self._environment.pop(variable, None)
+
     def run(
         self, command: Sequence[StrPath], temporary_folder: Path | None = None
     ) -> tuple[int, bytes, str]:

@@ -62,8 +62,9 @@ def environment_flags(variable: str) -> list[str]:
     return response_files.expand(split_flags(os.environ.get(variable, ""), variable))
 
 
-def find_compiler() -> Compiler:
-    command = _find_command()
+def find_compiler(chosen: str | None = None, origin: str = "CXX") -> Compiler:
+    """`chosen` is a command to use in place of `CXX`, and `origin` is what errors call it."""
+    command = _default_command() if chosen is None else _command_of(chosen, origin)
     try:
         # This runs every time, since no file shows a change of compiler behind ccache or a script.
         version = ask([*command, "--version"], environment={**os.environ, "LC_ALL": "C"})
@@ -95,7 +96,12 @@ def _identity_of_program(word: str) -> object:
     return digest_file(path) if is_script else [status.st_size, int(status.st_mtime)]
 
 
-def _find_command() -> list[str]:
+def target_machine(compiler: Compiler) -> str:
+    """The architecture that the compiler builds for, such as aarch64."""
+    return ask([*compiler.command, "-dumpmachine"]).stdout.strip().partition("-")[0]
+
+
+def _default_command() -> list[str]:
     chosen = os.environ.get("CXX", "").strip()
     if not chosen:
         for name in DEFAULT_COMPILERS:
@@ -105,8 +111,13 @@ def _find_command() -> list[str]:
             f"No C++ compiler found: none of {', '.join(DEFAULT_COMPILERS)} is on PATH. "
             "Install one (on Debian and Ubuntu: apt install g++), or set CXX."
         )
-    # CXX is either one path, spaces and all, or a command such as "ccache g++".
-    name, *arguments = [chosen] if shutil.which(chosen) else environment_flags("CXX")
+    return _command_of(chosen, "CXX")
+
+
+def _command_of(chosen: str, origin: str) -> list[str]:
+    # It is either one path, spaces and all, or a command such as "ccache g++".
+    words = [chosen] if shutil.which(chosen) else response_files.expand(split_flags(chosen, origin))
+    name, *arguments = words or [""]
     if program := shutil.which(name):
         return [os.path.abspath(program), *arguments]
-    raise BuildError(f"C++ compiler not found: CXX is {chosen!r}, and {name!r} is no program")
+    raise BuildError(f"C++ compiler not found: {origin} is {chosen!r}, and {name!r} is no program")
