@@ -104,6 +104,11 @@ class HostedNode {
   const std::vector<DType>& output_dtypes() const { return output_dtypes_; }
   const Signature& expanded() const { return instance_.expanded(); }
 
+  // For a runtime that plans its memory before it has the inputs' values. See SolveShapes.
+  std::vector<Shape> OutputShapes(const std::vector<Shape>& inputs, const ValueReader& read) const {
+    return SolveShapes(expanded(), attrs_, inputs, read).outputs;
+  }
+
   // Calls may overlap.
   void Run(HostedCall& call) {
     const ScopedSubnormalMode mode(expanded().keeps_subnormals);
@@ -114,7 +119,8 @@ class HostedNode {
  private:
   HostedNode(const Signature& signature, const NodeAttributes& attributes)
       : kernel_(FindKernel(signature, attributes)),
-        instance_(signature, kernel_, ValuesOf(signature, attributes)),
+        attrs_(ValuesOf(signature, attributes)),
+        instance_(signature, kernel_, attrs_),
         input_dtypes_(DTypesOf(expanded().inputs)),
         output_dtypes_(DTypesOf(expanded().outputs)) {}
 
@@ -156,6 +162,7 @@ class HostedNode {
   }
 
   const TypedKernel& kernel_;
+  const std::vector<AttrValue> attrs_;
   Instance instance_;
   const std::vector<DType> input_dtypes_, output_dtypes_;
 };

@@ -1,0 +1,1 @@
+"""Exporting for LiteRT, through TensorFlow's converter."""
