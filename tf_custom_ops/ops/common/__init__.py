@@ -2,7 +2,7 @@
 
 from .arguments import as_float, box_type, pair
 from .boxes import check_format, is_list_by_image
-from .libraries import add_gradients, load, load_families_of
+from .libraries import add_gradients, fallback_for, load, load_families_of
 from .refusals import SHORT_TYPES, checked, widened_error
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "box_type",
     "check_format",
     "checked",
+    "fallback_for",
     "is_list_by_image",
     "load",
     "load_families_of",

@@ -1,4 +1,4 @@
-"""Loading the libraries of the built-in ops, each with its gradients."""
+"""Loading the libraries of the built-in ops, each with its gradients and fallbacks."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import tensorflow as tf
 
 from ...base import forks
 from ...base.errors import BuildError
@@ -26,9 +28,15 @@ _by_name: dict[str, FamilyLibrary] = {}
 class FamilyLibrary:
     """The library of one row of `FAMILIES`. Each family's Python module creates its own."""
 
-    def __init__(self, name: str, make_gradients: MakeGradients = lambda _: {}) -> None:
+    def __init__(
+        self,
+        name: str,
+        make_gradients: MakeGradients = lambda _: {},
+        fallbacks: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
         (self.family,) = (family for family in FAMILIES if family.name == name)
         self.make_gradients = make_gradients
+        self.fallbacks = fallbacks or {}
         self._lock = threading.Lock()
         self._library: Library | None = None
         _by_name[name] = self
@@ -98,6 +106,18 @@ def add_gradients(library: Library) -> None:
         for name, function in owner.make_gradients(library).items():
             if name in registered and not tf_private.has_gradient(registered[name]):
                 gradients.register(registered[name], function)
+
+
+def fallback_for(declared_name: str) -> Callable[..., Any] | None:
+    """Returns a function of stock ops with a built-in op's values. It loads no library.
+
+    The function takes the op's arguments by keyword. The ops that compute gradients have none.
+    """
+    for owner in _owners_of([declared_name]):
+        if fallback := owner.fallbacks.get(declared_name):
+            unconverted: Callable[..., Any] = tf.autograph.experimental.do_not_convert(fallback)
+            return unconverted
+    return None
 
 
 def _owners_of(op_names: Collection[str]) -> list[FamilyLibrary]:

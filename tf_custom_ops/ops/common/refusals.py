@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from .libraries import FamilyLibrary
+from .stock.checks import FALLBACKS
 
-LIBRARY = FamilyLibrary("require")
+LIBRARY = FamilyLibrary("require", fallbacks=FALLBACKS)
 
 SHORT_TYPES = (tf.float16, tf.bfloat16)
 _WIDE_TYPES = (tf.float32, tf.float64)

@@ -10,9 +10,9 @@ import tensorflow as tf
 from ...runtime.functions import builtin_function
 from ..common.arguments import as_features, box_type, pair_attr
 from ..common.libraries import FamilyLibrary
-from . import gradients
+from . import fallbacks, gradients
 
-LIBRARY = FamilyLibrary("deform_conv", gradients.for_library)
+LIBRARY = FamilyLibrary("deform_conv", gradients.for_library, fallbacks.FALLBACKS)
 
 
 @builtin_function

@@ -12,9 +12,9 @@ from ...runtime.functions import builtin_function
 from ..common.arguments import as_features, as_setting, float_attr, int_attr, pair_attr
 from ..common.boxes import Boxes, pool_boxes
 from ..common.libraries import FamilyLibrary
-from . import gradients
+from . import fallbacks, gradients
 
-LIBRARY = FamilyLibrary("roi_align", gradients.for_library)
+LIBRARY = FamilyLibrary("roi_align", gradients.for_library, fallbacks.FALLBACKS)
 
 
 @builtin_function

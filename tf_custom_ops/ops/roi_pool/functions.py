@@ -12,9 +12,9 @@ from ...runtime import tf_private
 from ...runtime.functions import builtin_function
 from ..common.boxes import pool_boxes
 from ..common.libraries import FamilyLibrary
-from . import gradients
+from . import fallbacks, gradients
 
-LIBRARY = FamilyLibrary("roi_pool", gradients.for_library)
+LIBRARY = FamilyLibrary("roi_pool", gradients.for_library, fallbacks.FALLBACKS)
 
 
 @builtin_function
