@@ -18,6 +18,7 @@ def pytest_configure(config):
     # Compiled fixtures are kept between runs, away from the user's own cache.
     os.environ.setdefault("TFOPS_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "tfops"))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would contact Microsoft.
     # With fewer page faults, the many child processes import TensorFlow and compile sooner.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     # Without bytecode on disk, every child process compiles the package's Python again.

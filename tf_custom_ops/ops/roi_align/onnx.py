@@ -1,0 +1,130 @@
+"""RoIAlign, on one map or on a pyramid, as ONNX's RoiAlign."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..common.onnx import Declined, Node, Rule, checked_boxes, refuse_derivative
+
+
+def roi_align(node: Node) -> str:
+    features = node.inputs["features"]
+    image, corners = checked_boxes(node, features, node.inputs["spatial_scale"])
+    return node.channels_last(_align(node, features, image, corners))
+
+
+def multilevel_roi_align(node: Node) -> str:
+    """Pools each level's boxes, and puts the results back in the boxes' order."""
+    maps, real = node.inputs["features"], node.real
+    scales = node.known_value(node.inputs["spatial_scales"])
+    if scales is None:
+        raise Declined("its spatial_scales are not constants")
+    finest = _finest_level(scales)
+    image, finest_corners = checked_boxes(node, maps[0], node.constant(scales[0], real))
+    for finer, coarser in zip(maps, maps[1:]):
+        image = node.op("Add", image, _zero_if_next_level(node, finer, coarser))
+
+    rois = node.inputs["rois"]
+    x1, y1, x2, y2 = (node.take(rois, column, axis=1) for column in (1, 2, 3, 4))
+    area = node.op("Mul", node.op("Sub", x2, x1), node.op("Sub", y2, y1))
+    level = node.op("Mul", image, node.constant(0))
+    for index in range(1, len(maps)):
+        least = node.constant(_least_area(node, finest + index), real)
+        level = node.op("Add", level, node.cast(node.op("GreaterOrEqual", area, least), "int64"))
+
+    rows, pooled = [], []
+    for index, (features, scale) in enumerate(zip(maps, scales)):
+        found = node.op("NonZero", node.op("Equal", level, node.constant(index)))
+        rows.append(node.take(found, 0))
+        corners = finest_corners
+        if index:
+            corners = node.take(rois, [1, 2, 3, 4], axis=1)
+            corners = node.op("Mul", corners, node.constant(scale, real))
+        chosen = (node.op("Gather", part, rows[-1]) for part in (image, corners))
+        pooled.append(_align(node, features, *chosen))
+    order = node.op("Concat", *rows, axis=0)
+    count = node.take(node.op("Shape", order), 0)
+    places = node.op("Range", node.constant(0), count, node.constant(1))
+    places = node.op("ScatterElements", order, order, places)
+    return node.channels_last(node.op("Gather", node.op("Concat", *pooled, axis=0), places))
+
+
+def _align(node: Node, features: str, image: str, corners: str) -> str:
+    refuse_derivative(node)
+    ratio, aligned = max(node.attrs["sampling_ratio"], 0), node.attrs["aligned"]
+    if aligned and not ratio:
+        # A reversed side has no samples. ONNX Runtime fails on one, so it becomes an empty side.
+        corners = node.op("Max", corners, node.take(corners, [0, 1, 0, 1], axis=1))
+    may_be_empty = not all(node.known_shape(features, 4)[1:3])
+    features = node.channels_first(features)
+    if may_be_empty:
+        # ONNX Runtime reads the first pixel even of an empty map, so that map gets one of zeros.
+        is_empty = node.op("Equal", node.op("Shape", features, start=2), node.constant(0))
+        pads = node.op("Concat", node.constant([0] * 6), node.cast(is_empty, "int64"), axis=0)
+        features = node.op("Pad", features, pads)
+    return node.op(
+        "RoiAlign",
+        features,
+        corners,
+        image,
+        output_height=node.attrs["pooled_height"],
+        output_width=node.attrs["pooled_width"],
+        sampling_ratio=ratio,
+        coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
+    )
+
+
+def _finest_level(scales: Any) -> int:
+    """Level k has the scale 2^-k."""
+    if np.all(np.isfinite(scales) & (scales > 0)):
+        exact = -np.log2(scales)
+        numbers = np.trunc(exact + np.copysign(0.5, exact))
+        if np.all(np.diff(numbers) == 1):
+            return int(numbers[0])
+    raise Declined("each of its spatial_scales must be positive, and half of the one before")
+
+
+def _zero_if_next_level(node: Node, finer: str, coarser: str) -> str:
+    first, second = node.op("Shape", finer), node.op("Shape", coarser)
+    holds = node.op(
+        "And",
+        node.op("LessOrEqual", second, first),
+        node.op("LessOrEqual", node.op("Mul", first, node.constant([1, 0, 0, 1])), second),
+    )
+    message = "the finest level comes first, and the levels differ only in height and width"
+    return node.op("ReduceSum", node.zeros_if(holds, message, "int64"), keepdims=0)
+
+
+def _least_area(node: Node, level: int) -> Any:
+    """The smallest area of a box on this level or above, with the kernel's own rounding.
+
+    A runtime's logarithm rounds differently, which would move some boxes to another level.
+    """
+    real = np.dtype(node.real).type
+    bits = np.dtype(f"int{np.finfo(real).bits}").type
+
+    def reaches_level(area: Any) -> bool:
+        ratio = np.sqrt(area) / real(node.attrs["canonical_scale"])
+        if not ratio:
+            return False
+        number = real(node.attrs["canonical_level"]) + real(math.log2(ratio)) + real(1e-6)
+        return bool(number >= level)
+
+    # Positive floating-point numbers have the same order as their bits.
+    low, high = 0, int(real(np.inf).view(bits))
+    with np.errstate(all="ignore"):
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (
+                (low, middle) if reaches_level(bits(middle).view(real)) else (middle + 1, high)
+            )
+    return bits(low).view(real)
+
+
+RULES: dict[str, Rule] = {
+    "TfOps>RoiAlign": roi_align,
+    "TfOps>MultilevelRoiAlign": multilevel_roi_align,
+}

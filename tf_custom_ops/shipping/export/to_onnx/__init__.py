@@ -1,0 +1,1 @@
+"""Exporting for ONNX Runtime. Only this package needs the `onnx` extra."""

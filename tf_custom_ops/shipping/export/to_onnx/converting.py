@@ -1,0 +1,168 @@
+"""Converting a SavedModel's signature to an ONNX file, with tf2onnx."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import tensorflow as tf
+from tf2onnx import optimizer, tf_loader, tfonnx
+
+from ....base.errors import ExportError
+from ....runtime import interfaces
+from ..nodes import HostedOp
+from ..quiet import silenced
+from .adapting import Log, adapted_tf2onnx
+from .custom_nodes import CustomNodes, graphs_in
+
+_OPSET = 18  # The newest that tf2onnx writes.
+# It adds DeformConv, and otherwise only widens what the operators of opset 18 take.
+_DEFORM_CONV_OPSET, _DEFORM_CONV_IR_VERSION = 19, 9
+_MAX_BYTES = 2**31 - 1  # Protobuf's limit for one message.
+_NO_INLINING = ("_XlaMustCompile", "_noinline")
+_WRITING_OPS = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign")
+
+
+class NoStandardOperator(ExportError):
+    """Some custom ops are not hosted, and standard operators would not give their values.
+
+    Attributes:
+        ops: The reason for each, by its name in TensorFlow.
+    """
+
+    def __init__(self, ops: dict[str, str]) -> None:
+        reasons = (f"{interfaces.declared_name(name)}: {why}" for name, why in ops.items())
+        super().__init__(f"Standard ONNX operators cannot replace {'; '.join(reasons)}.")
+        self.ops = ops
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoStandardOperator, (self.ops,)
+
+
+def convert(saved: Path, keys: Sequence[str], hosted: Mapping[str, HostedOp], path: Path) -> None:
+    """Writes the one signature in `keys` to `path`, with its weights.
+
+    Raises:
+        NoStandardOperator: An op that is not in `hosted` needs its fallback or its library.
+        ExportError: The model cannot be converted.
+    """
+    (key,) = keys
+    custom = CustomNodes(hosted)
+    with silenced(), adapted_tf2onnx() as log, tf.device("/cpu:0"):
+        try:
+            model = _convert(saved, key, custom, log)
+            _check(model)
+        except ExportError:
+            raise
+        except Exception as error:
+            if custom.declined:
+                raise NoStandardOperator(custom.declined) from None
+            raise _failure(error, custom, log) from error
+    path.write_bytes(model.SerializeToString())
+
+
+def _convert(saved: Path, key: str, custom: CustomNodes, log: Log) -> Any:
+    loaded = tf.saved_model.load(str(saved))
+    function = loaded.signatures[key]
+    _refuse_large(sum(v.shape.num_elements() * v.dtype.size for v in function.variables))
+    _refuse_writes(function)
+    inputs = _names(function.inputs, function.structured_input_signature[1])
+    outputs = _names(function.outputs, function.structured_outputs)
+    if shared := set(inputs.values()) & set(outputs.values()):
+        raise ExportError(
+            f"An input and an output are both named {min(shared)!r}, which ONNX does not allow. "
+            "Rename one of them."
+        )
+
+    # tf2onnx's own loader would reset the caller's default graph.
+    frozen, tables = tf_loader.from_trackable(loaded, function, [*inputs], [*outputs], False)
+    if _allow_inlining(frozen):
+        with tf.Graph().as_default():
+            frozen = tf_loader.tf_optimize([*inputs], [*outputs], frozen)
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(frozen, name="")
+        graph = tfonnx.process_tf_graph(
+            imported,
+            opset=_OPSET,
+            custom_rewriter=[custom.rewrite],
+            input_names=[*inputs],
+            output_names=[*outputs],
+            tensors_to_rename={**inputs, **outputs},
+            initialized_tables=tables,
+        )
+        if custom.declined:
+            raise NoStandardOperator(custom.declined)
+        model = custom.make_model(optimizer.optimize_graph(graph), key)
+
+    nodes = [node for body in graphs_in(model.graph) for node in body.node]
+    imports = {opset.domain: opset for opset in model.opset_import}
+    left = log.unknown_ops & {node.op_type for node in nodes if not node.domain}
+    left |= {custom.op_types.get(n.name, n.op_type) for n in nodes if n.domain not in imports}
+    if left:
+        raise ExportError(
+            f"tf2onnx cannot convert TensorFlow's {', '.join(sorted(left))}. Write that part of "
+            "the model with other ops, or as a TFOPS_OP."
+        )
+    if any(node.op_type == "DeformConv" and not node.domain for node in nodes):
+        imports[""].version, model.ir_version = _DEFORM_CONV_OPSET, _DEFORM_CONV_IR_VERSION
+    return model
+
+
+def _names(tensors: Sequence[Any], signature: Mapping[str, Any]) -> dict[str, str]:
+    """A function's tensors are in the order of their sorted names, before those it captures."""
+    return {tensor.name: name for tensor, name in zip(tensors, sorted(signature))}
+
+
+def _allow_inlining(graph: Any) -> bool:
+    """ONNX has no calls, and a function for XLA is never inlined. Says whether there was one."""
+    functions = graph.library.function
+    parts = [*graph.node, *functions, *(node for inner in functions for node in inner.node_def)]
+    marks = [(part, name) for part in parts for name in _NO_INLINING if name in part.attr]
+    for part, name in marks:
+        del part.attr[name]
+    return bool(marks)
+
+
+def _refuse_large(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise ExportError(
+            f"The model takes {size / 2**30:.1f} GiB, and an ONNX file with its weights holds at "
+            'most 2 GiB. Export it in parts, or with format="tensorflow".'
+        )
+
+
+def _refuse_writes(function: Any) -> None:
+    """tf2onnx would drop the assignment, so that only the model's first call was right."""
+    graph = function.graph.as_graph_def()
+    for nodes in (graph.node, *(inner.node_def for inner in graph.library.function)):
+        for node in nodes:
+            if node.op.startswith(_WRITING_OPS) and not interfaces.is_custom(node.op):
+                raise ExportError(
+                    f"The model changes a variable with {node.op}, and an ONNX model has only "
+                    "constant weights. Take the value as an input, and return the new one."
+                )
+
+
+def _check(model: Any) -> None:
+    _refuse_large(model.ByteSize())
+    # The checker wants every input and output to have a rank, but ONNX Runtime does not.
+    tensors = [value.type.tensor_type for value in (*model.graph.input, *model.graph.output)]
+    unranked = [tensor for tensor in tensors if not tensor.HasField("shape")]
+    for tensor in unranked:
+        tensor.shape.SetInParent()
+    onnx.checker.check_model(model)
+    for tensor in unranked:
+        tensor.ClearField("shape")
+
+
+def _failure(error: Exception, custom: CustomNodes, log: Log) -> ExportError:
+    # tf2onnx raises the exception of the first node that failed.
+    op = custom.op_types.get(log.failed_nodes[0]) if log.failed_nodes else None
+    subject = f"TensorFlow's {op}" if op else "the model"
+    reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+    return ExportError(
+        f"tf2onnx cannot convert {subject}: {reason}. Write that part of the model with other "
+        "ops, or as a TFOPS_OP."
+    )
