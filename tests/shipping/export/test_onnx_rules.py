@@ -10,9 +10,8 @@ from onnx_support import assert_same, converted, converting, onnx, onnxruntime, 
 
 import tf_custom_ops as tfops
 
-SEEDS = range(
-    int(os.environ.get("TFOPS_TEST_SEED", 0)), int(os.environ.get("TFOPS_TEST_SEED", 0)) + 40
-)
+FIRST_SEED = int(os.environ.get("TFOPS_TEST_SEED", 0))
+SEEDS = range(FIRST_SEED, FIRST_SEED + 40)
 TOLERANCES = {"float32": 2e-5, "float64": 1e-12, "float16": 2e-3, "bfloat16": 2e-2}
 SCALES = [1 / 4, 1 / 8, 1 / 16]
 needs_deform_conv = pytest.mark.skipif(
@@ -41,10 +40,7 @@ def awkward_boxes(rng, images, side, scale):
 
 def roi_call(seed, dtype):
     rng = np.random.default_rng(seed)
-    shape = [
-        rng.choice([0, *[n for n in sizes for _ in range(4)]])
-        for sizes in ([1, 3], [1, 6, 9], [1, 7, 12], [1, 5])
-    ]
+    shape = rng.integers(1, [4, 10, 13, 6]) * (rng.random(4) > 0.08)
     scale = rng.choice([1, 0.25, 0.3])
     return {
         "x": normal(rng, shape, dtype),

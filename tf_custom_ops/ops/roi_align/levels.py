@@ -23,8 +23,7 @@ def scale_ranks(scales: tf.Tensor) -> tf.Tensor:
     real = scales.dtype.as_numpy_dtype
 
     def is_finer(scale: Any) -> Any:
-        number = -_log2(scale).astype(np.float64)
-        return np.trunc(number + np.copysign(0.5, number)) < _every_level(real)[1:]
+        return level_numbers(scale) < _every_level(real)[1:]
 
     thresholds = _smallest_where(is_finer, real)
     return tf.reduce_sum(tf.cast(new_axes(scales, 1) < thresholds, tf.int32), 1)
@@ -35,15 +34,27 @@ def level_of(
 ) -> tf.Tensor:
     """Returns each box's index among the levels, given their `scale_ranks`."""
     real = boxes.x1.dtype.as_numpy_dtype
+    least = least_areas(_every_level(real), real, canonical_scale, canonical_level)
+    thresholds = tf.gather(least, ranks[1:])
+    area = (boxes.x2 - boxes.x1) * (boxes.y2 - boxes.y1)
+    return tf.reduce_sum(tf.cast(area >= thresholds, tf.int32), 1)
+
+
+def least_areas(levels: Any, real: Any, canonical_scale: float, canonical_level: int) -> Any:
+    """Returns the smallest area of a box that reaches each of these levels."""
     canonical = real(np.float32(canonical_scale))
 
     def reaches(area: Any) -> Any:
         number = real(canonical_level) + _log2(np.sqrt(area) / canonical) + real(_NUDGE)
-        return number >= _every_level(real)
+        return number >= levels
 
-    thresholds = tf.gather(_smallest_where(reaches, real), ranks[1:])
-    area = (boxes.x2 - boxes.x1) * (boxes.y2 - boxes.y1)
-    return tf.reduce_sum(tf.cast(area >= thresholds, tf.int32), 1)
+    return _smallest_where(reaches, real)
+
+
+def level_numbers(scales: Any) -> Any:
+    """Returns each scale's level `k`, rounded as in the kernel."""
+    number = -_log2(scales).astype(np.float64)
+    return np.trunc(number + np.copysign(0.5, number))
 
 
 def _every_level(real: Any) -> Any:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ..common.onnx import Declined, Node, Rule, checked_boxes, refuse_derivative
+from .levels import least_areas, level_numbers
 
 
 def roi_align(node: Node) -> str:
@@ -22,7 +22,6 @@ def multilevel_roi_align(node: Node) -> str:
     scales = node.known_value(node.inputs["spatial_scales"])
     if scales is None:
         raise Declined("its spatial_scales are not constants")
-    finest = _finest_level(scales)
     image, finest_corners = checked_boxes(node, maps[0], node.constant(scales[0], real))
     for finer, coarser in zip(maps, maps[1:]):
         image = node.op("Add", image, _zero_if_next_level(node, finer, coarser))
@@ -31,9 +30,9 @@ def multilevel_roi_align(node: Node) -> str:
     x1, y1, x2, y2 = (node.take(rois, column, axis=1) for column in (1, 2, 3, 4))
     area = node.op("Mul", node.op("Sub", x2, x1), node.op("Sub", y2, y1))
     level = node.op("Mul", image, node.constant(0))
-    for index in range(1, len(maps)):
-        least = node.constant(_least_area(node, finest + index), real)
-        level = node.op("Add", level, node.cast(node.op("GreaterOrEqual", area, least), "int64"))
+    for least in _least_areas(node, scales):
+        reaches = node.op("GreaterOrEqual", area, node.constant(least, real))
+        level = node.op("Add", level, node.cast(reaches, "int64"))
 
     rows, pooled = [], []
     for index, (features, scale) in enumerate(zip(maps, scales)):
@@ -77,14 +76,13 @@ def _align(node: Node, features: str, image: str, corners: str) -> str:
     )
 
 
-def _finest_level(scales: Any) -> int:
-    """Level k has the scale 2^-k."""
-    if np.all(np.isfinite(scales) & (scales > 0)):
-        exact = -np.log2(scales)
-        numbers = np.trunc(exact + np.copysign(0.5, exact))
-        if np.all(np.diff(numbers) == 1):
-            return int(numbers[0])
-    raise Declined("each of its spatial_scales must be positive, and half of the one before")
+def _least_areas(node: Node, scales: Any) -> Any:
+    """The smallest area of a box on each level after the finest."""
+    are_positive = np.all(np.isfinite(scales) & (scales > 0))
+    if not are_positive or np.any(np.diff(level_numbers(scales)) != 1):
+        raise Declined("each of its spatial_scales must be positive, and half of the one before")
+    canonical = node.attrs["canonical_scale"], node.attrs["canonical_level"]
+    return least_areas(level_numbers(scales), scales.dtype.type, *canonical)[1:]
 
 
 def _zero_if_next_level(node: Node, finer: str, coarser: str) -> str:
@@ -96,32 +94,6 @@ def _zero_if_next_level(node: Node, finer: str, coarser: str) -> str:
     )
     message = "the finest level comes first, and the levels differ only in height and width"
     return node.op("ReduceSum", node.zeros_if(holds, message, "int64"), keepdims=0)
-
-
-def _least_area(node: Node, level: int) -> Any:
-    """The smallest area of a box on this level or above, with the kernel's own rounding.
-
-    A runtime's logarithm rounds differently, which would move some boxes to another level.
-    """
-    real = np.dtype(node.real).type
-    bits = np.dtype(f"int{np.finfo(real).bits}").type
-
-    def reaches_level(area: Any) -> bool:
-        ratio = np.sqrt(area) / real(node.attrs["canonical_scale"])
-        if not ratio:
-            return False
-        number = real(node.attrs["canonical_level"]) + real(math.log2(ratio)) + real(1e-6)
-        return bool(number >= level)
-
-    # Positive floating-point numbers have the same order as their bits.
-    low, high = 0, int(real(np.inf).view(bits))
-    with np.errstate(all="ignore"):
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (
-                (low, middle) if reaches_level(bits(middle).view(real)) else (middle + 1, high)
-            )
-    return bits(low).view(real)
 
 
 RULES: dict[str, Rule] = {
