@@ -24,7 +24,7 @@ def test_names_weights_and_unknown_dimensions(ops, tmp_path):
         y = ops.onnx_backwards(a * weights + table)
         return {"y": y, "again": y, "copy": z, "fixed": ops.onnx_backwards(weights)}
 
-    specs = {"z": spec(None, 2), "a": spec(3), "unused": tf.TensorSpec(None)}
+    specs = {"z": spec(None, 2), "a": spec(3), "unused": spec(1, 2)}
     made = converted(tmp_path, model, ops, keeping=weights, **specs)
     shapes = {value.name: value.shape for value in made.session().get_inputs()}
     assert sorted(shapes) == ["a", "unused", "z"] and isinstance(shapes["z"][0], str)
@@ -94,6 +94,16 @@ def test_a_failure_names_its_cause(tmp_path, model, message):
     with pytest.raises(ExportError, match=message) as raised:
         converted(tmp_path, lambda x: model(x, count), keeping=count, x=spec(None))
     assert len(str(raised.value)) < 500 and not (tmp_path / "model.onnx").exists()
+
+
+def test_only_an_output_may_have_an_unknown_rank(tmp_path):
+    def model(x):
+        return {"y": tf.squeeze(x), "shape": tf.shape(tf.squeeze(x))}
+
+    made = converted(tmp_path, model, x=spec(None, None))
+    assert_same(made, model, {"x": np.ones((3, 1), "f")}, {"x": np.ones((2, 3), "f")})
+    with pytest.raises(ExportError, match="'x' has an unknown rank"):
+        converted(tmp_path, model, x=tf.TensorSpec(None))
 
 
 def test_complex_tensors_are_refused(ops, tmp_path):

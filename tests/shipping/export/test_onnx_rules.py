@@ -161,6 +161,19 @@ def test_deform_conv2d(tmp_path, dtype):
     assert_same(made, model, *calls, tolerance=TOLERANCES[dtype])
 
 
+@needs_deform_conv
+@pytest.mark.parametrize("height", [None, 3])
+def test_deform_conv2d_with_padding_around_a_small_map(tmp_path, height):
+    def model(x, offset):
+        return {"y": tfops.ops.deform_conv2d(x, offset, tf.ones([3, 3, 2, 1]), [5.0], 1, (2, 1))}
+
+    made = converted(tmp_path, model, x=spec(1, height, 4, 2), offset=spec(1, None, 4, 18))
+    rng, rows = np.random.default_rng(0), height or 0
+    shapes = {"x": (1, rows, 4, 2), "offset": (1, rows + 2, 4, 18)}
+    call = {name: normal(rng, shape, "float32") for name, shape in shapes.items()}
+    assert_same(made, model, call, tolerance=2e-5)
+
+
 @pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
 def test_what_the_op_refuses_fails_there_too(tmp_path, name):
     def model(x, rois, scale):

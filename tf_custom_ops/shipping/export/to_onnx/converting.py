@@ -68,13 +68,9 @@ def _convert(saved: Path, key: str, custom: CustomNodes, log: Log) -> Any:
     function = loaded.signatures[key]
     _refuse_large(sum(v.shape.num_elements() * v.dtype.size for v in function.variables))
     _refuse_writes(function)
+    _check_signature(function.structured_input_signature[1], function.structured_outputs)
     inputs = _names(function.inputs, function.structured_input_signature[1])
     outputs = _names(function.outputs, function.structured_outputs)
-    if shared := set(inputs.values()) & set(outputs.values()):
-        raise ExportError(
-            f"An input and an output are both named {min(shared)!r}, which ONNX does not allow. "
-            "Rename one of them."
-        )
 
     # tf2onnx's own loader would reset the caller's default graph.
     frozen, tables = tf_loader.from_trackable(loaded, function, [*inputs], [*outputs], False)
@@ -115,6 +111,20 @@ def _names(tensors: Sequence[Any], signature: Mapping[str, Any]) -> dict[str, st
     return {tensor.name: name for tensor, name in zip(tensors, sorted(signature))}
 
 
+def _check_signature(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+    for name, spec in inputs.items():
+        if name in outputs:
+            raise ExportError(
+                f"An input and an output are both named {name!r}, which ONNX does not allow. "
+                "Rename one of them."
+            )
+        if spec.shape.rank is None:  # The conversion would take it for a scalar.
+            raise ExportError(
+                f"The input {name!r} has an unknown rank, which ONNX does not allow. Give it a "
+                "shape in input_signature, with None for each size that can change."
+            )
+
+
 def _allow_inlining(graph: Any) -> bool:
     """ONNX has no calls, and a function for XLA is never inlined. Says whether there was one."""
     functions = graph.library.function
@@ -147,8 +157,8 @@ def _refuse_writes(function: Any) -> None:
 
 def _check(model: Any) -> None:
     _refuse_large(model.ByteSize())
-    # The checker wants every input and output to have a rank, but ONNX Runtime does not.
-    tensors = [value.type.tensor_type for value in (*model.graph.input, *model.graph.output)]
+    # The checker wants every output to have a rank, but ONNX Runtime does not.
+    tensors = [value.type.tensor_type for value in model.graph.output]
     unranked = [tensor for tensor in tensors if not tensor.HasField("shape")]
     for tensor in unranked:
         tensor.shape.SetInParent()
