@@ -99,6 +99,11 @@ def miss_the_cache(bundle):
     edit_manifest(bundle, change)
 
 
+def drop_portable_code(bundle):
+    """Leaves the sources as the only way to a library for another TensorFlow."""
+    edit_manifest(bundle, lambda data: [entry.update(portable=None) for entry in data["libraries"]])
+
+
 def pretend_built_for(bundle, **facts):
     def change(data):
         for build in (build for entry in data["libraries"] for build in entry["builds"]):

@@ -53,6 +53,16 @@ def test_the_project_passes_its_own_tests(tmp_path, style, no_compiler, impossib
     assert run_forked(trains, **options).stdout == "0.354\n"
 
 
+def test_the_project_needs_what_this_package_needs(tmp_path):
+    assert main(["new", str(tmp_path / "soft_clip")]) == 0
+    written, ours = (
+        (folder / "pyproject.toml").read_text() for folder in (tmp_path / "soft_clip", ROOT)
+    )
+    for pattern in ('requires-python = ".*"', '"tensorflow>=.*?"'):
+        assert re.search(pattern, written)[0] == re.search(pattern, ours)[0]
+    assert written.count(f'"tf_custom_ops>={tfops.__version__}"') == 2
+
+
 def test_the_module_is_named_as_tensorflow_names_the_function(tmp_path):
     ops, called = [], []
     for name in ["ROIWarp", "warp_2d", "warp2DGrid", "a_b_warp", "warp_v2_"]:

@@ -4,11 +4,12 @@ import hashlib
 import json
 import os
 import platform
+import shutil
 
 import pytest
 import tensorflow as tf
 from forking import run_forked
-from shipped import BUNDLE, edit_manifest, pretend_built_for
+from shipped import BUNDLE, drop_portable_code, edit_manifest, pretend_built_for
 from support import needs, run, scaling, value_and_slope
 
 import tf_custom_ops as tfops
@@ -30,6 +31,11 @@ def save(function, folder, **options):
 
 
 def rebuilt_answer(folder):
+    drop_portable_code(folder / BUNDLE)
+    return answer_elsewhere(folder)
+
+
+def answer_elsewhere(folder):
     """As on a machine with another TensorFlow, which has not loaded the library."""
     pretend_built_for(folder / BUNDLE, tensorflow="2.99.0")
     edit_manifest(folder / BUNDLE, lambda data: data["libraries"][0].update(code=str(folder)))
@@ -189,9 +195,10 @@ def test_no_archive_and_no_path_goes_along(write, tmp_path, monkeypatch, debug):
     assert [(p.name, x) for p in files for x in private if x.encode() in p.read_bytes()] == []
 
     with pytest.raises(tfops.LoadError, match=r"links liblicensed\.a.*LIBRARY_PATH"):
-        rebuilt_answer(folder)
+        answer_elsewhere(folder)
+    monkeypatch.setenv("LIBRARY_PATH", str(vendor))
+    assert answer_elsewhere(shutil.copytree(folder, tmp_path / "copy")) == 2
     if not debug:
-        monkeypatch.setenv("LIBRARY_PATH", str(vendor))
         assert rebuilt_answer(folder) == 2
 
 
@@ -205,12 +212,13 @@ def test_an_old_source_goes_without_the_rules_that_fix_it(write, tmp_path, caplo
     assert (carried, rebuilt_answer(folder)) == (["gain.h", "old.cc"], 2)
 
 
-def test_without_sources_it_runs_but_cannot_be_rebuilt(write, tmp_path):
+def test_without_sources_only_its_portable_code_serves_another_tensorflow(write, tmp_path):
     op = tfops.load(write("a.cc", scaling("Closed", 2))).closed
     folder = save(op, tmp_path / "model", sources=False)
-    assert sorted(os.listdir(folder / BUNDLE)) == ["libraries", "manifest.json"]
+    assert sorted(os.listdir(folder / BUNDLE)) == ["libraries", "manifest.json", "portable"]
     assert json.loads((folder / BUNDLE / "manifest.json").read_text())["libraries"][0]["code"]
     assert tfops.restore(folder).run(X) == 2
+    assert answer_elsewhere(shutil.copytree(folder, tmp_path / "copy")) == 2
     with pytest.raises(tfops.LoadError, match="it came without sources"):
         rebuilt_answer(folder)
 

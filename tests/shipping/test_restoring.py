@@ -58,6 +58,7 @@ def test_with_no_compiler_it_runs_and_has_gradients(folder, no_compiler):
 def test_for_another_tensorflow_it_is_rebuilt_or_says_why_not(folder, no_compiler):
     pretend_built_for(folder / BUNDLE, tensorflow="2.99.0")
     shipped.miss_the_cache(folder / BUNDLE)
+    shipped.drop_portable_code(folder / BUNDLE)
     then_its_sources = f"""{RESTORE}
     print(float(shipped.power()(2.0)), *shipped.value_and_slope(model))
     """
@@ -110,6 +111,7 @@ def flip_a_bit(path):
     [
         (flip_a_bit, r"power-\w+\.so is damaged"),
         (lambda path: os.truncate(path, 1000), r"power-\w+\.so is damaged"),
+        (lambda path: flip_a_bit(*path.parents[1].glob("portable/*")), r"power\.o is damaged"),
         (os.unlink, r"power-\w+\.so is missing"),
         (lambda path: (path.unlink(), os.mkfifo(path)), r"power-\w+\.so is missing"),
         (lambda path: (path.parents[1] / "manifest.json").unlink(), r"manifest\.json is missing"),
@@ -136,6 +138,8 @@ def test_damage_is_refused(folder, damage, message):
     "place",
     [
         lambda entry, path: entry["builds"][0].update(file=path),
+        lambda entry, path: entry["portable"].update(file=path),
+        lambda entry, path: entry["portable"]["compiled"].append(path),
         lambda entry, path: entry["sources"].update(folder=path),
         lambda entry, path: entry["sources"]["files"].update({path: "0"}),
         lambda entry, path: entry["sources"]["compiled"].append(path),
@@ -149,8 +153,8 @@ def test_a_path_that_leaves_the_folder_is_refused(folder, place, path):
 
 
 def test_a_later_format_is_refused(folder):
-    edit_manifest(folder / BUNDLE, lambda data: data.update(format=3, libraries=None))
-    with pytest.raises(tfops.LoadError, match=r"has format 3.*Upgrade"):
+    edit_manifest(folder / BUNDLE, lambda data: data.update(format=4, libraries=None))
+    with pytest.raises(tfops.LoadError, match=r"has format 4.*Upgrade"):
         tfops.restore(folder)
 
 

@@ -1,6 +1,7 @@
 """An author's setup.py, and its wheel away from the project."""
 
 import os
+import re
 import shutil
 import sys
 import tarfile
@@ -10,7 +11,7 @@ import pytest
 import shipped
 import tensorflow as tf
 from forking import run_forked
-from support import PIP, code_blocks, run, run_python
+from support import FIXTURES, PIP, code_blocks, run, run_python
 
 import tf_custom_ops as tfops
 from tf_custom_ops.loading.bundles.manifest import Bundle
@@ -60,7 +61,7 @@ def site(wheel, tmp_path):
 
 
 def test_it_installs_and_runs_with_no_compiler(wheel, tmp_path, no_compiler):
-    assert "-py3-none-linux_" in wheel.name
+    assert "-py3-none-manylinux_2_" in wheel.name
     site = tmp_path / "my site"
     run([*PIP, "install", "--no-deps", "--target", site, wheel])
     result = run_forked(USE, cwd=tmp_path, PYTHONPATH=site, **no_compiler)
@@ -92,9 +93,38 @@ def test_it_has_only_what_the_build_read_and_no_path(tmp_path, arguments, expect
 def test_another_tensorflow_rebuilds_it(site, oldest_python):
     """As after pip's isolated build, which takes the newest."""
     shipped.miss_the_cache(site / "my_ops" / "_ops.tfops")
+    shipped.drop_portable_code(site / "my_ops" / "_ops.tfops")
     result = run([oldest_python, "-c", USE], cwd=site)
     assert result.stdout.startswith("8.0 _ops-")
     assert "building _ops" in result.stderr
+
+
+def test_without_sources_it_outlives_the_tensorflow_that_built_it(tmp_path, oldest_python):
+    project = make_project(tmp_path / "project")
+    setup = project / "setup.py"
+    setup.write_text(setup.read_text().replace("include_dirs=", "sources=False, include_dirs="))
+    log = run([*WHEEL, tmp_path, "--verbose", project], TFOPS_PYTHONS=oldest_python).stderr
+    assert "tfops:" not in log.replace("tfops: building", "")
+    shutil.rmtree(project)
+    site = unpack(*tmp_path.glob("*.whl"), tmp_path / "site")
+    (entry,) = Bundle.read(site / "my_ops" / "_ops.tfops").entries
+    assert ([build.target.tensorflow[:4] for build in entry.builds], entry.sources) == (
+        ["2.15"],
+        None,
+    )
+    assert run_forked(USE, cwd=site).stdout.startswith("8.0 _ops-")
+
+
+def test_a_wheel_that_needs_one_tensorflow_asks_for_a_pin(tmp_path):
+    project = make_project(tmp_path / "project")
+    setup = project / "setup.py"
+    by_hand = f"[{str(FIXTURES / 'sample_ops.cc')!r}], sources=False)"
+    text = re.sub(r'\["src"\].*', lambda _: by_hand, setup.read_text())
+    advice = f"it runs only on TensorFlow {tf.__version__}. Say so"
+    for pin in ("", f'"tensorflow=={tf.__version__}", '):
+        setup.write_text(text.replace("install_requires=[", f"install_requires=[{pin}"))
+        result = run([sys.executable, "setup.py", "build"], cwd=project)
+        assert (advice in result.stdout + result.stderr) == (not pin)
 
 
 def test_the_error_has_the_reason_for_each_library(site):
@@ -105,6 +135,7 @@ def test_the_error_has_the_reason_for_each_library(site):
         (entry,) = manifest["libraries"]
         build = {**entry["builds"][0], "sha256": "0" * 64}
         entry["builds"] = [{**build, "target": {**build["target"], **x}} for x in [{}, *others]]
+        entry["portable"]["needs"]["abi"] = 1
         entry["code"] = "of no library that is loaded"
         entry["sources"]["options"]["defines"] = {"EXPONENT": "oops"}
 
@@ -119,7 +150,8 @@ def test_the_error_has_the_reason_for_each_library(site):
         f"was built for s390x, and this machine is {os.uname().machine}",
         "was built with -march=native, for another kind of processor",
     ]
-    assert lines[6].startswith("Nor could it be rebuilt")
+    assert "portable code cannot be used: it was compiled for version 1 of tfops/abi.h" in lines[6]
+    assert lines[7].startswith("Nor could it be rebuilt")
     assert "oops" in str(raised.value)
 
 

@@ -23,10 +23,11 @@ from .kept_objects import KeptObjects, linking_flags
 from .pipeline import reporting_os_errors
 from .portable import Needs, Portable
 
-# The namespaces and the C functions of TensorFlow's libraries, as they appear in symbols.
-_OF_TENSORFLOW = re.compile(
-    r"^TFE?_|^_Z[A-Z]*(10tensorflow|3tsl|4absl|3xla|15stream_executor|6google8protobuf)"
-)
+# These are namespaces as they appear in symbols.
+_TENSORFLOWS = "10tensorflow|3tsl|4absl|3xla|15stream_executor|6google8protobuf"
+_OF_TENSORFLOW = re.compile(rf"TFE?_|_Z[A-Z]*({_TENSORFLOWS})")
+_ALSO_IN_HOSTS = re.compile(rf"5tfops|5Eigen|9ml_dtypes|{_TENSORFLOWS}")
+_WRAPS = re.compile(r"(^|,)--?wrap\b")
 _REGISTERS_BY_HAND = re.compile("OpKernelRegistrar|OpDefBuilder")
 
 
@@ -46,6 +47,9 @@ def _extract(built: Built, archive: Path) -> Portable:
         for file, data in zip(files, kept.code):
             file.write_bytes(data)
         left_out = _needing_tensorflow(kept.names, [symbols_of(compiler, file) for file in files])
+        if any(_WRAPS.search(flag) for flag in kept.ldflags):
+            # The linker wraps only the calls between object files, and these become one file.
+            left_out = dict.fromkeys(range(len(files)), "is linked with --wrap")
         going = [number for number in range(len(files)) if number not in left_out]
         data = _merged(compiler, [files[number] for number in going], folder)
 
@@ -83,18 +87,18 @@ def _needing_tensorflow(names: Sequence[str], symbols: Sequence[Symbols]) -> Map
 
 
 def _merged(compiler: Compiler, files: Sequence[Path], folder: Path) -> bytes:
-    """Returns one object file without debug information, whose inline functions are its own.
+    """Returns one object file, without debug information.
 
     A host from another release, or for another TensorFlow, has other inline functions of the same
-    names. The linker would otherwise keep one copy of each for both.
+    names, so those become local. The user's own stay shared with the libraries that they link.
     """
     merged, names = folder / "merged.o", folder / "inline_functions"
     inputs = [*map(str, files)] or ["-x", "c++", os.devnull]
     result = ask([*compiler.command, "-r", "-nostdlib", *inputs, "-o", merged], seconds=600)
     if result.returncode != 0:
         raise tool_error("Merging the object files", result.returncode, result.stderr)
-    # objcopy fails on an empty list.
-    names.write_text("\n".join(["# Weak symbols", *sorted(symbols_of(compiler, merged).weak), ""]))
+    local = sorted(filter(_ALSO_IN_HOSTS.search, symbols_of(compiler, merged).weak))
+    names.write_text("\n".join(["# objcopy refuses an empty file.", *local, ""]))
     changes = ["--strip-debug", "--remove-section=.group", f"--localize-symbols={names}"]
     run_tool(compiler, "objcopy", [*changes, merged], "prepare an op's portable code")
     return merged.read_bytes()

@@ -48,8 +48,13 @@ class Step(NamedTuple):
     source: Path
 
 
-def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_object) -> Result:
-    """Makes an op library. `make_object` compiles each of the plan's sources."""
+def make_library(
+    plan: Plan, make_object: objects.MakeObject = objects.make_object, behind: Sequence[Path] = ()
+) -> Result:
+    """Makes an op library. `make_object` compiles each of the plan's sources.
+
+    For code that was compiled elsewhere, `behind` has the package's sources that it needs.
+    """
     # The child process takes a second to start, which it does while the sources compile.
     with (
         open_workspace(plan.recipe, f"building {plan.name}") as work,
@@ -68,7 +73,7 @@ def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_obje
         early = [RELOAD_HOOKS, *(runtime_sources() if plan.recipe.is_reload else [])]
         made = compile_steps(own + support(early), work)
         own_objects = dict(made[source] for source in plan.sources)
-        needed = [RELOAD_HOOKS, *sources_behind(own_objects)]
+        needed = [RELOAD_HOOKS, *(behind or sources_behind(own_objects))]
         late = [source for source in needed if source not in made]
         made |= compile_steps(support(late), work, len(made))
         linked = dict(made[source] for source in [*plan.sources, *needed])
@@ -82,7 +87,7 @@ def make_library(plan: Plan, make_object: objects.MakeObject = objects.make_obje
         inputs = merge([*linked.values(), link(plan.defining(symbols), [*linked], work, library)])
         flaw = _test_load(plan, dict(zip(plan.sources, own_objects)), library, work, inspector)
         result = replace(_store(plan, library, work, inputs), flaw=flaw)
-        if CORE not in needed:
+        if behind or CORE not in needed:
             return result
         kept = kept_objects.keep(plan, made, RESOURCES in needed, work.cache)
         return replace(result, objects=kept)

@@ -60,8 +60,10 @@ def portable_ops(built: Built) -> frozenset[str]:
     portable = portable_code(built)
     if portable is None:
         return frozenset()
+    devices = built.registers.devices()
+    on_cpu = frozenset(name for name in built.registers.signatures if "CPU" in devices[name])
     if not portable.left_out:
-        return frozenset(built.registers.signatures)
+        return on_cpu
     # Macros and loops can declare ops, so only the code itself knows which files have which.
     library = _build(built, CORE, "core", None)
     listing = ask([sys.executable, "-I", "-c", _PRINT_SIGNATURES, library])
@@ -70,7 +72,7 @@ def portable_ops(built: Built) -> frozenset[str]:
             f"{built.name} does not load without {', '.join(portable.left_out)}. Build its "
             f"TFOPS_OPs as a library of their own.\n{listing.stderr[-2000:]}".strip()
         )
-    return frozenset(json.loads(listing.stdout.splitlines()[-1]))
+    return on_cpu.intersection(json.loads(listing.stdout.splitlines()[-1]))
 
 
 def why_not_portable(
@@ -97,6 +99,8 @@ def why_not_portable(
         causes = [f"{name} {reason}" for name, reason in portable.left_out.items()]
         if op and op not in built.registers.signatures:
             return _hand_written(built, op)
+        if not causes or (op and "CPU" not in built.registers.devices()[op]):
+            return f"{op or built.name} has no kernel for the CPU. Add one with .Cpu."
         return (
             f"In the library {built.name}, {'; '.join(causes)}. Move {op or 'each TFOPS_OP'} to a "
             "C++ file that uses nothing of TensorFlow or CUDA."

@@ -13,6 +13,7 @@ import secrets
 import shutil
 from pathlib import Path
 
+from .. import __version__
 from ..base.errors import Error
 from ..inspection import Unusable
 from ..inspection.inspector import Inspector
@@ -71,6 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
         "my-op": module.replace("_", "-").strip("-"),
         "MY_FILES": " ".join(sources),
         "MY_LIST": json.dumps(sources),
+        "MY_VERSION": __version__,  # An earlier release may not read this one's wheels.
         "MY_ROWS": _CUDA_ROWS.format(module) if arguments.cuda else "",
     }
     partial = folder.with_name(f".{secrets.token_hex(8)}.partial")

@@ -42,13 +42,13 @@ def original(data: bytes) -> bytes:
     return before + _EMPTY + after[_CAPACITY:] if mark else data
 
 
-def lasting_file(name: str, data: bytes) -> Path:
+def lasting_file(name: str, data: bytes, suffix: str = ".so") -> Path:
     """Stores a library where nothing changes it for as long as this process lives."""
     stem = safe_stem(name) or "library"
     try:
-        return Cache.from_environment().put(LIBRARIES, f"{stem}.so", data).keep()
+        return Cache.from_environment().put(LIBRARIES, f"{stem}{suffix}", data).keep()
     except OSError:  # The cache may be read-only, as in a container image.
-        path = Path(_temporary_folder().name, f"{stem}-{digest_bytes(data)}.so")
+        path = Path(_temporary_folder().name, f"{stem}-{digest_bytes(data)}{suffix}")
         if not path.exists():
             write_atomically(path, data)
         return path

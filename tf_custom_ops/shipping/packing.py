@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import platform
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..base.errors import BuildError
+from ..base.errors import BuildError, LoadError
 from ..base.files import safe_stem, stem_without_digest
 from ..builder.built import Built
+from ..builder.extracting import portable_code
 from ..builder.snapshots import Snapshot
-from ..loading.bundles.manifest import Build, Bundle, Entry, Sources, Target, sha256_of
+from ..loading.bundles.manifest import (
+    Build,
+    Bundle,
+    Entry,
+    PortableFile,
+    Sources,
+    Target,
+    sha256_of,
+)
+from ..loading.portable_libraries import with_portable_code
+from ..toolchain.binutils import run_tool
 from ..toolchain.compiler import find_compiler
 from ..toolchain.installation import find_tensorflow
-from ..toolchain.programs import ask
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -28,6 +41,7 @@ class Packed:
     snapshot: Snapshot | None
     code: str | None
     is_own: bool
+    portable: tuple[PortableFile, bytes] | None = None  # `write_bundle` names the file.
     ops: list[str] = field(default_factory=list)
     prefix: str = ""
 
@@ -41,7 +55,30 @@ class Packed:
             built.snapshot if with_sources else None,
             None if built.code == built.digest else built.code,
             built.is_own,
+            # Another TensorFlow gets the installed package's own libraries.
+            None if built.is_own else _packed_portable(built, with_sources),
         )
+
+    @property
+    def needs_its_tensorflow(self) -> bool:
+        return not self.snapshot and (not self.portable or bool(self.portable[0].left_out))
+
+
+def _packed_portable(built: Built, with_sources: bool) -> tuple[PortableFile, bytes] | None:
+    try:
+        # Compiling again is worth the time only if nobody else will be able to.
+        portable = portable_code(built if with_sources else with_portable_code(built))
+        data = portable.content() if portable else b""
+    except (BuildError, LoadError) as error:
+        if with_sources and built.snapshot:
+            logger.info("tfops: %s goes without its portable code: %s", built.name, error)
+            return None
+        logger.warning("tfops: %s will run only on this TensorFlow: %s", built.name, error)
+        return None
+    if portable is None:
+        return None
+    compiled = [*portable.sources] if with_sources else []
+    return PortableFile("", sha256_of(data), portable.needs, compiled, {**portable.left_out}), data
 
 
 def saved_name(built: Built) -> str:
@@ -59,16 +96,8 @@ def _without_debug_information(library: bytes) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "library.so")
         path.write_bytes(library)
-        try:
-            program = ask([*find_compiler().command, "-print-prog-name=objcopy"]).stdout.strip()
-            result = ask([program, "--strip-debug", path])
-            if result.returncode != 0:
-                raise OSError(result.stderr.strip())
-        except OSError as error:
-            raise BuildError(
-                f"Cannot remove a library's debug information with objcopy: {error}. Install "
-                "binutils, or build without debug=True and -g."
-            ) from None
+        purpose = "remove the debug information of a library that was built with debug=True or -g"
+        run_tool(find_compiler(), "objcopy", ["--strip-debug", path], purpose)
         return path.read_bytes()
 
 
@@ -95,15 +124,20 @@ def write_bundle(
         sources = (
             _write_sources(folder, f"sources/{stem}", item.snapshot) if item.snapshot else None
         )
-        entries.append(Entry(name, item.is_own, item.ops, builds, sources, item.code, item.prefix))
+        portable = None
+        if item.portable:
+            portable = replace(item.portable[0], file=f"portable/{stem}.o")
+            _write(folder / portable.file, item.portable[1])
+        entries.append(
+            Entry(name, item.is_own, item.ops, builds, sources, item.code, item.prefix, portable)
+        )
     bundle = Bundle(folder, entries, list(xla_ops), overridden=list(overridden))
     bundle.write_manifest()
     return bundle
 
 
 def _write_sources(folder: Path, place: str, snapshot: Snapshot) -> Sources:
-    for name, data in snapshot.files.items():
-        _write(folder / place / name, data)
+    snapshot.write_to(folder / place)
     digests = {name: sha256_of(data) for name, data in snapshot.files.items()}
     return Sources(
         place, digests, snapshot.sources, snapshot.folders, snapshot.options, snapshot.linked

@@ -7,6 +7,7 @@ import platform
 from ...base.errors import LoadError
 from ...base.files import digest_bytes
 from ...builder.built import Built
+from ...builder.portable import Portable
 from ...inspection import inspect_library
 from ...runtime import renaming
 from ...toolchain import machine
@@ -42,8 +43,26 @@ def choose(bundle: Bundle, entry: Entry, copy: bool = False) -> tuple[Built | No
             snapshot=bundle.snapshot_if_intact(entry),
             is_own=entry.is_own,
             processor=build.target.processor,
+            portable=portable_if_intact(bundle, entry, copy),
         ), reasons
     return None, reasons
+
+
+def portable_if_intact(bundle: Bundle, entry: Entry, copy: bool) -> Portable | None:
+    try:
+        return portable_of(bundle, entry, copy)
+    except LoadError:
+        return None
+
+
+def portable_of(bundle: Bundle, entry: Entry, copy: bool) -> Portable | None:
+    """The entry's portable code, if it has any. Raises LoadError if that is damaged."""
+    if not (stored := entry.portable):
+        return None
+    path = bundle.path(stored.file)
+    data = bundle.content(path, stored.sha256)
+    path = renaming.lasting_file(entry.name, data, ".o") if copy else path
+    return Portable(path, digest_bytes(data), stored.needs, stored.compiled, stored.left_out)
 
 
 def _misfit(target: Target) -> str | None:

@@ -6,14 +6,16 @@ The dataclasses are the schema: `_decode` checks the JSON against their annotati
 import hashlib
 import json
 import os
+import re
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Optional, Union, get_args, get_origin
+from typing import Any, Optional, Union, get_args, get_origin, get_type_hints
 
 from ...base.errors import LoadError
+from ...builder.portable import Needs
 from ...builder.snapshots import FLAG_OPTIONS, Snapshot
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 16 << 20
 _OPTION_TYPES: dict[str, Any] = {
@@ -53,6 +55,17 @@ class Sources:
 
 
 @dataclass(frozen=True)
+class PortableFile:
+    """A `Portable` as it is stored."""
+
+    file: str
+    sha256: str
+    needs: Needs
+    compiled: list[str]
+    left_out: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Entry:
     """One library, with its builds for each target."""
 
@@ -63,6 +76,11 @@ class Entry:
     sources: Optional[Sources]
     code: Optional[str]  # `Built.code`, which is the same for every build.
     prefix: str  # The text before its ops' declared names, in the model's graph and in the builds.
+    portable: Optional[PortableFile]
+
+    @property
+    def binaries(self) -> list[Union[Build, PortableFile]]:
+        return [*self.builds, *filter(None, [self.portable])]
 
 
 @dataclass(frozen=True)
@@ -90,6 +108,8 @@ class Bundle:
             listed = _decode(data["libraries"], list[dict[str, Any]])
             if data["format"] == 1:
                 listed = [*map(_from_format_1, listed)]
+            if data["format"] < 3:
+                listed = [{**entry, "portable": None} for entry in listed]
             entries, xla_ops = _decode(listed, list[Entry]), _decode(data["xla_ops"], list[str])
             overridden = _decode(data.get("overridden", []), list[str])
             bundle = cls(folder, entries, xla_ops, data["format"], overridden)
@@ -140,8 +160,14 @@ class Bundle:
             return None
 
     def _check(self, entry: Entry) -> None:
-        for build in entry.builds:
-            self.path(build.file)
+        for binary in entry.binaries:
+            self.path(binary.file)
+        if portable := entry.portable:
+            for name in [*portable.needs.markers, *portable.needs.instructions]:
+                if not re.fullmatch(r"\w+", name):  # It goes into a flag for the linker.
+                    raise ValueError(f"{name!r} is no symbol")
+            for name in portable.compiled:
+                self.path(name)
         if sources := entry.sources:
             for name in [*sources.files, *sources.compiled, *sources.folders]:
                 self.path(sources.folder, name)
@@ -172,7 +198,8 @@ def _decode(value: Any, annotation: Any) -> Any:
     if not isinstance(value, expected := dict if is_dataclass(kind) else kind):
         raise ValueError(f"{repr(value)[:60]} should be a {expected.__name__}")
     if is_dataclass(kind):
-        return annotation(*(_decode(value[part.name], part.type) for part in fields(kind)))
+        types = get_type_hints(kind)
+        return annotation(*(_decode(value[part.name], types[part.name]) for part in fields(kind)))
     if kind is dict:
         return {_decode(key, str): _decode(item, parts[1]) for key, item in value.items()}
     if kind is list:

@@ -1,38 +1,47 @@
-"""Rebuilding a bundle's library from its saved sources and options, when no build of it fits."""
+"""Making a bundle's library from its portable code or its sources, when no build of it fits."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from ...base.errors import BuildError, LoadError
-from ...base.files import digest_file, safe_stem
 from ...builder.built import Built
-from ...builder.options import Options
-from ...builder.recipe import Recipe
+from ...builder.joining import join
+from ...builder.saved_recipes import folder_of_linked, recipe_of
 from ...builder.snapshots import FLAG_OPTIONS, Snapshot
+from ...builder.sources import is_cuda
 from ...migration.building import build_recipe
 from ...runtime import registry
 from ...toolchain.instructions import without_instruction_flags
-from .choosing import choose, nothing_fits
+from .choosing import choose, nothing_fits, portable_of
 from .manifest import Bundle, Entry
 
 
 def choose_or_rebuild(bundle: Bundle, entry: Entry, copy: bool = False) -> Built:
-    """Prefers a loaded library with the same code, then a shipped build, then a new build."""
+    """Prefers a loaded library with the same code, then a shipped build, then a new build.
+
+    A new build is linked from the portable code if possible, since that compiles less.
+    """
     loaded = [code.built for code in registry.loaded_by_toolkit()]
     if same := next((built for built in loaded if built.code == entry.code), None):
         return same
     built, reasons = choose(bundle, entry, copy)
     if built and not built.registers.gpu_misfit():
         return built
+    # This machine may be able to compile CUDA sources that the first one had to leave out.
+    has_cuda = entry.sources and any(is_cuda(Path(name)) for name in entry.sources.compiled)
+    if not has_cuda and (joined := _joined(bundle, entry, copy, reasons)):
+        return joined
     try:
         return _rebuild(bundle, entry)
     except (BuildError, LoadError) as error:
         if built:  # Its CPU kernels work, and loading it warns about its GPU kernels.
             return built
+        if has_cuda and (joined := _joined(bundle, entry, copy, reasons)):
+            return joined
         # Manifest format 1 records no `code`, so compare the sources themselves.
         wanted = None if entry.code else bundle.snapshot_if_intact(entry)
         for other in loaded:
@@ -41,11 +50,37 @@ def choose_or_rebuild(bundle: Bundle, entry: Entry, copy: bool = False) -> Built
         raise nothing_fits(bundle, entry, reasons, error) from error
 
 
+def _joined(bundle: Bundle, entry: Entry, copy: bool, reasons: list[str]) -> Built | None:
+    """Links the portable code to this TensorFlow's host, or else adds the reason to `reasons`."""
+    try:
+        if not (portable := portable_of(bundle, entry, copy)):
+            return None
+        for name, reason in portable.left_out.items():
+            raise LoadError(f"it lacks {name}, which {reason}")
+        if misfit := portable.needs.misfit():
+            raise LoadError(f"it {misfit}")
+        built = join(
+            entry.name, portable, bundle.path(entry.sources.folder if entry.sources else "")
+        )
+    except (BuildError, LoadError) as error:
+        reasons.append(f"its portable code cannot be used: {error}")
+        return None
+    return Built(
+        path=built.path,
+        digest=built.digest,
+        name=entry.name,
+        code=entry.code or built.digest,
+        snapshot=bundle.snapshot_if_intact(entry),
+        processor=portable.needs.processor,
+        portable=portable,
+    )
+
+
 def _rebuild(bundle: Bundle, entry: Entry) -> Built:
     if entry.sources is None:
         raise LoadError("it came without sources. Get a build of it for this TensorFlow.")
     snapshot, root = bundle.snapshot(entry.sources), bundle.path(entry.sources.folder)
-    options = snapshot.options_under(root, _folder_of_linked(snapshot))
+    options = snapshot.options_under(root, folder_of_linked(snapshot.linked))
     plain = {
         k: without_instruction_flags(v) if k in FLAG_OPTIONS else v for k, v in options.items()
     }
@@ -61,37 +96,12 @@ def _rebuild(bundle: Bundle, entry: Entry) -> Built:
 
 
 def _build(entry: Entry, snapshot: Snapshot, root: Path, saved: dict[str, Any]) -> Built:
-    # The user did not ask for a build, so a progress bar has to say why the call is slow.
-    options = {**saved, "progress": True}
-    environment = {kind: options.pop(f"environment_{kind}", []) for kind in ("cflags", "ldflags")}
+    recipe = recipe_of(entry.name, snapshot, root, saved)
     # Format 1 did not record the environment's flags, so it is rebuilt with the present ones.
-    is_recorded = entry.code or any(environment.values())
-    recipe = Recipe.of(
-        [root / name for name in snapshot.sources],
-        cast(Options, options),
-        safe_stem(entry.name),
-        [root / name for name in snapshot.folders],
-    )
-    recipe = replace(recipe, saved_environment=environment if is_recorded else None)
-    return build_recipe(recipe).checked()
-
-
-def _folder_of_linked(snapshot: Snapshot) -> Path | None:
-    """Where this machine has the binaries that were linked in and not shipped."""
-
-    def has(folder: str, name: str, digest: str) -> bool:
-        path = Path(folder, name)
-        return path.is_file() and digest in ("", digest_file(path))
-
-    if not snapshot.linked:
-        return None
-    for folder in filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep)):
-        if all(has(folder, *linked) for linked in snapshot.linked.items()):
-            return Path(folder).absolute()
-    raise LoadError(
-        f"it links {', '.join(snapshot.linked)}, which was not shipped. Put the same files in "
-        "one folder, and name that folder in LIBRARY_PATH."
-    )
+    is_recorded = entry.code or any((recipe.saved_environment or {}).values())
+    return build_recipe(
+        recipe if is_recorded else replace(recipe, saved_environment=None)
+    ).checked()
 
 
 def _refuse_other_files(shipped: Snapshot, built: Built) -> None:

@@ -23,8 +23,8 @@ from ...runtime.library import Library
 def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
     """Returns the libraries by name, and the registered name for each op's saved name."""
     # Nothing can be unloaded, so nothing is loaded from a damaged folder.
-    for build in (build for entry in bundle.entries for build in entry.builds):
-        bundle.content(bundle.path(build.file), build.sha256)
+    for binary in (binary for entry in bundle.entries for binary in entry.binaries):
+        bundle.content(bundle.path(binary.file), binary.sha256)
 
     bridges = [entry for entry in bundle.entries if _builtin_name(entry) == own_recipes.BRIDGE_NAME]
     chosen: list[tuple[Entry, Built]] = []

@@ -46,8 +46,8 @@ def save(
         signatures: As for `tf.saved_model.save`.
         options: A `tf.saved_model.SaveOptions`.
         input_signature: For a Keras model, a `tf.TensorSpec` for each argument of its call.
-        sources: With False the libraries are saved without their sources, and so cannot be rebuilt
-            for another TensorFlow.
+        sources: With False the libraries are saved without their sources. One that has a
+            hand-written `OpKernel` or CUDA code then runs only on this TensorFlow.
 
     Raises:
         Error: The folder cannot be written, or the inputs of a Keras model are unknown.

@@ -26,8 +26,8 @@ class OpExtension(Extension):  # type: ignore[misc]
     Args:
         name: The module's name, such as "my_package._ops".
         files: The sources, as for `tfops.load`, relative to `setup.py`.
-        sources: With False, the wheel has the library alone. In a call without `files`, this names
-            the sources, as it does for any `Extension`.
+        sources: With False, the wheel has only the library and its portable code. In a call without
+            `files`, this names the sources, as it does for any `Extension`.
         depends: More files to ship. The headers that the build reads are shipped anyway.
         options: As for `tfops.load`.
     """
