@@ -61,8 +61,8 @@ def make_backbone() -> Any:
 
 def make_head() -> Any:
     """From features and boxes to each box's class scores, and corrections of its corners."""
-    levels = [keras.Input((None, None, CHANNELS)) for _ in range(2)]
-    boxes = keras.Input((None, 4))
+    levels = [keras.Input((None, None, CHANNELS), name=name) for name in ("fine", "coarse")]
+    boxes = keras.Input((None, 4), name="boxes")
     pooled = tfops.layers.MultilevelRoiAlign(
         5, [1 / STRIDE, 1 / (2 * STRIDE)], sampling_ratio=2, canonical_scale=22, canonical_level=3
     )(levels, boxes)
@@ -177,10 +177,26 @@ def plot(losses: list[float], images: Any, detections: list[Any], path: Path) ->
     figure.savefig(path)
 
 
+def export_head(model: Any, images: Any, folder: Path) -> None:
+    """Writes the head for three runtimes, and real inputs and outputs to try it with."""
+    fine, coarse, _ = model.backbone(images)
+    inputs = {"fine": fine, "coarse": coarse, "boxes": model(images)["proposals"]}
+    for format, name in {
+        "onnx": "head.onnx",
+        "litert": "head.tflite",
+        "tensorflow": "head",
+    }.items():
+        print(tfops.export(model.head, folder / name, format, samples=[inputs]), end="\n\n")
+    logits, corrections = model.head([*inputs.values()])
+    np.savez(folder / "inputs.npz", **inputs)
+    np.savez(folder / "outputs.npz", output_0=logits, output_1=corrections)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=24, help=f"of {STEPS_PER_EPOCH} steps each")
     parser.add_argument("--output", type=Path, default=Path("out/detections.png"))
+    parser.add_argument("--export", type=Path, metavar="FOLDER", help="export the trained head")
     arguments = parser.parse_args()
     if arguments.epochs < 1:
         parser.error("--epochs must be at least 1")
@@ -211,6 +227,8 @@ def main() -> None:
     )
     plot(history.history["loss"], images, detections, arguments.output)
     print(f"Wrote {arguments.output}")
+    if arguments.export:
+        export_head(model, images[:4], arguments.export)
 
 
 if __name__ == "__main__":

@@ -204,3 +204,11 @@ def varied():
 @pytest.fixture(scope="session")
 def stateful():
     return tfops.load(FIXTURES / "stateful_ops.cc")
+
+
+@pytest.fixture
+def own_fallbacks(monkeypatch):
+    """The fallbacks that a test registers end with it, since libraries are shared between tests."""
+    from tf_custom_ops.runtime import fallbacks
+
+    monkeypatch.setattr(fallbacks, "_registered", {})

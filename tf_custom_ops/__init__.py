@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .base import forks, keras_names
+from .base import forks, keras_hooks
 
 __version__ = "0.1.0"
 
@@ -18,6 +18,8 @@ __all__ = [
     "CheckError",
     "Device",
     "Error",
+    "ExportError",
+    "Exported",
     "Library",
     "LoadError",
     "OpExtension",
@@ -30,6 +32,8 @@ __all__ = [
     "check_gradient",
     "devices",
     "enable_xla",
+    "export",
+    "fallback",
     "gradient",
     "layers",
     "load",
@@ -44,7 +48,7 @@ __all__ = [
     "save",
 ]
 
-keras_names.announce(
+keras_hooks.announce(
     {
         ".functional.layer": ["OpCall"],
         ".runtime.functions": ["OpFunction"],
@@ -61,10 +65,10 @@ keras_names.announce(
 
 if TYPE_CHECKING:
     from . import layers, ops
-    from .base.errors import BuildError, CheckError, Error, LoadError
+    from .base.errors import BuildError, CheckError, Error, ExportError, LoadError
     from .checks.api import check, check_gradient
     from .checks.report import Report
-    from .loading.api import gradient, load, load_inline, load_library
+    from .loading.api import fallback, gradient, load, load_inline, load_library
     from .loading.building import build
     from .loading.enabling_xla import enable_xla
     from .profiling.api import profile
@@ -73,6 +77,8 @@ if TYPE_CHECKING:
     from .runtime.state import State
     from .scheduling.devices import Device, devices, probe_device
     from .scheduling.priority import PriorityRunner
+    from .shipping.export.api import export
+    from .shipping.export.results import Exported
     from .shipping.saving.reading import restore, restore_ops
     from .shipping.saving.writing import save
     from .shipping.wheels.command import BuildOps
@@ -81,12 +87,12 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on its first use, from the module that defines it.
     _NAMES = {
-        ".base.errors": ["BuildError", "CheckError", "Error", "LoadError"],
+        ".base.errors": ["BuildError", "CheckError", "Error", "ExportError", "LoadError"],
         ".checks.api": ["check", "check_gradient"],
         ".checks.report": ["Report"],
         ".cli.magic": ["load_ipython_extension"],
         ".loading.building": ["build"],
-        ".loading.api": ["gradient", "load", "load_inline", "load_library"],
+        ".loading.api": ["fallback", "gradient", "load", "load_inline", "load_library"],
         ".loading.enabling_xla": ["enable_xla"],
         ".profiling.api": ["profile"],
         ".profiling.results": ["Profile"],
@@ -94,6 +100,8 @@ else:
         ".runtime.state": ["State"],
         ".scheduling.devices": ["Device", "devices", "probe_device"],
         ".scheduling.priority": ["PriorityRunner"],
+        ".shipping.export.api": ["export"],
+        ".shipping.export.results": ["Exported"],
         ".shipping.saving.reading": ["restore", "restore_ops"],
         ".shipping.saving.writing": ["save"],
         ".shipping.wheels.command": ["BuildOps"],

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from exporting import needs_extra, run_as_printed
 from forking import run_forked
 from PIL import Image
 from support import ROOT
@@ -30,15 +31,26 @@ def test_the_demo_names_a_file_that_is_no_photograph(write):
     assert "Cannot read the photograph" in result.stderr
 
 
-def test_the_detector_learns_and_draws(tmp_path):
+@needs_extra("onnx")
+@needs_extra("litert")
+def test_the_detector_learns_and_draws_and_its_head_runs_without_this_package(tmp_path):
     pytest.importorskip("keras", "3")
-    output = run_forked(ROOT / "examples/train_detector.py", "--epochs", 6, cwd=tmp_path).stdout
+    arguments = ["--epochs", 6, "--export", "out"]
+    output = run_forked(ROOT / "examples/train_detector.py", *arguments, cwd=tmp_path).stdout
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
     assert len(losses) == 6 and losses[-1] < 0.6 * losses[0]
     found, shapes = map(int, re.search(r"Found (\d+) of (\d+)", output).groups())
     assert found > 0.4 * shapes
     with Image.open(tmp_path / "out" / "detections.png") as picture:
         assert np.asarray(picture).std() > 10
+
+    inputs, expected = (dict(np.load(tmp_path / f"out/{n}.npz")) for n in ("inputs", "outputs"))
+    _, *exports = output.split("Exported ")
+    assert len(exports) == 3
+    for printed in exports:
+        (outputs,) = run_as_printed(printed, [inputs], tmp_path)
+        for actual, wanted in zip(outputs, expected.values()):
+            np.testing.assert_allclose(actual, wanted, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["soft_dtw", "rnnt_loss"])

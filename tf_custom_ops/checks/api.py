@@ -49,9 +49,9 @@ def check(
         op: An op's function, such as `lib.bin_mean`, or a Python function that calls ops.
         inputs: The sample's positional arguments. A few dozen elements are enough.
         reference: A function in NumPy or TensorFlow that should give the same results.
-        checks: The names of the checks to run. By default "gradient", "reference", "shapes",
-            "dtypes", "sharding", "memory", "repeatability", "modes", "xla", "vectorization",
-            "gpu" and "bad input".
+        checks: The names of the checks to run. By default "gradient", "reference", "fallback",
+            "shapes", "dtypes", "sharding", "memory", "repeatability", "modes", "xla",
+            "vectorization", "gpu" and "bad input".
         skip: The names of checks to leave out.
         sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
             too, and report the source line of what they find.

@@ -7,9 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..base import keras_names
+from ..base import keras_hooks
 
-serializable = keras.saving.register_keras_serializable(package=keras_names.PACKAGE)
+serializable = keras.saving.register_keras_serializable(package=keras_hooks.PACKAGE)
 
 
 class OpLayer(keras.layers.Layer):  # type: ignore[misc]

@@ -12,7 +12,7 @@ from ..builder.built import Built
 from ..builder.options import Options
 from ..builder.recipe import Recipe
 from ..builder.sources import Sources
-from ..runtime import gradients, loader
+from ..runtime import fallbacks, gradients, loader
 from ..runtime.library import Library
 from .building import build_reloader
 from .libraries import load_recipe
@@ -92,6 +92,25 @@ def gradient(op: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
     @forks.postponed()
     def decorator(function: _Function) -> _Function:
         gradients.register(op_name, function)
+        return function
+
+    return decorator
+
+
+@forks.postponed()
+def fallback(op: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Registers the decorated function as the same op in TensorFlow's own ops.
+
+    `tfops.export` puts it in the op's place where no library is wanted, and `tfops.check` compares
+    it with the op. It takes the arguments of the op's function, and returns what that returns.
+
+    Args:
+        op: The op's generated function, such as `lib.bin_mean`, or its name, `"BinMean"`.
+    """
+    op_name = gradients.resolve_op_name(op, "tfops.fallback")
+
+    def decorator(function: _Function) -> _Function:
+        fallbacks.register(op_name, function)
         return function
 
     return decorator

@@ -46,13 +46,11 @@ _awaiting_python: set[str] = set()  # Ops of restored models whose stated gradie
 _ambiguous: set[str] = set()
 
 
-def resolve_op_name(op: object) -> str:
+def resolve_op_name(op: object, decorator: str = "tfops.gradient") -> str:
     """The registered name behind an op's function or its declared name."""
-    name = _only_version(op) if isinstance(op, str) else tf_private.op_called_by(op)
+    name = _only_version(op, decorator) if isinstance(op, str) else tf_private.op_called_by(op)
     if name is None:
-        raise Error(
-            f"{op!r} is not an op. Write @tfops.gradient(lib.my_op) or @tfops.gradient('MyOp')."
-        )
+        raise Error(f"{op!r} is not an op. Write @{decorator}(lib.my_op) or @{decorator}('MyOp').")
     if not tf_private.op_definition(name):
         raise Error(
             f"No op named {name!r} is registered. Load its library first, and spell the name as "
@@ -138,12 +136,12 @@ def added_to_tensorflow() -> dict[str, Callable[..., Any] | None]:
     return {**{other: known[n] for n in known for other in registry.other_builds_of(n)}, **known}
 
 
-def _only_version(declared: str) -> str:
+def _only_version(declared: str, decorator: str) -> str:
     *others, latest = registry.versions_of(declared) or [declared]
     if others and set(others) - set(registry.other_builds_of(latest)):
         raise Error(
             f"This process has {len(others) + 1} different ops named {declared}. Give the function "
-            "of the one that you mean, as in @tfops.gradient(lib.my_op)."
+            f"of the one that you mean, as in @{decorator}(lib.my_op)."
         )
     return latest
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -19,6 +19,16 @@ from ..inspection import tensorflows_ops
 from . import tf_private
 
 _PREFIX = re.compile(r"^Version\d{8}>")
+# By an attribute's type, the field of TensorFlow's message that holds it, and its Python form.
+_ATTRIBUTE_FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "int": ("i", int),
+    "float": ("f", float),
+    "bool": ("b", bool),
+    "string": ("s", bytes),
+    "type": ("type", tf.as_dtype),
+    "shape": ("shape", tf.TensorShape),
+    "tensor": ("tensor", tf.make_ndarray),
+}
 
 
 def declared_name(name: str) -> str:
@@ -73,6 +83,37 @@ def by_name(
         else next(rest)
         for argument in arguments
     }
+
+
+def dtypes_of(argument: Any, get_attr: Callable[[str], Any]) -> list[tf.DType]:
+    """The dtype of each tensor of an input or output."""
+    if argument.type_list_attr:
+        return [*map(tf.as_dtype, get_attr(argument.type_list_attr))]
+    dtype = tf.as_dtype(argument.type or get_attr(argument.type_attr))
+    return [dtype] * tensor_count(argument, get_attr)
+
+
+def own_attributes(definition: Any) -> list[Any]:
+    """The attributes that a caller of the op's function passes, since no input implies them."""
+    inputs = definition.input_arg
+    implied = {name for a in inputs for name in (a.type_attr, a.number_attr, a.type_list_attr)}
+    return [attr for attr in definition.attr if attr.name not in implied]
+
+
+def attribute_values(definition: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Python values for the attributes of a NodeDef, and for the defaults that it leaves out."""
+    values = {}
+    for attr in definition.attr:
+        if attr.name in given or attr.HasField("default_value"):
+            message = given.get(attr.name, attr.default_value)
+            kind = attr.type.removeprefix("list(").removesuffix(")")
+            field, convert = _ATTRIBUTE_FIELDS.get(kind, (kind, lambda value: value))
+            values[attr.name] = (
+                convert(getattr(message, field))
+                if kind == attr.type
+                else [*map(convert, getattr(message.list, field))]
+            )
+    return values
 
 
 def have_same_interface(first: Any, second: Any) -> bool:

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 
 from ..base.errors import Error
-from ..runtime import gradients, tf_private
+from ..runtime import fallbacks, gradients, tf_private
 from ..runtime.library import Library
 from ..runtime.registry import loaded_by_others, loaded_by_toolkit, serving
 from ..runtime.wrappers import wrappers_in
@@ -42,16 +42,22 @@ def pack(value: object) -> Payload:
     def pickled(part: object) -> bytes:
         return preferring_copies(lambda: dump(part, refer_to, payload.cells))
 
+    def pickled_or_why(function: object, what: str) -> bytes | str:
+        try:
+            return pickled(function)
+        except Exception as error:  # This is an error only if the function is used.
+            return _unsendable(what, error)
+
     try:
         payload.value = pickled(value)
     except Exception as error:
         raise Error(_unsendable("The function or its reference", error)) from error
     for name, function in gradients.added_to_tensorflow().items():
         if not name.startswith("CustomGradient"):  # These belong to this process's graphs.
-            try:
-                payload.gradients[name] = None if function is None else pickled(function)
-            except Exception as error:  # This is an error only if the gradient is used.
-                payload.gradients[name] = _unsendable(f"The gradient of {name}", error)
+            what = f"The gradient of {name}"
+            payload.gradients[name] = None if function is None else pickled_or_why(function, what)
+    for name, function in fallbacks.of_every_op().items():
+        payload.fallbacks[name] = pickled_or_why(function, f"The fallback of {name}")
     return payload
 
 

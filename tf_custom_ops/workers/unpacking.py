@@ -32,6 +32,7 @@ class Payload:
     value: bytes = b""
     # By op name. None is `tf.no_gradient`, and a string says why the function could not be sent.
     gradients: dict[str, bytes | str | None] = field(default_factory=dict)
+    fallbacks: dict[str, bytes | str] = field(default_factory=dict)  # In the same way.
     cells: dict[str, list[str]] = field(default_factory=dict)  # The lines of notebook cells.
 
 
@@ -81,6 +82,11 @@ def function_in(libraries: Iterable[Library], op_name: str, is_raw: bool) -> Cal
         if tf_private.op_name_of(found) == op_name and tf_private.is_raw_op(found) == is_raw:
             return found
     raise NotSent(f"No library has a function for the op {op_name}")
+
+
+def fallback_of(op_name: str) -> Callable[..., Any] | None:
+    sent = _payload.fallbacks.get(op_name)
+    return unavailable(sent) if isinstance(sent, str) else _restore(sent) if sent else None
 
 
 def own_raw_op(op_name: str) -> Any:

@@ -23,7 +23,7 @@ from ...workers.arrays import total_bytes
 from .. import tasks
 from ..messages import SampleRan, Settings
 from ..report import Result
-from ..suite import CHECKS, GPU, SAMPLE, SANITIZERS, XLA
+from ..suite import CHECKS, FALLBACK, GPU, SAMPLE, SANITIZERS, XLA
 from . import duplicates
 from .supervisor import Supervisor
 
@@ -91,6 +91,8 @@ def _run(
             yield Result(name, skipped=["the sample fails"])
         elif name == "reference" and not has_reference:
             yield Result(name, skipped=["no reference was given"])
+        elif name == FALLBACK and not _has_fallback(supervisor):
+            yield Result(name, skipped=["no fallback is registered"])
         elif name == "gradient" and settings.no_gradient:
             yield Result(name, skipped=[settings.no_gradient])
         elif name == GPU:
@@ -103,6 +105,11 @@ def _run(
                 settings, on_one_thread=sample.results if name == "sharding" else None
             )
             yield supervisor.run(name)
+
+
+def _has_fallback(supervisor: Supervisor) -> bool:
+    used = {name for library in supervisor.libraries for name in library.defined}
+    return not used.isdisjoint(supervisor.payload.fallbacks)
 
 
 def _with_bridge(settings: Settings) -> Settings:

@@ -7,7 +7,16 @@ from dataclasses import replace
 
 from ..report import Finding, Result
 
-_COMPARISONS = ("dtypes", "modes", "xla", "vectorization", "gpu", "reference", "gradient")
+_COMPARISONS = (
+    "dtypes",
+    "modes",
+    "xla",
+    "vectorization",
+    "gpu",
+    "reference",
+    "fallback",
+    "gradient",
+)
 # A failure of each check here can also make the checks listed for it fail. The checks that name a
 # cause most directly come first.
 _ALSO_FAILS = {
@@ -18,7 +27,7 @@ _ALSO_FAILS = {
     "shapes": ("modes", "xla", "vectorization"),
     "modes": ("xla", "vectorization"),
     "gradient": ("reference",),
-    "reference": (),
+    "reference": ("fallback",),
 }
 _SHAPE_CHANGES = ("empty", "rank", "size")
 

@@ -13,6 +13,7 @@ from ..worker import WorkerSession
 from . import (
     bad_input,
     dtypes,
+    fallback,
     gpu,
     gradient,
     memory,
@@ -26,10 +27,11 @@ from . import (
     xla,
 )
 
-SAMPLE, XLA, GPU, SANITIZERS = "sample", "xla", "gpu", "sanitizers"
+SAMPLE, FALLBACK, XLA, GPU, SANITIZERS = "sample", "fallback", "xla", "gpu", "sanitizers"
 CHECKS: dict[str, Callable[[WorkerSession], None]] = {
     "gradient": gradient.run,
     "reference": reference.run,
+    FALLBACK: fallback.run,
     "shapes": shapes.run,
     "dtypes": dtypes.run,
     "sharding": sharding.run,

@@ -245,14 +245,12 @@ class Call:
 
     def own_attrs(self) -> dict[str, Any]:
         """The attributes that a caller of the op's Python function passes, in that form."""
-        arguments = self.definition.input_arg
-        implied = {n for a in arguments for n in (a.type_attr, a.number_attr, a.type_list_attr)}
         return {
             attr.name: tf.nest.map_structure(tf.as_dtype, self.attrs[attr.name])
             if attr.type in ("type", "list(type)")
             else self.attrs[attr.name]
-            for attr in self.definition.attr
-            if attr.name in self.attrs and attr.name not in implied
+            for attr in interfaces.own_attributes(self.definition)
+            if attr.name in self.attrs
         }
 
     def _count(self, argument: Any) -> int:

@@ -20,6 +20,11 @@ def must_compile(function_def: Any) -> bool:
     return _MUST_COMPILE in function_def.attr and function_def.attr[_MUST_COMPILE].b
 
 
+def forget_must_compile(function_or_node_def: Any) -> None:
+    if _MUST_COMPILE in function_or_node_def.attr:
+        del function_or_node_def.attr[_MUST_COMPILE]
+
+
 def uses_xla(concrete: Any) -> bool:
     called = [function.cached_definition for function in concrete.graph._functions.values()]
     return any(map(must_compile, [concrete.function_def, *called]))

@@ -73,3 +73,11 @@ def never_drop_from_keras_files(kind: type) -> None:
 
     vars(saving)["_walk_saveable"] = walk_into_modules
     vars(legacy)["save_model_to_hdf5"] = save_unless_lossy
+
+
+def keras_export_signature(model: Any, given: Any) -> list[Any]:
+    """The TensorSpecs with which Keras's own `export` would trace the model."""
+    utilities = importlib.import_module("keras.src.export.export_utils")
+    signature = utilities.get_input_signature(model) if given is None else given
+    arguments = signature if isinstance(signature, (list, tuple)) else [signature]
+    return [*sys.modules["keras"].tree.map_structure(utilities.make_tf_tensor_spec, arguments)]

@@ -1,5 +1,6 @@
 """Reading the graph of a SavedModel, and changing it as TensorFlow reads it."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -18,6 +19,21 @@ def read_saved_model(folder: str) -> Any:
 
 def write_fingerprint(folder: str) -> None:
     _fingerprinting.write_fingerprint(folder)
+
+
+def name_given_to(function_def: Any, position: int) -> str:
+    """The name of an argument as its caller knows it. The FunctionDef's own is in lower case."""
+    attrs = function_def.arg_attr[position].attr
+    return str(attrs["_user_specified_name"].s.decode()) if "_user_specified_name" in attrs else ""
+
+
+def definition_with_shapes(concrete: Any) -> Any:
+    """A concrete function's FunctionDef, whose nodes state their shapes as saved ones do."""
+    definition = copy.deepcopy(concrete.function_def)
+    for node in definition.node_def:
+        outputs = concrete.graph.get_operation_by_name(node.name).outputs
+        node.attr["_output_shapes"].list.shape.extend(y.shape.as_proto() for y in outputs)
+    return definition
 
 
 def intercept_saved_models(change: Callable[[Any, Any], None]) -> None:

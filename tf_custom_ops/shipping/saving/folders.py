@@ -18,13 +18,13 @@ BUNDLE = "assets.extra/tfops"  # TensorFlow reserves assets.extra for other tool
 GRAPH = "saved_model.pb"
 
 
-def as_folder(given: StrPath, error: type[Error]) -> str:
+def as_folder(given: StrPath, error: type[Error], name: str = "folder") -> str:
     try:
         text = os.fsdecode(given)
     except TypeError:
-        raise error(f"folder must be a path, not {given!r}") from None
+        raise error(f"{name} must be a path, not {given!r}") from None
     if "\0" in text or not text:
-        raise error(f"folder must be a path, not {text!r}")
+        raise error(f"{name} must be a path, not {text!r}")
     text = text.removeprefix("file://")
     return os.path.join(os.getcwd(), text) if is_local(text) and not os.path.isabs(text) else text
 

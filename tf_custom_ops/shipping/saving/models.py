@@ -12,8 +12,9 @@ import tensorflow as tf
 from ...base.errors import Error
 from ...base.files import StrPath
 
+KERAS_ENDPOINTS = ("serve", "__call__")  # Both are the same function as the default signature.
 _GIVE_SPECS = (
-    "Give tfops.save an input_signature: a list with a tf.TensorSpec, tf.RaggedTensorSpec or "
+    "Give an input_signature: a list with a tf.TensorSpec, tf.RaggedTensorSpec or "
     "tf.SparseTensorSpec for each argument of the model, nested as that argument is."
 )
 
@@ -21,30 +22,39 @@ _GIVE_SPECS = (
 def write_model(
     model: Any, folder: StrPath, signatures: Any, options: Any, input_signature: Any
 ) -> None:
-    keras: Any = sys.modules.get("keras")
-    is_keras_3 = keras and int(keras.__version__.partition(".")[0]) >= 3
-    if not (is_keras_3 and isinstance(model, keras.Model) and signatures is None):
+    if not (is_keras_3_model(model) and signatures is None):
         if input_signature is not None:
             raise Error("input_signature is for a Keras 3 model, and cannot go with signatures")
         tf.saved_model.save(model, str(folder), signatures, options)
         return
 
+    keras: Any = sys.modules["keras"]
     if input_signature is None:
         input_signature = _declared_signature(keras, model)
-    elif not isinstance(input_signature, (list, tuple)) or not all(
-        isinstance(spec, tf.TypeSpec) for spec in tf.nest.flatten(input_signature)
-    ):
-        raise Error(f"input_signature is {input_signature!r}. {_GIVE_SPECS}")
+    check_specs(input_signature)
 
     # Keras's own export would guess dtypes, make every input dense and drop the options.
     serve = tf.function(lambda *inputs: model(*inputs), input_signature, autograph=False)
     serve.get_concrete_function()
     archive = keras.export.ExportArchive()
     archive.track(model)
-    for name in ("serve", "__call__"):  # The first is also the default signature.
+    for name in KERAS_ENDPOINTS:
         archive.add_endpoint(name, serve)
     can_be_quiet = "verbose" in inspect.signature(archive.write_out).parameters
     archive.write_out(str(folder), options, **({"verbose": False} if can_be_quiet else {}))
+
+
+def is_keras_3_model(model: Any) -> bool:
+    keras: Any = sys.modules.get("keras")
+    is_keras_3 = keras and int(keras.__version__.partition(".")[0]) >= 3
+    return bool(is_keras_3 and isinstance(model, keras.Model))
+
+
+def check_specs(input_signature: Any) -> None:
+    if not isinstance(input_signature, (list, tuple)) or not all(
+        isinstance(spec, tf.TypeSpec) for spec in tf.nest.flatten(input_signature)
+    ):
+        raise Error(f"input_signature is {input_signature!r}. {_GIVE_SPECS}")
 
 
 def _declared_signature(keras: Any, model: Any) -> Sequence[Any]:

@@ -12,7 +12,7 @@ from tf2onnx import optimizer, tf_loader, tfonnx
 
 from ....base.errors import ExportError
 from ....runtime import interfaces
-from ..nodes import HostedOp
+from ..nodes import HostedOp, NoStandardOperator
 from ..quiet import silenced
 from .adapting import Log, adapted_tf2onnx
 from .custom_nodes import CustomNodes, graphs_in
@@ -23,22 +23,6 @@ _DEFORM_CONV_OPSET, _DEFORM_CONV_IR_VERSION = 19, 9
 _MAX_BYTES = 2**31 - 1  # Protobuf's limit for one message.
 _NO_INLINING = ("_XlaMustCompile", "_noinline")
 _WRITING_OPS = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign")
-
-
-class NoStandardOperator(ExportError):
-    """Some custom ops are not hosted, and standard operators would not give their values.
-
-    Attributes:
-        ops: The reason for each, by its name in TensorFlow.
-    """
-
-    def __init__(self, ops: dict[str, str]) -> None:
-        reasons = (f"{interfaces.declared_name(name)}: {why}" for name, why in ops.items())
-        super().__init__(f"Standard ONNX operators cannot replace {'; '.join(reasons)}.")
-        self.ops = ops
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NoStandardOperator, (self.ops,)
 
 
 def convert(saved: Path, keys: Sequence[str], hosted: Mapping[str, HostedOp], path: Path) -> None:

@@ -1,11 +1,13 @@
-"""Telling Keras the names of our classes, without importing Keras or those classes.
+"""Introducing this package to Keras, without importing either.
 
 Keras imports no module that a `.keras` file names. So each name is registered as soon as Keras has
-been imported, with a placeholder that imports the class when a file needs it.
+been imported, with a placeholder that imports the class when a file needs it. A model may load its
+first library only while Keras exports it, so `Model.export` is wrapped at the same time.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import sys
@@ -32,6 +34,22 @@ def _register(keras: Any, classes: Mapping[str, Sequence[str]]) -> None:
         for module, names in classes.items():
             for name in names:
                 known.setdefault(f"{PACKAGE}>{name}", _Placeholder(module, name))
+        _wrap_export(keras)
+
+
+def _wrap_export(keras: Any) -> None:
+    original = keras.Model.export
+
+    @functools.wraps(original)
+    def export(model: Any, filepath: Any, *arguments: Any, **keywords: Any) -> Any:
+        format = arguments[0] if arguments else keywords.get("format")
+        if format in ("onnx", "litert") and keras.backend.backend() == "tensorflow":
+            ours = importlib.import_module(".shipping.export.from_keras", PACKAGE)
+            if ours.export_if_custom(model, filepath, *arguments, **keywords):
+                return None
+        return original(model, filepath, *arguments, **keywords)
+
+    keras.Model.export = export
 
 
 class _Placeholder:

@@ -1,0 +1,1 @@
+"""A SavedModel that has only stock ops, and so needs no conversion."""

@@ -1,0 +1,99 @@
+"""Comparing an export, in its real runtime, with the model that it was made from."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from ...base.errors import ExportError
+from ...runtime import registry
+from ...toolchain import machine
+from ...workers import Payload, describe_death, start_workers
+from ...workers.arrays import Array, epsilon
+from ...workers.compare import wrong_answer
+from . import samples, tasks
+from .formats import Format
+from .saved_graph import SavedGraph
+from .tasks import Case, Refused
+
+_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1"}
+_GIVE_SAMPLES = "Give inputs that the model is meant for, as in samples=[(images, boxes)]."
+
+
+class Verifier:
+    """Runs the model as it is in `folder` now, and remembers its results."""
+
+    def __init__(self, folder: Path, graph: SavedGraph, keys: Sequence[str], given: object) -> None:
+        signatures = {key: graph.inputs_of(key) for key in keys}
+        self._given = {} if given is None else samples.given(given, signatures)
+        self._epsilon = _coarsest_epsilon(graph.needed_by(keys))
+        libraries = [*registry.loaded_by_others(), *registry.loaded_by_toolkit()]
+        payload = Payload(libraries, pickle.dumps(None))
+        arguments = str(folder), payload, graph.custom_ops(), signatures, self._given, self._epsilon
+        task = functools.partial(tasks.run_model, *arguments)
+        advice = "" if self._given else f" The inputs were generated. {_GIVE_SAMPLES}"
+        messages = _in_child(task, "The model", "in TensorFlow", advice)
+
+        self.cases = [message for message in messages if isinstance(message, Case)]
+        reasons = [message.reason for message in messages if isinstance(message, Refused)]
+        for key in keys:
+            count = sum(case.key == key for case in self.cases)
+            if count < len(self._given.get(key, ())):
+                raise ExportError(f"The model itself fails on one of the samples: {reasons[-1]}")
+            if not count:
+                why = f"The model refused them: {reasons[0]}" if reasons else "A rank is unknown."
+                raise ExportError(
+                    f"An export is compared with the model, but no inputs could be generated for "
+                    f"{key}. {_GIVE_SAMPLES} {why}"
+                )
+
+    def verify(self, format: Format, model: Path, libraries: Sequence[Path], advice: str) -> None:
+        """`advice` names the likely cause of a difference."""
+        calls = [(case.key, case.inputs) for case in self.cases]
+        task = functools.partial(
+            tasks.run_export, format, str(model), [*map(str, libraries)], calls
+        )
+        (results,) = _in_child(task, "The exported model", f"in {format.title}", f" {advice}")
+        if isinstance(results, Refused):
+            problem = f"fails in {format.title}: {results.reason}"
+        else:
+            problem = next(filter(None, map(self._difference, self.cases, results)), "")
+        if problem:
+            inputs = "" if self._given else f" If generated inputs do not suit it: {_GIVE_SAMPLES}"
+            raise ExportError(f"The exported model {problem.rstrip('.')}. {advice}{inputs}")
+
+    def _difference(self, case: Case, outputs: dict[str, Array]) -> str | None:
+        if sorted(outputs) != sorted(case.outputs):
+            return f"has the outputs {sorted(outputs)}, but the model has {sorted(case.outputs)}"
+        for (name, expected), noise in zip(case.outputs.items(), case.noise):
+            actual = outputs[name]
+            if name in case.varying and actual.ndim == expected.ndim:
+                continue  # Random values cannot be compared, and nor can a size that they choose.
+            found = wrong_answer(
+                [name], [expected], [actual], lambda n=noise: [n], least_epsilon=self._epsilon
+            )
+            if found:
+                shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in case.inputs.items())
+                return f"gives other results, for {shapes}: {found.against('in the model')}"
+        return None
+
+
+def _coarsest_epsilon(functions: Iterable[Any]) -> float:
+    """Under mixed precision, a float32 output is only as exact as the steps before it."""
+    used = {v.type for function in functions for n in function.node_def for v in n.attr.values()}
+    floats = [d for d in (tf.bfloat16, tf.float16, tf.float32) if d.as_datatype_enum in used]
+    return max((epsilon(dtype.as_numpy_dtype) for dtype in floats), default=0.0)
+
+
+def _in_child(task: Callable[[], None], culprit: str, where: str, advice: str) -> list[Any]:
+    messages: list[Any] = []
+    memory = machine.usable_memory()
+    with start_workers(tasks.__name__, [], _ENVIRONMENT) as server:
+        if death := server.run(task, messages.append, memory_limit=memory):
+            raise ExportError(describe_death(death, culprit, where, memory) + advice)
+    return messages
