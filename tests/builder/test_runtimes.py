@@ -72,6 +72,12 @@ def test_only_the_portable_files_of_a_library_go(write):
     assert (b"BinMean" in data, b"WeightedSum" in data) == (True, False)
 
 
+def test_a_derived_gradient_stays_in_tensorflow():
+    built = build(ROOT / "examples/soft_dtw.cc")
+    (derivative,) = set(built.registers.ops) - portable_ops(built)
+    assert "is a derived gradient" in why_not_portable(built, op=derivative)
+
+
 def test_a_hand_written_library_is_refused():
     with pytest.raises(tfops.BuildError, match=r"sample_ops\.cc is a hand-written OpKernel"):
         build_for_runtime(build(BY_HAND), "litert")

@@ -31,6 +31,7 @@ from .workspace import Workspace, open_workspace
 
 Runtime = Literal["onnxruntime", "litert"]
 
+_DERIVATIVE_SUFFIX = "TfopsDerivative"  # As in kernels/core/derivative.h.
 _LABEL = 'extern "C" __attribute__((visibility("hidden"))) const char tfops_label[] = "{}";\n'
 _PRINT_SIGNATURES = """
 import ctypes, sys
@@ -97,6 +98,11 @@ def why_not_portable(
     going = portable_ops(built)
     if op not in going if op else not going:
         causes = [f"{name} {reason}" for name, reason in portable.left_out.items()]
+        if op and op.endswith(_DERIVATIVE_SUFFIX):
+            return (
+                f"{op} is a derived gradient, which only TensorFlow can run. Export a function "
+                "that takes no gradient."
+            )
         if op and op not in built.registers.signatures:
             return _hand_written(built, op)
         if not causes or (op and "CPU" not in built.registers.devices()[op]):

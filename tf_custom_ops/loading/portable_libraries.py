@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,9 +42,18 @@ def with_portable_code(built: Built) -> Built:
     So it is after a build with CUDA or -flto, and for a manifest of format 1 or 2.
     """
     snapshot = built.snapshot
-    fits = built.objects or (built.portable and not built.portable.needs.misfit())
-    if fits or not (snapshot and built.registers.signatures):
+    if not snapshot or built.objects or (built.portable and not built.portable.needs.misfit()):
         return built
+    # A library from release 0.1.0 lists no signatures, even if it has a TFOPS_OP.
+    if built.registers.signatures or any(b"TFOPS_OP" in data for data in snapshot.files.values()):
+        return _compiled_for_cpu(built)
+    return built
+
+
+@functools.cache
+def _compiled_for_cpu(built: Built) -> Built:
+    snapshot = built.snapshot
+    assert snapshot
     for_gpu = [name for name in snapshot.sources if is_cuda(Path(name))]
     for_cpu = [name for name in snapshot.sources if name not in for_gpu]
     if not for_cpu:
@@ -57,8 +67,11 @@ def with_portable_code(built: Built) -> Built:
         options["cflags"] = [*options.get("cflags", []), "-fno-lto"]
         recipe = recipe_of(built.name, replace(snapshot, sources=for_cpu), root, options)
         # With the first snapshot, the portable code names its sources as that one does.
-        portable = portable_code(replace(build_recipe(recipe).checked(), snapshot=snapshot))
-    if portable is None:
+        again = replace(build_recipe(recipe).checked(), snapshot=snapshot)
+    if not (portable := portable_code(again)):
         return built
     left_out = {**portable.left_out, **{Path(name).name: "is a CUDA file" for name in for_gpu}}
-    return replace(built, portable=replace(portable, left_out=left_out, local_ldflags=None))
+    portable = replace(portable, left_out=left_out, local_ldflags=None)
+    if not built.registers.signatures:
+        built = replace(built, path=again.path, digest=again.digest)
+    return replace(built, portable=portable)
