@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .checks import all_of, require, require_equal
-from .tensors import clip, count_up, dimensions, divide, new_axes, with_zero_row
+from .tensors import clip, count_up, dimensions, divide, new_axes, with_rank, with_zero_row
 
 _LARGEST_CORNER = 2.0**30
 
@@ -32,7 +32,7 @@ def checked_boxes(rois: tf.Tensor, images: Any, scales: tf.Tensor, checks: Any =
         all_of(scales >= limits.tiny, scales <= limits.max),
         "spatial_scale must be positive and finite",
     )
-    rois = tf.reshape(with_zero_row(rois), [count + 1 + checks, 5])
+    rois = tf.reshape(with_zero_row(with_rank(rois, 2)), [count + 1 + checks, 5])
     index, corners = rois[:, 0], rois[:, 1:]
     whole = tf.floor(tf.abs(index))
     # The spare box needs no image.

@@ -7,9 +7,14 @@ from typing import Any
 import tensorflow as tf
 
 
+def with_rank(tensor: tf.Tensor, rank: int) -> tf.Tensor:
+    return tensor if tensor.shape.rank == rank else tf.ensure_shape(tensor, [None] * rank)
+
+
 def dimensions(tensor: tf.Tensor, rank: int) -> list[Any]:
     """Returns an integer for each dimension that the graph knows, and a tensor for each other."""
-    known = tensor.shape.with_rank(rank).as_list()
+    tensor = with_rank(tensor, rank)
+    known = tensor.shape.as_list()
     return [tf.shape(tensor)[axis] if size is None else size for axis, size in enumerate(known)]
 
 
