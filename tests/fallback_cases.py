@@ -159,21 +159,27 @@ def in_tensorflow(concrete, folder):
     return run
 
 
-def in_onnx_runtime(concrete, _):
-    onnxruntime, tf2onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("tf2onnx")
-    specs = concrete.structured_input_signature[0]
-    function = tf.function(lambda *tensors: concrete(*tensors), autograph=False)
-    model, _ = tf2onnx.convert.from_function(function, specs, opset=18)
+def in_onnx_runtime(concrete, folder):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("tf2onnx")
+    from tf_custom_ops.shipping.export.to_onnx.converting import convert
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(_converted(convert, concrete, folder), options)
     names = [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(None, inputs)))
 
 
 def in_litert(concrete, folder):
     litert = pytest.importorskip("ai_edge_litert.interpreter")
-    save(concrete, folder)
-    model = tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert()
-    runner = litert.Interpreter(model_content=model).get_signature_runner()
+    from tf_custom_ops.shipping.export.to_litert.converting import convert
+
+    runner = litert.Interpreter(_converted(convert, concrete, folder)).get_signature_runner()
     return lambda inputs: runner(**inputs)
+
+
+def _converted(convert, concrete, folder):
+    save(concrete, folder / "saved")
+    convert(folder / "saved", ["serving_default"], {}, folder / "model")
+    return str(folder / "model")

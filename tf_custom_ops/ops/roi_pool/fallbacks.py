@@ -30,8 +30,9 @@ def roi_pool(
     images, height, width, channels = dimensions(features, 4)
     argmax_type = tf.as_dtype(Targmax)
     fits = require(height * width <= argmax_type.max, "argmax cannot count the features' pixels")
-    boxes = checked_boxes(rois, images, tf.reshape(spatial_scale, [1]), fits)
-    x1, y1, x2, y2 = (corner * spatial_scale for corner in boxes[1:])
+    scale = tf.reshape(spatial_scale, [1])
+    boxes = checked_boxes(rois, images, scale, fits)
+    x1, y1, x2, y2 = (corner * scale for corner in boxes[1:])
     rows = rounded_spans(y1, y2, pooled_height, height, far_is_inside=True)
     columns = rounded_spans(x1, x2, pooled_width, width, far_is_inside=True)
 
