@@ -47,12 +47,12 @@ class Converted:
         nodes += [node for graph in graphs for f in graph.library.function for node in f.node_def]
         owners = {node.op: registry.owner_of(node.op) for node in nodes}
         self.builts = {op: owner.code.built for op, owner in owners.items() if owner}
-        hosted = {
+        self.hosted = {
             op: HostedOp(label_of(built), interfaces.declared_name(op))
             for op, built in self.builts.items()
         }
         self.path = folder / "model.tflite"
-        convert(folder / "saved", list(signatures), hosted, self.path)
+        convert(folder / "saved", list(signatures), self.hosted, self.path)
         self.libraries = [
             os.fspath(build_for_runtime(built, "litert"))
             for built in dict.fromkeys(self.builts.values())

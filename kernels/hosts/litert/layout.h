@@ -25,7 +25,7 @@ void CheckLayout(const Context& context) {
   if (context.thread_count >= -1 && std::all_of(begin, end, LooksLikeTensor)) return;
   throw std::runtime_error(
       "this LiteRT's C interface is not the one that the library was built for. Use ai-edge-litert "
-      "1.4 to 2.4, or export the model again with a later tf_custom_ops");
+      "1.2 to 2.4, or export the model again with a later tf_custom_ops");
 }
 
 }  // namespace
