@@ -14,6 +14,7 @@ import derived_speed
 import detection_memory
 import detection_speed
 import edit_speed
+import export_speed
 import kernel_speed
 import memory
 import priority_speed
@@ -39,6 +40,7 @@ PARTS: dict[str, list[Callable[[str | None], None]]] = {
     "profile": [lambda _: profile_speed.run()],
     "priority": [lambda _: priority_speed.run()],
     "xla": [lambda _: xla_speed.run()],
+    "export": [lambda _: export_speed.run()],
 }
 
 

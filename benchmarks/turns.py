@@ -76,6 +76,7 @@ def serve(setups: Sequence[Any], set_up: Callable[[Any, str, int], Tasks]) -> No
         if (answer := run()) is not None:
             arrays = answer if isinstance(answer, (list, tuple)) else [answer]
             np.savez(Path(folder, f"{name}-{task}.npz"), *map(np.asarray, arrays))
+            del answer, arrays  # LiteRT refuses to run while a view of its memory exists.
     print(json.dumps(list(tasks)), flush=True)
     for line in sys.stdin:
         print(json.dumps(_take_turn(tasks[line.strip()])), flush=True)

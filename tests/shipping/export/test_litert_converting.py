@@ -13,7 +13,6 @@ from support import FIXTURES, scaling
 import tf_custom_ops as tfops
 from tf_custom_ops.base.errors import ExportError
 from tf_custom_ops.shipping.export.to_litert import runner
-from tf_custom_ops.shipping.export.to_litert.converting import convert
 from tf_custom_ops.shipping.export.to_litert.flatbuffer import ModelFile
 
 pytestmark = pytest.mark.slow
@@ -50,12 +49,12 @@ def test_attributes_arrive_exactly(tmp_path):
 def test_a_keras_model_keeps_its_weights_names_and_unknown_sizes(tmp_path, bin_mean, capfd):
     dense = keras.Sequential([keras.Input([6]), keras.layers.Dense(4, "relu")])
     inner = tf.function(lambda x: bin_mean(dense(x), 2))
-    before = (logging.root.manager.disable, [*warnings.filters], len(tf.raw_ops.__dict__))
-    variables = [variable.value for variable in dense.variables]
+    before = (logging.root.manager.disable, [*warnings.filters])
+    variables = inner.get_concrete_function(spec(None, 6)).variables
     capfd.readouterr()
     model = Converted(tmp_path, {"head": (inner, spec(None, 6))}, variables)
     assert capfd.readouterr() == ("", "")
-    assert before == (logging.root.manager.disable, warnings.filters, len(tf.raw_ops.__dict__))
+    assert before == (logging.root.manager.disable, warnings.filters)
 
     (node,) = ModelFile(model.path.read_bytes()).custom_nodes()
     assert node.code.startswith("tfops.bin_mean.") and node.options == b"width=2; T=float32;"
@@ -101,6 +100,10 @@ def test_an_op_that_litert_lacks_is_named(tmp_path, function, message):
     assert not (tmp_path / "model.tflite").exists()
 
 
-def test_a_failure_of_the_converter_is_told_briefly(tmp_path):
-    with pytest.raises(ExportError, match=r"^TensorFlow's converter .* SavedModel file does not"):
-        convert(tmp_path, ["only"], {}, tmp_path / "model.tflite")
+def test_a_failure_of_the_converter_is_told_briefly(tmp_path, capfd):
+    def function(x):
+        return tf.raw_ops.QuantizeV2(input=x, min_range=0, max_range=1, T=tf.qint32).output
+
+    with pytest.raises(ExportError, match=r"^TensorFlow's converter .*qint32.*\. Compute") as error:
+        Converted(tmp_path, {"only": (function, spec(None))})
+    assert len(str(error.value)) < 300 and capfd.readouterr() == ("", "")

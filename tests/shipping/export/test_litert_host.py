@@ -80,12 +80,6 @@ def model(tmp_path_factory, declared, varied, bin_mean):
         "loop": (loop, spec(None), spec(dtype=tf.int32)),
         "guarded": (guarded, spec(None, None)),
         "dtypes": (lambda *xs: [*map(backwards, xs)], *(spec(None, dtype=d) for d in DTYPES)),
-        "bfloat16": (
-            lambda x: declared.declared_widen(
-                backwards(declared.declared_narrow(x, To="bfloat16"))
-            ),
-            spec(None),
-        ),
         "strings": (lambda x: varied.joined([varied.reversed(x, b"\0!"), x], "-"), TEXT),
         "ragged_outputs": (varied.letters, TEXT),
         "ragged_inputs": (ragged, spec(None), spec(None, dtype=tf.int64)),
@@ -152,7 +146,6 @@ CALLS = {
     "loop": [[floats(size), np.int32(steps)] for size, steps in [(5, 3), (90, 4), (2, 0)]],
     "guarded": [[floats(2, columns)] for columns in (4, 5, 2, 7)],
     "dtypes": [[(np.arange(size) * 50 - 3).astype(d) for d in DTYPES] for size in (5, 0, 2)],
-    "bfloat16": [[floats(7)]],
     "strings": [[words(b"ab", b"", b"\xff\0c")], [words(b"x" * 70_000)], [words()], [words(b"a")]],
     "ragged_outputs": [[words(b"ab", b"", b"c")], [words(b"")], [words(b"long", b"words")]],
     "ragged_inputs": [[floats(3), np.int64([0, 2, 2, 3])], [floats(0), np.int64([0])]],
@@ -178,6 +171,19 @@ def test_signatures_take_turns(model):
     for turn in (0, -1):
         for key, calls in CALLS.items():
             assert_agrees(model, interpreter, key, *calls[turn])
+
+
+def test_bfloat16(tmp_path, declared):
+    def rounded(x):
+        return declared.declared_widen(declared.declared_narrow(x, To="bfloat16"))
+
+    try:
+        model = Converted(tmp_path, {"only": (rounded, spec(None))})
+    except tfops.ExportError as error:
+        if "'bf16': Unsupported type" not in str(error):
+            raise
+        pytest.skip("this TensorFlow's converter lacks bfloat16")
+    assert_agrees(model, model.interpreter(), "only", floats(7))
 
 
 def test_an_optional_output_is_made_only_if_it_is_used(model):
