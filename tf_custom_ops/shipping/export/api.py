@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import tempfile
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from ...builder import runtimes
 from ...runtime import interfaces
 from ...workers import refuse_nesting
 from ..saving.models import KERAS_ENDPOINTS
-from . import destination, formats, routes, sources
+from . import children, destination, formats, routes, sources, tasks
 from .nodes import HostedOp, NoStandardOperator
 from .results import Exported
 from .routes import Routed, Wishes
@@ -24,6 +25,7 @@ from .saved_graph import SavedGraph
 from .verifying import Verifier
 
 _DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
+_EXPORT_PARTS = "Export parts of the model to find the step at fault."
 
 
 def export(
@@ -131,13 +133,16 @@ def _convert(
 ) -> dict[str, str]:
     """Returns the built-in ops that turn out to need another route, each with the reason."""
     graph.write(saved)
+    if not wishes.format.runtime:
+        return {}
     hosted = {
         op: HostedOp(runtimes.label_of(built), interfaces.declared_name(op))
         for op, built in routed.libraries.items()
     }
+    task = functools.partial(tasks.convert, wishes.format, saved, keys, hosted, to)
     try:
-        if wishes.format.runtime:
-            wishes.format.module("converting").convert(saved, keys, hosted, to)
+        where = f"on the way to {wishes.format.title}"
+        children.run(task, graph.custom_ops(), "The converter", where, _EXPORT_PARTS)
     except NoStandardOperator as error:
         if error.ops.keys() <= wishes.without_standard.keys():
             raise
@@ -160,4 +165,4 @@ def _advice(routed: Routed) -> str:
     replaced = [op for op, route in routed.routes.items() if route == routes.FALLBACK]
     if names := ", ".join(sorted(set(map(interfaces.declared_name, replaced)))):
         return f"It uses the fallback of {names}, which tfops.check can compare with the op."
-    return "Run tfops.check on its custom ops, or export parts of it to find the step at fault."
+    return f"Run tfops.check on its custom ops. {_EXPORT_PARTS}"

@@ -1,10 +1,10 @@
-"""What the child processes of an export run. A kernel may crash on a generated input."""
+"""What the child processes of an export run."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,8 @@ from . import samples
 from .formats import Format
 from .samples import Sample, Specs
 
-SECONDS_FOR_A_STEP = 300
+_SECONDS_FOR_A_RUN = 300
+_SECONDS_TO_CONVERT = 3600
 _SIZES_WANTED = _KINDS_WANTED = 2
 
 
@@ -34,20 +35,27 @@ class Refused(NamedTuple):
     reason: str
 
 
+def with_ops(payload: Payload, custom_ops: Iterable[str], task: Callable[[], None]) -> None:
+    caller().allow(_SECONDS_FOR_A_RUN)
+    unpack(payload)
+    for op in custom_ops:
+        require(op)
+    task()
+
+
+def convert(format: Format, *arguments: Any) -> None:
+    caller().allow(_SECONDS_TO_CONVERT)
+    format.module("converting").convert(*arguments)
+
+
 def run_model(
     folder: str,
-    payload: Payload,
-    custom_ops: Iterable[str],
     signatures: Mapping[str, Specs],
     given: Mapping[str, list[Sample]],
     epsilon: float,
 ) -> None:
     """Sends a `Case` for each sample that the model accepts, and a `Refused` for the others."""
-    caller().allow(SECONDS_FOR_A_STEP)
     np.seterr(all="ignore")
-    unpack(payload)
-    for op in sorted(custom_ops):
-        require(op)
     model = tf.saved_model.load(folder)
     for key, specs in signatures.items():
         accepted = functools.partial(_accepted, key, model.signatures[key], epsilon)
@@ -62,7 +70,7 @@ def run_model(
 
 def run_export(format: Format, model: str, libraries: list[str], calls: list[Any]) -> None:
     """Sends the list of results, or a `Refused`."""
-    caller().allow(SECONDS_FOR_A_STEP * len(calls))
+    caller().allow(_SECONDS_FOR_A_RUN * len(calls))
     try:
         caller().send(format.module("runner").run(model, libraries, calls))
     except Exception as error:
@@ -96,7 +104,7 @@ def _accepted(key: str, function: Any, epsilon: float, offered: Iterable[Sample]
 
 def _case(key: str, function: Any, epsilon: float, sample: Sample) -> Case:
     def run(values: Iterable[Array]) -> dict[str, Array]:
-        caller().allow(SECONDS_FOR_A_STEP)
+        caller().allow(_SECONDS_FOR_A_RUN)
         outputs = function(**dict(zip(sample, map(to_tensor, values))))
         return {name: to_array(outputs[name]) for name in sorted(outputs)}
 

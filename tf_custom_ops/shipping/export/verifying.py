@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import functools
-import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from ...base.errors import ExportError
-from ...runtime import registry
-from ...toolchain import machine
-from ...workers import Payload, describe_death, start_workers
 from ...workers.arrays import Array, epsilon
 from ...workers.compare import wrong_answer
-from . import samples, tasks
+from . import children, samples, tasks
 from .formats import Format
 from .saved_graph import SavedGraph
 from .tasks import Case, Refused
 
-_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1"}
 _GIVE_SAMPLES = "Give inputs that the model is meant for, as in samples=[(images, boxes)]."
 
 
@@ -32,12 +27,11 @@ class Verifier:
         signatures = {key: graph.inputs_of(key) for key in keys}
         self._given = {} if given is None else samples.given(given, signatures)
         self._epsilon = _coarsest_epsilon(graph.needed_by(keys))
-        libraries = [*registry.loaded_by_others(), *registry.loaded_by_toolkit()]
-        payload = Payload(libraries, pickle.dumps(None))
-        arguments = str(folder), payload, graph.custom_ops(), signatures, self._given, self._epsilon
-        task = functools.partial(tasks.run_model, *arguments)
-        advice = "" if self._given else f" The inputs were generated. {_GIVE_SAMPLES}"
-        messages = _in_child(task, "The model", "in TensorFlow", advice)
+        task = functools.partial(
+            tasks.run_model, str(folder), signatures, self._given, self._epsilon
+        )
+        advice = "" if self._given else f"The inputs were generated. {_GIVE_SAMPLES}"
+        messages = children.run(task, graph.custom_ops(), "The model", "in TensorFlow", advice)
 
         self.cases = [message for message in messages if isinstance(message, Case)]
         reasons = [message.reason for message in messages if isinstance(message, Refused)]
@@ -58,7 +52,7 @@ class Verifier:
         task = functools.partial(
             tasks.run_export, format, str(model), [*map(str, libraries)], calls
         )
-        (results,) = _in_child(task, "The exported model", f"in {format.title}", f" {advice}")
+        (results,) = children.run(task, (), "The exported model", f"in {format.title}", advice)
         if isinstance(results, Refused):
             problem = f"fails in {format.title}: {results.reason}"
         else:
@@ -88,12 +82,3 @@ def _coarsest_epsilon(functions: Iterable[Any]) -> float:
     used = {v.type for function in functions for n in function.node_def for v in n.attr.values()}
     floats = [d for d in (tf.bfloat16, tf.float16, tf.float32) if d.as_datatype_enum in used]
     return max((epsilon(dtype.as_numpy_dtype) for dtype in floats), default=0.0)
-
-
-def _in_child(task: Callable[[], None], culprit: str, where: str, advice: str) -> list[Any]:
-    messages: list[Any] = []
-    memory = machine.usable_memory()
-    with start_workers(tasks.__name__, [], _ENVIRONMENT) as server:
-        if death := server.run(task, messages.append, memory_limit=memory):
-            raise ExportError(describe_death(death, culprit, where, memory) + advice)
-    return messages
