@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .base import forks, keras_hooks
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "BuildError",

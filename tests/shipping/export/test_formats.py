@@ -15,7 +15,7 @@ from exporting import (
     run_as_printed,
 )
 from forking import run_forked
-from support import ROOT, code_blocks
+from support import FIXTURES, ROOT, code_blocks, run_tfops
 
 import tf_custom_ops as tfops
 
@@ -112,6 +112,12 @@ def test_onnx_holds_one_signature(bin_mean, tmp_path):
         tfops.export(tmp_path / "saved", tmp_path / "pool.onnx")
     made = tfops.export(tmp_path / "saved", tmp_path / "pool.onnx", signatures="pool")
     assert made.ops == {"BinMean": "a library"}
+
+
+@needs_extra("litert")
+def test_an_earlier_releases_model_with_two_versions_of_an_op_exports(tmp_path):
+    printed = run_tfops("export", FIXTURES / "saved_format_2", "old.tflite", cwd=tmp_path).stdout
+    assert printed.count("load_delegate('") == len([*tmp_path.glob("libpower*.so")]) == 2
 
 
 @needs_extra("onnx")

@@ -10,8 +10,10 @@ from typing import Any
 from ...base.errors import ExportError
 from ...builder import runtimes
 from ...builder.built import Built
+from ...loading.families import FAMILIES
+from ...loading.portable_libraries import library_to_export
 from ...ops.common import fallback_for
-from ...runtime import fallbacks, interfaces, registry, signatures
+from ...runtime import fallbacks, interfaces, signatures
 from .formats import Format
 from .saved_graph import SavedGraph
 from .substituting import substitute
@@ -63,7 +65,8 @@ def apply(graph: SavedGraph, keys: Sequence[str], wishes: Wishes) -> Routed:
     if routes:
         graph.turn_xla_off()
     chosen = {op: route for name in needed for op, route in routes.get(name, {}).items()}
-    libraries = {op: _library_of(op) for op, route in chosen.items() if route == LIBRARY}
+    hosted = [op for op, route in chosen.items() if route == LIBRARY]
+    libraries = {op: built for op in hosted if (built := library_to_export(op))}
     return Routed(chosen, libraries, graph.remove(problems))
 
 
@@ -73,34 +76,34 @@ def _cannot_stay(op: str) -> bool:
 
 def _choose(op: str, origins: tuple[str, ...], wishes: Wishes) -> str:
     _refuse_what_never_goes(op, origins)
-    runtime, is_builtin = wishes.format.runtime, _is_builtin(op)
-    has_fallback = _fallback_of(op) is not None
-    why_no_library = _why_no_library(op, wishes) if runtime else None
-    can_use_library = runtime and not why_no_library
-    if can_use_library and wishes.library:
-        return LIBRARY
-    if is_builtin and wishes.format.has_standard_operators:
-        if op not in wishes.without_standard:
-            return STANDARD
-        if has_fallback:  # The file then still runs anywhere.
-            return FALLBACK
-    if can_use_library and wishes.library is None:
-        return LIBRARY
-    if has_fallback:
-        return FALLBACK
+    for route in _preferences(op, wishes):
+        if (
+            (route == STANDARD and op not in wishes.without_standard)
+            or (route == FALLBACK and _fallback_of(op))
+            or (route == LIBRARY and not _why_no_library(op, wishes))
+        ):
+            return route
 
     declared = interfaces.declared_name(op)
     function = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|>", "_", declared).lower()
-    advice = f"a function of TensorFlow's own ops, decorated with @tfops.fallback(lib.{function})"
-    if can_use_library:
-        reason = "it has no fallback, and no library is wanted"
-        advice += ", or let tfops.export write a library beside the model, as it does by default"
-    elif why_no_library:
-        reason = "it has no fallback, and no library can run it"
-        advice += f", or make it fit a library. {why_no_library.rstrip('.')}"
-    else:
-        reason = "it has no fallback"
-    raise ExportError(f"{declared} cannot go to {wishes.format.title}: {reason}. Add {advice}.")
+    message = (
+        f"{declared} cannot go to {wishes.format.title}: it has no fallback. Add a function of "
+        f"TensorFlow's own ops, decorated with @tfops.fallback(lib.{function})."
+    )
+    if wishes.format.runtime and (why := _why_no_library(op, wishes)):
+        message += f" A library cannot run it either. {why}"
+    elif wishes.format.runtime:
+        message += " Or let tfops.export write a library beside the model, as it does by default."
+    raise ExportError(message)
+
+
+def _preferences(op: str, wishes: Wishes) -> list[str]:
+    has_standard = wishes.format.has_standard_operators and _is_builtin(op)
+    standalone = [STANDARD, FALLBACK] if has_standard else [FALLBACK]
+    if not wishes.format.runtime or wishes.library is False:
+        return standalone
+    # By default, a model with only built-in ops runs wherever ONNX does.
+    return [*standalone, LIBRARY] if has_standard and not wishes.library else [LIBRARY, *standalone]
 
 
 def _refuse_what_never_goes(op: str, origins: tuple[str, ...]) -> None:
@@ -132,22 +135,14 @@ def _refuse_what_never_goes(op: str, origins: tuple[str, ...]) -> None:
 
 
 def _is_builtin(op: str) -> bool:
-    owner = registry.owner_of(op)
-    return bool(owner and owner.code.built.is_own)
+    return any(family.defines(interfaces.declared_name(op)) for family in FAMILIES)
 
 
 def _fallback_of(op: str) -> Any:
-    builtin = fallback_for(interfaces.declared_name(op)) if _is_builtin(op) else None
-    return fallbacks.function_of(op) or builtin
-
-
-def _library_of(op: str) -> Built:
-    owner = registry.owner_of(op)
-    assert owner is not None
-    return owner.code.built
+    return fallbacks.function_of(op) or fallback_for(interfaces.declared_name(op))
 
 
 def _why_no_library(op: str, wishes: Wishes) -> str | None:
-    if not registry.owner_of(op):
-        return "Its library was not loaded by this package. Load its sources with tfops.load"
-    return runtimes.why_not_portable(_library_of(op), wishes.compiler, interfaces.declared_name(op))
+    if not (built := library_to_export(op)):
+        return "Its library's file cannot be found. Load its sources with tfops.load."
+    return runtimes.why_not_portable(built, wishes.compiler, interfaces.declared_name(op))
