@@ -79,7 +79,8 @@ def converted(tmp_path_factory):
     def convert(name, runtime):
         return RUNTIMES[runtime](graph_of(name), tmp_path_factory.mktemp(name))
 
-    return convert
+    yield convert
+    graph_of.cache_clear()  # TensorFlow 2.15 reports errors if a graph lives until Python exits.
 
 
 def test_every_forward_op_has_one_and_no_other_op_does():

@@ -80,13 +80,17 @@ def deform_conv2d(
         for i, size in enumerate([height, width])
     )
     checks = _check_shapes(input, offset, filters, mask, bias, rows, columns)
+    # An unknown size waits for the checks, so that no division or reshape fails before them.
+    images, channels, offsets = (
+        size if isinstance(size, int) else size + checks for size in (images, channels, offsets)
+    )
     points, groups = kernel[0] * kernel[1], channels // group_channels
     offset_groups = offsets // (2 * points)
 
     # There is a sample for each output pixel and offset group. The last pixel is a spare one.
     pixels = images * out_height * out_width
-    samples = (pixels + 1) * offset_groups
-    sample = tf.range(samples + checks)
+    samples = (pixels + 1) * offset_groups + checks
+    sample = tf.range(samples)
     pixel, group = _split(sample, offset_groups)
     line, x = _split(pixel, tf.maximum(out_width, 1))
     image, y = _split(line, tf.maximum(out_height, 1))
