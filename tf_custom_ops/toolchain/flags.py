@@ -25,7 +25,8 @@ _DRAFT_NAMES = {"0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23", "2c"
 def compile_flags(tensorflow: Installation) -> list[str]:
     # As system headers, TensorFlow's own warnings stay out of the user's output.
     includes = [f"-isystem{flag[2:]}" for flag in tensorflow.compile_flags if flag.startswith("-I")]
-    return [*includes, f"-I{HEADERS}", *tensorflow.abi_flags, "-DNDEBUG", "-fPIC", "-O2"]
+    optimization = ["-O2", "-falign-functions=64"]
+    return [*includes, f"-I{HEADERS}", *tensorflow.abi_flags, "-DNDEBUG", "-fPIC", *optimization]
 
 
 def link_flags(tensorflow: Installation) -> list[str]:

@@ -42,9 +42,10 @@ def assert_runs_like(model, printed, folder):
 
 
 @pytest.mark.parametrize("format", EVERY_FORMAT)
-def test_a_model_runs_without_this_package(model, bin_mean, format, tmp_path):
+def test_a_model_runs_without_this_package(model, bin_mean, format, tmp_path, capfd):
     tfops.fallback(bin_mean)(mean_of_bins)
     made = tfops.export(model, path_for(format, tmp_path / "it's {here}"), format=format)
+    assert capfd.readouterr() == ("", "")  # The converters print pages of progress.
     assert [made.ops["TfOps>RoiAlign"], made.ops["BinMean"], len(made.libraries)] == {
         "onnx": ["standard operators", "a library", 1],
         "litert": ["a library", "a library", 3],  # The check of the batch size has its own.

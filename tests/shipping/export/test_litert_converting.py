@@ -46,14 +46,12 @@ def test_attributes_arrive_exactly(tmp_path):
     assert len(set(results)) == len(cases)
 
 
-def test_a_keras_model_keeps_its_weights_names_and_unknown_sizes(tmp_path, bin_mean, capfd):
+def test_a_keras_model_keeps_its_weights_names_and_unknown_sizes(tmp_path, bin_mean):
     dense = keras.Sequential([keras.Input([6]), keras.layers.Dense(4, "relu")])
     inner = tf.function(lambda x: bin_mean(dense(x), 2))
     before = (logging.root.manager.disable, [*warnings.filters])
     variables = inner.get_concrete_function(spec(None, 6)).variables
-    capfd.readouterr()
     model = Converted(tmp_path, {"head": (inner, spec(None, 6))}, variables)
-    assert capfd.readouterr() == ("", "")
     assert before == (logging.root.manager.disable, warnings.filters)
 
     (node,) = ModelFile(model.path.read_bytes()).custom_nodes()
@@ -100,10 +98,10 @@ def test_an_op_that_litert_lacks_is_named(tmp_path, function, message):
     assert not (tmp_path / "model.tflite").exists()
 
 
-def test_a_failure_of_the_converter_is_told_briefly(tmp_path, capfd):
+def test_a_failure_of_the_converter_is_told_briefly(tmp_path):
     def function(x):
         return tf.raw_ops.QuantizeV2(input=x, min_range=0, max_range=1, T=tf.qint32).output
 
     with pytest.raises(ExportError, match=r"^TensorFlow's converter .*qint32.*\. Compute") as error:
         Converted(tmp_path, {"only": (function, spec(None))})
-    assert len(str(error.value)) < 300 and capfd.readouterr() == ("", "")
+    assert len(str(error.value)) < 300

@@ -121,7 +121,7 @@ def test_a_model_over_the_limit_of_protobuf_is_refused(tmp_path, monkeypatch, ma
         converted(tmp_path, lambda x: {"y": x * weights}, keeping=weights, x=spec(1000))
 
 
-def test_the_caller_is_left_alone(ops, tmp_path, capfd):
+def test_the_caller_is_left_alone(ops, tmp_path):
     from tf2onnx import handler, tf_utils
 
     def state():
@@ -138,7 +138,6 @@ def test_the_caller_is_left_alone(ops, tmp_path, capfd):
     made = converted(tmp_path, lambda x: {"y": ops.onnx_backwards(x)}, ops, x=spec(None))
     onnx.checker.check_model(made.path, full_check=True)
     before = state()
-    capfd.readouterr()
     with pytest.raises(converting.NoStandardOperator, match="Onnx>Backwards"):
         converting.convert(tmp_path / "saved", ["key"], {}, tmp_path / "other.onnx")
-    assert state() == before and capfd.readouterr() == ("", "")
+    assert state() == before

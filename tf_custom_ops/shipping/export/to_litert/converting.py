@@ -17,7 +17,6 @@ from flatbuffers import flexbuffers
 
 from ....base.errors import ExportError
 from ..nodes import HostedOp, attributes_text
-from ..quiet import silenced
 from . import failures
 from .flatbuffer import MAX_BYTES, CustomNode, ModelFile
 
@@ -41,15 +40,14 @@ def convert(saved: Path, keys: Sequence[str], hosted: Mapping[str, HostedOp], pa
 
 def _run_converter(saved: Path, keys: Sequence[str], custom_ops: Collection[str]) -> bytes:
     try:
-        with silenced():
-            converter = tf.lite.TFLiteConverter.from_saved_model(os.fspath(saved), list(keys))
-            converter.allow_custom_ops = True
-            converter.exclude_conversion_metadata = True  # It would say that the model needs Flex.
-            converter.target_spec = tf.lite.TargetSpec(
-                supported_ops=[tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS],
-                experimental_select_user_tf_ops=list(custom_ops),
-            )
-            return bytes(converter.convert())
+        converter = tf.lite.TFLiteConverter.from_saved_model(os.fspath(saved), list(keys))
+        converter.allow_custom_ops = True
+        converter.exclude_conversion_metadata = True  # It would say that the model needs Flex.
+        converter.target_spec = tf.lite.TargetSpec(
+            supported_ops=[tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS],
+            experimental_select_user_tf_ops=list(custom_ops),
+        )
+        return bytes(converter.convert())
     except Exception as error:  # The converter's own class derives directly from Exception.
         raise ExportError(failures.describe_error(error)) from None
 

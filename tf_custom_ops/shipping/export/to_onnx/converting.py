@@ -13,7 +13,6 @@ from tf2onnx import optimizer, tf_loader, tfonnx
 from ....base.errors import ExportError
 from ....runtime import interfaces
 from ..nodes import HostedOp, NoStandardOperator
-from ..quiet import silenced
 from .adapting import Log, adapted_tf2onnx
 from .custom_nodes import CustomNodes, graphs_in
 
@@ -34,7 +33,7 @@ def convert(saved: Path, keys: Sequence[str], hosted: Mapping[str, HostedOp], pa
     """
     (key,) = keys
     custom = CustomNodes(hosted)
-    with silenced(), adapted_tf2onnx() as log, tf.device("/cpu:0"):
+    with adapted_tf2onnx() as log, tf.device("/cpu:0"):
         try:
             model = _convert(saved, key, custom, log)
             _check(model)
