@@ -69,6 +69,29 @@ def test_keras_gives_one_valid_file_or_raises(model, bin_mean, format, tmp_path,
     assert_runs_like(model, capsys.readouterr().out, tmp_path)
 
 
+@pytest.mark.parametrize("library", [None, False])
+@pytest.mark.parametrize("format", FILE_FORMATS)
+def test_an_image_may_have_no_boxes_and_an_op_may_sit_in_nested_control_flow(
+    format, library, tmp_path
+):
+    @tf.function
+    def pool(features, boxes):
+        total = tfops.ops.roi_align(features, boxes, 2)
+        for step in tf.range(tf.shape(features)[0]):
+            if step % 2 == 1:
+                total += tfops.ops.ps_roi_align(tf.tile(features, [1, 1, 1, 4]), boxes + 1, 2)
+        return total
+
+    def twice(features, boxes):
+        return tf.reduce_sum(pool(features, boxes) * pool(-features, boxes * 2), 1)
+
+    specs = [tf.TensorSpec([None, 6, 6, 3]), tf.TensorSpec([None, None, 4])]
+    samples = [(normal(3, 6, 6, 3), np.sort(abs(normal(3, n, 4)) * 3)) for n in (2, 0)]
+    path = path_for(format, tmp_path)
+    made = tfops.export(twice, path, None, specs, library=library, samples=samples)
+    assert set(made.ops) >= {"TfOps>RoiAlign", "TfOps>PsRoiAlign"}
+
+
 @needs_extra("onnx")
 def test_keras_exports_other_models_itself(tmp_path, capsys):
     plain = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])

@@ -52,6 +52,15 @@ def test_nodes_in_functions_loops_and_conditions(ops, tmp_path):
     assert_same(made, model, *calls, tolerance=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_where_hides_the_value_that_it_does_not_choose(ops, tmp_path, dtype):
+    def model(x):
+        return {"y": tf.where(x > 0, tf.sqrt(x), x)}
+
+    made = converted(tmp_path, model, ops, x=spec(None, dtype=dtype))
+    assert_same(made, model, {"x": np.array([4, -1], dtype)})
+
+
 def test_a_function_for_xla(ops, tmp_path):
     factor = tf.Variable(2.0)
     double = tf.function(lambda x: factor * x, jit_compile=True)

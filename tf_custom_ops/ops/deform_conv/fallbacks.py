@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..common.stock.checks import all_of, require, require_equal
-from ..common.stock.tensors import dimensions, new_axes, widened, with_zero_row, zero_unless
+from ..common.stock.tensors import dimensions, new_axes, widened, with_zero_row
 
 
 class _Axis(NamedTuple):
@@ -46,7 +46,7 @@ class _Axis(NamedTuple):
         position = tf.cast(place * self.stride + (point * self.dilation - before), offset.dtype)
         position += offset
         is_near = (position >= -1) & (position < tf.cast(self.size, offset.dtype))
-        position = zero_unless(is_near, position)
+        position = tf.where(is_near, position, tf.zeros_like(position))
         fraction = position - tf.floor(position)
         low = tf.cast(tf.floor(position), tf.int32)
         reads = [is_near & (low >= 0), is_near & (low + 1 < self.size)]
@@ -119,7 +119,8 @@ def deform_conv2d(
             new_axes(image * height + top, 1) * width + new_axes(left, 0)
         ) * offset_groups + group
         values = tf.gather(table, tf.where(is_read, places, zeros))
-        values *= new_axes(zero_unless(is_read, new_axes(row_weights, 1) * new_axes(weights, 0)), 3)
+        shares = new_axes(row_weights, 1) * new_axes(weights, 0)
+        values *= new_axes(tf.where(is_read, shares, tf.zeros_like(shares)), 3)
         values = tf.reduce_sum(tf.reshape(values, [4, (pixels + 1) * channels]), 0)
         values = tf.transpose(tf.reshape(values, [pixels + 1, groups, group_channels]), [1, 0, 2])
         return point + 1, sums + tf.matmul(values, tf.gather(matrices, point))

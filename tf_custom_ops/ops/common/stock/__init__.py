@@ -4,10 +4,8 @@ It takes the op's inputs and attributes by keyword, and a family lists it in the
 fallbacks.py. It must also survive tf2onnx and the LiteRT converter, which sets these rules:
 
 - Both converters drop `tf.debugging.Assert`. Use `checks.require`.
-- tf2onnx turns `tf.where` into products, which spread NaN. Use `tensors.zero_unless`.
 - LiteRT may need a Flex op for `tensor[:, None]`. Use `tensors.new_axes`.
 - A division by a constant becomes a product, which rounds differently. Use `tensors.divide`.
-- In ONNX, a 0 in the shape of `tf.reshape` copies that dimension, and LiteRT refuses some empty
-  tensors. Work on one spare row, and drop it at the end.
+- The runtimes refuse some empty tensors. Work on one spare row, and drop it at the end.
 - tf2onnx pads every segment of a segment sum to the longest. Use `chunks.map_in_chunks`.
 """

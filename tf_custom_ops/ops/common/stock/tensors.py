@@ -48,11 +48,3 @@ def with_zero_row(*matrices: tf.Tensor) -> tf.Tensor:
     """Joins tensors along their first axis, and adds a last row of zeros."""
     row = dimensions(matrices[0], matrices[0].shape.rank)[1:]
     return tf.concat([*matrices, tf.zeros([1, *row], matrices[0].dtype)], 0)
-
-
-def zero_unless(keep: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    """`tf.where(keep, values, 0)` for tensors of one shape, where values may be NaN or infinite."""
-    count = tf.size(values)
-    places = tf.reshape(tf.range(count), tf.shape(values))
-    places = tf.maximum(places, count * tf.cast(~keep, tf.int32))
-    return tf.gather(with_zero_row(tf.reshape(values, [-1])), places)

@@ -14,12 +14,14 @@ from ....base.errors import ExportError
 from ....runtime import interfaces
 from ..nodes import HostedOp, NoStandardOperator
 from .adapting import Log, adapted_tf2onnx
+from .bodies import separate_bodies
 from .custom_nodes import CustomNodes, graphs_in
 
 _OPSET = 18  # The newest that tf2onnx writes.
 # It adds DeformConv, and otherwise only widens what the operators of opset 18 take.
 _DEFORM_CONV_OPSET, _DEFORM_CONV_IR_VERSION = 19, 9
 _MAX_BYTES = 2**31 - 1  # Protobuf's limit for one message.
+_FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 _NO_INLINING = ("_XlaMustCompile", "_noinline")
 _WRITING_OPS = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign")
 
@@ -60,12 +62,13 @@ def _convert(saved: Path, key: str, custom: CustomNodes, log: Log) -> Any:
     if _allow_inlining(frozen):
         with tf.Graph().as_default():
             frozen = tf_loader.tf_optimize([*inputs], [*outputs], frozen)
+    separate_bodies(frozen)
     with tf.Graph().as_default() as imported:
         tf.import_graph_def(frozen, name="")
         graph = tfonnx.process_tf_graph(
             imported,
             opset=_OPSET,
-            custom_rewriter=[custom.rewrite],
+            custom_rewriter=[_keep_tensorflows_meaning, custom.rewrite],
             input_names=[*inputs],
             output_names=[*outputs],
             tensors_to_rename={**inputs, **outputs},
@@ -73,7 +76,7 @@ def _convert(saved: Path, key: str, custom: CustomNodes, log: Log) -> Any:
         )
         if custom.declined:
             raise NoStandardOperator(custom.declined)
-        model = custom.make_model(optimizer.optimize_graph(graph), key)
+        model = custom.make_model(_optimized(graph), key)
 
     nodes = [node for body in graphs_in(model.graph) for node in body.node]
     imports = {opset.domain: opset for opset in model.opset_import}
@@ -87,6 +90,23 @@ def _convert(saved: Path, key: str, custom: CustomNodes, log: Log) -> Any:
     if any(node.op_type == "DeformConv" and not node.domain for node in nodes):
         imports[""].version, model.ir_version = _DEFORM_CONV_OPSET, _DEFORM_CONV_IR_VERSION
     return model
+
+
+def _keep_tensorflows_meaning(graph: Any, nodes: list[Any]) -> list[Any]:
+    """A rewriter for two ops that would differ on inputs which no sample may have."""
+    for node in nodes:
+        if node.type == "Reshape":  # ONNX would read a size of 0 as "the same as the input's".
+            node.set_attr("allowzero", 1)
+        elif node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in _FLOATS:
+            node.set_attr("handles_nan", True)  # tf2onnx would multiply the unchosen value by 0.
+    return nodes
+
+
+def _optimized(graph: Any) -> Any:
+    """The optimizer of reshapes is left out, since its shapes fail on an empty tensor."""
+    optimizers = dict(optimizer._get_optimizers())
+    del optimizers["reshape_optimizer"]
+    return optimizer.optimize_graph(graph, optimizers=optimizers)
 
 
 def _names(tensors: Sequence[Any], signature: Mapping[str, Any]) -> dict[str, str]:
