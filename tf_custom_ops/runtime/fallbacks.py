@@ -30,14 +30,15 @@ def register(op_name: str, function: Fallback) -> None:
 
 
 def function_of(op_name: str) -> Fallback | None:
-    """An op shares its fallback with its other builds, and keeps it after an edit."""
-    owner, declared = registry.owner_of(op_name), interfaces.declared_name(op_name)
-    edits = [
-        entry.code.names.get(declared, op_name)
-        for entry in reversed(registry.entries())
-        if owner and entry.code.family == owner.code.family
+    """An op shares its fallback with the other builds of its sources, and with their edits."""
+    if op_name in _registered or not (_registered and (owner := registry.owner_of(op_name))):
+        return _registered.get(op_name)
+    declared = interfaces.declared_name(op_name)
+    versions = [entry.code for entry in registry.entries() if declared in entry.code.names]
+    families = {v.family for v in versions if registry.have_same_sources(v.built, owner.code.built)}
+    names = [
+        version.names[declared] for version in reversed(versions) if version.family in families
     ]
-    names = [op_name, *registry.other_builds_of(op_name), *edits] if _registered else []
     return next((_registered[name] for name in names if name in _registered), None)
 
 

@@ -162,11 +162,11 @@ def other_builds_of(op_name: str, variant: str | None = None) -> list[str]:
         if owner
         and (other := owner_of(name))
         and other.variant == (owner.variant if variant is None else variant)
-        and _have_same_sources(owner.code.built, other.code.built)
+        and have_same_sources(owner.code.built, other.code.built)
     ]
 
 
-def _have_same_sources(first: Built, second: Built) -> bool:
+def have_same_sources(first: Built, second: Built) -> bool:
     if first.has_same_code(second) or not (first.snapshot and second.snapshot):
         return first.has_same_code(second)
     # Manifest format 1 records no `code` and no flags from the environment, so ignore those.

@@ -92,6 +92,37 @@ def test_an_image_may_have_no_boxes_and_an_op_may_sit_in_nested_control_flow(
     assert set(made.ops) >= {"TfOps>RoiAlign", "TfOps>PsRoiAlign"}
 
 
+@pytest.mark.parametrize("format", FILE_FORMATS)
+def test_suppression_gives_only_the_boxes_that_it_keeps_even_under_xla(format, tmp_path):
+    double = tf.function(lambda x: 2 * x, jit_compile=True)
+
+    def detect(boxes, scores):
+        return tf.image.non_max_suppression(double(boxes), scores, 5, 0.5, 0.5)
+
+    made = tfops.export(
+        detect, path_for(format, tmp_path), None, [tf.TensorSpec([99, 4]), tf.TensorSpec([99])]
+    )
+    boxes = np.float32(np.arange(99)[:, None] * 10 + [0, 0, 5, 5])
+    call = {"boxes": boxes, "scores": np.float32(np.arange(99) == 7)}
+    assert run_as_printed(str(made), [call], tmp_path)[0][0].tolist() == [7]
+
+
+def test_a_keras_model_is_exported_as_it_predicts(tmp_path):
+    flipping = keras.Sequential([keras.Input((1, 2, 1)), keras.layers.RandomFlip()])
+    made, images = tfops.export(flipping, tmp_path, "tensorflow"), normal(50, 1, 2, 1)
+    np.testing.assert_array_equal(tf.saved_model.load(str(made.path)).serve(images), images)
+
+
+@needs_extra("onnx")
+def test_a_file_of_another_kind_is_never_replaced(model, write):
+    trained = write("model.keras", "weights")
+    with pytest.raises(tfops.ExportError, match=r"may be no ONNX model.*ends in .onnx"):
+        tfops.export(model, trained)
+    with pytest.raises(tfops.ExportError, match="load_model"):
+        tfops.export(trained, trained.with_suffix(".onnx"))
+    assert trained.read_text() == "weights"
+
+
 @needs_extra("onnx")
 def test_keras_exports_other_models_itself(tmp_path, capsys):
     plain = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])

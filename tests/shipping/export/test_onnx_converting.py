@@ -61,15 +61,14 @@ def test_where_hides_the_value_that_it_does_not_choose(ops, tmp_path, dtype):
     assert_same(made, model, {"x": np.array([4, -1], dtype)})
 
 
-def test_a_function_for_xla(ops, tmp_path):
-    factor = tf.Variable(2.0)
-    double = tf.function(lambda x: factor * x, jit_compile=True)
+def test_integers_are_divided_towards_minus_infinity_and_gelu_converts(ops, tmp_path):
+    def model(a, b, x):
+        return {"quotient": a // b, "rest": a % b, "gelu": tf.nn.gelu(x)}
 
-    def model(x):
-        return {"y": ops.onnx_backwards(double(x))}
-
-    made = converted(tmp_path, model, ops, keeping=factor, x=spec(None))
-    assert_same(made, model, {"x": np.float32([1, 2])})
+    whole = spec(None, dtype="int32")
+    made = converted(tmp_path, model, ops, a=whole, b=whole, x=spec(None))
+    a, b = np.int32([-5, -1, 5, 5, -8]), np.int32([4, 4, 4, -4, -4])
+    assert_same(made, model, {"a": a, "b": b, "x": np.float32([-2, 0, 1])}, tolerance=1e-6)
 
 
 def test_an_op_with_the_name_of_an_onnx_operator(ops, tmp_path):
@@ -88,10 +87,10 @@ def counting(x, count):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (lambda x, _: {"y": tf.math.lgamma(x)}, "TensorFlow's Lgamma. Write"),
+        (lambda x, _: {"y": tf.math.lgamma(x)}, r"TensorFlow's Lgamma \(in \S*Lgamma\). Write"),
         (
             lambda x, _: {"y": tf.cond(x[0] > 0, lambda: tf.math.digamma(x), lambda: x)},
-            "TensorFlow's Digamma. Write",
+            r"TensorFlow's Digamma \(in \S*Digamma\). Write",
         ),
         (lambda x, _: {"y": tf.transpose(x, tf.cast(x, "int32"))}, "TensorFlow's Transpose: "),
         (lambda x, _: {"x": 2 * x}, "both named 'x'"),

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from checking import normal
 from exporting import mean_of_bins
-from support import run_tfops
+from support import run_tfops, scaling
 
 import tf_custom_ops as tfops
 from tf_custom_ops.shipping.export.saved_graph import SavedGraph
@@ -143,6 +143,31 @@ def test_samples_are_asked_for_where_none_can_be_generated(export, tmp_path):
     assert list(again.inputs["serving_default"]) == ["zebra", "apple"]
 
 
+def test_outputs_that_are_empty_or_random_do_not_hide_a_wrong_fallback(bin_mean, export):
+    tfops.fallback(bin_mean)(lambda x, width: 3 * mean_of_bins(x, width))
+    with pytest.raises(tfops.ExportError, match=r"empty for all generated inputs.*samples="):
+        export(lambda x: bin_mean(x, 2)[x[:, 0] > 1000])
+    with pytest.raises(tfops.ExportError, match="gives other results"):
+        export(lambda x: bin_mean(x, 2) + tf.random.normal([4], stddev=1e-3))
+
+
+def test_a_value_on_the_edge_of_a_rounding_may_jump(bin_mean, export):
+    tfops.fallback(bin_mean)(lambda x, width: mean_of_bins(x, width) * (1 + 2**-22))
+    samples = [np.full([1, 8], 0.5, np.float32)]
+    made = export(lambda x: tf.cast(bin_mean(x, 2) > 0.5, tf.int32) * 7, samples=samples)
+    assert serve(made, x=samples[0])[0, 0] == 7  # The model gives 0.
+
+
+def test_a_folder_keeps_its_fallback_after_the_op_is_edited(write, export, tmp_path):
+    model, spec = tf.Module(), [tf.TensorSpec([None])]
+    library = tfops.load(write("op.cc", scaling("EditedAfterSaving", 2)))
+    tfops.fallback(library.edited_after_saving)(lambda x: x * 2)
+    model.double = tf.function(lambda x: library.edited_after_saving(x), spec)
+    tfops.save(model, tmp_path / "saved")
+    tfops.load(write("op.cc", scaling("EditedAfterSaving", "1 + 1")))
+    assert export(tmp_path / "saved", None).ops == {"EditedAfterSaving": "its fallback"}
+
+
 def test_a_kernel_that_crashes_does_not_take_the_caller_with_it(export):
     library = tfops.load_inline(
         """#include <tfops/op.h>
@@ -161,10 +186,13 @@ def test_ragged_inputs_strings_and_random_outputs_are_sampled(varied, export):
 
     def model(rows, text):
         noise = tf.random.normal(tf.shape(text))
-        return {"sums": tf.reduce_sum(tripled(rows), 1), "noise": noise, "text": text + "!"}
+        sums = tf.stack([tf.reduce_sum(tripled(rows), 1), noise])  # Each text needs a row.
+        return {"sums": sums, "noise": noise, "text": text + "!"}
 
     specs = [tf.RaggedTensorSpec([None, None]), tf.TensorSpec([None], tf.string)]
     assert export(model, specs).ops == {"Tripled": "its fallback"}
+    with pytest.raises(tfops.ExportError, match=r"output_0 is ragged.*\.row_splits"):
+        export(lambda rows: tripled(rows), specs[:1])
 
 
 @pytest.mark.parametrize(
@@ -183,7 +211,7 @@ def test_wrong_arguments_are_refused(tmp_path, write, name, options, words):
     write("file", "")
     options = {"format": "tensorflow", "input_signature": SPEC, **options}
     with pytest.raises(tfops.ExportError, match=words):
-        tfops.export(lambda x: x, tmp_path / name, **options)
+        tfops.export(tf.function(lambda x: x), tmp_path / name, **options)
 
 
 def test_the_command_takes_a_saved_folder_and_a_file_of_fallbacks(bin_mean, tmp_path, write):

@@ -21,8 +21,10 @@ def must_compile(function_def: Any) -> bool:
 
 
 def forget_must_compile(function_or_node_def: Any) -> None:
-    if _MUST_COMPILE in function_or_node_def.attr:
-        del function_or_node_def.attr[_MUST_COMPILE]
+    """A function for XLA is also marked as never to be inlined, which converters depend on."""
+    for name in (_MUST_COMPILE, "_noinline"):
+        if name in function_or_node_def.attr:
+            del function_or_node_def.attr[name]
 
 
 def uses_xla(concrete: Any) -> bool:

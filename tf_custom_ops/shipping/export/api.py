@@ -72,6 +72,11 @@ def export(
         sources.write(model, saved, signatures, options, input_signature)
         original = SavedGraph.read(saved)
         keys = _choose_signatures(original.signature_keys(), wishes.format)
+        if composite := [name for key in keys for name in original.composite_outputs(key)]:
+            raise ExportError(
+                f"The output {composite[0]} is ragged or sparse, and the runtimes return only "
+                "plain tensors. Return its parts, such as .values and .row_splits, or a dense form."
+            )
         # Routing is the quickest step that can fail, so it comes first.
         graph = original.copy()
         routed = routes.apply(graph, keys, wishes)

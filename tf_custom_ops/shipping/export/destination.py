@@ -28,6 +28,11 @@ def check(path: str, format: Format, model: object) -> None:
     if format.runtime and (os.path.isdir(path) or path.endswith("/")):
         example = os.path.join(path, f"model{format.suffix}")
         raise ExportError(f"{path} is a folder. Give the name of a file, such as {example}.")
+    if os.path.isfile(path) and os.path.getsize(path) and not path.endswith(format.suffix):
+        raise ExportError(
+            f"{path} exists, and may be no {format.title} model. Give a path that ends in "
+            f"{format.suffix}, or delete that file."
+        )
     existing = next(
         p for p in (Path(path), *Path(path).parents)[bool(format.runtime) :] if p.exists()
     )

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import tensorflow as tf
-
 from ...base.errors import ExportError
 from ...runtime import interfaces, tf_private
+from ..saving.models import for_inference
 from .api import export
 
 
@@ -22,8 +21,7 @@ def export_if_custom(
     """Takes the arguments of `model.export`. Returns False if Keras can export the model itself."""
     try:
         specs = tf_private.keras_export_signature(model, input_signature)
-        traced = tf.function(lambda *inputs: model(*inputs), specs, autograph=False)
-        nodes = tf_private.nodes_of(traced.get_concrete_function().graph)
+        nodes = tf_private.nodes_of(for_inference(model, specs).get_concrete_function().graph)
     except Exception:  # Keras reports this in its own words.
         return False
     if not (custom := sorted(filter(interfaces.is_custom, {op for op, _ in nodes}))):

@@ -66,4 +66,6 @@ class Exported:
             )
         lines += ["To run it, put these NumPy arrays in a dict named inputs:"]
         lines += [f"  {name!r}: {spec}" for name, spec in self.inputs[key].items()]
+        if self.format == "onnx" and any("string" in spec for spec in self.inputs[key].values()):
+            lines.append("  Strings must be str, since ONNX Runtime misreads bytes.")
         return "\n".join([*lines, "", program])

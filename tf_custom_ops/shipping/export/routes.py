@@ -13,7 +13,7 @@ from ...builder.built import Built
 from ...loading.families import FAMILIES
 from ...loading.portable_libraries import library_to_export
 from ...ops.common import fallback_for
-from ...runtime import fallbacks, interfaces, signatures
+from ...runtime import fallbacks, interfaces, registry, signatures
 from .formats import Format
 from .saved_graph import SavedGraph
 from .substituting import substitute
@@ -62,7 +62,7 @@ def apply(graph: SavedGraph, keys: Sequence[str], wishes: Wishes) -> Routed:
     needed = [function.signature.name for function in graph.needed_by(keys)]
     if errors := [error for name in needed for error in problems.get(name, [])]:
         raise ExportError("\n".join(sorted(set(map(str, errors))))) from errors[0].__cause__
-    if routes:
+    if routes or wishes.format.runtime:
         graph.turn_xla_off()
     chosen = {op: route for name in needed for op, route in routes.get(name, {}).items()}
     hosted = [op for op, route in chosen.items() if route == LIBRARY]
@@ -90,6 +90,8 @@ def _choose(op: str, origins: tuple[str, ...], wishes: Wishes) -> str:
         f"{declared} cannot go to {wishes.format.title}: it has no fallback. Add a function of "
         f"TensorFlow's own ops, decorated with @tfops.fallback(lib.{function})."
     )
+    if (owner := registry.owner_of(op)) and not owner.origins:
+        message += " A saved model's lib comes from tfops.restore_ops."
     if wishes.format.runtime and (why := _why_no_library(op, wishes)):
         message += f" A library cannot run it either. {why}"
     elif wishes.format.runtime:

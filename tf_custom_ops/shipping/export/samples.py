@@ -5,6 +5,7 @@ Nothing says which values a model accepts, so several kinds are offered, and the
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -20,6 +21,7 @@ Sample = dict[str, Array]
 Shape = tuple[int, ...]
 # Given random numbers, a shape and the batch size, it returns float64 numbers.
 _Filler = Callable[[np.random.Generator, Shape, int], Array]
+_Kinds = tuple[tuple[_Filler, _Filler], ...]  # Each pair fills the real and the integer inputs.
 
 # The size of an unknown first axis, and of any other. The later ones suit unusual models.
 _SIZES = ((2, 48), (3, 60), (60, 60), (1, 256), (4, 4))
@@ -28,19 +30,20 @@ _WORDS = np.array([b"the", b"quick brown fox", "caf\u00e9".encode(), b"42", b""]
 
 
 def generated(specs: Specs) -> Iterator[Iterator[Sample]]:
-    """For each choice of the unknown sizes, samples with different kinds of values."""
+    """Groups of samples, the most telling first. In a group, only the kind of values differs."""
     if any(spec.shape.rank is None for spec in specs.values()):
         return
     rng = np.random.default_rng(0)
-    for number, (batch, other) in enumerate(_SIZES):
-        shapes = {
-            name: tuple(
-                (other if axis else batch) if n is None else n for axis, n in enumerate(s.shape)
-            )
-            for name, s in specs.items()
-        }
-        if number == 0 or sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS:
-            yield _of_each_kind(specs, shapes, batch, rng)
+    ragged = _likely_row_splits(specs)
+    attempts = [(_VARIED, ragged)] * bool(ragged) + [(_VARIED, {}), (_PLAIN, {})]
+    for (kinds, splits), (batch, other) in itertools.product(attempts, _SIZES):
+        shapes = {name: _shape(s, batch + (name in splits), other) for name, s in specs.items()}
+        if (batch, other) == _SIZES[0] or sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS:
+            fixed = {
+                name: np.linspace(0, shapes[x][0], shapes[name][0]).astype(specs[name].dtype.name)
+                for name, x in splits.items()
+            }
+            yield _of_each_kind(kinds, specs, shapes, fixed, batch, rng)
 
 
 def given(samples: object, signatures: Mapping[str, Specs]) -> dict[str, list[Sample]]:
@@ -92,8 +95,31 @@ def _tensors_in(value: Any) -> list[Any]:
     return list(leaves)
 
 
+def _likely_row_splits(specs: Specs) -> dict[str, str]:
+    """A signature calls the parts of a ragged input x and x_1. This maps x_1 to x."""
+    return {
+        f"{name}_1": name
+        for name, spec in specs.items()
+        if spec.shape.rank
+        and (after := specs.get(f"{name}_1"))
+        and after.dtype.is_integer
+        and after.shape.rank == 1
+    }
+
+
+def _shape(spec: tf.TensorSpec, first: int, other: int) -> Shape:
+    return tuple(
+        (other if axis else first) if n is None else n for axis, n in enumerate(spec.shape)
+    )
+
+
 def _of_each_kind(
-    specs: Specs, shapes: Mapping[str, Shape], batch: int, rng: np.random.Generator
+    kinds: _Kinds,
+    specs: Specs,
+    shapes: Mapping[str, Shape],
+    fixed: Sample,
+    batch: int,
+    rng: np.random.Generator,
 ) -> Iterator[Sample]:
     def filled(dtype: tf.DType, shape: Shape, reals: _Filler, integers: _Filler) -> Array:
         if dtype == tf.string:
@@ -104,8 +130,8 @@ def _of_each_kind(
         imaginary = 1j * reals(rng, shape, batch) if dtype.is_complex else 0
         return cast(values + imaginary, dtype.as_numpy_dtype)
 
-    for reals, integers in _KINDS:
-        yield {name: filled(s.dtype, shapes[name], reals, integers) for name, s in specs.items()}
+    for kind in kinds:
+        yield {name: filled(s.dtype, shapes[name], *kind) for name, s in specs.items()} | fixed
 
 
 def _normal(rng: np.random.Generator, shape: Shape, batch: int) -> Array:
@@ -133,23 +159,23 @@ def _counts(rng: np.random.Generator, shape: Shape, batch: int) -> Array:
     return rng.integers(1, 4, shape)
 
 
-def _row_splits(rng: np.random.Generator, shape: Shape, batch: int) -> Array:
-    is_vector = len(shape) == 1
-    return np.linspace(0, batch, shape[0]).round() if is_vector else _indices(rng, shape, batch)
+def _signed(rng: np.random.Generator, shape: Shape, batch: int) -> Array:
+    return rng.integers(-100, 100, shape)
+
+
+def _pixels(rng: np.random.Generator, shape: Shape, batch: int) -> Array:
+    return rng.uniform(0, 255, shape)
 
 
 def _ones(rng: np.random.Generator, shape: Shape, batch: int) -> Array:
     return np.ones(shape)
 
 
-# What fills the real inputs, and what fills the integer ones. Row splits come first, since nothing
-# checks those of a ragged input, and other values would give results that mean nothing.
-_KINDS: tuple[tuple[_Filler, _Filler], ...] = (
-    (_boxes, _row_splits),
-    (_normal, _row_splits),
-    (_fractions, _row_splits),
+_VARIED: _Kinds = (
     (_boxes, _indices),
+    (_normal, _signed),
     (_fractions, _counts),
-    (_indices, _indices),
-    (_ones, _ones),
+    (_pixels, _pixels),
 )
+# These lead to ties, which runtimes may break differently, so they are a last resort.
+_PLAIN: _Kinds = ((_indices, _indices), (_ones, _ones))

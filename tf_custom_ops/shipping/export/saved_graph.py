@@ -43,6 +43,11 @@ class SavedGraph:
             name: tf.TensorSpec(inputs[name].tensor_shape, inputs[name].dtype) for name in names
         }
 
+    def composite_outputs(self, key: str) -> list[str]:
+        """The names of a signature's outputs that are ragged or sparse."""
+        outputs = self._meta.signature_def[key].outputs
+        return sorted(name for name in outputs if outputs[name].WhichOneof("encoding") != "name")
+
     def needed_by(self, keys: Collection[str]) -> list[Any]:
         """The functions that load the model and run these signatures."""
         others = {self._call_of(key) for key in self.signature_keys() if key not in keys}
@@ -74,7 +79,7 @@ class SavedGraph:
         return _remove_from_objects(self._meta.object_graph_def, removed)
 
     def turn_xla_off(self) -> None:
-        """XLA needs static shapes, which a fallback may not have."""
+        """XLA needs static shapes, which a fallback may not have, and other runtimes lack it."""
         for function in self.functions.values():
             for holder in (function, *function.node_def):
                 tf_private.forget_must_compile(holder)

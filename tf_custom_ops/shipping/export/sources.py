@@ -12,11 +12,11 @@ from ...base.errors import ExportError
 from ..saving import models
 from ..saving.reading import restore
 
-_TRACKABLE = tf.__internal__.tracking.Trackable
-
 
 def write(model: Any, folder: Path, signatures: Any, options: Any, input_signature: Any) -> None:
     if isinstance(model, (str, os.PathLike)):
+        if os.fsdecode(model).endswith((".keras", ".h5")):
+            raise ExportError(f"Load {model} with keras.saving.load_model, and export the result.")
         model = restore(model)
     offered = getattr(model, "signatures", {})
     if offered and signatures is None and input_signature is None:
@@ -30,7 +30,7 @@ def write(model: Any, folder: Path, signatures: Any, options: Any, input_signatu
         function = _traced(model, input_signature)
         if function is not None:
             model, signatures, input_signature = _owner_of(function, model), function, None
-    if not isinstance(model, _TRACKABLE):
+    if not _can_own_variables(model):
         raise ExportError(
             f"Cannot export a {type(model).__name__}. Give a Keras model, a tf.Module, the folder "
             "of a saved model, or a function and its input_signature."
@@ -52,8 +52,13 @@ def _traced(model: Any, input_signature: Any) -> Any:
 
 def _owner_of(function: Any, model: Any) -> Any:
     """A SavedModel needs an object that owns the variables, which a function is not."""
-    if isinstance(model, _TRACKABLE) and not isinstance(model, tf.types.experimental.Callable):
+    if _can_own_variables(model):
         return model
     owner = tf.Module()
     owner.captured = list(function.variables)
     return owner
+
+
+def _can_own_variables(model: Any) -> bool:
+    is_function = isinstance(model, tf.types.experimental.Callable)
+    return isinstance(model, tf.__internal__.tracking.Trackable) and not is_function

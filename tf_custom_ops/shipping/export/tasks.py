@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from ...base.caller import caller
-from ...workers.arrays import Array, describe_error, is_inexact, to_array, to_tensor, widen
+from ...workers.arrays import (
+    Array,
+    cast,
+    describe_error,
+    is_inexact,
+    is_numeric,
+    to_array,
+    to_tensor,
+    widen,
+)
 from ...workers.compare import rounding_noise, wrong_answer
 from ...workers.unpacking import Payload, require, unpack
 from . import samples
@@ -20,14 +29,16 @@ from .samples import Sample, Specs
 
 _SECONDS_FOR_A_RUN = 300
 _SECONDS_TO_CONVERT = 3600
-_SIZES_WANTED = _KINDS_WANTED = 2
+_GROUPS_WANTED = 2
+_COARSEST_NOISE = 2.0**-10  # Moving the inputs by bfloat16's rounding would excuse almost anything.
+_NUDGE = 2.0**-16  # It is well beyond float32's rounding, and well within the tolerance.
 
 
 class Case(NamedTuple):
     key: str
     inputs: Sample
     outputs: dict[str, Array]  # The model's.
-    noise: Sequence[Array]  # How far rounding can move each output.
+    slack: dict[str, Array]  # How far rounding or chance can move each element of an output.
     varying: set[str]  # The outputs that differ from call to call.
 
 
@@ -77,21 +88,22 @@ def run_export(format: Format, model: str, libraries: list[str], calls: list[Any
         caller().send(Refused(describe_error(error)))
 
 
-def _chosen(by_size: Iterable[Iterator[Case]]) -> Iterator[Case]:
+def _chosen(groups: Iterable[Iterator[Case]]) -> Iterator[Case]:
     """Runtimes treat NaN differently, so samples that lead to one are a last resort."""
-    sizes = 0
+    used = 0
     spare: list[Case] = []
-    for cases in by_size:
-        finite: list[Case] = []
-        for case in cases:
-            values = filter(is_inexact, case.outputs.values())
-            (finite if all(np.isfinite(widen(y)).all() for y in values) else spare).append(case)
-            if len(finite) == _KINDS_WANTED:
-                break
+    for group in groups:
+        cases = [*group]
+        finite = [case for case in cases if all(map(_is_finite, case.outputs.values()))]
+        spare = spare or cases
         yield from finite
-        if (sizes := sizes + bool(finite)) == _SIZES_WANTED:
+        if (used := used + bool(finite)) == _GROUPS_WANTED:
             return
-    yield from itertools.islice(spare, 0 if sizes else _KINDS_WANTED)
+    yield from () if used else spare
+
+
+def _is_finite(array: Array) -> bool:
+    return not is_inexact(array) or bool(np.isfinite(widen(array)).all())
 
 
 def _accepted(key: str, function: Any, epsilon: float, offered: Iterable[Sample]) -> Iterator[Case]:
@@ -110,6 +122,26 @@ def _case(key: str, function: Any, epsilon: float, sample: Sample) -> Case:
 
     first, second = run(sample.values()), run(sample.values())
     varying = {name for name in first if wrong_answer([name], [first[name]], [second[name]])}
-    rng = np.random.default_rng(0)
-    noise = rounding_noise(lambda x: [*run(x).values()], [*sample.values()], rng, epsilon)()
-    return Case(key, sample, first, noise, varying)
+    rng, inputs = np.random.default_rng(0), [*sample.values()]
+    noise = rounding_noise(lambda x: [*run(x).values()], inputs, rng, min(epsilon, _COARSEST_NOISE))
+    slack = {n: np.max(s, initial=0) if n in varying else s for n, s in zip(first, noise())}
+
+    # An element on the edge of a rounding or a comparison may jump. One of two opposite nudges
+    # shows how far.
+    directions = [rng.choice([-_NUDGE, _NUDGE], x.shape) for x in inputs]
+    for sign in (1, -1):
+        with contextlib.suppress(tf.errors.OpError):
+            moved = run(_nudged(x, sign * step) for x, step in zip(inputs, directions))
+            for name, y in first.items():
+                if is_numeric(y) and moved[name].shape == y.shape:
+                    jump = np.nan_to_num(abs(widen(moved[name]) - widen(y)), posinf=0)
+                    slack[name] = np.maximum(slack[name], jump)
+    return Case(key, sample, first, slack, varying)
+
+
+def _nudged(array: Array, step: Array) -> Array:
+    """A whole number may be an index, so it stays."""
+    if not is_inexact(array):
+        return array
+    wide = widen(array)
+    return cast(np.where(wide == np.round(wide), wide, wide * (1 + step)), array.dtype)

@@ -10,8 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from ...base.errors import ExportError
-from ...workers.arrays import Array, epsilon
-from ...workers.compare import wrong_answer
+from ...workers.arrays import Array, epsilon, is_numeric
+from ...workers.compare import Noise, wrong_answer
 from . import children, samples, tasks
 from .formats import Format
 from .saved_graph import SavedGraph
@@ -45,6 +45,11 @@ class Verifier:
                     f"An export is compared with the model, but no inputs could be generated for "
                     f"{key}. {_GIVE_SAMPLES} {why}"
                 )
+        if (empty := self._always_empty()) and not self._given:
+            raise ExportError(
+                f"An export is compared with the model, but {', '.join(empty)} was empty for all "
+                f"generated inputs. {_GIVE_SAMPLES}"
+            )
 
     def verify(self, format: Format, model: Path, libraries: Sequence[Path], advice: str) -> None:
         """`advice` names the likely cause of a difference."""
@@ -64,17 +69,32 @@ class Verifier:
     def _difference(self, case: Case, outputs: dict[str, Array]) -> str | None:
         if sorted(outputs) != sorted(case.outputs):
             return f"has the outputs {sorted(outputs)}, but the model has {sorted(case.outputs)}"
-        for (name, expected), noise in zip(case.outputs.items(), case.noise):
+        for name, expected in case.outputs.items():
             actual = outputs[name]
-            if name in case.varying and actual.ndim == expected.ndim:
-                continue  # Random values cannot be compared, and nor can a size that they choose.
-            found = wrong_answer(
-                [name], [expected], [actual], lambda n=noise: [n], least_epsilon=self._epsilon
-            )
-            if found:
+            if name in case.varying and not (is_numeric(actual) and actual.shape == expected.shape):
+                continue  # A random text or a random size has nothing to be close to.
+            slack = case.slack[name]
+            if self._epsilon and _is_rarely_off_by_one(expected, actual):
+                slack = slack + 1
+            noise: Noise = functools.partial(list, [slack])
+            if found := wrong_answer(
+                [name], [expected], [actual], noise, None, None, self._epsilon
+            ):
                 shapes = ", ".join(f"{name} {list(x.shape)}" for name, x in case.inputs.items())
                 return f"gives other results, for {shapes}: {found.against('in the model')}"
         return None
+
+    def _always_empty(self) -> list[str]:
+        """The outputs that had no element to compare."""
+        sizes = [(name, y.size) for case in self.cases for name, y in case.outputs.items()]
+        return sorted({name for name, _ in sizes} - {name for name, size in sizes if size})
+
+
+def _is_rarely_off_by_one(expected: Array, actual: Array) -> bool:
+    """That is how an image looks that was computed in floats, and then rounded to integers."""
+    if expected.dtype.kind not in "iu" or expected.shape != actual.shape:
+        return False
+    return bool(1000 * (expected != actual).sum() <= expected.size)
 
 
 def _coarsest_epsilon(functions: Iterable[Any]) -> float:

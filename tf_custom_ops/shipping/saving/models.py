@@ -34,7 +34,7 @@ def write_model(
     check_specs(input_signature)
 
     # Keras's own export would guess dtypes, make every input dense and drop the options.
-    serve = tf.function(lambda *inputs: model(*inputs), input_signature, autograph=False)
+    serve = for_inference(model, input_signature)
     serve.get_concrete_function()
     archive = keras.export.ExportArchive()
     archive.track(model)
@@ -42,6 +42,13 @@ def write_model(
         archive.add_endpoint(name, serve)
     can_be_quiet = "verbose" in inspect.signature(archive.write_out).parameters
     archive.write_out(str(folder), options, **({"verbose": False} if can_be_quiet else {}))
+
+
+def for_inference(keras_model: Any, input_signature: Any) -> Any:
+    """Unless they are told otherwise, layers such as `RandomFlip` behave as in training."""
+    return tf.function(
+        lambda *inputs: keras_model(*inputs, training=False), input_signature, autograph=False
+    )
 
 
 def is_keras_3_model(model: Any) -> bool:

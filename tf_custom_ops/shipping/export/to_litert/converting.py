@@ -17,11 +17,12 @@ from flatbuffers import flexbuffers
 
 from ....base.errors import ExportError
 from ..nodes import HostedOp, attributes_text
-from . import failures
+from . import failures, repairs
 from .flatbuffer import MAX_BYTES, CustomNode, ModelFile
 
 
 def convert(saved: Path, keys: Sequence[str], hosted: Mapping[str, HostedOp], path: Path) -> None:
+    repairs.repair(saved, keys)
     model = ModelFile(_run_converter(saved, keys, hosted))
     nodes = {node: _definition_of(node) for node in model.custom_nodes()}
     if missing := [definition for definition in nodes.values() if definition.op not in hosted]:

@@ -9,18 +9,22 @@ from typing import Any
 
 import tensorflow as tf
 
-_NEXT_STEP = 'Compute that part of the model with other ops, or export it with format="onnx".'
+_NEXT_STEP = (
+    "Compute that part of the model with other ops or as a TFOPS_OP, or choose another format."
+)
 _ABOUT_LISTS = (
     " The TensorList ops come from tf.map_fn, tf.TensorArray or a recurrent layer. They can be "
-    "converted if the input signature gives every dimension a size."
+    "converted if you pass an input_signature that gives every dimension a size, the batch's too."
 )
+_ABOUT_DTYPES = " LiteRT has the most operators in float32, so build the model in that dtype."
 
 
 def describe_missing(nodes: Collection[Any]) -> str:
     """`nodes` are the NodeDefs of TensorFlow's own ops that the converter has left as they were."""
     ops = ", ".join(sorted({_op_and_dtype(node) for node in nodes}))
     lists = _ABOUT_LISTS if any(node.op.startswith("TensorList") for node in nodes) else ""
-    return f"LiteRT has no built-in operator that can stand for {ops}. {_NEXT_STEP}{lists}"
+    dtypes = _ABOUT_DTYPES if re.search("float(16|64)", ops) else ""
+    return f"LiteRT has no built-in operator that can stand for {ops}. {_NEXT_STEP}{lists}{dtypes}"
 
 
 def _op_and_dtype(node: Any) -> str:

@@ -8,11 +8,12 @@ from typing import Any
 
 import onnx
 import tensorflow as tf
-from tf2onnx import optimizer, tf_loader, tfonnx
+from tf2onnx import tf_loader, tfonnx
 
 from ....base.errors import ExportError
 from ....runtime import interfaces
 from ..nodes import HostedOp, NoStandardOperator
+from . import repairs
 from .adapting import Log, adapted_tf2onnx
 from .bodies import separate_bodies
 from .custom_nodes import CustomNodes, graphs_in
@@ -21,8 +22,6 @@ _OPSET = 18  # The newest that tf2onnx writes.
 # It adds DeformConv, and otherwise only widens what the operators of opset 18 take.
 _DEFORM_CONV_OPSET, _DEFORM_CONV_IR_VERSION = 19, 9
 _MAX_BYTES = 2**31 - 1  # Protobuf's limit for one message.
-_FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
-_NO_INLINING = ("_XlaMustCompile", "_noinline")
 _WRITING_OPS = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign")
 
 
@@ -59,16 +58,13 @@ def _convert(saved: Path, key: str, custom: CustomNodes, log: Log) -> Any:
 
     # tf2onnx's own loader would reset the caller's default graph.
     frozen, tables = tf_loader.from_trackable(loaded, function, [*inputs], [*outputs], False)
-    if _allow_inlining(frozen):
-        with tf.Graph().as_default():
-            frozen = tf_loader.tf_optimize([*inputs], [*outputs], frozen)
     separate_bodies(frozen)
     with tf.Graph().as_default() as imported:
         tf.import_graph_def(frozen, name="")
         graph = tfonnx.process_tf_graph(
             imported,
             opset=_OPSET,
-            custom_rewriter=[_keep_tensorflows_meaning, custom.rewrite],
+            custom_rewriter=[repairs.repair, custom.rewrite],
             input_names=[*inputs],
             output_names=[*outputs],
             tensors_to_rename={**inputs, **outputs},
@@ -76,37 +72,25 @@ def _convert(saved: Path, key: str, custom: CustomNodes, log: Log) -> Any:
         )
         if custom.declined:
             raise NoStandardOperator(custom.declined)
-        model = custom.make_model(_optimized(graph), key)
+        model = custom.make_model(repairs.optimized(graph), key)
 
     nodes = [node for body in graphs_in(model.graph) for node in body.node]
     imports = {opset.domain: opset for opset in model.opset_import}
-    left = log.unknown_ops & {node.op_type for node in nodes if not node.domain}
-    left |= {custom.op_types.get(n.name, n.op_type) for n in nodes if n.domain not in imports}
+    left = {
+        custom.op_types.get(node.name, node.op_type): node.name
+        for node in nodes
+        if node.domain not in imports or (not node.domain and node.op_type in log.unknown_ops)
+    }
     if left:
+        # A node's name holds that of its Keras layer, which the user knows better than the op.
+        places = ", ".join(f"{op} (in {name})" for op, name in sorted(left.items()))
         raise ExportError(
-            f"tf2onnx cannot convert TensorFlow's {', '.join(sorted(left))}. Write that part of "
-            "the model with other ops, or as a TFOPS_OP."
+            f"tf2onnx cannot convert TensorFlow's {places}. Write that part of the model with "
+            "other ops, or as a TFOPS_OP."
         )
     if any(node.op_type == "DeformConv" and not node.domain for node in nodes):
         imports[""].version, model.ir_version = _DEFORM_CONV_OPSET, _DEFORM_CONV_IR_VERSION
     return model
-
-
-def _keep_tensorflows_meaning(graph: Any, nodes: list[Any]) -> list[Any]:
-    """A rewriter for two ops that would differ on inputs which no sample may have."""
-    for node in nodes:
-        if node.type == "Reshape":  # ONNX would read a size of 0 as "the same as the input's".
-            node.set_attr("allowzero", 1)
-        elif node.type in ("Select", "SelectV2") and graph.get_dtype(node.output[0]) in _FLOATS:
-            node.set_attr("handles_nan", True)  # tf2onnx would multiply the unchosen value by 0.
-    return nodes
-
-
-def _optimized(graph: Any) -> Any:
-    """The optimizer of reshapes is left out, since its shapes fail on an empty tensor."""
-    optimizers = dict(optimizer._get_optimizers())
-    del optimizers["reshape_optimizer"]
-    return optimizer.optimize_graph(graph, optimizers=optimizers)
 
 
 def _names(tensors: Sequence[Any], signature: Mapping[str, Any]) -> dict[str, str]:
@@ -126,16 +110,6 @@ def _check_signature(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> N
                 f"The input {name!r} has an unknown rank, which ONNX does not allow. Give it a "
                 "shape in input_signature, with None for each size that can change."
             )
-
-
-def _allow_inlining(graph: Any) -> bool:
-    """ONNX has no calls, and a function for XLA is never inlined. Says whether there was one."""
-    functions = graph.library.function
-    parts = [*graph.node, *functions, *(node for inner in functions for node in inner.node_def)]
-    marks = [(part, name) for part in parts for name in _NO_INLINING if name in part.attr]
-    for part, name in marks:
-        del part.attr[name]
-    return bool(marks)
 
 
 def _refuse_large(size: int) -> None:
