@@ -30,7 +30,6 @@ from .samples import Sample, Specs
 _SECONDS_FOR_A_RUN = 300
 _SECONDS_TO_CONVERT = 3600
 _GROUPS_WANTED = 2
-_COARSEST_NOISE = 2.0**-10  # Moving the inputs by bfloat16's rounding would excuse almost anything.
 _NUDGE = 2.0**-16  # It is well beyond float32's rounding, and well within the tolerance.
 
 
@@ -123,7 +122,7 @@ def _case(key: str, function: Any, epsilon: float, sample: Sample) -> Case:
     first, second = run(sample.values()), run(sample.values())
     varying = {name for name in first if wrong_answer([name], [first[name]], [second[name]])}
     rng, inputs = np.random.default_rng(0), [*sample.values()]
-    noise = rounding_noise(lambda x: [*run(x).values()], inputs, rng, min(epsilon, _COARSEST_NOISE))
+    noise = rounding_noise(lambda x: [*run(x).values()], inputs, rng, epsilon)
     slack = {n: np.max(s, initial=0) if n in varying else s for n, s in zip(first, noise())}
 
     # An element on the edge of a rounding or a comparison may jump. One of two opposite nudges

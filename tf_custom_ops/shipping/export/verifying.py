@@ -98,7 +98,11 @@ def _is_rarely_off_by_one(expected: Array, actual: Array) -> bool:
 
 
 def _coarsest_epsilon(functions: Iterable[Any]) -> float:
-    """Under mixed precision, a float32 output is only as exact as the steps before it."""
+    """Under mixed precision, a float32 output is only as exact as the steps before it.
+
+    bfloat16 counts as float16. Its own tolerance, with the slack, would excuse a wrong formula.
+    """
     used = {v.type for function in functions for n in function.node_def for v in n.attr.values()}
-    floats = [d for d in (tf.bfloat16, tf.float16, tf.float32) if d.as_datatype_enum in used]
-    return max((epsilon(dtype.as_numpy_dtype) for dtype in floats), default=0.0)
+    if used & {tf.bfloat16.as_datatype_enum, tf.float16.as_datatype_enum}:
+        return epsilon("float16")
+    return epsilon("float32") if tf.float32.as_datatype_enum in used else 0.0
