@@ -18,6 +18,7 @@ FILES = {"onnx": "model.onnx", "litert": "model.tflite"}
 USERS_OPS: dict[str, list[tuple[int, ...]]] = {
     "nearest": [(1, 2048, 3), (1, 2048, 3)],
     "bin_mean": [(4096, 4096)],
+    "deform_conv2d": [(1, 50, 68, 256), (1, 50, 68, 18), (3, 3, 256, 256)],
     "small": [(4, 8)],
 }
 
@@ -38,6 +39,10 @@ def function_of(workload: str) -> Callable[..., Any]:
     if workload in WORKLOADS:
         settings = (POOLED, WORKLOADS[workload].scale, SAMPLING_RATIO)
         return lambda features, rois: tf_custom_ops.ops.roi_align(features, rois, *settings)
+    if workload == "deform_conv2d":
+        return lambda x, offset, filters: tf_custom_ops.ops.deform_conv2d(
+            x, offset, filters, padding="SAME"
+        )
     if workload == "nearest":
         nearest = tf_custom_ops.load(_HERE / "ops" / "nearest.cc").nearest
         return lambda a, b: nearest(a, b)

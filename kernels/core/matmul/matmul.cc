@@ -1,43 +1,51 @@
-// tfops::MatMul, by oneDNN where TensorFlow exports it, and otherwise by Eigen.
+// tfops::MatMul. It uses no library, so it is as fast, and gives the same bits, in every host.
 
 #include <tfops/matmul.h>
 
+#include <algorithm>
 #include <cstdint>
-#include <new>
 #include <stdexcept>
-#include <type_traits>
-
-// Eigen's templates have the same names whatever instructions they were compiled for, so the
-// linker could mix these with a copy in the author's own sources.
-#define Eigen tfops_eigen
-#define EIGEN_DONT_PARALLELIZE
-#include <Eigen/Core>
-
-// TensorFlow's own products call this function, which picks the widest instructions at run time.
-// It is weak, so it is null in a process without oneDNN.
-extern "C" __attribute__((weak, visibility("default"))) int dnnl_sgemm(
-    char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k, float alpha,
-    const float* a, int64_t lda, const float* b, int64_t ldb, float beta, float* c, int64_t ldc);
 
 namespace tfops {
 namespace {
 
-#if defined(__x86_64__)
-constexpr bool kOneDnnIsFast = true;
-#else
-constexpr bool kOneDnnIsFast = false;
-#endif
+// A matrix that is read in the same way whether it is transposed or not.
+template <class T>
+struct Strided {
+  T* data;
+  int64_t rows, columns, row_step, column_step;
 
-template <int kOrder, class T>
-auto ForEigen(Matrix<T> m) {
-  using Plain = Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, Eigen::Dynamic, kOrder>;
-  using Mapped = std::conditional_t<std::is_const_v<T>, const Plain, Plain>;
-  return Eigen::Map<Mapped, 0, Eigen::OuterStride<>>(m.data, m.rows, m.columns, m.stride);
+  TFOPS_INLINE T& at(int64_t i, int64_t j) const { return data[i * row_step + j * column_step]; }
+  TFOPS_INLINE Strided Transposed() const { return {data, columns, rows, column_step, row_step}; }
+  // These two stop at the matrix's edge.
+  TFOPS_INLINE Strided Rows(int64_t first, int64_t count) const {
+    return {&at(first, 0), std::min(count, rows - first), columns, row_step, column_step};
+  }
+  TFOPS_INLINE Strided Columns(int64_t first, int64_t count) const {
+    return {&at(0, first), rows, std::min(count, columns - first), row_step, column_step};
+  }
+};
+
+}  // namespace
+}  // namespace tfops
+
+#define TFOPS_LOOPS "../../core/matmul/tiles.inc"
+#include <tfops/vectors.h>
+
+namespace tfops {
+namespace {
+
+template <class T>
+Strided<T> AsStrided(Matrix<T> m) {
+  return {m.data, m.rows, m.columns, m.transposed ? 1 : m.stride, m.transposed ? m.stride : 1};
 }
 
-template <class Real, class Use>
-void WithEigen(Matrix<const Real> m, Use use) {
-  m.transposed ? use(ForEigen<Eigen::ColMajor>(m)) : use(ForEigen<Eigen::RowMajor>(m));
+template <class Real>
+auto ChooseLoops() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("fma")) return &baseline::Multiply<Real>;
+#endif
+  return TFOPS_DISPATCH(Multiply<Real>);
 }
 
 template <class T>
@@ -83,21 +91,11 @@ void Multiply(Matrix<const Real> a, Matrix<const Real> b, Matrix<Real> c, bool a
   if (c.rows == 0 || c.columns == 0) return;
   if (c.transposed) return Multiply(b.Transposed(), a.Transposed(), c.Transposed(), accumulate);
 
-  if constexpr (kOneDnnIsFast && std::is_same_v<Real, float>) {
-    if (dnnl_sgemm && a.columns > 0) {
-      const int status = dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', c.rows,
-                                    c.columns, a.columns, 1, a.data, a.stride, b.data, b.stride,
-                                    accumulate, c.data, c.stride);
-      if (status != 0) throw std::bad_alloc();  // The arguments have been checked.
-      return;
-    }
+  if (a.columns > 0) {
+    return ChooseLoops<Real>()(AsStrided(a), AsStrided(b), AsStrided(c), accumulate);
   }
-
-  auto result = ForEigen<Eigen::RowMajor>(c);
-  if (!accumulate) result.setZero();
-  if (a.columns == 0) return;
-  WithEigen(
-      a, [&](auto left) { WithEigen(b, [&](auto right) { result.noalias() += left * right; }); });
+  for (int64_t i = 0; !accumulate && i < c.rows; ++i)
+    std::fill_n(&c.data[i * c.stride], c.columns, 0);
 }
 
 }  // namespace

@@ -5,6 +5,12 @@ import itertools
 import numpy as np
 import pytest
 import tensorflow as tf
+from roi_reference import instruction_sets
+from support import run_tests
+
+# Whole and partial tiles, several panels and blocks of rows, vectors, and empty matrices.
+SIZES = [(37, 50, 21), (13, 260, 150), (590, 3, 40), (1, 37, 41), (41, 37, 1), (1, 9, 4), (5, 3, 1)]
+SIZES += [(3, 0, 2), (0, 2, 2)]
 
 
 def stored(matrix, transposed):
@@ -13,7 +19,7 @@ def stored(matrix, transposed):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("sizes", [(37, 50, 21), (1, 9, 4), (5, 3, 1), (3, 0, 2), (0, 2, 2)])
+@pytest.mark.parametrize("sizes", SIZES)
 def test_every_layout_gives_numpys_product(list_ops, dtype, sizes):
     rng, (m, k, n) = np.random.default_rng(0), sizes
     a, b, c = (rng.integers(-9, 9, shape).astype(dtype) for shape in [(m, k), (k, n), (m, n)])
@@ -21,6 +27,12 @@ def test_every_layout_gives_numpys_product(list_ops, dtype, sizes):
         inputs = map(stored, (a, b, c if accumulate else c * np.nan), transposed)
         actual = list_ops.product(*inputs, transposed, accumulate)
         np.testing.assert_array_equal(actual, stored(a @ b + c * accumulate, transposed[2]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("isa", instruction_sets()[:-1])
+def test_the_narrower_instruction_sets_give_it_too(list_ops, isa):
+    run_tests(__file__, "-k", "every_layout", TFOPS_ISA=isa)
 
 
 @pytest.mark.parametrize(
