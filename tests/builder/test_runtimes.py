@@ -21,8 +21,9 @@ from tf_custom_ops.builder.runtimes import (
 from tf_custom_ops.inspection.elf import open_binary
 from tf_custom_ops.loading.bundles.manifest import Bundle
 from tf_custom_ops.loading.bundles.rebuilding import choose_or_rebuild
-from tf_custom_ops.loading.portable_libraries import library_to_export, with_portable_code
+from tf_custom_ops.loading.portable_libraries import with_portable_code
 from tf_custom_ops.migration.building import build_recipe
+from tf_custom_ops.shipping.export.libraries import library_to_export
 
 BIN_MEAN, BY_HAND = ROOT / "examples/bin_mean.cc", FIXTURES / "sample_ops.cc"
 ARM = "aarch64-linux-gnu-g++"

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from checking import X, failure, normal, result
+from checking import X, failure, normal, passed, result
 from exporting import mean_of_bins
 from support import FIXTURES, scaling
 
 import tf_custom_ops as tfops
+from tf_custom_ops.checks.suite import CHECKS
 from tf_custom_ops.runtime import fallbacks
 
 pytestmark = pytest.mark.usefixtures("own_fallbacks")
@@ -21,7 +22,8 @@ def agrees(op, *inputs, **attrs):
 def test_a_right_fallback_passes_and_none_is_skipped(bin_mean):
     assert result("fallback", bin_mean, X, 2).skipped == ["no fallback is registered"]
     assert tfops.fallback(bin_mean)(mean_of_bins) is mean_of_bins
-    assert agrees(bin_mean, X, 2)
+    others = [name for name in CHECKS if name != "fallback"]
+    assert passed(tfops.check(bin_mean, X, 2, skip=others)) == {"fallback"}  # It is a default now.
     assert agrees(lambda x: bin_mean(x * 2, width=4), X.astype(np.float64))
 
 

@@ -60,7 +60,10 @@ def may_include(file, name):
     layer, family = file.relative_to(KERNELS).parts[:2]
     target = (file.parent / name).resolve()
     if target.is_file():
-        own = {"ops": [f"ops/{family}", "ops/common"], "hosts": [f"hosts/{family}", "core"]}
+        own = {
+            "ops": [f"ops/{family}", "ops/common"],
+            "hosts": [f"hosts/{family}", "hosts/common", "core"],
+        }
         return any(target.is_relative_to(KERNELS / folder) for folder in own.get(layer, [layer]))
     # Only a hand-written OpKernel, and the header that helps to write one, may see TensorFlow.
     if re.match(r"(tensorflow|absl|xla|tsl)/|tfops/op_kernel.h", name):

@@ -66,7 +66,7 @@ def test_a_subclassed_model_is_never_saved_with_guessed_inputs(tmp_path):
     model = Lookup()
     model(IDS)
     for wrong in (None, tf.TensorSpec([None, 3], tf.int64), [(None, 3)]):
-        with pytest.raises(tfops.Error, match=r"Give tfops\.save an input_signature"):
+        with pytest.raises(tfops.Error, match="Give an input_signature"):
             tfops.save(model, tmp_path, input_signature=wrong)
     loaded = saved(model, tmp_path, input_signature=[tf.TensorSpec([None, None], tf.int64)])
     np.testing.assert_array_equal(loaded(IDS), IDS)

@@ -12,12 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import CheckError, Error
+from ..runtime import fallbacks
 from ..toolchain import machine
 from ..workers import Subject, make_subject, number_option, refuse_nesting, takes_keyword
 from .caller.driver import run_checks
 from .messages import Settings, record
 from .report import Report, Result
-from .suite import CHECKS, SANITIZERS, gradient
+from .suite import CHECKS, FALLBACK, SANITIZERS, gradient
 from .worker import Session
 
 # pytest then shows the report alone, without this module's frames.
@@ -49,9 +50,9 @@ def check(
         op: An op's function, such as `lib.bin_mean`, or a Python function that calls ops.
         inputs: The sample's positional arguments. A few dozen elements are enough.
         reference: A function in NumPy or TensorFlow that should give the same results.
-        checks: The names of the checks to run. By default "gradient", "reference", "fallback",
-            "shapes", "dtypes", "sharding", "memory", "repeatability", "modes", "xla",
-            "vectorization", "gpu" and "bad input".
+        checks: The names of the checks to run. By default "gradient", "reference", "shapes",
+            "dtypes", "sharding", "memory", "repeatability", "modes", "xla", "vectorization",
+            "gpu" and "bad input", and "fallback" once a fallback is registered.
         skip: The names of checks to leave out.
         sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
             too, and report the source line of what they find.
@@ -123,7 +124,8 @@ def _conclude(subject: Subject, seed: int, results: list[Result]) -> Report:
 
 
 def _choose(checks: Any, skip: Any, sanitize: Any) -> list[str]:
-    default = [name for name in CHECKS if name != SANITIZERS]
+    unwanted = [SANITIZERS] if fallbacks.of_every_op() else [SANITIZERS, FALLBACK]
+    default = [name for name in CHECKS if name not in unwanted]
     chosen = default if checks is None else _names(checks, "checks")
     chosen += [SANITIZERS] * bool(sanitize)
     skipped = _names(skip or [], "skip")

@@ -67,13 +67,20 @@ def trace(
     tensors. An output that the fallback leaves out is None.
     """
 
-    def fallback(*inputs: tf.Tensor) -> list[Any]:
-        positional, keywords = _bound(function, *_arguments_of(op_name, inputs, attrs))
-        # As in any tf.function, the author may write `if` and `for` on tensors.
-        converted = tf_private.with_autograph(function)
-        return finish(_output_tensors(op_name, converted(*positional, **keywords), attrs))
+    @tf.autograph.experimental.do_not_convert
+    def arguments(inputs: Sequence[tf.Tensor]) -> Any:
+        return _bound(function, *_arguments_of(op_name, inputs, attrs))
 
-    return tf.function(fallback, specs, autograph=False).get_concrete_function()
+    @tf.autograph.experimental.do_not_convert
+    def outputs(result: Any) -> Any:
+        return finish(_output_tensors(op_name, result, attrs))
+
+    # AutoGraph converts only the author's function, which may use `if` and `for` on tensors.
+    def fallback(*inputs: tf.Tensor) -> Any:
+        positional, keywords = arguments(inputs)
+        return outputs(function(*positional, **keywords))
+
+    return tf.function(fallback, specs).get_concrete_function()
 
 
 def _arguments_of(

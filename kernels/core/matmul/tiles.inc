@@ -30,12 +30,22 @@ TFOPS_INLINE Values MultiplyAdd(Values a, Values b, Values sum) {
 template <int kWidth, class T>
 void Pack(Strided<const T> b, T* panel) {
   if (b.columns < kWidth) std::memset(panel, 0, b.rows * kWidth * sizeof(T));
-  for (int64_t k = 0; k < b.rows; ++k, panel += kWidth) {
-    if (b.column_step == 1 && b.columns == kWidth) {
-      std::memcpy(panel, &b.at(k, 0), kWidth * sizeof(T));
-    } else {
-      for (int64_t j = 0; j < b.columns; ++j) panel[j] = b.at(k, j);
+  if (b.column_step == 1 && b.columns == kWidth) {
+    for (int64_t k = 0; k < b.rows; ++k) {
+      Prefetch<kWidth>(&b.at(k, 0), kWidth);  // The next panel starts there.
+      std::memcpy(panel + k * kWidth, &b.at(k, 0), kWidth * sizeof(T));
     }
+    return;
+  }
+  int64_t j = 0;
+  for (; j + 4 <= b.columns; j += 4) {  // Four columns at a time stay in the cache while they last.
+    for (int64_t k = 0; k < b.rows; ++k) {
+      const Vector<T, 4> four = {b.at(k, j), b.at(k, j + 1), b.at(k, j + 2), b.at(k, j + 3)};
+      Store<4>(panel + k * kWidth + j, four);
+    }
+  }
+  for (; j < b.columns; ++j) {
+    for (int64_t k = 0; k < b.rows; ++k) panel[k * kWidth + j] = b.at(k, j);
   }
 }
 
@@ -46,7 +56,10 @@ TFOPS_INLINE void MultiplyTile(Strided<const T> a, const T* panel, Strided<T> c,
   Vector<T, N> sums[kTileRows][kVectors] = {};
   const T* rows[kTileRows];  // The last row stands in for those that are missing.
   TFOPS_UNROLL
-  for (int i = 0; i < kTileRows; ++i) rows[i] = &a.at(Min<int64_t>(i, a.rows - 1), 0);
+  for (int i = 0; i < kTileRows; ++i) {
+    rows[i] = &a.at(Min<int64_t>(i, a.rows - 1), 0);
+    Prefetch<kVectors * N>(c.data, i * c.row_step);
+  }
 
   for (int64_t k = 0; k < a.columns; ++k, panel += kVectors * N) {
     TFOPS_UNROLL

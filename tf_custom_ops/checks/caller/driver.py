@@ -60,7 +60,7 @@ def run_checks(
             bar.update()
 
     listed = [found.get(name) or Result(name, skipped=["not chosen"]) for name in CHECKS]
-    listed = [result for result in listed if result.name != SANITIZERS or SANITIZERS in names]
+    listed = [r for r in listed if r.name in names or r.name not in (FALLBACK, SANITIZERS)]
     if found[SAMPLE].findings:
         listed.insert(0, found[SAMPLE])
     if "gradient" in found and "reference" in found:

@@ -8,7 +8,6 @@ from typing import Any
 
 from .importing import private_module
 
-_autograph = private_module("python.autograph.impl.api")
 _concrete = private_module("python.eager.polymorphic_function.concrete_function")
 _function_cache = private_module("core.function.polymorphism.function_cache")
 _op_def_library = private_module("python.framework.op_def_library")
@@ -48,11 +47,6 @@ def collecting_ops() -> Iterator[set[str]]:
 def add_op_to_graph(name: str, arguments: Mapping[str, Any]) -> list[Any]:
     _, _, _, outputs = _op_def_library._apply_op_helper(name, **arguments)
     return list(outputs)
-
-
-def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Converts the function as `tf.function` would, but leaves the tracing to the caller."""
-    return _autograph.convert(recursive=True, user_requested=True)(function)  # type: ignore[no-any-return]
 
 
 def is_backward_function(concrete: Any) -> bool:

@@ -11,10 +11,10 @@ from ...base.errors import ExportError
 from ...builder import runtimes
 from ...builder.built import Built
 from ...loading.families import FAMILIES
-from ...loading.portable_libraries import library_to_export
 from ...ops.common import fallback_for
 from ...runtime import fallbacks, interfaces, registry, signatures
 from .formats import Format
+from .libraries import library_to_export
 from .saved_graph import SavedGraph
 from .substituting import substitute
 
