@@ -81,7 +81,9 @@ def test_roi_align(tmp_path, dtype):
 
     made = converted(tmp_path, model, **roi_specs(dtype))
     assert_standard(made, "RoiAlign")
-    calls = [roi_call(seed, dtype) for seed in SEEDS]
+    calls = [roi_call(seed, dtype) for seed in (*SEEDS, *SEEDS)]
+    for call in calls[len(SEEDS) :]:
+        call["x"].flat[::23], call["x"].flat[3::29], call["x"].flat[7::31] = np.nan, -np.inf, np.inf
     assert_same(made, model, *calls, tolerance=TOLERANCES[dtype])
 
 

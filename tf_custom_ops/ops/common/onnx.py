@@ -65,6 +65,19 @@ class Node:
         self._graph.set_dtype(cast, _ONNX_TYPES[dtype])
         return cast
 
+    def unless(self, holds: str, usual: str, other: Rule) -> str:
+        """`usual`, or else what `other` adds to a branch that runs only if `holds` is false."""
+        dtype, branches = _ONNX_TYPES[self.real], {}
+        for name, rule in {"then_branch": lambda _: usual, "else_branch": other}.items():
+            branch = branches[name] = self._graph.create_new_graph_with_same_config()
+            branch.parent_graph = self._graph
+            inner = Node(branch, self._op_name, self.inputs, self.attrs)
+            branch.add_graph_output(inner.op("Identity", rule(inner)), dtype, [-1] * 4)
+        made = self._graph.make_node(
+            "If", [holds], branches=branches, dtypes=[dtype], shapes=[[-1] * 4]
+        )
+        return str(made.output[0])
+
     def take(self, tensor: str, indices: int | Sequence[int], axis: int = 0) -> str:
         return self.op("Gather", tensor, self.constant(indices), axis=axis)
 
