@@ -87,10 +87,8 @@ def rounding_noise(
     def perturb(array: Array) -> Array:
         if not is_inexact(array):
             return array
-        wide = widen(array)
         step = 2 * max(epsilon(array.dtype), least_epsilon) * rng.choice([-1, 1], array.shape)
-        is_whole = wide == np.round(wide)  # A whole number may be an index, so it stays.
-        return cast(np.where(is_whole, wide, wide * (1 + step)), array.dtype)
+        return nudged(array, step)
 
     def measure() -> list[Array]:
         centre = run(list(inputs))
@@ -107,6 +105,14 @@ def rounding_noise(
         return noise
 
     return measure
+
+
+def nudged(array: Array, step: Array) -> Array:
+    """Multiplies inexact numbers by `1 + step`. A whole number may be an index, and stays."""
+    if not is_inexact(array):
+        return array
+    wide = widen(array)
+    return cast(np.where(wide == np.round(wide), wide, wide * (1 + step)), array.dtype)
 
 
 def same_bytes(first: Array, second: Array) -> Array:

@@ -13,7 +13,6 @@ import tensorflow as tf
 from ...base.caller import caller
 from ...workers.arrays import (
     Array,
-    cast,
     describe_error,
     is_inexact,
     is_numeric,
@@ -21,7 +20,7 @@ from ...workers.arrays import (
     to_tensor,
     widen,
 )
-from ...workers.compare import rounding_noise, wrong_answer
+from ...workers.compare import nudged, rounding_noise, wrong_answer
 from ...workers.unpacking import Payload, require, unpack
 from . import samples
 from .formats import Format
@@ -130,17 +129,9 @@ def _case(key: str, function: Any, epsilon: float, sample: Sample) -> Case:
     directions = [rng.choice([-_NUDGE, _NUDGE], x.shape) for x in inputs]
     for sign in (1, -1):
         with contextlib.suppress(tf.errors.OpError):
-            moved = run(_nudged(x, sign * step) for x, step in zip(inputs, directions))
+            moved = run(nudged(x, sign * step) for x, step in zip(inputs, directions))
             for name, y in first.items():
                 if is_numeric(y) and moved[name].shape == y.shape:
                     jump = np.nan_to_num(abs(widen(moved[name]) - widen(y)), posinf=0)
                     slack[name] = np.maximum(slack[name], jump)
     return Case(key, sample, first, slack, varying)
-
-
-def _nudged(array: Array, step: Array) -> Array:
-    """A whole number may be an index, so it stays."""
-    if not is_inexact(array):
-        return array
-    wide = widen(array)
-    return cast(np.where(wide == np.round(wide), wide, wide * (1 + step)), array.dtype)

@@ -134,18 +134,11 @@ def _apply_rule(graph: Any, node: Any, definition: Any) -> None:
         if graph.find_output_consumers(tensor):
             raise common.Declined(f"the model uses its {output.name}, which ONNX does not give")
 
-    attrs = {attr.name: _value_of(definition.attr[attr.name]) for attr in op.attr}
+    values = interfaces.attribute_values(op, definition.attr).items()
+    attrs = {key: value.name if isinstance(value, tf.DType) else value for key, value in values}
     inputs = interfaces.by_name(op.input_arg, attrs.__getitem__, node.input)
     result = _RULES[name](common.Node(graph, name, inputs, attrs))
     graph.copy_shape(node.output[0], result)
     graph.copy_dtype(node.output[0], result)
     graph.replace_all_inputs(node.output[0], result)
     graph.remove_node(node.name)
-
-
-def _value_of(attr: Any) -> Any:
-    """The only lists among the built-in ops' attributes are lists of integers."""
-    kind = attr.WhichOneof("value")
-    if kind == "type":
-        return tf.as_dtype(attr.type).name
-    return list(attr.list.i) if kind == "list" else getattr(attr, kind)
