@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,30 @@ def as_box_type(value: Any, features: tf.Tensor, name: str) -> tf.Tensor:
     return value if value.dtype is dtype else tf.cast(value, dtype)
 
 
+def as_coordinates(values: Mapping[str, Any], least: tf.DType = tf.float32) -> list[Any]:
+    """Converts the named grids, points or boxes to one type, and refuses those in 16 bits.
+
+    The type is float64 if `least` or any value is, so nothing is narrowed. Ragged values stay so.
+    """
+    for name, value in values.items():
+        refuse_rounded(value, name)
+    parts = [part for value in values.values() for part in _typed_parts(value)]
+    dtype = tf.float64 if any(part.dtype == np.float64 for part in parts) else least
+    return [_as_real(value, dtype, name) for name, value in values.items()]
+
+
+def _typed_parts(value: Any) -> list[Any]:
+    return [part for part in tf.nest.flatten(value) if hasattr(part, "dtype")]
+
+
+def _as_real(value: Any, dtype: tf.DType, name: str) -> Any:
+    if not isinstance(value, (tf.Tensor, tf.RaggedTensor)):
+        value = tf.convert_to_tensor(value, dtype_hint=dtype, name=name)
+    if not (value.dtype.is_floating or value.dtype.is_integer):
+        raise TypeError(f"{name} must hold real numbers, not {value.dtype.name}")
+    return value if value.dtype is dtype else tf.cast(value, dtype)
+
+
 def as_setting(value: Any, features: tf.Tensor, name: str) -> tf.Tensor:
     """Converts a scale or an image's size, which is a tensor, a number or a list of numbers."""
     dtype = box_type(features)
@@ -83,13 +108,14 @@ def float_attr(value: Any, name: str, dtype: tf.DType = tf.float32) -> Any:
     return value
 
 
-def int_attr(value: Any, name: str) -> int:
+def int_attr(value: Any, name: str, limits: str | None = None) -> int:
+    """`limits` says what the op accepts, for an argument that the ROI ops do not have."""
     try:
         number = operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
     if abs(number) >= 2**31:
-        refuse(f"{name} is {number}, but must be {_LIMITS[name]}")
+        refuse(f"{name} is {number}, but must be {limits or _LIMITS[name]}")
     return number
 
 

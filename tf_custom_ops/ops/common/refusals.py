@@ -29,10 +29,11 @@ _COPYING_OPS = frozenset(
     ]
 )
 _ADVICE = (
-    "which can move a corner by several pixels. Keep the values in float32 from the start, since "
-    "a cast does not bring the lost digits back. Under Keras's mixed precision, give "
-    'dtype="float32" to each layer that computes boxes, and set self.autocast = False in the '
-    "__init__ of each model or layer of yours that is called with them."
+    "which has only two or three digits, and can move a position by several pixels. Keep "
+    "coordinates in float32 from the start, since a cast does not bring the lost digits back. "
+    'Under Keras\'s mixed precision, give dtype="float32" to each layer that computes them, and '
+    "set self.autocast = False in the __init__ of each model or layer of yours that is called "
+    "with them."
 )
 
 
