@@ -117,7 +117,7 @@ def main() -> None:
     rois = SHOWN_BOXES * extent
 
     start = time.perf_counter()
-    tfops.ops.load()
+    tfops.ops.roi_pool(tf.zeros([1, 1, 1, 1]), [[0, 0, 0, 0, 0]], 1)  # The first call compiles.
     print(
         f"ROI pooling ready for TensorFlow {tf.__version__} in {time.perf_counter() - start:.1f} s"
     )

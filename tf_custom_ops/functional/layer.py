@@ -12,7 +12,7 @@ from ..layers.base import serializable
 from ..layers.batches import refuse_cut_boxes
 from ..layers.rounding import refuse_widened_boxes
 from ..layers.tracing import traced_output
-from ..ops.common import SHORT_TYPES
+from ..ops.common import FURTHER_CHECK, SHORT_TYPES
 from ..runtime.functions import OpFunction
 from . import arguments, carrying
 
@@ -45,8 +45,11 @@ class _Call:
         given = {name: argument(inputs) for name, argument in self._arguments.items()}
         if "rois" in given and not isinstance(self.function, OpFunction):
             refuse_cut_boxes(self.function.__name__, given["rois"])
-            refuse_widened_boxes(given["rois"])
-        return self.function(**given)
+        token = FURTHER_CHECK.set(refuse_widened_boxes)
+        try:
+            return self.function(**given)
+        finally:
+            FURTHER_CHECK.reset(token)
 
 
 @serializable

@@ -1,7 +1,7 @@
-"""Refusing boxes that an enclosing model has rounded to 16 bits, in an eager call.
+"""Refusing coordinates that an enclosing model has rounded to 16 bits, in an eager call.
 
 In a graph, the ops find the casts themselves. An eager tensor has no history, so this compares
-the boxes with the inputs of the layers that are running.
+the coordinates with the inputs of the layers that are running.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from ..ops.common import SHORT_TYPES, widened_error
 
 
 @tf.autograph.experimental.do_not_convert
-def refuse_widened_boxes(rois: Any) -> None:
+def refuse_widened_boxes(rois: Any, name: str = "rois") -> None:
     if not tf.executing_eagerly():
         return
     short = [
@@ -27,7 +27,7 @@ def refuse_widened_boxes(rois: Any) -> None:
     for boxes in _tensors_in(rois) if short else ():
         for given in short:
             if _is_widened_copy(boxes, given):
-                raise widened_error("rois", given.dtype)
+                raise widened_error(name, given.dtype)
 
 
 def _is_widened_copy(boxes: tf.Tensor, short: tf.Tensor) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ..base import forks
@@ -13,9 +14,10 @@ from ..builder.built import Built
 from ..runtime import compiled_functions, gradients, interfaces, registry, tf_private, xla
 from ..toolchain.installation import find_tensorflow
 from .builtin import find_own, load_own
-from .families import FAMILIES
+from .families import DETECTION_FAMILIES, FAMILIES, Family
 from .own_recipes import bridge_recipe, family_recipe
 
+_BUILTIN_OPS = "tf_custom_ops.ops."
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./-]+)(?:' file not found|: No such file)")
 
 
@@ -78,8 +80,9 @@ def _ops_of(given: Any) -> list[str]:
     if isinstance(given, str) or tf_private.op_name_of(given):
         versions = registry.versions_of(given) if isinstance(given, str) else []
         return versions or [gradients.resolve_op_name(given)]
-    if f"{getattr(inspect.getmodule(given), '__name__', '')}.".startswith("tf_custom_ops.ops."):
-        libraries = [load_own(family_recipe(family, {})) for family in FAMILIES]
+    module = f"{getattr(inspect.getmodule(given), '__name__', '')}."
+    if module.startswith(_BUILTIN_OPS):
+        libraries = [load_own(family_recipe(family, {})) for family in _families_of(module)]
         return [name for library in libraries for name in library.op_names]
     if names := _ops_among(getattr(given, "__dict__", {})):
         return names
@@ -87,6 +90,15 @@ def _ops_of(given: Any) -> list[str]:
         f"{given!r} is neither an op nor a library. Write tfops.enable_xla(lib.my_op) or "
         "tfops.enable_xla(lib)."
     )
+
+
+def _families_of(module: str) -> Sequence[Family]:
+    """A function brings its family, the detection ops come together, and the rest brings all."""
+    for family in FAMILIES:
+        if module.startswith(f"{_BUILTIN_OPS}{family.name}."):
+            checks = [other for other in FAMILIES if other.name == "require"]
+            return DETECTION_FAMILIES if family in DETECTION_FAMILIES else [family, *checks]
+    return FAMILIES
 
 
 def _ops_beside(given: Any) -> list[str]:

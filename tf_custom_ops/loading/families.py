@@ -54,3 +54,5 @@ FAMILIES = (
 # Every family in one file. `tfops build --builtin -o` writes it, and the models that release 0.1
 # saved carry it.
 COMBINED_NAME = "builtin_ops"
+# The families that release 0.1 had in that file. Its models and programs need none of the others.
+DETECTION_FAMILIES = FAMILIES[:4]

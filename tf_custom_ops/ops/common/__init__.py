@@ -2,10 +2,11 @@
 
 from .arguments import as_float, box_type, pair
 from .boxes import check_format, is_list_by_image
-from .libraries import add_gradients, fallback_for, load, load_families_of
-from .refusals import SHORT_TYPES, checked, widened_error
+from .libraries import add_gradients, fallback_for, load, load_families_of, load_together
+from .refusals import FURTHER_CHECK, SHORT_TYPES, checked, widened_error
 
 __all__ = [
+    "FURTHER_CHECK",
     "SHORT_TYPES",
     "add_gradients",
     "as_float",
@@ -16,6 +17,7 @@ __all__ = [
     "is_list_by_image",
     "load",
     "load_families_of",
+    "load_together",
     "pair",
     "widened_error",
 ]

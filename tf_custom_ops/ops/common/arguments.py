@@ -41,6 +41,14 @@ def as_features(features: Any, name: str = "features") -> tf.Tensor:
     return features
 
 
+def like(first: tf.Tensor, first_name: str, value: Any, name: str) -> tf.Tensor:
+    """Converts a tensor that must have the type of another."""
+    tensor = tf.convert_to_tensor(value, dtype_hint=first.dtype, name=name)
+    if tensor.dtype != first.dtype:
+        raise TypeError(f"{name} is {tensor.dtype.name}, but {first_name} is {first.dtype.name}")
+    return tensor
+
+
 def box_type(features: tf.Tensor) -> tf.DType:
     return _BOX_TYPES[features.dtype]
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from ...base import forks
 from ...base.errors import BuildError
 from ...loading.builtin import find_own, load_own
-from ...loading.families import FAMILIES
+from ...loading.families import FAMILIES, Family
 from ...loading.own_recipes import combined_recipe, family_recipe, gpu_recipe
 from ...runtime import gradients, interfaces, tf_private
 from ...runtime.library import Library
@@ -85,7 +85,11 @@ def load() -> Library:
     Calling an op does this for the op's own family. Call `load` yourself before you load a plain
     SavedModel that uses a built-in op.
     """
-    return _merge(*(_by_name[family.name].load() for family in FAMILIES))
+    return load_together(FAMILIES)
+
+
+def load_together(families: Sequence[Family]) -> Library:
+    return _merge(*(_by_name[family.name].load() for family in families))
 
 
 @functools.cache

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import tensorflow as tf
@@ -37,6 +39,10 @@ _ADVICE = (
 )
 
 
+# A Keras layer sets this, because it can find roundings that an eager tensor does not show.
+FURTHER_CHECK: ContextVar[Callable[[Any, str], None] | None] = ContextVar("check", default=None)
+
+
 def refuse(message: str) -> NoReturn:
     """Raises the exception that an op would."""
     if tf.executing_eagerly():
@@ -68,6 +74,8 @@ def refuse_rounded(value: Any, name: str) -> None:
             raise TypeError(f"{name} is {dtype_name}, {_ADVICE}")
         if short := _rounded_earlier(part):
             raise widened_error(name, short)
+    if check := FURTHER_CHECK.get():
+        check(value, name)
 
 
 def widened_error(name: str, short: tf.DType) -> TypeError:

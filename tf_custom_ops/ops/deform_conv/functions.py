@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from ...runtime.functions import builtin_function
-from ..common.arguments import as_features, box_type, pair_attr
+from ..common.arguments import as_features, box_type, like, pair_attr
 from ..common.libraries import FamilyLibrary
 from . import fallbacks, gradients
 
@@ -66,7 +66,7 @@ def deform_conv2d(
     dtype = box_type(input) if offset.dtype == box_type(input) else input.dtype
 
     def like_input(value: Any, name: str) -> tf.Tensor:
-        return tf.cast(_like(input, value, name), dtype)
+        return tf.cast(like(input, "input", value, name), dtype)
 
     output = LIBRARY.load().tf_ops_deform_conv2d(
         tf.cast(input, dtype),
@@ -88,10 +88,3 @@ def padding_attrs(padding: Any) -> dict[str, Any]:
     if padding.upper() not in ("SAME", "VALID"):
         raise ValueError(f'padding must be "SAME", "VALID", an integer or a pair, not {padding!r}')
     return {"padding": (0, 0), "same_padding": padding.upper() == "SAME"}
-
-
-def _like(input: tf.Tensor, value: Any, name: str) -> tf.Tensor:
-    tensor = tf.convert_to_tensor(value, dtype_hint=input.dtype, name=name)
-    if tensor.dtype != input.dtype:
-        raise TypeError(f"{name} is {tensor.dtype.name}, but input is {input.dtype.name}")
-    return tensor

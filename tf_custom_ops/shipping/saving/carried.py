@@ -13,7 +13,7 @@ from ...loading.building import build_reloader
 from ...loading.bundles import choosing, rebuilding
 from ...loading.bundles.manifest import Bundle, Entry
 from ...loading.enabling_xla import find_bridge
-from ...loading.families import COMBINED_NAME, FAMILIES
+from ...loading.families import COMBINED_NAME, DETECTION_FAMILIES, FAMILIES, Family
 from ...loading.libraries import load_built
 from ...ops import common as builtin_ops
 from ...runtime import gradients, loader, renaming, xla
@@ -51,7 +51,7 @@ def load_carried(bundle: Bundle) -> tuple[dict[str, Library], dict[str, str]]:
                 builtin_ops.add_gradients(library)
             elif _builtin_name(entry) == COMBINED_NAME:
                 # The installed families serve in its place.
-                libraries[entry.name] = builtin_ops.load()
+                libraries[entry.name] = builtin_ops.load_together(_families_for(entry))
     gradients.note_overridden(names[name] for name in bundle.overridden if name in names)
     if xla_ops := [names[name] for name in bundle.xla_ops if name in names]:
         _enable_xla(bundle, bridges, xla_ops)
@@ -76,13 +76,22 @@ def _choose_builtin(bundle: Bundle, entry: Entry) -> list[Built]:
     copy, reasons = choosing.choose(bundle, entry, copy=True)
     if copy and renaming.can_rename(copy.content()):
         return [copy]
-    names = [family.library_name for family in FAMILIES] if name == COMBINED_NAME else [name]
+    is_combined = name == COMBINED_NAME
+    names = [family.library_name for family in _families_for(entry)] if is_combined else [name]
     try:
         return [_load_installed(name) for name in names]
     except BuildError as error:
         if copy:  # A library of manifest format 1 cannot be renamed, and takes the declared names.
             return [copy]
         raise choosing.nothing_fits(bundle, entry, reasons, error) from error
+
+
+def _families_for(combined: Entry) -> list[Family]:
+    return [
+        family
+        for family in FAMILIES
+        if family in DETECTION_FAMILIES or any(map(family.defines, combined.ops))
+    ]
 
 
 def _load_installed(name: str) -> Built:
