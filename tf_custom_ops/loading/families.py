@@ -48,6 +48,11 @@ FAMILIES = (
         op_prefixes=("DeformConv2D",),
         sources=("deform_conv/ops.cc", "common/sampling.cc"),
     ),
+    Family(
+        "points",
+        op_prefixes=("Neighbour", "FarthestPoint", "Voxel"),
+        sources=("points/neighbours.cc",),
+    ),
     Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
 )
 

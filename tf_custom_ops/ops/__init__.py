@@ -5,6 +5,7 @@ To add a family, give it a folder here, a folder in kernels/ops and a row in loa
 
 from .common.libraries import enable_gpu, load
 from .deform_conv.functions import deform_conv2d
+from .points import library as _points  # noqa: F401
 from .roi_align.functions import multilevel_roi_align, ps_roi_align, ps_roi_pool, roi_align
 from .roi_pool.functions import roi_pool
 

@@ -1,0 +1,1 @@
+"""Point clouds: searching for neighbours, and subsampling."""

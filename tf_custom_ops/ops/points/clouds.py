@@ -1,0 +1,86 @@
+"""Dense and ragged batches of point clouds, in the one form that the ops take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..common.arguments import as_coordinates
+from ..common.refusals import checked, refuse
+from ..common.stock.tensors import dimensions
+
+
+@dataclass(frozen=True)
+class Clouds:
+    """The points of all clouds end to end, or their features.
+
+    Attributes:
+        values: `[points, dimensions]`.
+        row_splits: int64 `[clouds + 1]`. Cloud i starts at `row_splits[i]`.
+        dense_shape: The clouds and the points in each, or None if the batch was ragged.
+    """
+
+    values: tf.Tensor
+    row_splits: tf.Tensor
+    dense_shape: tuple[Any, Any] | None
+
+    @classmethod
+    def of(cls, batch: tf.Tensor | tf.RaggedTensor, name: str) -> Clouds:
+        if batch.shape.rank not in (None, 3):
+            refuse(
+                f"{name} must be [clouds, points, dimensions], but is {batch.shape}. "
+                f"For a single cloud, pass {name}[None]"
+            )
+        if isinstance(batch, tf.RaggedTensor):
+            return cls(_as_matrix(batch.values, name), tf.cast(batch.row_splits, tf.int64), None)
+        clouds, points, width = (_int64(size) for size in dimensions(batch, 3))
+        if isinstance(clouds, int) and isinstance(points, int):
+            row_splits = tf.constant(np.arange(clouds + 1, dtype=np.int64) * points)
+        else:
+            row_splits = tf.range(clouds + 1, dtype=tf.int64) * points
+        return cls(_reshape(batch, [clouds * points, width]), row_splits, (clouds, points))
+
+    def inputs(self, name: str) -> dict[str, tf.Tensor]:
+        """The keyword arguments for an op's ragged input, in its raw form such as `TfOps_Name`."""
+        return {name: self.values, f"{name}_splits": self.row_splits}
+
+    def without_gradient(self) -> Clouds:
+        return replace(self, values=tf.stop_gradient(self.values))
+
+    def batched(self, values: tf.Tensor) -> Any:
+        """Splits a row for each point into clouds, which are ragged if these were."""
+        if self.dense_shape is None:
+            return tf.RaggedTensor.from_row_splits(values, self.row_splits, validate=False)
+        row = map(_int64, dimensions(values, values.shape.rank)[1:])
+        return _reshape(values, [*self.dense_shape, *row])
+
+
+def as_clouds(batches: Mapping[str, Any]) -> list[Clouds]:
+    """Converts the named batches of coordinates to one type, which is float32 or float64."""
+    return [Clouds.of(batch, name) for name, batch in zip(batches, as_coordinates(batches))]
+
+
+def _int64(size: Any) -> Any:
+    """The points of all clouds together may be too many for int32."""
+    return size if isinstance(size, int) else tf.cast(size, tf.int64)
+
+
+def _reshape(tensor: tf.Tensor, shape: list[Any]) -> tf.Tensor:
+    if not all(isinstance(size, int) for size in shape):
+        return tf.reshape(tensor, tf.stack([tf.cast(size, tf.int64) for size in shape]))
+    return tf.reshape(tensor, shape)
+
+
+def _as_matrix(points: tf.Tensor | tf.RaggedTensor, name: str) -> tf.Tensor:
+    """`tf.ragged.constant` makes the last axis ragged too, unless it is told not to."""
+    if not isinstance(points, tf.RaggedTensor):
+        return points
+    widths = points.row_lengths()
+    width = tf.maximum(tf.reduce_max(widths), 0) if points.shape[1] is None else points.shape[1]
+    message = f"the points of {name} must all have the same number of dimensions"
+    count = checked(points.nrows(), tf.reduce_all(tf.equal(widths, width)), message)
+    return _reshape(points.values, [count, width])
