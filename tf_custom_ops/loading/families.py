@@ -54,6 +54,16 @@ FAMILIES = (
         sources=("points/neighbours.cc",),
     ),
     Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
+    Family(
+        "sampling",
+        op_prefixes=("GridSample", "AffineGrid"),
+        sources=(
+            "sampling/pixels.cc",
+            "sampling/taps.cc",
+            "sampling/grid_sample.cc",
+            "sampling/affine_grid.cc",
+        ),
+    ),
 )
 
 # Every family in one file. `tfops build --builtin -o` writes it, and the models that release 0.1

@@ -1,0 +1,1 @@
+"""Sampling images at computed places: warping by a grid or a flow, and correlation."""

@@ -1,0 +1,18 @@
+"""The library that the sampling ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ...runtime.library import Library
+from ..common.libraries import FamilyLibrary
+from .warping import fallbacks as warping_fallbacks
+from .warping import gradients as warping_gradients
+
+
+def _gradients(library: Library) -> dict[str, Callable[..., Any]]:
+    return {**warping_gradients.for_library(library)}
+
+
+LIBRARY = FamilyLibrary("sampling", _gradients, {**warping_fallbacks.FALLBACKS})

@@ -1,0 +1,1 @@
+"""Warping images and volumes by a grid, an affine map or a flow."""
