@@ -9,6 +9,7 @@ from collections.abc import Callable
 import build_speed
 import call_speed
 import check_speed
+import correlation_speed
 import derived_memory
 import derived_speed
 import detection_memory
@@ -30,6 +31,7 @@ from tf_custom_ops.loading.own_recipes import family_recipe
 PARTS: dict[str, list[Callable[[str | None], None]]] = {
     "kernels": [kernel_speed.run],
     "detection": [detection_speed.run],
+    "correlation": [lambda _: correlation_speed.run()],
     "memory": [lambda _: memory.run(), lambda _: detection_memory.run()],
     "derived": [derived_speed.run, lambda _: derived_memory.run()],
     "updates": [lambda _: update_speed.run()],

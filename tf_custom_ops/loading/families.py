@@ -56,11 +56,12 @@ FAMILIES = (
     Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
     Family(
         "sampling",
-        op_prefixes=("GridSample", "AffineGrid"),
+        op_prefixes=("GridSample", "AffineGrid", "Correlation"),
         sources=(
             "sampling/pixels.cc",
             "sampling/taps.cc",
             "sampling/grid_sample.cc",
+            "sampling/correlation.cc",
             "sampling/affine_grid.cc",
         ),
     ),
@@ -70,4 +71,8 @@ FAMILIES = (
 # saved carry it.
 COMBINED_NAME = "builtin_ops"
 # The families that release 0.1 had in that file. Its models and programs need none of the others.
-DETECTION_FAMILIES = FAMILIES[:4]
+DETECTION_FAMILIES = tuple(
+    family
+    for family in FAMILIES
+    if family.name in ("roi_pool", "roi_align", "deform_conv", "require")
+)

@@ -8,10 +8,12 @@ from .deform_conv.functions import deform_conv2d
 from .points import library as _points  # noqa: F401
 from .roi_align.functions import multilevel_roi_align, ps_roi_align, ps_roi_pool, roi_align
 from .roi_pool.functions import roi_pool
+from .sampling.correlation.functions import correlation
 from .sampling.warping.functions import affine_grid, flow_warp, grid_sample
 
 __all__ = [
     "affine_grid",
+    "correlation",
     "deform_conv2d",
     "enable_gpu",
     "flow_warp",

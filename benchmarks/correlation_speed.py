@@ -1,0 +1,34 @@
+"""Times the correlation beside two compositions of TensorFlow's ops, with and without XLA."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+from correlation_contestants import CASES, CONTESTANTS
+from report import print_table, verdict
+from turns import race
+
+from tf_custom_ops.toolchain.machine import usable_cores
+
+_TARGET = 5
+
+
+def _disagreement(_: str, ours: Any, theirs: Any) -> str:
+    error = np.abs(ours - theirs).max()
+    return "" if error < 1e-5 else f"the results differ by {error}"
+
+
+def run() -> None:
+    pythons, rows = dict.fromkeys(CONTESTANTS, sys.executable), []
+    for case in CASES:
+        times = race("correlation_contestants.py", pythons, case, usable_cores(), _disagreement)
+        for task in ("inference", "gradient"):
+            ours, *theirs = (times[name, task] for name in CONTESTANTS)
+            speedup = min(theirs) / ours
+            cells = [f"{time:.1f}" for time in (ours, *theirs)]
+            goal = verdict(f"{_TARGET}x", speedup >= _TARGET)
+            rows.append([case, task, *cells, f"{speedup:.2f}x", goal])
+    header = ["", "task", *CONTESTANTS, "ratio", "target"]
+    print_table(f"Correlation on {usable_cores()} threads, median milliseconds", header, rows)

@@ -1,0 +1,1 @@
+"""FlowNet's correlation of two feature maps."""
