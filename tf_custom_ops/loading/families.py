@@ -51,7 +51,7 @@ FAMILIES = (
     Family(
         "points",
         op_prefixes=("Neighbour", "FarthestPoint", "Voxel"),
-        sources=("points/neighbours.cc",),
+        sources=("points/searches.cc", "points/neighbours.cc"),
     ),
     Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
     Family(

@@ -5,7 +5,7 @@ To add a family, give it a folder here, a folder in kernels/ops and a row in loa
 
 from .common.libraries import enable_gpu, load
 from .deform_conv.functions import deform_conv2d
-from .points import library as _points  # noqa: F401
+from .points.neighbours import ball_query, chamfer_distance, knn, knn_interpolate
 from .roi_align.functions import multilevel_roi_align, ps_roi_align, ps_roi_pool, roi_align
 from .roi_pool.functions import roi_pool
 from .sampling.correlation.functions import correlation
@@ -13,11 +13,15 @@ from .sampling.warping.functions import affine_grid, flow_warp, grid_sample
 
 __all__ = [
     "affine_grid",
+    "ball_query",
+    "chamfer_distance",
     "correlation",
     "deform_conv2d",
     "enable_gpu",
     "flow_warp",
     "grid_sample",
+    "knn",
+    "knn_interpolate",
     "load",
     "multilevel_roi_align",
     "ps_roi_align",
