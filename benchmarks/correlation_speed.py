@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from correlation_contestants import CASES, CONTESTANTS
-from report import print_table, verdict
+from report import compared_row, print_table
 from turns import race
 
 from tf_custom_ops.toolchain.machine import usable_cores
@@ -25,10 +25,6 @@ def run() -> None:
     for case in CASES:
         times = race("correlation_contestants.py", pythons, case, usable_cores(), _disagreement)
         for task in ("inference", "gradient"):
-            ours, *theirs = (times[name, task] for name in CONTESTANTS)
-            speedup = min(theirs) / ours
-            cells = [f"{time:.1f}" for time in (ours, *theirs)]
-            goal = verdict(f"{_TARGET}x", speedup >= _TARGET)
-            rows.append([case, task, *cells, f"{speedup:.2f}x", goal])
+            rows.append([case, task, *compared_row(times, task, [*CONTESTANTS][1:], _TARGET)])
     header = ["", "task", *CONTESTANTS, "ratio", "target"]
     print_table(f"Correlation on {usable_cores()} threads, median milliseconds", header, rows)

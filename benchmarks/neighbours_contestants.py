@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from peers import quickest
 from point_workloads import WORKLOADS
 from turns import Tasks, serve
 
@@ -70,8 +70,8 @@ class _Peer:
                 return list(results)
 
             # The threads share either the clouds or each cloud's queries.
-            is_pooled = len(pairs) > 1 and _quickest(lambda way: run(16, way), (False, True))
-            leaf_size = _quickest(lambda size: run(size, is_pooled), _LEAF_SIZES)
+            is_pooled = len(pairs) > 1 and quickest(lambda way: run(16, way), (False, True))
+            leaf_size = quickest(lambda size: run(size, is_pooled), _LEAF_SIZES)
             return _converted_once(lambda: run(leaf_size, is_pooled), answer)
 
         knn, nearest = (functools.partial(self.nearest, k=k) for k in (NEIGHBOURS, 1))
@@ -84,15 +84,6 @@ class _Peer:
                 lambda found: [*np.reshape([pair[0] for pair in found], (2, len(a), -1))],
             ),
         }
-
-
-def _quickest(run: Callable[[Any], Any], settings: Sequence[Any]) -> Any:
-    def seconds(setting: Any) -> float:
-        start = time.perf_counter()
-        run(setting)
-        return time.perf_counter() - start
-
-    return min(settings, key=lambda setting: min(seconds(setting), seconds(setting)))
 
 
 def _converted_once(run: Callable[[], Any], convert: Callable[[Any], Any]) -> Callable[[], Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from neighbours_contestants import PEERS, disagreement, tfops_tasks
 from peak_memory import FACTORS, measure_each, measure_in_child
 from point_workloads import WORKLOADS, scene
-from report import print_table, verdict
+from report import compared_row, print_table, verdict
 from turns import race
 
 from tf_custom_ops.toolchain.machine import usable_cores
@@ -25,11 +25,7 @@ def run(peers_python: str | None) -> None:
     for workload in WORKLOADS:
         times = race("neighbours_contestants.py", pythons, workload, usable_cores(), disagreement)
         for task in (task for name, task in times if name == "tfops"):
-            row = [f"{task} {workload}", *(f"{times[name, task]:.1f}" for name in pythons), "", ""]
-            if peers:
-                speedup = min(times[peer, task] for peer in peers) / times["tfops", task]
-                row[-2:] = f"{speedup:.2f}x", verdict(f"{_SPEEDUP}x", speedup >= _SPEEDUP)
-            rows.append(row)
+            rows.append([f"{task} {workload}", *compared_row(times, task, peers, _SPEEDUP)])
     title = f"Neighbours on {usable_cores()} threads, with the trees' building, median milliseconds"
     print_table(title, ["", *pythons, "ratio", "target"], rows)
     _print_growth()

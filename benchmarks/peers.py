@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import timeit
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,11 @@ import numpy as np
 
 def nchw(array: Any) -> Any:
     return np.ascontiguousarray(array.transpose(0, 3, 1, 2))
+
+
+def quickest(run: Callable[[Any], Any], settings: Sequence[Any]) -> Any:
+    """Returns the setting with which `run` takes the least time."""
+    return min(settings, key=lambda each: min(timeit.repeat(lambda: run(each), number=1, repeat=3)))
 
 
 def import_torch(threads: int) -> Any:

@@ -5,6 +5,7 @@ Another `seed` gives other points on the same surfaces.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -72,4 +73,4 @@ def _tube(random: Any, count: int) -> Any:
     return np.stack([np.cos(around), np.sin(around), random.uniform(-1.5, 1.5, count)], 1)
 
 
-WORKLOADS = {"objects": objects, "scene": scene}
+WORKLOADS: dict[str, Callable[..., Any]] = {"objects": objects, "scene": scene}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -16,3 +16,15 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
 
 def verdict(target: str, met: bool) -> str:
     return f"{target}: {'met' if met else 'MISSED'}"
+
+
+def compared_row(
+    times: Mapping[tuple[str, str], float], task: str, peers: Sequence[str], target: float
+) -> list[str]:
+    """Our time, each peer's if it has the task, and our speed-up over the fastest of them."""
+    ours, theirs = times["tfops", task], [times.get((peer, task)) for peer in peers]
+    cells = [f"{time:.2f}" if time else "" for time in (ours, *theirs)]
+    if not any(theirs):
+        return [*cells, "", ""]
+    speedup = min(filter(None, theirs)) / ours
+    return [*cells, f"{speedup:.2f}x", verdict(f"{target}x", speedup >= target)]

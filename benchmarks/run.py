@@ -18,9 +18,13 @@ import edit_speed
 import export_speed
 import kernel_speed
 import memory
+import neighbours_speed
 import priority_speed
 import profile_speed
+import rotated_speed
+import subsampling_speed
 import update_speed
+import warping_speed
 import xla_speed
 
 from tf_custom_ops.loading.building import build_file
@@ -31,7 +35,11 @@ from tf_custom_ops.loading.own_recipes import family_recipe
 PARTS: dict[str, list[Callable[[str | None], None]]] = {
     "kernels": [kernel_speed.run],
     "detection": [detection_speed.run],
+    "warping": [warping_speed.run],
     "correlation": [lambda _: correlation_speed.run()],
+    "neighbours": [neighbours_speed.run],
+    "subsampling": [subsampling_speed.run],
+    "rotated": [rotated_speed.run],
     "memory": [lambda _: memory.run(), lambda _: detection_memory.run()],
     "derived": [derived_speed.run, lambda _: derived_memory.run()],
     "updates": [lambda _: update_speed.run()],

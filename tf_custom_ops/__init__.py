@@ -58,6 +58,7 @@ keras_hooks.announce(
             "PsRoiAlign",
             "PsRoiPool",
             "RoiAlign",
+            "RoiAlignRotated",
             "RoiPool",
         ],
     }

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ..layers.base import serializable
 from ..layers.batches import refuse_cut_boxes
-from ..layers.rounding import refuse_widened_boxes
+from ..layers.rounding import refuse_widened
 from ..layers.tracing import traced_output
 from ..ops.common import FURTHER_CHECK, SHORT_TYPES
 from ..runtime.functions import OpFunction
@@ -45,7 +45,7 @@ class _Call:
         given = {name: argument(inputs) for name, argument in self._arguments.items()}
         if "rois" in given and not isinstance(self.function, OpFunction):
             refuse_cut_boxes(self.function.__name__, given["rois"])
-        token = FURTHER_CHECK.set(refuse_widened_boxes)
+        token = FURTHER_CHECK.set(refuse_widened)
         try:
             return self.function(**given)
         finally:

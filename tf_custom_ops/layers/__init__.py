@@ -16,9 +16,17 @@ if keras.backend.backend() != "tensorflow":
     )
 
 from .convolution import DeformConv2D
-from .pooling import MultilevelRoiAlign, PsRoiAlign, PsRoiPool, RoiAlign, RoiPool
+from .pooling import MultilevelRoiAlign, PsRoiAlign, PsRoiPool, RoiAlign, RoiAlignRotated, RoiPool
 from .ragged import guard_reshaping_layers
 
 guard_reshaping_layers()
 
-__all__ = ["DeformConv2D", "MultilevelRoiAlign", "PsRoiAlign", "PsRoiPool", "RoiAlign", "RoiPool"]
+__all__ = [
+    "DeformConv2D",
+    "MultilevelRoiAlign",
+    "PsRoiAlign",
+    "PsRoiPool",
+    "RoiAlign",
+    "RoiAlignRotated",
+    "RoiPool",
+]

@@ -1,7 +1,8 @@
 """Refusing boxes that `fit`, `evaluate` and `predict` would separate from their images.
 
 Those methods cut every array along its first axis. In `[boxes, 5]`, or in a list of `[boxes, 4]`,
-that axis counts boxes, so a batch gets the boxes of other images.
+that axis counts boxes, so a batch gets the boxes of other images. Rotated boxes have one more
+column.
 """
 
 from __future__ import annotations
@@ -20,19 +21,25 @@ _BATCHING_METHODS = ("fit", "evaluate", "predict")
 @tf.autograph.experimental.do_not_convert
 def refuse_cut_boxes(name: str, rois: Any) -> None:
     if is_list_by_image(rois):
-        columns, form = 4, "a list of [boxes, 4]"
+        columns = box_columns = 5 if _has_columns(rois[0], 5) else 4
+        form = f"a list of [boxes, {columns}]"
     elif _is_matrix(rois):
-        columns, form = 5, "[boxes, 5]"
+        box_columns = 5 if _has_columns(rois, 6) else 4
+        columns, form = box_columns + 1, f"[boxes, {box_columns + 1}]"
     else:
         return
     method, data = _running_method()
-    if any(_is_matrix(array) and array.shape[1] == columns for array in tf.nest.flatten(data)):
+    if any(_has_columns(array, columns) for array in tf.nest.flatten(data)):
         raise ValueError(
             f"{name} takes its boxes as {form}, and {method} would cut them into "
             "batches without regard to their images. Give the boxes by image, as "
-            "[images, boxes, 4], or call the model on whole batches, directly or from a "
-            "tf.data.Dataset of such batches."
+            f"[images, boxes, {box_columns}], or call the model on whole batches, directly or from "
+            "a tf.data.Dataset of such batches."
         )
+
+
+def _has_columns(value: Any, columns: int) -> bool:
+    return _is_matrix(value) and bool(value.shape[1] == columns)
 
 
 def _is_matrix(value: Any) -> bool:

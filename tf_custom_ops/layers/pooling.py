@@ -13,7 +13,7 @@ from .. import ops
 from ..ops.common import as_float, check_format, pair
 from .base import OpLayer, serializable
 from .batches import refuse_cut_boxes
-from .rounding import refuse_widened_boxes
+from .rounding import refuse_widened
 from .tracing import traced_output
 
 
@@ -30,21 +30,12 @@ class _RoiLayer(OpLayer):
     _op: Any
 
     def __init__(
-        self,
-        output_size: int | Sequence[int],
-        settings: dict[str, Any],
-        *,
-        box_format: str = "xyxy",
-        image_size: int | Sequence[int] | None = None,
-        **kwargs: Any,
+        self, output_size: int | Sequence[int], settings: dict[str, Any], **kwargs: Any
     ) -> None:
         # Keras would round the boxes to 16 bits too, which moves a corner at 1,000 by up to 2.
         super().__init__(**{**kwargs, "autocast": False})
-        check_format(box_format, image_size)
         self.output_size = pair(output_size, "output_size")
-        self.box_format = box_format
-        self.image_size = None if image_size is None else pair(image_size, "image_size")
-        self._setting_names = ("output_size", *settings, "box_format", "image_size")
+        self._setting_names = ("output_size", *settings)
         for name, value in settings.items():
             setattr(self, name, _as_plain(name, value))
 
@@ -53,7 +44,7 @@ class _RoiLayer(OpLayer):
 
     def call(self, features: Any, rois: Any) -> Any:
         refuse_cut_boxes(type(self).__name__, rois)
-        refuse_widened_boxes(rois)
+        refuse_widened(rois, "rois")
         features = keras.tree.map_structure(lambda x: tf.cast(x, self.compute_dtype), features)
         return self._op(features, rois, **self._settings())
 
@@ -72,8 +63,27 @@ class _RoiLayer(OpLayer):
         return {name: getattr(self, name) for name in self._setting_names}
 
 
+class _CornersLayer(_RoiLayer):
+    """A layer whose boxes are upright, and given by their corners."""
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int],
+        settings: dict[str, Any],
+        *,
+        box_format: str = "xyxy",
+        image_size: int | Sequence[int] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(output_size, settings, **kwargs)
+        check_format(box_format, image_size)
+        self.box_format = box_format
+        self.image_size = None if image_size is None else pair(image_size, "image_size")
+        self._setting_names += ("box_format", "image_size")
+
+
 @serializable
-class RoiPool(_RoiLayer):
+class RoiPool(_CornersLayer):
     """`tfops.ops.roi_pool`, with its arguments."""
 
     _op = staticmethod(ops.roi_pool)
@@ -85,7 +95,7 @@ class RoiPool(_RoiLayer):
 
 
 @serializable
-class PsRoiPool(_RoiLayer):
+class PsRoiPool(_CornersLayer):
     """`tfops.ops.ps_roi_pool`, with its arguments."""
 
     _op = staticmethod(ops.ps_roi_pool)
@@ -96,12 +106,7 @@ class PsRoiPool(_RoiLayer):
         super().__init__(output_size, {"spatial_scale": spatial_scale}, **kwargs)
 
 
-@serializable
-class RoiAlign(_RoiLayer):
-    """`tfops.ops.roi_align`, with its arguments."""
-
-    _op = staticmethod(ops.roi_align)
-
+class _AlignLayer(_RoiLayer):
     def __init__(
         self,
         output_size: int | Sequence[int],
@@ -119,7 +124,21 @@ class RoiAlign(_RoiLayer):
 
 
 @serializable
-class PsRoiAlign(_RoiLayer):
+class RoiAlign(_AlignLayer, _CornersLayer):
+    """`tfops.ops.roi_align`, with its arguments."""
+
+    _op = staticmethod(ops.roi_align)
+
+
+@serializable
+class RoiAlignRotated(_AlignLayer):
+    """`tfops.ops.roi_align_rotated`, with its arguments."""
+
+    _op = staticmethod(ops.roi_align_rotated)
+
+
+@serializable
+class PsRoiAlign(_CornersLayer):
     """`tfops.ops.ps_roi_align`, with its arguments."""
 
     _op = staticmethod(ops.ps_roi_align)
@@ -136,7 +155,7 @@ class PsRoiAlign(_RoiLayer):
 
 
 @serializable
-class MultilevelRoiAlign(_RoiLayer):
+class MultilevelRoiAlign(_CornersLayer):
     """`tfops.ops.multilevel_roi_align`, with its arguments. `features` is a list."""
 
     _op = staticmethod(ops.multilevel_roi_align)

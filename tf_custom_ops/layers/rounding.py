@@ -18,22 +18,22 @@ from ..ops.common import SHORT_TYPES, widened_error
 
 
 @tf.autograph.experimental.do_not_convert
-def refuse_widened_boxes(rois: Any, name: str = "rois") -> None:
+def refuse_widened(coordinates: Any, name: str) -> None:
     if not tf.executing_eagerly():
         return
     short = [
         tensor for tensor in _tensors_in([*_enclosing_inputs()]) if tensor.dtype in SHORT_TYPES
     ]
-    for boxes in _tensors_in(rois) if short else ():
+    for wide in _tensors_in(coordinates) if short else ():
         for given in short:
-            if _is_widened_copy(boxes, given):
+            if _is_widened_copy(wide, given):
                 raise widened_error(name, given.dtype)
 
 
-def _is_widened_copy(boxes: tf.Tensor, short: tf.Tensor) -> bool:
-    if boxes.dtype in SHORT_TYPES or boxes.shape != short.shape or not boxes.shape.num_elements():
+def _is_widened_copy(wide: tf.Tensor, short: tf.Tensor) -> bool:
+    if wide.dtype in SHORT_TYPES or wide.shape != short.shape or not wide.shape.num_elements():
         return False
-    return bool(tf.reduce_all(tf.cast(short, boxes.dtype) == boxes))
+    return bool(tf.reduce_all(tf.cast(short, wide.dtype) == wide))
 
 
 def _enclosing_inputs() -> Iterator[Any]:

@@ -51,9 +51,25 @@ FAMILIES = (
     Family(
         "points",
         op_prefixes=("Neighbour", "FarthestPoint", "Voxel"),
-        sources=("points/searches.cc", "points/neighbours.cc"),
+        sources=(
+            "points/searches.cc",
+            "points/farthest.cc",
+            "points/neighbours.cc",
+            "points/voxels.cc",
+        ),
     ),
-    Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
+    Family(
+        "rotated",
+        op_prefixes=("Rotated",),
+        sources=(
+            "rotated/align_box_grad_op.cc",
+            "rotated/align_ops.cc",
+            "rotated/iou_ops.cc",
+            "rotated/nms_op.cc",
+            "rotated/overlap.cc",
+            "common/sampling.cc",
+        ),
+    ),
     Family(
         "sampling",
         op_prefixes=("GridSample", "AffineGrid", "Correlation"),
@@ -65,6 +81,7 @@ FAMILIES = (
             "sampling/affine_grid.cc",
         ),
     ),
+    Family("require", op_prefixes=("Require",), sources=("require/ops.cc",)),
 )
 
 # Every family in one file. `tfops build --builtin -o` writes it, and the models that release 0.1

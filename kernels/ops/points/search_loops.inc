@@ -1,25 +1,7 @@
 // Searches for a packet of queries at once, one in each lane. The queries are neighbours in their
 // own tree, so they need mostly the same nodes. The results are those of SingleSearch.
 
-template <class Mask>
-TFOPS_INLINE bool Any(Mask mask) {
-#if TFOPS_VECTOR_BYTES == 32
-  return _mm256_movemask_epi8(BitCast<__m256i>(mask));
-#else
-  return !AllZero(mask);
-#endif
-}
-
-template <int N, class T>
-TFOPS_INLINE T Lowest(Vector<T, N> values) {
-  if constexpr (N == 2) {
-    return Min(values[0], values[1]);
-  } else {
-    Vector<T, N / 2> halves[2];
-    std::memcpy(halves, &values, sizeof values);
-    return Lowest<N / 2, T>(Min(halves[0], halves[1]));
-  }
-}
+#include "../common/lane_loops.inc"
 
 template <class T, bool kIsBall>
 class PacketSearch {
@@ -31,8 +13,8 @@ class PacketSearch {
 
   static constexpr T kInfinity = std::numeric_limits<T>::infinity();
   static constexpr Int kNoIndex = INT32_MAX;
-  static constexpr int kMostToScan =
-      32;  // Choosing between smaller nodes costs more than it saves.
+  // Choosing between smaller nodes costs more than it saves.
+  static constexpr int kMostToScan = 32;
 
   // The bits of a squared distance are in the order of its value. A ball does not use them.
   struct Candidates {
@@ -81,7 +63,7 @@ class PacketSearch {
       do {
         if (frontier.empty()) return;
         number = frontier.Pop();
-      } while (!Any(Before(Bound(number), worst_)));
+      } while (AllZero(Before(Bound(number), worst_)));
     }
   }
 
@@ -89,9 +71,9 @@ class PacketSearch {
   TFOPS_INLINE Entry Rate(int32_t node) const {
     const Candidates bound = Bound(node);
     const Ints is_needed = Before(bound, worst_);
-    if (!Any(is_needed)) return {~decltype(Entry::key){}, 0};
+    if (AllZero(is_needed)) return {~decltype(Entry::key){}, 0};
     const Reals distances = is_needed ? BitCast<Reals>(bound.distance) : Broadcast<N>(kInfinity);
-    const T distance = kIsBall ? 0 : Lowest<N, T>(distances);
+    const T distance = kIsBall ? 0 : FoldLanes<Fold::kLowest>(distances);
     return {points::SortKey(distance, tree_.nodes[node].lowest_index), node};
   }
 
@@ -160,7 +142,7 @@ class PacketSearch {
       used_ = 1;
       return;
     }
-    if (!Any(Before(candidate, worst_))) return;
+    if (AllZero(Before(candidate, worst_))) return;
     const int64_t used = used_ = Min(used_ + 1, k_);
     Candidates moving = candidate;
     for (int64_t rank = 0; rank < used; ++rank) {

@@ -1,20 +1,9 @@
 // The loops of correlation.cc, compiled once for each instruction set.
 
 #include "../common/channel_loops.inc"
+#include "../common/lane_loops.inc"
 
 using correlation::Line;
-
-// Adds the upper half of a vector to its lower half, until `kKept` lanes are left.
-template <int kKept, class T, int N>
-TFOPS_INLINE Vector<T, kKept> Fold(Vector<T, N> values) {
-  if constexpr (N == kKept) {
-    return values;
-  } else {
-    Vector<T, N / 2> halves[2];
-    std::memcpy(halves, &values, sizeof values);
-    return Fold<kKept, T, N / 2>(halves[0] + halves[1]);
-  }
-}
 
 // Writes the dot products of `a` with K pixels of `b`, which are `step` elements apart. Each has 64
 // bytes of partial sums at any vector length, so the order of the additions never changes.
@@ -36,7 +25,7 @@ TFOPS_INLINE void Dots(const T* a, const T* b, int64_t step, int64_t channels, T
   for (int k = 0; k < K; ++k) {
     if constexpr (kParts == 4) sums[k][0] += sums[k][2], sums[k][1] += sums[k][3];
     if constexpr (kParts >= 2) sums[k][0] += sums[k][1];
-    few[k] = Fold<kFew, T, N>(sums[k][0]);
+    few[k] = FoldLanes<Fold::kSum, kFew>(sums[k][0]);
   }
   for (; c + kFew <= channels; c += kFew) {
     TFOPS_UNROLL
@@ -44,10 +33,7 @@ TFOPS_INLINE void Dots(const T* a, const T* b, int64_t step, int64_t channels, T
   }
   T totals[K];
   TFOPS_UNROLL
-  for (int k = 0; k < K; ++k) {
-    const Vector<T, 2> pair = Fold<2, T, kFew>(few[k]);
-    totals[k] = pair[0] + pair[1];
-  }
+  for (int k = 0; k < K; ++k) totals[k] = FoldLanes<Fold::kSum>(few[k]);
   for (; c < channels; ++c) {
     TFOPS_UNROLL
     for (int k = 0; k < K; ++k) totals[k] += a[c] * b[k * step + c];

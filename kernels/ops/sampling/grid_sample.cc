@@ -1,10 +1,12 @@
 // Sampling an image or a volume at the points of a grid, or at each pixel plus a flow.
 //
 // The gradients are written by hand, because derived ones take ten times as long. With the
-// `derivative` attribute, the three ops are also each other's gradients, of every order.
+// `derivative` attribute, the two ops are also each other's gradients, of every order.
 
 #include <algorithm>
+#include <optional>
 #include <type_traits>
+#include <utility>
 
 #include "pixels.h"
 #include "warp.h"
@@ -19,39 +21,33 @@ void Sample(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, Out<T, 5> outp
   if (input.size() == 0) return output.fill(0);
   ctx.ShardUneven(warp.images * warp.batches, [&](int64_t start, int64_t limit) {
     Corners<Wide<T>> corners;
+    ReadAhead<T> read_ahead;
     for (int64_t batch = start; batch < limit; ++batch) {
+      const Image<T> image = warp.ImageOf(input, batch);
+      T* samples = &output[warp.FirstPoint(batch) * warp.channels];
       warp.FindCorners(batch, &corners);
-      Pixels<T>::Gather(corners, &input(warp.ImageOf(batch), 0, 0, 0, 0), warp.channels,
-                        &output[warp.FirstPoint(batch) * warp.channels]);
+      read_ahead.Follow(corners, image, samples);
+      Pixels<T>::Gather(corners, image, samples);
     }
   });
 }
 
+// Writes the gradient of one batch's points, from taps that have their slopes.
 template <class T, class Coordinate>
-void GridGradient(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, In<T, 5> grad,
-                  Out<Coordinate, 5> grid_grad, const Settings& settings) {
-  using Real = Wide<T>;
-  const Warp<Coordinate, Real> warp(ctx, input, grid, settings);
-  if (input.size() == 0) return grid_grad.fill(0);
-  ctx.ShardUneven(warp.images * warp.batches, [&](int64_t start, int64_t limit) {
-    const int axes = warp.locator.axes;
-    Taps<Real> taps[kMaxAxes];
-    Corners<Real> corners;
-    alignas(64) Real dots[kMaxCorners][kBatch], totals[kBatch];
-    for (int64_t batch = start; batch < limit; ++batch) {
-      const int64_t first = warp.FirstPoint(batch);
-      const int count = warp.FindTaps(batch, /*with_slopes=*/true, taps);
-      for (int axis = 0; axis < axes; ++axis) {
-        warp.locator.FindCorners(taps, count, axis, /*mark_unread=*/false, &corners);
-        if (axis == 0) {  // The axes differ only in their weights.
-          Pixels<T>::Dot(corners, &input(warp.ImageOf(batch), 0, 0, 0, 0),
-                         &grad[first * warp.channels], warp.channels, dots);
-        }
-        Pixels<T>::WeighDots(corners, dots, totals);
-        for (int i = 0; i < count; ++i) grid_grad[(first + i) * axes + axis] = totals[i];
-      }
+void PointGradient(const Locator<Coordinate, Wide<T>>& locator, const Taps<Wide<T>>* taps,
+                   int count, const Image<T>& image, const T* grad, ReadAhead<T>* read_ahead,
+                   Coordinate* points_grad) {
+  Corners<Wide<T>> corners;
+  alignas(64) Wide<T> dots[kMaxCorners][kBatch], totals[kMaxAxes][kBatch];
+  for (int axis = 0; axis < locator.axes; ++axis) {
+    locator.FindCorners(taps, count, axis, /*mark_unread=*/false, &corners);
+    if (axis == 0) {  // The axes differ only in their weights.
+      read_ahead->Follow(corners, image, grad);
+      Pixels<T>::Dot(corners, image, grad, dots);
     }
-  });
+    Pixels<T>::WeighDots(corners, dots, totals[axis]);
+  }
+  locator.JoinAxes(totals, count, points_grad);
 }
 
 // The number of bands that each image is cut into, so that every thread has work.
@@ -61,21 +57,48 @@ int64_t CountBands(Context& ctx, int64_t images, int64_t work_per_image) {
   return std::clamp<int64_t>(work_per_image / kLeastWork, 1, wanted);
 }
 
+// The sums of one band of an image's pixels. They are zeroed only when a batch first reaches them,
+// which brings them into the cache just in time.
+template <class T>
+class BandSums {
+ public:
+  BandSums(Span band, int64_t channels, Wide<T>* sums)
+      : band_(band), channels_(channels), sums_(sums) {}
+
+  void Add(const Corners<Wide<T>>& corners, const T* grad) {
+    ZeroUpTo(Pixels<T>::Reach(corners).end);
+    Pixels<T>::Scatter(corners, grad, channels_, band_, sums_);
+  }
+
+  void ZeroUpTo(int64_t pixel) {
+    const int64_t end = (std::min(pixel, band_.end) - band_.begin) * channels_;
+    if (end > zeroed_) std::fill(sums_ + std::exchange(zeroed_, end), sums_ + end, 0);
+  }
+
+ private:
+  Span band_;
+  int64_t channels_, zeroed_ = 0;
+  Wide<T>* sums_;
+};
+
 // Each unit owns a band of one image's pixels, and adds to them in the order of the points. The
-// sums therefore have the same bits however many bands there are.
+// sums therefore have the same bits however many bands there are. The unit also owns a share of the
+// image's batches, whose grid gradient it computes from the same taps.
 template <class T, class Coordinate>
-void InputGradient(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, In<T, 5> grad,
-                   Out<T, 5> input_grad, const Settings& settings) {
+void Gradients(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, In<T, 5> grad,
+               std::optional<Out<T, 5>> input_grad, std::optional<Out<Coordinate, 5>> grid_grad,
+               const Settings& settings, bool /*with_input_grad*/, bool /*with_grid_grad*/) {
   using Real = Wide<T>;
   const Warp<Coordinate, Real> warp(ctx, input, grid, settings);
-  if (input.size() == 0) return;
+  if (input.size() == 0) {
+    if (grid_grad) grid_grad->fill(0);
+    return;
+  }
   const int64_t channels = warp.channels;
-  const int64_t length =
-      DivideUp(warp.pixels, CountBands(ctx, warp.images, warp.points * channels));
-  const int64_t bands = DivideUp(warp.pixels, length);
+  const int64_t bands = CountBands(ctx, warp.images, warp.points * channels);
 
   // With these, a band skips the batches that cannot touch it.
-  const auto reaches = ctx.Scratch<Span>(bands > 1 ? warp.images * warp.batches : 0);
+  const auto reaches = ctx.Scratch<Span>(input_grad && bands > 1 ? warp.images * warp.batches : 0);
   ctx.Shard(reaches.size(), [&](int64_t start, int64_t limit) {
     Corners<Real> corners;
     for (int64_t batch = start; batch < limit; ++batch) {
@@ -84,25 +107,45 @@ void InputGradient(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, In<T, 5
     }
   });
 
-  const auto sum_band = [&](int64_t image, Span band, Real* sums) {
+  const auto run_unit = [&](int64_t image, Span band, Span share, Real* memory) {
+    Taps<Real> taps[kMaxAxes];
     Corners<Real> corners;
-    std::fill_n(sums, band.size() * channels, 0);
-    for (int64_t batch = image * warp.batches; batch < (image + 1) * warp.batches; ++batch) {
-      if (bands > 1 && !reaches(batch).Meets(band)) continue;
-      warp.FindCorners(batch, &corners);
-      Pixels<T>::Scatter(corners, &grad[warp.FirstPoint(batch) * channels], channels, band, sums);
+    ReadAhead<T> read_ahead;
+    BandSums<T> sums(band, channels, memory);
+    for (int64_t i = 0; i < warp.batches; ++i) {
+      const int64_t batch = image * warp.batches + i;
+      const bool adds = band.size() > 0 && (bands == 1 || reaches(batch).Meets(band));
+      const bool owns = grid_grad && share.Contains(i);
+      if (!adds && !owns) continue;
+      const int64_t first = warp.FirstPoint(batch);
+      const int count = warp.FindTaps(batch, /*with_slopes=*/owns, taps);
+      if (owns) {
+        PointGradient(warp.locator, taps, count, warp.ImageOf(input, batch),
+                      &grad[first * channels], &read_ahead,
+                      &(*grid_grad)[first * warp.locator.axes]);
+      }
+      if (adds) {
+        warp.locator.FindCorners(taps, count, /*sloped=*/-1, /*mark_unread=*/true, &corners);
+        sums.Add(corners, &grad[first * channels]);
+      }
     }
+    sums.ZeroUpTo(band.end);
   };
+
   ctx.ShardUneven(warp.images * bands, [&](int64_t start, int64_t limit) {
     for (int64_t unit = start; unit < limit; ++unit) {
-      const int64_t image = unit / bands;
-      const Span band = PartOf({0, warp.pixels}, length, unit % bands);
-      T* result = &input_grad[(image * warp.pixels + band.begin) * channels];
+      const int64_t image = unit / bands, part = unit % bands;
+      const auto part_of = [&](int64_t n) {
+        return Span{n * part / bands, n * (part + 1) / bands};
+      };
+      const Span band = part_of(input_grad ? warp.pixels : 0);
+      T* result =
+          input_grad ? input_grad->data() + (image * warp.pixels + band.begin) * channels : nullptr;
       if constexpr (std::is_same_v<T, Real>) {
-        sum_band(image, band, result);
+        run_unit(image, band, part_of(warp.batches), result);
       } else {
         const auto sums = ctx.Scratch<Real>(band.size() * channels);
-        sum_band(image, band, sums.data());
+        run_unit(image, band, part_of(warp.batches), sums.data());
         std::copy(sums.begin(), sums.end(), result);
       }
     }
@@ -124,9 +167,6 @@ constexpr auto kClauses = [](auto& op) {
             "For gradients of higher order: how often the result is differentiated by x, y and z.")
       .Require("axes == 2 || axes == 3", "each point must have an x, a y and perhaps a z");
 };
-constexpr auto kGradInput = [](auto& op) {
-  op.Input("grad: T[images, layers..., rows, columns, channels]");
-};
 
 #define TFOPS_WARP_TYPES(function)                                                    \
   function<float, float>, function<Float16, float>, function<BFloat16, float>,        \
@@ -139,19 +179,15 @@ TFOPS_OP("TfOps>GridSample")
     .Output("output: T[images, layers..., rows, columns, channels]")
     .Cpu(TFOPS_WARP_TYPES(Sample));
 
-TFOPS_OP("TfOps>GridSampleInputGrad")
-    .Doc("The gradient of GridSample with respect to the input, of which it reads only the shape.")
+TFOPS_OP("TfOps>GridSampleGrad")
+    .Doc("The gradients of GridSample. One that the graph does not read is not computed.")
     .With(kClauses)
-    .With(kGradInput)
-    .Output("input_grad: T[images, depth..., height, width, channels]")
-    .Cpu(TFOPS_WARP_TYPES(InputGradient));
-
-TFOPS_OP("TfOps>GridSamplePointGrad")
-    .Doc("The gradient of GridSample with respect to the grid.")
-    .With(kClauses)
-    .With(kGradInput)
-    .Output("grid_grad: Tgrid[images, layers..., rows, columns, axes]")
-    .Cpu(TFOPS_WARP_TYPES(GridGradient));
+    .Input("grad: T[images, layers..., rows, columns, channels]")
+    .Output("input_grad: T[images, depth..., height, width, channels] if with_input_grad")
+    .Output("grid_grad: Tgrid[images, layers..., rows, columns, axes] if with_grid_grad")
+    .Attr("with_input_grad: bool = true")
+    .Attr("with_grid_grad: bool = true")
+    .Cpu(TFOPS_WARP_TYPES(Gradients));
 
 }  // namespace
 }  // namespace tfops::warping

@@ -6,8 +6,8 @@
 namespace tfops::warping {
 
 template <class T>
-void Pixels<T>::Gather(const Corners<Real>& corners, const T* image, int64_t channels, T* samples) {
-  TFOPS_DISPATCH(Gather<T>)(corners, image, channels, samples);
+void Pixels<T>::Gather(const Corners<Real>& corners, const Image<T>& image, T* samples) {
+  TFOPS_DISPATCH(Gather<T>)(corners, image, samples);
 }
 
 template <class T>
@@ -17,9 +17,9 @@ void Pixels<T>::Scatter(const Corners<Real>& corners, const T* grad, int64_t cha
 }
 
 template <class T>
-void Pixels<T>::Dot(const Corners<Real>& corners, const T* image, const T* grad, int64_t channels,
+void Pixels<T>::Dot(const Corners<Real>& corners, const Image<T>& image, const T* grad,
                     Real (*dots)[kBatch]) {
-  TFOPS_DISPATCH(Dot<T>)(corners, image, grad, channels, dots);
+  TFOPS_DISPATCH(Dot<T>)(corners, image, grad, dots);
 }
 
 template <class T>

@@ -10,20 +10,26 @@
 
 namespace tfops::warping {
 
-// `image` is one image's pixels, and `samples` or `grad` has the channels of the batch's points.
+template <class T>
+struct Image {
+  const T* data;
+  int64_t pixels, channels;
+};
+
+// `samples` or `grad` has the channels of the batch's points.
 template <class T>
 struct Pixels {
   using Real = Wide<T>;
 
   // Sets each sample to the weighted sum of its corners.
-  static void Gather(const Corners<Real>& corners, const T* image, int64_t channels, T* samples);
+  static void Gather(const Corners<Real>& corners, const Image<T>& image, T* samples);
 
   // The transpose of Gather, for the pixels in `band`. `sums` starts at the band's first pixel.
   static void Scatter(const Corners<Real>& corners, const T* grad, int64_t channels, Span band,
                       Real* sums);
 
   // Sums each corner's pixel times its point's gradient, over the channels.
-  static void Dot(const Corners<Real>& corners, const T* image, const T* grad, int64_t channels,
+  static void Dot(const Corners<Real>& corners, const Image<T>& image, const T* grad,
                   Real (*dots)[kBatch]);
 
   // Sets each point's total to the weighted sum of its dots.

@@ -73,6 +73,12 @@ void Locator<Coordinate, Real>::FindCorners(const Taps<Real>* taps, int count, i
   find(taps, axis[0].taps, count, sloped, mark_unread, corners);
 }
 
+template <class Coordinate, class Real>
+void Locator<Coordinate, Real>::JoinAxes(const Real (*values)[kBatch], int count,
+                                         Coordinate* points) const {
+  TFOPS_DISPATCH(JoinAxes<Real, Coordinate>)(values, axes, count, points);
+}
+
 template struct Locator<float, float>;
 template struct Locator<double, float>;
 template struct Locator<double, double>;

@@ -6,8 +6,6 @@
 
 #pragma once
 
-#include <tfops/internal/attributes.h>
-
 #include <cstdint>
 
 namespace tfops::warping {
@@ -58,6 +56,9 @@ struct Locator {
   // corner whose weight is 0 gets the pixel kUnread.
   void FindCorners(const Taps<Real>* taps, int count, int sloped, bool mark_unread,
                    Corners<Real>* corners) const;
+
+  // Writes a number for each axis and point in the order of a grid.
+  void JoinAxes(const Real (*values)[kBatch], int count, Coordinate* points) const;
 };
 
 }  // namespace tfops::warping

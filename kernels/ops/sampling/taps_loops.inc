@@ -1,5 +1,7 @@
 // The loops of taps.h, compiled once for each instruction set. Each lane is one point.
 
+#include "../common/lane_loops.inc"
+
 using warping::Axis;
 using warping::Corners;
 using warping::kBatch;
@@ -7,21 +9,27 @@ using warping::Padding;
 using warping::Polynomial;
 using warping::Taps;
 
-// The compiler makes shuffles of this, since it knows the stride and the count.
-template <int kAxes, class T>
-TFOPS_INLINE void SplitBatch(const T* __restrict points, T (*__restrict values)[kBatch]) {
-  for (int i = 0; i < kBatch; ++i) {
-    TFOPS_UNROLL
-    for (int axis = 0; axis < kAxes; ++axis) values[axis][i] = points[i * kAxes + axis];
-  }
-}
-
+// The compiler makes shuffles of the first loop, since it knows the stride and the count.
 template <class T>
 void SplitAxes(const T* __restrict points, int axes, int count, T (*__restrict values)[kBatch]) {
-  if (count == kBatch && axes == 2) return SplitBatch<2>(points, values);
+  if (count == kBatch && axes == 2) {
+    for (int i = 0; i < kBatch; ++i) values[0][i] = points[2 * i], values[1][i] = points[2 * i + 1];
+    return;
+  }
   for (int axis = 0; axis < axes; ++axis) {
     for (int i = 0; i < count; ++i) values[axis][i] = points[i * axes + axis];
     for (int i = count; i % kLanes<float> != 0; ++i) values[axis][i] = 0;
+  }
+}
+
+template <class Real, class T>
+void JoinAxes(const Real (*__restrict values)[kBatch], int axes, int count, T* __restrict points) {
+  if (count == kBatch && axes == 2) {
+    for (int i = 0; i < kBatch; ++i) points[2 * i] = values[0][i], points[2 * i + 1] = values[1][i];
+    return;
+  }
+  for (int axis = 0; axis < axes; ++axis) {
+    for (int i = 0; i < count; ++i) points[i * axes + axis] = values[axis][i];
   }
 }
 
@@ -39,8 +47,6 @@ class Positions {
         scale_(warping::Scale(axis)),
         edge_(axis.align_corners ? 0 : -0.5),
         round_trip_(std::max(2 * (axis.size - axis.align_corners), 1)) {}
-
-  static TFOPS_INLINE Values Abs(Values x) { return Max(x, -x); }
 
   // The values must fit in an int32.
   static TFOPS_INLINE Values Floor(Values x) {
@@ -186,8 +192,8 @@ void FindCorners(const Taps<Real>* taps, int taps_per_axis, int count, int slope
         weight *= Load<N>(weights[axis] + i);
       }
       auto marked = Convert<LaneInt<Real>, N>(pixel);
-      if (mark_unread)
-        marked = weight == 0 ? Broadcast<N>(LaneInt<Real>{warping::kUnread}) : marked;
+      const auto unread = Broadcast<N>(LaneInt<Real>{warping::kUnread});
+      if (mark_unread) marked = weight == 0 ? unread : marked;
       Store<N>(corners->pixel[corner] + i, marked);
       Store<N>(corners->weight[corner] + i, weight);
     }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../common/span.h"
+#include "prefetching.h"
 #include "taps.h"
 
 namespace tfops::warping {
@@ -32,15 +33,19 @@ class Warp {
   Locator<Coordinate, Real> locator;
 
   // Batches are numbered through all the images.
-  int64_t ImageOf(int64_t batch) const { return batch / batches; }
+  template <class T>
+  Image<T> ImageOf(In<T, 5> input, int64_t batch) const {
+    return {&input(batch / batches, 0, 0, 0, 0), pixels, channels};
+  }
   int64_t FirstPoint(int64_t batch) const {
-    return ImageOf(batch) * points + batch % batches * kBatch;
+    return batch / batches * points + batch % batches * kBatch;
   }
 
   // Returns the number of the batch's points.
   int FindTaps(int64_t batch, bool with_slopes, Taps<Real>* taps) const {
     const Span part = PartOf({0, points}, kBatch, batch % batches);
     const Coordinate* coordinates = grid_ + FirstPoint(batch) * locator.axes;
+    PrefetchLaterBatch(coordinates, locator.axes);
     locator.FindTaps(coordinates, part.begin, part.size(), with_slopes, taps);
     return part.size();
   }

@@ -1,4 +1,4 @@
-"""Converting every form of boxes to the `[boxes, 5]` that the ROI ops take, and reshaping back."""
+"""Converting every form of boxes to the matrix that the ROI ops take, and reshaping back."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from .arguments import as_box_type, as_features, as_setting, pair_attr
 from .refusals import checked, refuse
 
 FORMATS = ("xyxy", "yxyx", "rel_xyxy", "rel_yxyx")
+_PARTS = {4: "4 corners", 5: "5 numbers: x, y, width, height and angle"}
 
 
 def check_format(box_format: Any, image_size: Any) -> None:
@@ -34,7 +35,8 @@ class Boxes:
     """The boxes of one call.
 
     Attributes:
-        rois: The `[boxes, 5]` tensor to pass to the op.
+        rois: The tensor to pass to the op. Each row is an image index and the `columns` numbers of
+            a box: four corners, or five for a rotated box.
         shaped: Gives the op's result the leading dimensions that the caller's boxes had.
     """
 
@@ -42,21 +44,28 @@ class Boxes:
     shaped: Callable[[tf.Tensor], Any]
 
     def __init__(
-        self, rois: Any, features: tf.Tensor, scale: tf.Tensor, box_format: str, image_size: Any
+        self,
+        rois: Any,
+        features: tf.Tensor,
+        scale: tf.Tensor,
+        box_format: str = "xyxy",
+        image_size: Any = None,
+        columns: int = 4,
     ) -> None:
         check_format(box_format, image_size)
-        self._features = features
+        self._features, self._columns = features, columns
         self.shaped = lambda pooled: pooled
         if isinstance(rois, tf.RaggedTensor):
             self.rois = self._from_ragged(rois)
         elif is_list_by_image(rois):
             self.rois = self._from_list(rois)
         else:
-            rois = self._matrix(rois, 5)
-            if rois.shape.rank == 2 and rois.shape[1] == 4:
+            rois = self._matrix(rois, columns + 1)
+            if rois.shape.rank == 2 and rois.shape[1] == columns:
                 refuse(
-                    f"rois is {rois.shape.as_list()} and must be [boxes, 5], with each box's image "
-                    "index first. Boxes without an index must be [images, boxes, 4]."
+                    f"rois is {rois.shape.as_list()} and must be [boxes, {columns + 1}], with each "
+                    "box's image index first. Boxes without an index must be "
+                    f"[images, boxes, {columns}]."
                 )
             self.rois = self._from_dense(rois) if rois.shape.rank == 3 else rois
         if box_format != "xyxy":
@@ -72,33 +81,34 @@ class Boxes:
         return tf.reshape(boxes, [0, columns]) if is_empty_list else boxes
 
     def _from_dense(self, boxes: tf.Tensor) -> tf.Tensor:
-        boxes = _with_shape(boxes, [None, None, 4], "rois of rank 3")
+        boxes = _with_shape(boxes, [None, None, self._columns], "rois of rank 3")
         images, each = _size(boxes, 0), _size(boxes, 1)
         self.shaped = lambda pooled: tf.reshape(
             pooled, [images, each, *(_size(pooled, axis) for axis in (1, 2, 3))]
         )
         indices = tf.repeat(tf.range(images), each)
-        return self._join(images, indices, tf.reshape(boxes, [images * each, 4]))
+        return self._join(images, indices, tf.reshape(boxes, [images * each, self._columns]))
 
     def _from_ragged(self, boxes: tf.RaggedTensor) -> tf.Tensor:
+        columns = self._columns
         if boxes.shape.rank == 2 and boxes.values.shape == [0]:  # No image has a box.
-            boxes = boxes.with_values(tf.reshape(boxes.values, [0, 4]))
+            boxes = boxes.with_values(tf.reshape(boxes.values, [0, columns]))
         if boxes.shape.rank != 3:
-            refuse(f"ragged rois must be [images, None, 4], but have shape {boxes.shape}")
+            refuse(f"ragged rois must be [images, None, {columns}], but have shape {boxes.shape}")
         corners = boxes.values
         if isinstance(corners, tf.RaggedTensor):  # tf.ragged.constant makes both axes ragged.
-            has_four = tf.reduce_all(tf.equal(corners.row_lengths(), 4))
+            are_whole = tf.reduce_all(tf.equal(corners.row_lengths(), columns))
             values = as_box_type(corners.values, self._features, "rois")
-            values = checked(values, has_four, "each box in rois must have 4 corners")
-            corners = tf.reshape(values, [-1, 4])
+            values = checked(values, are_whole, f"each box in rois must have {_PARTS[columns]}")
+            corners = tf.reshape(values, [-1, columns])
         corners = as_box_type(corners, self._features, "rois")
-        corners = _with_shape(corners, [None, 4], "rois.values")
+        corners = _with_shape(corners, [None, columns], "rois.values")
         self.shaped = boxes.with_values
         return self._join(boxes.nrows(tf.int32), boxes.value_rowids(), corners)
 
     def _from_list(self, by_image: Any) -> tf.Tensor:
         parts = [
-            _with_shape(self._matrix(boxes, 4), [None, 4], f"rois[{image}]")
+            _with_shape(self._matrix(boxes, self._columns), [None, self._columns], f"rois[{image}]")
             for image, boxes in enumerate(by_image)
         ]
         indices = tf.repeat(tf.range(len(parts)), [_size(part, 0) for part in parts])
@@ -135,13 +145,14 @@ def pool_boxes(
     rois: Any,
     output_size: Any,
     spatial_scale: Any,
-    box_format: str,
-    image_size: Any,
+    box_format: str = "xyxy",
+    image_size: Any = None,
+    columns: int = 4,
 ) -> Any:
     """Converts the arguments of a ROI function, and calls `op(features, rois, scale, *size)`."""
     features = as_features(features)
     scale = as_setting(spatial_scale, features, "spatial_scale")
-    boxes = Boxes(rois, features, scale, box_format, image_size)
+    boxes = Boxes(rois, features, scale, box_format, image_size, columns)
     return boxes.shaped(op(features, boxes.rois, scale, *pair_attr(output_size, "output_size")))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..common.arguments import as_coordinates
+from ..common.arguments import as_coordinates, as_features
 from ..common.refusals import checked, refuse
 from ..common.stock.tensors import dimensions
 
@@ -62,6 +62,25 @@ class Clouds:
 def as_clouds(batches: Mapping[str, Any]) -> list[Clouds]:
     """Converts the named batches of coordinates to one type, which is float32 or float64."""
     return [Clouds.of(batch, name) for name, batch in zip(batches, as_coordinates(batches))]
+
+
+def as_features_of(points: Clouds, features: Any) -> Clouds:
+    """Converts `[clouds, points, channels]`, which must have a row for each of these points."""
+    if isinstance(features, tf.RaggedTensor):
+        features = features.with_flat_values(as_features(features.flat_values))
+    else:
+        features = as_features(features)
+    clouds = Clouds.of(features, "features")
+    message = "features must have one row for each point of each cloud"
+    shapes = points.dense_shape, clouds.dense_shape
+    if all(isinstance(size, int) for size in tf.nest.flatten(shapes)):
+        if shapes[0] != shapes[1]:
+            refuse(f"{message}, but starts with {shapes[1]}, not {shapes[0]}")
+        return clouds
+    # Joining them both ways round compares them without broadcasting, even if their sizes differ.
+    ours, theirs = points.row_splits, clouds.row_splits
+    is_same = tf.equal(tf.concat([ours, [-1], theirs], 0), tf.concat([theirs, [-1], ours], 0))
+    return replace(clouds, values=checked(clouds.values, tf.reduce_all(is_same), message))
 
 
 def _int64(size: Any) -> Any:

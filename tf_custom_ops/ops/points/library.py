@@ -3,5 +3,6 @@
 from __future__ import annotations
 
 from ..common.libraries import FamilyLibrary
+from .fallbacks import FALLBACKS
 
-LIBRARY = FamilyLibrary("points")
+LIBRARY = FamilyLibrary("points", fallbacks=FALLBACKS)

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ...runtime.functions import builtin_function
-from ..common.arguments import as_features, as_float, as_setting, int_attr
-from ..common.refusals import checked, refuse
-from .clouds import Clouds, as_clouds
+from ..common.arguments import as_float, as_setting, int_attr
+from .clouds import Clouds, as_clouds, as_features_of
 from .library import LIBRARY
 
 _LIMITS_OF_K = "from 1 to 2147483647"
@@ -160,7 +159,7 @@ def knn_interpolate(
     """
     with tf.name_scope(name or "knn_interpolate"):
         points, queries = as_clouds({"points": points, "queries": queries})
-        features = _features_of(points, features)
+        features = as_features_of(points, features)
         indices, library = _nearest(points, queries, k), LIBRARY.load()
         is_double = tf.float64 in (points.values.dtype, features.values.dtype)
         points, wide_features, queries = (
@@ -193,22 +192,3 @@ def _distances(points: Clouds, queries: Clouds, indices: tf.Tensor) -> tf.Tensor
     return LIBRARY.load().TfOps_NeighbourDistances(
         **points.inputs("points"), **queries.inputs("queries"), indices=indices
     )
-
-
-def _features_of(points: Clouds, features: Any) -> Clouds:
-    if isinstance(features, tf.RaggedTensor):
-        features = features.with_flat_values(as_features(features.flat_values))
-    else:
-        features = as_features(features)
-    clouds = Clouds.of(features, "features")
-    message = "features must have a row for each of the points, in every cloud"
-    if points.dense_shape and clouds.dense_shape:
-        sizes = [*zip(points.dense_shape, clouds.dense_shape)]
-        if all(isinstance(size, int) for pair in sizes for size in pair):
-            if points.dense_shape != clouds.dense_shape:
-                refuse(f"{message}, but starts with {clouds.dense_shape}, not {points.dense_shape}")
-            return clouds
-    # Joining them both ways round compares them without broadcasting, even if their sizes differ.
-    ours, theirs = points.row_splits, clouds.row_splits
-    is_same = tf.equal(tf.concat([ours, [-1], theirs], 0), tf.concat([theirs, [-1], ours], 0))
-    return replace(clouds, row_splits=checked(theirs, tf.reduce_all(is_same), message))

@@ -20,6 +20,7 @@ class Format:
     modules: tuple[str, ...] = ()  # What the extra of the same name installs.
     has_standard_operators: bool = False
     has_one_signature: bool = False
+    has_float64: bool = True
 
     def module(self, name: str) -> Any:
         return importlib.import_module(f"..to_{self.name}.{name}", __name__)
@@ -29,7 +30,7 @@ FORMATS = {
     format.name: format
     for format in (
         Format("onnx", "ONNX", ".onnx", "onnxruntime", ("tf2onnx", "onnxruntime"), True, True),
-        Format("litert", "LiteRT", ".tflite", "litert", ("ai_edge_litert",)),
+        Format("litert", "LiteRT", ".tflite", "litert", ("ai_edge_litert",), has_float64=False),
         Format("tensorflow", "stock TensorFlow"),
     )
 }

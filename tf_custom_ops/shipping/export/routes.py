@@ -11,7 +11,7 @@ from ...base.errors import ExportError
 from ...builder import runtimes
 from ...builder.built import Built
 from ...loading.families import FAMILIES
-from ...ops.common import fallback_for
+from ...ops.common import allowing_float64, fallback_for
 from ...runtime import fallbacks, interfaces, registry, signatures
 from .formats import Format
 from .libraries import library_to_export
@@ -53,7 +53,8 @@ def apply(graph: SavedGraph, keys: Sequence[str], wishes: Wishes) -> Routed:
             try:
                 op, route = node.op, _choose(node.op, origins, wishes)
                 if route == FALLBACK:
-                    gained = substitute(graph, function, node, _fallback_of(op))
+                    with allowing_float64(wishes.format.has_float64):
+                        gained = substitute(graph, function, node, _fallback_of(op))
                     work += [(each, (*origins, op)) for each in gained]
                 routes.setdefault(name, {})[op] = route
             except ExportError as error:

@@ -90,6 +90,11 @@ TFOPS_INLINE bool AllZero(Values values) {
     return !_mm512_test_epi32_mask(BitCast<__m512i>(values), BitCast<__m512i>(values));
   }
 #endif
+#if TFOPS_VECTOR_BYTES >= 32
+  if constexpr (sizeof values == 32) {
+    return _mm256_testz_si256(BitCast<__m256i>(values), BitCast<__m256i>(values));
+  }
+#endif
   uint64_t words[(sizeof values + 7) / 8] = {}, any = 0;
   std::memcpy(words, &values, sizeof values);
   for (uint64_t word : words) any |= word;

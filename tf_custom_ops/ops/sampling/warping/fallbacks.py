@@ -6,7 +6,7 @@ Like the kernel, it adds up the corners one by one, so their pixels never all ex
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -26,16 +26,16 @@ def grid_sample(
     is_flow: bool = False,
     derivative: Sequence[int] = (0, 0, 0),
 ) -> tf.Tensor:
-    mode, padding_mode = map(tf.compat.as_str, (mode, padding_mode))
+    interpolation, padding = map(tf.compat.as_str, (mode, padding_mode))
     sample = functools.partial(
         _sample,
-        mode=mode,
-        padding=padding_mode,
+        mode=interpolation,
+        padding=padding,
         is_flow=is_flow,
         align_corners=align_corners or is_flow,
         derivative=derivative,
     )
-    if rank := input.shape.rank or grid.shape.rank or (mode == "bicubic" and 4):
+    if rank := input.shape.rank or grid.shape.rank or (interpolation == "bicubic" and 4):
         return sample(input, grid, rank - 2)
     is_image = tf.equal(tf.rank(input), 4)
     return tf.cond(is_image, lambda: sample(input, grid, 2), lambda: sample(input, grid, 3))
@@ -159,7 +159,7 @@ def _known(size: Any) -> int | None:
     return size if isinstance(size, int) else None
 
 
-FALLBACKS = {
+FALLBACKS: dict[str, Callable[..., Any]] = {
     "TfOps>GridSample": grid_sample,
     "TfOps>AffineGrid2D": functools.partial(_affine_grid, 2),
     "TfOps>AffineGrid3D": functools.partial(_affine_grid, 3),

@@ -1,13 +1,13 @@
 """Gradients of grid sampling, of every order.
 
-Take the number `sum(grad * samples)`. Each of the three ops is its derivative by one of grad, the
-input and the grid. It is linear in the first two, and its derivative by a coordinate is the same
-number with a higher `derivative` attribute. So the three ops are also each other's gradients.
+Take the number `sum(grad * samples)`. The op is its derivative by grad, and the gradient op gives
+those by the input and the grid. It is linear in grad and in the input, and its derivative by a
+coordinate is the same number with a higher `derivative` attribute. So two ops give every order.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import tensorflow as tf
@@ -21,40 +21,41 @@ _INPUTS = ("input", "grid", "grad")
 
 
 def for_library(library: Library) -> dict[str, Callable[..., Any]]:
-    def partials(names: Iterable[str], input: Any, grid: Any, grad: Any, attrs: Any) -> Any:
-        by_name = {
-            "input": lambda: library.tf_ops_grid_sample_input_grad(input, grid, grad, **attrs),
-            "grid": lambda: library.tf_ops_grid_sample_point_grad(input, grid, grad, **attrs),
-            "grad": lambda: library.tf_ops_grid_sample(input, grid, **attrs),
-        }
-        return {name: by_name[name]() for name in names}
+    def partials(names: Collection[str], input: Any, grid: Any, grad: Any, attrs: Any) -> Any:
+        found = {}
+        if "input" in names or "grid" in names:
+            wanted = {"with_input_grad": "input" in names, "with_grid_grad": "grid" in names}
+            both = library.tf_ops_grid_sample_grad(input, grid, grad, **attrs, **wanted)
+            found["input"], found["grid"] = both
+        if "grad" in names:
+            found["grad"] = library.tf_ops_grid_sample(input, grid, **attrs)
+        return {name: found[name] for name in names}
 
     def of_sample(op: Any, grad: tf.Tensor) -> Any:
         input, grid = op.inputs
         return partials(_needed(op), input, grid, grad, _attrs(op))
 
-    def of_input_grad(op: Any, input: tf.Tensor) -> Any:
-        _, grid, grad = op.inputs
-        return partials([n for n in _needed(op) if n != "input"], input, grid, grad, _attrs(op))
-
-    def of_point_grad(op: Any, movement: tf.Tensor) -> Any:
-        input, grid, grad = op.inputs
+    def of_gradients(op: Any, change: tf.Tensor, movement: tf.Tensor) -> Any:
         # The terms could overflow in 16 bits, and their sum is to be rounded only once.
-        input, grad, terms = widened(input), widened(grad), []
-        for axis, along in enumerate(_by_axis(tf.cast(movement, grad.dtype))):
-            attrs = _attrs(op)
-            attrs["derivative"] = [n + (i == axis) for i, n in enumerate(attrs["derivative"])]
-            terms.append(partials(_needed(op), input, grid, along * grad, attrs))
-            if "grad" in terms[-1]:
-                terms[-1]["grad"] *= along
-        dtypes = {name: tensor.dtype for name, tensor in zip(_INPUTS, op.inputs)}
-        return {n: tf.cast(tf.add_n([term[n] for term in terms]), dtypes[n]) for n in terms[0]}
+        input, grid, grad = map(widened, op.inputs)
+        needed, terms = _needed(op), []
+        if op.get_attr("with_input_grad"):
+            others = [name for name in needed if name != "input"]
+            terms.append(partials(others, widened(change), grid, grad, _attrs(op)))
+        if op.get_attr("with_grid_grad"):
+            for axis, along in enumerate(_by_axis(tf.cast(movement, grad.dtype))):
+                attrs = _attrs(op)
+                attrs["derivative"] = [n + (i == axis) for i, n in enumerate(attrs["derivative"])]
+                terms.append(partials(needed, input, grid, along * grad, attrs))
+                if "grad" in needed:
+                    terms[-1]["grad"] *= along
+        return {
+            name: tf.cast(tf.add_n(parts), tensor.dtype)
+            for name, tensor in zip(_INPUTS, op.inputs)
+            if (parts := [term[name] for term in terms if name in term])
+        }
 
-    return {
-        "TfOps>GridSample": of_sample,
-        "TfOps>GridSampleInputGrad": of_input_grad,
-        "TfOps>GridSamplePointGrad": of_point_grad,
-    }
+    return {"TfOps>GridSample": of_sample, "TfOps>GridSampleGrad": of_gradients}
 
 
 def _attrs(op: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ...common.stock.tensors import clip, new_axes
 TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
 FAR = 2.0**30  # Beyond any map, both as a flow and as a grid's coordinate.
 # Each tap's weight as a polynomial in the position's fraction, with the highest power first.
-_POLYNOMIALS = {
+_POLYNOMIALS: dict[int, list[list[float]]] = {
     1: [[1]],
     2: [[-1, 1], [1, 0]],
     4: [[-0.75, 1.5, -0.75, 0], [1.25, -2.25, 0, 1], [-1.25, 1.5, 0.75, 0], [0.75, -0.75, 0, 0]],

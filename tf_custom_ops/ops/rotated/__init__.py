@@ -1,0 +1,1 @@
+"""Rotated boxes: their overlap, non-maximum suppression and RoIAlign."""
