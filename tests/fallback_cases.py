@@ -14,6 +14,10 @@ CHANNELS = 3
 SPECIAL_VALUES = (np.nan, np.inf, -np.inf)
 
 
+def kernel_for(op_name):
+    return getattr(tfops.ops.load(), re.sub("(?<=[a-z])>?(?=[A-Z])", "_", op_name).lower())
+
+
 @dataclass
 class Node:
     """An op with its attributes. Its inputs are flat: a pyramid's maps are `level0` and so on."""
@@ -28,8 +32,7 @@ class Node:
     dtype: tf.DType = field(default=tf.float32)
 
     def kernel(self, inputs):
-        name = re.sub("(?<=[a-z])(?=[A-Z])", "_", self.op).lower()
-        outputs = self._call(getattr(tfops.ops.load(), f"tf_ops_{name}"), inputs)
+        outputs = self._call(kernel_for(f"TfOps>{self.op}"), inputs)
         if not self.attributes.get("with_argmax", True):
             del outputs["out1"]
         return {name: output.numpy() for name, output in outputs.items()}
@@ -177,6 +180,16 @@ def in_litert(concrete, folder):
 
     runner = litert.Interpreter(_converted(convert, concrete, folder)).get_signature_runner()
     return lambda inputs: runner(**inputs)
+
+
+RUNTIMES = {"tensorflow": in_tensorflow, "onnx": in_onnx_runtime, "litert": in_litert}
+
+
+def assert_fails_in(runtime, run, inputs, words):
+    """ONNX Runtime quotes the name of the check's node, and LiteRT only says what a gather did."""
+    said = {"tensorflow": words, "onnx": words.replace(" ", "_"), "litert": "out of bounds"}
+    with pytest.raises(Exception, match=said[runtime]):
+        run(inputs)
 
 
 def _converted(convert, concrete, folder):

@@ -1,145 +1,215 @@
-// The loops of pixels.h for float images of up to four channels, whose corners come in fours.
+// The loops of pixels.h for linear interpolation of up to four channels, in float.
 //
-// Such a pixel is too little work to bear a branch or a multiplication of its index. So vectors
-// along the points first turn each corner into an address, which for an unread corner is that of a
-// spare pixel. The additions are in the order of the general loops, and so give the same bits.
+// Such a pixel would leave most of a vector empty, so here the vectors run along the points. A
+// point reads a run of two neighbouring pixels in each of its rows. The runs are loaded in pieces of
+// four floats, and transposed. Gather and Slopes add in the order of the general loops.
 
+using Floats = Vector<float, kLanes<float>>;
+using Quad = Vector<float, 4>;
+
+// Within each group of four lanes, picks by numbers from 0 to 3 for `a`, and from 4 to 7 for `b`.
+template <int... kPicks, int... kLane>
+TFOPS_INLINE Floats PickInQuads(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
+  constexpr int N = kLanes<float>, kPlaces[] = {(kPicks / 4 * N + kPicks % 4)...};
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, (kLane / 4 * 4 + kPlaces[kLane % 4])...);
+#else
+  return __builtin_shuffle(a, b, Vector<int32_t, N>{(kLane / 4 * 4 + kPlaces[kLane % 4])...});
+#endif
+}
+
+// Transposes each group of four lanes across four vectors.
+TFOPS_INLINE void TransposeQuads(Floats* v) {
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes<float>>();
+  const Floats a = PickInQuads<0, 4, 1, 5>(v[0], v[1], kAll);
+  const Floats b = PickInQuads<0, 4, 1, 5>(v[2], v[3], kAll);
+  const Floats c = PickInQuads<2, 6, 3, 7>(v[0], v[1], kAll);
+  const Floats d = PickInQuads<2, 6, 3, 7>(v[2], v[3], kAll);
+  v[0] = PickInQuads<0, 1, 4, 5>(a, b, kAll);
+  v[1] = PickInQuads<2, 3, 6, 7>(a, b, kAll);
+  v[2] = PickInQuads<0, 1, 4, 5>(c, d, kAll);
+  v[3] = PickInQuads<2, 3, 6, 7>(c, d, kAll);
+}
+
+TFOPS_INLINE Floats JoinQuads(const Quad* quads) {
+#if TFOPS_VECTOR_BYTES == 64
+  const Floats two = _mm512_insertf32x4(_mm512_castps128_ps512(quads[0]), quads[1], 1);
+  return _mm512_insertf32x4(_mm512_insertf32x4(two, quads[2], 2), quads[3], 3);
+#elif TFOPS_VECTOR_BYTES == 32
+  return _mm256_insertf128_ps(_mm256_castps128_ps256(quads[0]), quads[1], 1);
+#else
+  return quads[0];
+#endif
+}
+
+// A piece has four floats, or else two.
+TFOPS_INLINE Quad ReadPiece(const float* from, bool is_whole) {
+  if (is_whole) return Load<4>(from);
+  return BitCast<Quad>(Vector<double, 2>{BitCast<double>(Load<2>(from))});
+}
+
+TFOPS_INLINE void WritePiece(float* to, Quad piece, bool is_whole) {
+  if (is_whole) return Store<4>(to, piece);
+  const double pair = BitCast<Vector<double, 2>>(piece)[0];
+  std::memcpy(to, &pair, sizeof pair);
+}
+
+// One row for each point of a batch. A point has two rows in an image, and four in a volume.
 template <int kChannels>
-class FewChannels {
+class Row {
  public:
-  // `pixels` is the address of the first pixel of `band`. If the pixels are only read, one of three
-  // channels is loaded as four, and a copy stands for the last one.
-  TFOPS_INLINE FewChannels(const Corners<float>& corners, const float* pixels, Span band,
-                           bool is_only_read)
-      : corners_(corners), count_(corners.count), points_(corners.points) {
-    constexpr int N = kLanes<double>;
-    const auto address_of = [](const float* data) { return reinterpret_cast<intptr_t>(data); };
-    const int64_t start = address_of(pixels), length = band.end - band.begin;
-    const auto spare = Broadcast<N>(int64_t{address_of(spare_)});
-    const auto last = Broadcast<N>(int64_t{address_of(last_)});
-    const bool copies = kChannels == 3 && is_only_read;
-    if (copies) std::memcpy(last_, pixels + (length - 1) * kChannels, sizeof(float[kChannels]));
-    for (int corner = 0; corner < count_; ++corner) {
-      for (int i = 0; i < (points_ + 3) / 4 * 4; i += N) {
-        // A pixel before the band, or kUnread, wraps around to a place after it.
-        const auto pixel = BitCast<Vector<uint32_t, N>>(Load<N>(corners.pixel[corner] + i));
-        const auto place = Convert<int64_t, N>(pixel - static_cast<uint32_t>(band.begin));
-        auto address = place < length ? start + place * (kChannels * 4) : spare;
-        if (copies) address = place == length - 1 ? last : address;
-        Store<N>(address_[corner] + i, address);
-      }
+  static constexpr int N = kLanes<float>, kRun = 2 * kChannels, kPieces = (kRun + 3) / 4;
+
+  TFOPS_INLINE Row(const Batch<float>& batch, int number)
+      : batch_(batch), y_(number % 2), z_(number / 2), is_volume_(batch.axes == 3) {
+    for (int i = 0; i < batch.points; i += N) {
+      auto first = Load<N>(batch.along[0].pixel[0] + i) + Load<N>(batch.along[1].pixel[y_] + i);
+      if (is_volume_) first += Load<N>(batch.along[2].pixel[z_] + i);
+      Store<N>(first_ + i, first);
     }
   }
 
-  // Loads are the limit, so the weights of four points are loaded together.
-  TFOPS_INLINE void Gather(float* samples) const {
-    for (int point = 0; point < points_; point += 4) {
-      Four sums[4] = {};
-      for (int corner = 0; corner < count_; ++corner) {
-        const auto weights = Load<4>(corners_.weight[corner] + point);
+  TFOPS_INLINE int64_t first_pixel(int point) const { return first_[point]; }
+
+  // The weight of the left or the right pixel, differentiated along `sloped` unless that is -1.
+  TFOPS_INLINE Floats Weight(int i, int x, int sloped = -1) const {
+    const Floats weight = Load<N>(WeightsOf(batch_, 0, x, sloped) + i) *
+                          Load<N>(WeightsOf(batch_, 1, y_, sloped) + i);
+    return is_volume_ ? weight * Load<N>(WeightsOf(batch_, 2, z_, sloped) + i) : weight;
+  }
+
+  // Gives each float of the runs a vector, for the points from `i` on.
+  TFOPS_INLINE void Read(const float* image, int i, Floats (&run)[4 * kPieces]) const {
+    TFOPS_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      Quad pieces[kPieces][N / 4];
+      TFOPS_UNROLL
+      for (int group = 0; group < N / 4; ++group) {
+        const float* from = image + first_pixel(i + 4 * group + k) * kChannels;
         TFOPS_UNROLL
-        for (int i = 0; i < 4; ++i) sums[i] += Lane(weights, i) * ReadPixel(corner, point + i);
+        for (int p = 0; p < kPieces; ++p) pieces[p][group] = ReadPiece(from + 4 * p, IsWhole(p));
       }
       TFOPS_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        if (point + i < points_) Write(samples + (point + i) * kChannels, sums[i]);
-      }
+      for (int p = 0; p < kPieces; ++p) run[4 * p + k] = JoinQuads(pieces[p]);
     }
+    TFOPS_UNROLL
+    for (int p = 0; p < kPieces; ++p) TransposeQuads(run + 4 * p);
   }
 
-  TFOPS_INLINE void Scatter(const float* grad) {
-    for (int point = 0; point < points_; ++point) {
-      const Four values = Read(grad + point * kChannels);
-      for (int first = 0; first < count_; first += 4) {
+  static constexpr bool IsWhole(int piece) { return 4 * piece + 4 <= kRun; }
+
+ private:
+  const Batch<float>& batch_;
+  const int y_, z_;
+  const bool is_volume_;
+  alignas(64) int32_t first_[kBatch];
+};
+
+template <int kChannels>
+struct FewChannels {
+  static constexpr int N = kLanes<float>, kPieces = Row<kChannels>::kPieces;
+
+  static void Gather(const Batch<float>& batch, const float* image, float* samples) {
+    alignas(64) float sums[kChannels][kBatch];
+    for (int number = 0; number < 2 * (batch.axes - 1); ++number) {
+      const Row<kChannels> row(batch, number);
+      for (int i = 0; i < batch.points; i += N) {
+        Floats run[4 * kPieces];
+        row.Read(image, i, run);
+        if (number == 0) Prefetch<N * kChannels>(image, (batch.upcoming + i) * kChannels);
+        if (number == 1) Prefetch<N * kChannels>(samples, (kBatch + i) * kChannels);
+        const Floats left = row.Weight(i, 0), right = row.Weight(i, 1);
         TFOPS_UNROLL
-        for (int i = 0; i < 4; ++i) {
-          float* sum = At(first + i, point);
-          Write(sum, Read(sum) + corners_.weight[first + i][point] * values);
+        for (int c = 0; c < kChannels; ++c) {
+          const Floats sum = number == 0 ? Floats{} : Load<N>(sums[c] + i);
+          Store<N>(sums[c] + i, AddUnlessZero(AddUnlessZero(sum, left, run[c]), right, run[kChannels + c]));
+        }
+      }
+    }
+    JoinPlanes<kChannels>(sums, batch.points, samples);
+  }
+
+  static void Slopes(const Batch<float>& batch, const float* image, const float* grad,
+                     float (*slopes)[kBatch]) {
+    alignas(64) float grads[kChannels][kBatch];
+    SplitPlanes<kChannels>(grad, batch.points, grads);
+    const int axes = batch.axes;
+    for (int number = 0; number < 2 * (axes - 1); ++number) {
+      const Row<kChannels> row(batch, number);
+      for (int i = 0; i < batch.points; i += N) {
+        Floats run[4 * kPieces], dots[2] = {};
+        row.Read(image, i, run);
+        if (number == 0) Prefetch<N * kChannels>(image, (batch.upcoming + i) * kChannels);
+        if (number == 1) Prefetch<N * kChannels>(grad, (kBatch + i) * kChannels);
+        TFOPS_UNROLL
+        for (int k = 0; k < 2 * kChannels; ++k) {
+          dots[k / kChannels] += run[k] * Load<N>(grads[k % kChannels] + i);
+        }
+        TFOPS_UNROLL
+        for (int axis = 0; axis < warping::kMaxAxes; ++axis) {
+          if (axis == axes) break;
+          Floats sum = number == 0 ? Floats{} : Load<N>(slopes[axis] + i);
+          sum = AddUnlessZero(sum, row.Weight(i, 0, axis), dots[0]);
+          Store<N>(slopes[axis] + i, AddUnlessZero(sum, row.Weight(i, 1, axis), dots[1]));
         }
       }
     }
   }
 
-  // Takes four points at a time, and transposes their products to sum along the channels.
-  TFOPS_INLINE void Dot(const float* grad, float (*dots)[kBatch]) const {
-    for (int point = 0; point < points_; point += 4) {
-      Four grads[4];
-      TFOPS_UNROLL
-      for (int i = 0; i < 4; ++i) grads[i] = Read(grad + Min(point + i, points_ - 1) * kChannels);
-      for (int corner = 0; corner < count_; ++corner) {
-        Four p[4];
+  static void Scatter(const Batch<float>& batch, const float (*grads)[kBatch], Span band,
+                      float* sums) {
+    const int points = batch.points;
+    for (int number = 0; number < 2 * (batch.axes - 1); ++number) {
+      const Row<kChannels> row(batch, number);
+      alignas(64) float terms[4][kPieces][kBatch];  // By the point's number modulo four.
+      for (int i = 0; i < points; i += N) {
+        const Floats weights[] = {row.Weight(i, 0), row.Weight(i, 1)};
+        if (number == 0) Prefetch<N * kChannels>(sums, (batch.upcoming - band.begin + i) * kChannels);
+        Floats run[4 * kPieces] = {};
         TFOPS_UNROLL
-        for (int i = 0; i < 4; ++i) p[i] = ReadPixel(corner, point + i) * grads[i];
-        const Four xy01 = {p[0][0], p[1][0], p[0][1], p[1][1]};
-        const Four xy23 = {p[2][0], p[3][0], p[2][1], p[3][1]};
-        const Four zw01 = {p[0][2], p[1][2], p[0][3], p[1][3]};
-        const Four zw23 = {p[2][2], p[3][2], p[2][3], p[3][3]};
-        Four sum = {xy01[0], xy01[1], xy23[0], xy23[1]};
-        if (kChannels > 1) sum += Four{xy01[2], xy01[3], xy23[2], xy23[3]};
-        if (kChannels > 2) sum += Four{zw01[0], zw01[1], zw23[0], zw23[1]};
-        if (kChannels > 3) sum += Four{zw01[2], zw01[3], zw23[2], zw23[3]};
-        Store<4>(dots[corner] + point, sum);
+        for (int k = 0; k < 2 * kChannels; ++k) {
+          const Floats weight = weights[k / kChannels];
+          run[k] = weight == 0 ? Floats{} : weight * Load<N>(grads[k % kChannels] + i);
+        }
+        TFOPS_UNROLL
+        for (int k = 0; k < 4 * kPieces; ++k) {
+          if (k % 4 == 0) TransposeQuads(run + k);
+          Store<N>(terms[k % 4][k / 4] + i, run[k]);
+        }
+      }
+      // Neighbouring points have overlapping runs, and a load that overlaps a recent store waits
+      // for it. So each pass takes every fourth point.
+      for (int pass = 0; pass < 4; ++pass) {
+        for (int i = 0; i + pass < points; i += 4) {
+          const uint64_t place = row.first_pixel(i + pass) - band.begin;
+          if (place >= static_cast<uint64_t>(band.size())) continue;
+          TFOPS_UNROLL
+          for (int p = 0; p < kPieces; ++p) {
+            float* to = sums + place * kChannels + 4 * p;
+            const bool is_whole = row.IsWhole(p);
+            WritePiece(to, ReadPiece(to, is_whole) + Load<4>(terms[pass][p] + i), is_whole);
+          }
+        }
       }
     }
   }
 
- private:
-  using Four = Vector<float, 4>;
-
-  static TFOPS_INLINE Four Read(const float* from) {
-    if constexpr (kChannels == 1) return Four{*from};
-    if constexpr (kChannels == 4) return Load<4>(from);
-    double pair;
-    std::memcpy(&pair, from, sizeof pair);
-    Four values = BitCast<Four>(Vector<double, 2>{pair});
-    if constexpr (kChannels == 3) values[2] = from[2];
-    return values;
+  template <class T>
+  static void SplitAndScatter(const Batch<float>& batch, const T* grad, Span band, float* sums) {
+    alignas(64) float grads[kChannels][kBatch];
+    SplitPlanes<kChannels>(grad, batch.points, grads);
+    Scatter(batch, grads, band, sums);
   }
-
-  static TFOPS_INLINE void Write(float* to, Four values) {
-    if constexpr (kChannels == 1) {
-      *to = values[0];
-    } else if constexpr (kChannels == 4) {
-      Store<4>(to, values);
-    } else {
-      const double pair = BitCast<Vector<double, 2>>(values)[0];
-      std::memcpy(to, &pair, sizeof pair);
-      if constexpr (kChannels == 3) to[2] = values[2];
-    }
-  }
-
-  TFOPS_INLINE float* At(int corner, int point) const {
-    return reinterpret_cast<float*>(address_[corner][point]);
-  }
-
-  TFOPS_INLINE Four ReadPixel(int corner, int point) const {
-    return kChannels == 3 ? Load<4>(At(corner, point)) : Read(At(corner, point));
-  }
-
-  static TFOPS_INLINE Four Lane(Four v, int i) { return Four{v[i], v[i], v[i], v[i]}; }
-
-  const Corners<float>& corners_;
-  const int count_, points_;
-  float spare_[4] = {}, last_[4] = {};
-  alignas(64) int64_t address_[warping::kMaxCorners][kBatch];
 };
 
-template <int kChannels>
-void GatherFew(const Corners<float>& corners, const Image<float>& image, float* samples) {
-  FewChannels<kChannels>(corners, image.data, {0, image.pixels}, true).Gather(samples);
+template <class T>
+TFOPS_INLINE bool HasFewChannels(const Batch<float>& batch, const Image<T>& image) {
+  return image.channels <= 4 && batch.taps == 2 && image.width > 1;
 }
 
-template <int kChannels>
-void ScatterFew(const Corners<float>& corners, const float* grad, Span band, float* sums) {
-  FewChannels<kChannels>(corners, sums, band, false).Scatter(grad);
-}
-
-template <int kChannels>
-void DotFew(const Corners<float>& corners, const Image<float>& image, const float* grad,
-            float (*dots)[kBatch]) {
-  FewChannels<kChannels>(corners, image.data, {0, image.pixels}, true).Dot(grad, dots);
-}
-
-TFOPS_INLINE bool HasFewChannels(const Corners<float>& corners, int64_t channels) {
-  return channels <= 4 && corners.count % 4 == 0;
-}
+// Chooses a function of FewChannels by the number of channels.
+#define TFOPS_FEW_CHANNELS(channels, ...)          \
+  (channels == 1   ? &FewChannels<1>::__VA_ARGS__  \
+   : channels == 2 ? &FewChannels<2>::__VA_ARGS__  \
+   : channels == 3 ? &FewChannels<3>::__VA_ARGS__  \
+                   : &FewChannels<4>::__VA_ARGS__)

@@ -1,6 +1,6 @@
 // Sampling an image or a volume at the points of a grid, or at each pixel plus a flow.
 //
-// The gradients are written by hand, because derived ones take ten times as long. With the
+// The gradients are written by hand, because derived ones are several times slower. With the
 // `derivative` attribute, the two ops are also each other's gradients, of every order.
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "pixels.h"
+#include "read_ahead.h"
 #include "warp.h"
 
 namespace tfops::warping {
@@ -20,34 +21,16 @@ void Sample(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, Out<T, 5> outp
   const Warp<Coordinate, Wide<T>> warp(ctx, input, grid, settings);
   if (input.size() == 0) return output.fill(0);
   ctx.ShardUneven(warp.images * warp.batches, [&](int64_t start, int64_t limit) {
-    Corners<Wide<T>> corners;
-    ReadAhead<T> read_ahead;
-    for (int64_t batch = start; batch < limit; ++batch) {
-      const Image<T> image = warp.ImageOf(input, batch);
-      T* samples = &output[warp.FirstPoint(batch) * warp.channels];
-      warp.FindCorners(batch, &corners);
-      read_ahead.Follow(corners, image, samples);
-      Pixels<T>::Gather(corners, image, samples);
+    Batch<Wide<T>> batch;
+    ReadAhead read_ahead;
+    for (int64_t number = start; number < limit; ++number) {
+      const Image<T> image = warp.ImageOf(input, number);
+      T* samples = &output[warp.FirstPoint(number) * warp.channels];
+      warp.FindTaps(number, /*with_slopes=*/false, &batch);
+      batch.upcoming = read_ahead.Follow(batch.reach);
+      Pixels<T>::Gather(batch, image, samples);
     }
   });
-}
-
-// Writes the gradient of one batch's points, from taps that have their slopes.
-template <class T, class Coordinate>
-void PointGradient(const Locator<Coordinate, Wide<T>>& locator, const Taps<Wide<T>>* taps,
-                   int count, const Image<T>& image, const T* grad, ReadAhead<T>* read_ahead,
-                   Coordinate* points_grad) {
-  Corners<Wide<T>> corners;
-  alignas(64) Wide<T> dots[kMaxCorners][kBatch], totals[kMaxAxes][kBatch];
-  for (int axis = 0; axis < locator.axes; ++axis) {
-    locator.FindCorners(taps, count, axis, /*mark_unread=*/false, &corners);
-    if (axis == 0) {  // The axes differ only in their weights.
-      read_ahead->Follow(corners, image, grad);
-      Pixels<T>::Dot(corners, image, grad, dots);
-    }
-    Pixels<T>::WeighDots(corners, dots, totals[axis]);
-  }
-  locator.JoinAxes(totals, count, points_grad);
 }
 
 // The number of bands that each image is cut into, so that every thread has work.
@@ -65,9 +48,9 @@ class BandSums {
   BandSums(Span band, int64_t channels, Wide<T>* sums)
       : band_(band), channels_(channels), sums_(sums) {}
 
-  void Add(const Corners<Wide<T>>& corners, const T* grad) {
-    ZeroUpTo(Pixels<T>::Reach(corners).end);
-    Pixels<T>::Scatter(corners, grad, channels_, band_, sums_);
+  void Add(const Batch<Wide<T>>& batch, const Image<T>& image, const T* grad) {
+    ZeroUpTo(batch.reach.end);
+    Pixels<T>::Scatter(batch, image, grad, band_, sums_);
   }
 
   void ZeroUpTo(int64_t pixel) {
@@ -81,7 +64,7 @@ class BandSums {
   Wide<T>* sums_;
 };
 
-// Each unit owns a band of one image's pixels, and adds to them in the order of the points. The
+// Each unit owns a band of one image's rows, and adds to them in the order of the points. The
 // sums therefore have the same bits however many bands there are. The unit also owns a share of the
 // image's batches, whose grid gradient it computes from the same taps.
 template <class T, class Coordinate>
@@ -100,34 +83,31 @@ void Gradients(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, In<T, 5> gr
   // With these, a band skips the batches that cannot touch it.
   const auto reaches = ctx.Scratch<Span>(input_grad && bands > 1 ? warp.images * warp.batches : 0);
   ctx.Shard(reaches.size(), [&](int64_t start, int64_t limit) {
-    Corners<Real> corners;
-    for (int64_t batch = start; batch < limit; ++batch) {
-      warp.FindCorners(batch, &corners);
-      reaches(batch) = Pixels<T>::Reach(corners);
+    Batch<Real> batch;
+    for (int64_t number = start; number < limit; ++number) {
+      warp.FindTaps(number, /*with_slopes=*/false, &batch);
+      reaches(number) = batch.reach;
     }
   });
 
-  const auto run_unit = [&](int64_t image, Span band, Span share, Real* memory) {
-    Taps<Real> taps[kMaxAxes];
-    Corners<Real> corners;
-    ReadAhead<T> read_ahead;
+  const auto run_unit = [&](int64_t image_number, Span band, Span share, Real* memory) {
+    Batch<Real> batch;
+    ReadAhead read_ahead;
     BandSums<T> sums(band, channels, memory);
     for (int64_t i = 0; i < warp.batches; ++i) {
-      const int64_t batch = image * warp.batches + i;
-      const bool adds = band.size() > 0 && (bands == 1 || reaches(batch).Meets(band));
+      const int64_t number = image_number * warp.batches + i, first = warp.FirstPoint(number);
+      const bool adds = band.size() > 0 && (bands == 1 || reaches(number).Meets(band));
       const bool owns = grid_grad && share.Contains(i);
       if (!adds && !owns) continue;
-      const int64_t first = warp.FirstPoint(batch);
-      const int count = warp.FindTaps(batch, /*with_slopes=*/owns, taps);
+      const Image<T> image = warp.ImageOf(input, number);
+      warp.FindTaps(number, /*with_slopes=*/owns, &batch);
+      batch.upcoming = read_ahead.Follow(batch.reach);
       if (owns) {
-        PointGradient(warp.locator, taps, count, warp.ImageOf(input, batch),
-                      &grad[first * channels], &read_ahead,
-                      &(*grid_grad)[first * warp.locator.axes]);
+        alignas(64) Real slopes[kMaxAxes][kBatch];
+        Pixels<T>::Slopes(batch, image, &grad[first * channels], slopes);
+        warp.locator.JoinAxes(slopes, batch.points, &(*grid_grad)[first * batch.axes]);
       }
-      if (adds) {
-        warp.locator.FindCorners(taps, count, /*sloped=*/-1, /*mark_unread=*/true, &corners);
-        sums.Add(corners, &grad[first * channels]);
-      }
+      if (adds) sums.Add(batch, image, &grad[first * channels]);
     }
     sums.ZeroUpTo(band.end);
   };
@@ -138,7 +118,8 @@ void Gradients(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, In<T, 5> gr
       const auto part_of = [&](int64_t n) {
         return Span{n * part / bands, n * (part + 1) / bands};
       };
-      const Span band = part_of(input_grad ? warp.pixels : 0);
+      const Span rows = part_of(input_grad ? warp.pixels / warp.width() : 0);
+      const Span band = {rows.begin * warp.width(), rows.end * warp.width()};
       T* result =
           input_grad ? input_grad->data() + (image * warp.pixels + band.begin) * channels : nullptr;
       if constexpr (std::is_same_v<T, Real>) {

@@ -1,5 +1,5 @@
-// The arithmetic on the pixels at a batch's corners. Its vectors run along the channels, and every
-// function gives the same bits with any instruction set.
+// The arithmetic on the pixels that a batch reads. Every function gives the same bits with any
+// instruction set.
 
 #pragma once
 
@@ -13,7 +13,7 @@ namespace tfops::warping {
 template <class T>
 struct Image {
   const T* data;
-  int64_t pixels, channels;
+  int64_t pixels, width, channels;
 };
 
 // `samples` or `grad` has the channels of the batch's points.
@@ -21,22 +21,16 @@ template <class T>
 struct Pixels {
   using Real = Wide<T>;
 
-  // Sets each sample to the weighted sum of its corners.
-  static void Gather(const Corners<Real>& corners, const Image<T>& image, T* samples);
+  // Sets each sample to the weighted sum of its pixels.
+  static void Gather(const Batch<Real>& batch, const Image<T>& image, T* samples);
 
-  // The transpose of Gather, for the pixels in `band`. `sums` starts at the band's first pixel.
-  static void Scatter(const Corners<Real>& corners, const T* grad, int64_t channels, Span band,
+  // The transpose of Gather, for the whole rows in `band`. `sums` starts at the band's first pixel.
+  static void Scatter(const Batch<Real>& batch, const Image<T>& image, const T* grad, Span band,
                       Real* sums);
 
-  // Sums each corner's pixel times its point's gradient, over the channels.
-  static void Dot(const Corners<Real>& corners, const Image<T>& image, const T* grad,
-                  Real (*dots)[kBatch]);
-
-  // Sets each point's total to the weighted sum of its dots.
-  static void WeighDots(const Corners<Real>& corners, const Real (*dots)[kBatch], Real* totals);
-
-  // The smallest span that has every pixel that is read.
-  static Span Reach(const Corners<Real>& corners);
+  // For each axis, the derivative of each sample times its gradient. The batch needs its slopes.
+  static void Slopes(const Batch<Real>& batch, const Image<T>& image, const T* grad,
+                     Real (*slopes)[kBatch]);
 };
 
 }  // namespace tfops::warping

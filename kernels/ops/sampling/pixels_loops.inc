@@ -1,11 +1,15 @@
-// The loops of pixels.h, compiled once for each instruction set.
+// The loops of pixels.h, compiled once for each instruction set. Except in few_channels.inc, their
+// vectors run along the channels.
 
-using warping::Corners;
+using warping::Batch;
 using warping::Image;
 using warping::kBatch;
 
 #include "../common/channel_loops.inc"
 #include "../common/lane_loops.inc"
+#include "corner_loops.inc"
+#include "plane_loops.inc"
+// This file needs the others.
 #include "few_channels.inc"
 
 // Calls job.Take<N, K> on ever narrower runs of channels, each a multiple of K vectors of N lanes.
@@ -25,7 +29,7 @@ template <class T>
 struct GatherJob {
   const Corners<Wide<T>>& corners;
   const T* image;
-  int64_t channels;
+  int64_t channels, upcoming;
   T* samples;
 
   template <int N, int K>
@@ -34,9 +38,13 @@ struct GatherJob {
     for (int point = 0; point < points; ++point) {
       for (int64_t channel = run.begin; channel < run.end; channel += K * N) {
         decltype(Read<N>(image)) sums[K] = {};
+        if constexpr (K > 1) {
+          Prefetch<K * N>(image, (upcoming + point) * channels + channel);
+          Prefetch<K * N>(samples, (point + 16) * channels + channel);
+        }
         for (int corner = 0; corner < count; ++corner) {
           const int32_t pixel = corners.pixel[corner][point];
-          if (pixel == warping::kUnread) continue;
+          if (pixel == kUnread) continue;
           const Wide<T> weight = corners.weight[corner][point];
           const T* values = image + pixel * channels + channel;
           TFOPS_UNROLL
@@ -52,15 +60,14 @@ struct GatherJob {
 };
 
 template <class T>
-void Gather(const Corners<Wide<T>>& corners, const Image<T>& image, T* samples) {
+void Gather(const Batch<Wide<T>>& batch, const Image<T>& image, T* samples) {
   if constexpr (std::is_same_v<T, float>) {
-    constexpr decltype(&GatherFew<1>) kFew[] = {GatherFew<1>, GatherFew<2>, GatherFew<3>,
-                                                GatherFew<4>};
-    if (HasFewChannels(corners, image.channels)) {
-      return kFew[image.channels - 1](corners, image, samples);
+    if (HasFewChannels(batch, image)) {
+      return TFOPS_FEW_CHANNELS(image.channels, Gather)(batch, image.data, samples);
     }
   }
-  const GatherJob<T> job = {corners, image.data, image.channels, samples};
+  const Corners<Wide<T>> corners(batch);
+  const GatherJob<T> job = {corners, image.data, image.channels, batch.upcoming, samples};
   CoverRuns<kLanes<T>, 4>(job, 0, image.channels);
 }
 
@@ -99,14 +106,17 @@ struct ScatterJob {
 };
 
 template <class T>
-void Scatter(const Corners<Wide<T>>& corners, const T* grad, int64_t channels, Span band,
+void Scatter(const Batch<Wide<T>>& batch, const Image<T>& image, const T* grad, Span band,
              Wide<T>* sums) {
-  if constexpr (std::is_same_v<T, float>) {
-    constexpr decltype(&ScatterFew<1>) kFew[] = {ScatterFew<1>, ScatterFew<2>, ScatterFew<3>,
-                                                 ScatterFew<4>};
-    if (HasFewChannels(corners, channels)) return kFew[channels - 1](corners, grad, band, sums);
+  // These additions have another order, so the 16-bit types must take the same path as float.
+  if constexpr (std::is_same_v<Wide<T>, float>) {
+    if (HasFewChannels(batch, image)) {
+      return TFOPS_FEW_CHANNELS(image.channels, SplitAndScatter<T>)(batch, grad, band, sums);
+    }
   }
-  CoverRuns<kLanes<T>, 4>(ScatterJob<T>{corners, grad, channels, band, sums}, 0, channels);
+  const Corners<Wide<T>> corners(batch);
+  const ScatterJob<T> job = {corners, grad, image.channels, band, sums};
+  CoverRuns<kLanes<T>, 4>(job, 0, image.channels);
 }
 
 // There are 16 partial sums at any vector length, so the order of additions never changes.
@@ -125,17 +135,14 @@ TFOPS_INLINE Wide<T> LongDot(const T* a, const T* b, int64_t count) {
   return FoldLanes<Fold::kSum>(sums[0]);
 }
 
+// Sums each corner's pixel times its point's gradient, over the channels.
 template <class T>
-void Dot(const Corners<Wide<T>>& corners, const Image<T>& image, const T* grad,
+TFOPS_INLINE void Dot(const Corners<Wide<T>>& corners, const Image<T>& image, const T* grad,
          Wide<T> (*dots)[kBatch]) {
   const int count = corners.count, points = corners.points;
   const int64_t channels = image.channels, whole = channels - channels % kPartialSums;
-  for (int corner = 0; corner < count; ++corner) {  // WeighDots reads whole vectors.
+  for (int corner = 0; corner < count; ++corner) {  // Slopes reads whole vectors.
     Store<kLanes<T>>(dots[corner] + ((points - 1) & -kLanes<T>), Vector<Wide<T>, kLanes<T>>{});
-  }
-  if constexpr (std::is_same_v<T, float>) {
-    constexpr decltype(&DotFew<1>) kFew[] = {DotFew<1>, DotFew<2>, DotFew<3>, DotFew<4>};
-    if (HasFewChannels(corners, channels)) return kFew[channels - 1](corners, image, grad, dots);
   }
   for (int point = 0; point < points; ++point, grad += channels) {
     for (int corner = 0; corner < count; ++corner) {
@@ -147,31 +154,25 @@ void Dot(const Corners<Wide<T>>& corners, const Image<T>& image, const T* grad,
   }
 }
 
-template <class Real>
-void WeighDots(const Corners<Real>& corners, const Real (*dots)[kBatch], Real* totals) {
-  constexpr int N = kLanes<Real>;
-  for (int i = 0; i < corners.points; i += N) {
-    Vector<Real, N> sum = {};
-    for (int corner = 0; corner < corners.count; ++corner) {
-      const auto weight = Load<N>(corners.weight[corner] + i);
-      sum = weight == 0 ? sum : sum + weight * Load<N>(dots[corner] + i);
+template <class T>
+void Slopes(const Batch<Wide<T>>& batch, const Image<T>& image, const T* grad,
+            Wide<T> (*slopes)[kBatch]) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (HasFewChannels(batch, image)) {
+      return TFOPS_FEW_CHANNELS(image.channels, Slopes)(batch, image.data, grad, slopes);
     }
-    Store<N>(totals + i, sum);
   }
-}
-
-template <class Real>
-Span Reach(const Corners<Real>& corners) {
-  constexpr int N = kLanes<Real>;
-  // As an unsigned number, kUnread is the largest of all.
-  auto lowest = Broadcast<N>(uint32_t{INT32_MAX});
-  auto highest = Broadcast<N>(warping::kUnread);
-  for (int corner = 0; corner < corners.count; ++corner) {
+  constexpr int N = kLanes<T>;
+  alignas(64) Wide<T> dots[kMaxCorners][kBatch];
+  for (int axis = 0; axis < batch.axes; ++axis) {
+    const Corners<Wide<T>> corners(batch, axis);
+    if (axis == 0) Dot(corners, image, grad, dots);  // The axes differ only in their weights.
     for (int i = 0; i < corners.points; i += N) {
-      const auto pixel = Load<N>(corners.pixel[corner] + i);
-      lowest = Min(lowest, BitCast<decltype(lowest)>(pixel));
-      highest = Max(highest, pixel);
+      Vector<Wide<T>, N> sum = {};
+      for (int corner = 0; corner < corners.count; ++corner) {
+        sum = AddUnlessZero(sum, Load<N>(corners.weight[corner] + i), Load<N>(dots[corner] + i));
+      }
+      Store<N>(slopes[axis] + i, sum);
     }
   }
-  return {FoldLanes<Fold::kLowest>(lowest), FoldLanes<Fold::kHighest>(highest) + int64_t{1}};
 }

@@ -3,34 +3,16 @@
 #include "../common/lane_loops.inc"
 
 using warping::Axis;
-using warping::Corners;
 using warping::kBatch;
 using warping::Padding;
-using warping::Polynomial;
 using warping::Taps;
 
-// The compiler makes shuffles of the first loop, since it knows the stride and the count.
-template <class T>
-void SplitAxes(const T* __restrict points, int axes, int count, T (*__restrict values)[kBatch]) {
-  if (count == kBatch && axes == 2) {
-    for (int i = 0; i < kBatch; ++i) values[0][i] = points[2 * i], values[1][i] = points[2 * i + 1];
-    return;
-  }
-  for (int axis = 0; axis < axes; ++axis) {
-    for (int i = 0; i < count; ++i) values[axis][i] = points[i * axes + axis];
-    for (int i = count; i % kLanes<float> != 0; ++i) values[axis][i] = 0;
-  }
-}
+#include "plane_loops.inc"
 
-template <class Real, class T>
-void JoinAxes(const Real (*__restrict values)[kBatch], int axes, int count, T* __restrict points) {
-  if (count == kBatch && axes == 2) {
-    for (int i = 0; i < kBatch; ++i) points[2 * i] = values[0][i], points[2 * i + 1] = values[1][i];
-    return;
-  }
-  for (int axis = 0; axis < axes; ++axis) {
-    for (int i = 0; i < count; ++i) points[i * axes + axis] = values[axis][i];
-  }
+template <int kAxes, class T>
+void SplitAxes(const T* points, int count, T (*values)[kBatch]) {
+  SplitPlanes<kAxes>(points, count, values);
+  Prefetch<kAxes * kBatch>(points, kAxes * kBatch);
 }
 
 // Positions in pixels along one axis. The arithmetic rounds as PyTorch's does, so that "nearest"
@@ -44,7 +26,7 @@ class Positions {
   TFOPS_INLINE explicit Positions(const Axis& axis)
       : is_flow_(axis.is_flow),
         last_(axis.size - 1),
-        scale_(warping::Scale(axis)),
+        scale_(axis.scale()),
         edge_(axis.align_corners ? 0 : -0.5),
         round_trip_(std::max(2 * (axis.size - axis.align_corners), 1)) {}
 
@@ -69,7 +51,7 @@ class Positions {
     return Load<N>(lanes);
   }
 
-  // The result is finite, and far beyond the map for a huge or infinite coordinate.
+  // The result is finite, and far beyond the map for a huge, infinite or NaN coordinate.
   TFOPS_INLINE Values Of(Values coordinates, const T* origins) const {
     const Values far = Broadcast<N>(T(1 << 30)), near = Max(Min(coordinates, far), -far);
     return is_flow_ ? near + Load<N>(origins) : (near + 1) * scale_ + edge_;
@@ -98,104 +80,123 @@ class Positions {
   T last_, scale_, edge_, round_trip_;
 };
 
+// Each step has a loop of its own, because the processor overlaps the turns of a short loop.
 template <int kTaps, class T, class Real>
-TFOPS_INLINE void FindEachTap(const Axis& axis, const T* coordinates, const T* origins, int count,
-                              bool with_slopes, Taps<Real>* taps) {
+class TapFinder {
   using Values = typename Positions<T>::Values;
-  constexpr int N = kLanes<T>;
-  const Positions<T> positions(axis);
-  const bool reflects = axis.padding == Padding::kReflection;
-  const bool pads_zeros = axis.padding == Padding::kZeros;
-  const int32_t stride = axis.stride;
-  const Values zero = {}, one = zero + 1;
-  count += -count & (kLanes<Real> - 1);  // FindCorners reads whole vectors of Real.
+  static constexpr int N = kLanes<T>;
 
-  // A direction is 0 where the position is stuck at a border, so the weights have no slope.
-  alignas(64) T lows[kBatch], fractions[kBatch], factors[kBatch], directions[kBatch];
-  for (int i = 0; i < count; i += N) {
-    Values given = Load<N>(coordinates + i), direction = one;
-    if (reflects) given = positions.WithinPeriod(given);
-    Values x = positions.Of(given == given ? given : zero, origins + i);
-    if (kTaps < 4 && !pads_zeros) {
-      if (reflects) x = positions.Reflect(x, &direction);
-      direction = positions.Inside(x, direction);
-      x = positions.Clamp(x, 0);
-    } else if (!reflects) {  // From 3 pixels out, every tap is padding.
-      const Values near = positions.Clamp(x, 3);
-      direction = near == x ? one : zero;
-      x = near;
-    }
-    const Values low = kTaps == 1 ? positions.RoundHalfToEven(x) : positions.Floor(x);
-    Store<N>(lows + i, low);
-    Store<N>(fractions + i, x - low);
-    Store<N>(factors + i, given == given ? one : zero);
-    Store<N>(directions + i, given == given ? direction : zero);
+ public:
+  // The pixels' loops read whole vectors of Real.
+  TFOPS_INLINE TapFinder(const Axis& axis, const T* coordinates, int count, Taps<Real>* taps)
+      : axis_(axis), coordinates_(coordinates), count_(count + (-count & (kLanes<Real> - 1))), taps_(taps) {}
+
+  // Returns the least and the greatest offset of a tap.
+  TFOPS_INLINE Span Find(const T* origins, bool with_slopes) {
+    if (axis_.padding == Padding::kZeros) Place<Padding::kZeros>(origins);
+    if (axis_.padding == Padding::kBorder) Place<Padding::kBorder>(origins);
+    if (axis_.padding == Padding::kReflection) Place<Padding::kReflection>(origins);
+    const Span offsets = ChoosePixels();
+    Weigh(0, taps_->weight);
+    if (with_slopes) Weigh(1, taps_->slope);
+    return offsets;
   }
 
-  for (int tap = 0; tap < kTaps; ++tap) {
-    const T step = tap - (kTaps == 4);
-    alignas(64) T counted[kBatch];  // 0 for a tap that is a zero of the padding, and otherwise 1.
-    for (int i = 0; i < count; i += N) {
-      Values index = Load<N>(lows + i) + step, unused;
-      if (kTaps == 4 && reflects) index = positions.Reflect(index, &unused);
-      const Values inside = positions.Clamp(index, 0);
-      Store<N>(taps->pixel[tap] + i, Convert<int32_t, N>(inside) * stride);
-      Store<N>(counted + i, pads_zeros ? (inside == index ? one : zero) : one);
+ private:
+  template <Padding kPadding>
+  TFOPS_INLINE void Place(const T* origins) {
+    const Positions<T> positions(axis_);
+    const Values zero = {}, one = zero + 1;
+    for (int i = 0, count = count_; i < count; i += N) {
+      Values given = Load<N>(coordinates_ + i), direction = one;
+      if (kPadding == Padding::kReflection) given = positions.WithinPeriod(given);
+      Values x = positions.Of(given, origins + i);
+      if (kTaps < 4 && kPadding != Padding::kZeros) {
+        if (kPadding == Padding::kReflection) x = positions.Reflect(x, &direction);
+        direction = positions.Inside(x, direction);
+        x = positions.Clamp(x, 0);
+      } else if (kPadding != Padding::kReflection) {  // From 3 pixels out, every tap is padding.
+        const Values near = positions.Clamp(x, 3);
+        if (kPadding == Padding::kBorder) direction = near == x ? one : zero;
+        x = near;
+      }
+      Store<N>(fractions_ + i, x);
+      Store<N>(factors_[0] + i, given == given ? one : zero);
+      Store<N>(factors_[1] + i, given == given ? direction : zero);
     }
-    for (int more = 0; more <= with_slopes; ++more) {
-      const int order = axis.derivative + more;
-      const Polynomial<T> weight(axis, tap, order);
-      const T* factor = order > 0 ? directions : factors;
-      Real* weights = more ? taps->slope[tap] : taps->weight[tap];
-      for (int i = 0; i < count; i += N) {
-        const Values t = Load<N>(fractions + i);
-        Values sum = Broadcast<N>(weight.terms[4 - kTaps]);
+  }
+
+  TFOPS_INLINE Span ChoosePixels() {
+    const Positions<T> positions(axis_);
+    const int32_t stride = axis_.stride;
+    const bool reflects = kTaps == 4 && axis_.padding == Padding::kReflection;
+    const Values zero = {}, last_pair = zero + T(Max(axis_.size - 2, 0));
+    const int32_t step = axis_.size > 1 ? stride : 0;
+    auto lowest = Broadcast<N>(INT32_MAX), highest = Broadcast<N>(0);
+    for (int i = 0, count = count_; i < count; i += N) {
+      const Values x = Load<N>(fractions_ + i);
+      const Values low = kTaps == 1 ? positions.RoundHalfToEven(x) : positions.Floor(x);
+      Store<N>(fractions_ + i, x - low);
+      TFOPS_UNROLL
+      for (int tap = 0; tap < (kTaps == 2 ? 1 : kTaps); ++tap) {
+        Values index = kTaps == 4 ? low + T(tap - 1) : low, unused;
+        if (reflects) index = positions.Reflect(index, &unused);
+        const Values inside = kTaps == 2 ? Min(Max(index, zero), last_pair) : positions.Clamp(index, 0);
+        const auto pixel = Convert<int32_t, N>(inside) * stride;
+        Store<N>(moves_[tap] + i, inside - index);
+        Store<N>(taps_->pixel[tap] + i, pixel);
+        if (kTaps == 2) Store<N>(taps_->pixel[1] + i, pixel + step);
+        lowest = Min(lowest, pixel), highest = Max(highest, pixel);
+      }
+    }
+    return {FoldLanes<Fold::kLowest>(lowest), FoldLanes<Fold::kHighest>(highest) + (kTaps == 2 ? step : 0)};
+  }
+
+  // `more` is 1 for the slopes.
+  TFOPS_INLINE void Weigh(int more, Real (*weights)[kBatch]) const {
+    T terms[kTaps][kTaps];
+    for (int k = 0; k < kTaps * kTaps; ++k) terms[k / kTaps][k % kTaps] = axis_.terms[more][k / kTaps][k % kTaps];
+    const T* factors = factors_[axis_.derivative + more > 0];
+    const Values zero = {}, has_pair = zero + T(axis_.size > 1);
+    const bool pads_zeros = axis_.padding == Padding::kZeros;
+    for (int i = 0, count = count_; i < count; i += N) {
+      Values found[kTaps];
+      TFOPS_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) {
+        found[tap] = Broadcast<N>(terms[tap][0]);
         TFOPS_UNROLL
-        for (int term = 5 - kTaps; term < 4; ++term) sum = sum * t + weight.terms[term];
-        Store<N>(weights + i, sum * Load<N>(factor + i) * Load<N>(counted + i));
+        for (int k = 1; k < kTaps; ++k) found[tap] = found[tap] * Load<N>(fractions_ + i) + terms[tap][k];
+        found[tap] *= Load<N>(factors + i);
+      }
+      if constexpr (kTaps == 2) {
+        const Values move = Load<N>(moves_[0] + i);
+        Store<N>(weights[0] + i, move == 0 ? found[0] : move == 1 ? found[1] : zero);
+        Store<N>(weights[1] + i, has_pair * (move == 0 ? found[1] : move == -1 ? found[0] : zero));
+      } else {
+        TFOPS_UNROLL
+        for (int tap = 0; tap < kTaps; ++tap) {
+          if (pads_zeros) found[tap] = Load<N>(moves_[tap] + i) == 0 ? found[tap] : zero;
+          Store<N>(weights[tap] + i, found[tap]);
+        }
       }
     }
   }
-}
+
+  const Axis& axis_;
+  const T* const coordinates_;
+  const int count_;
+  Taps<Real>* const taps_;
+  alignas(64) T fractions_[kBatch];  // Until ChoosePixels, these are the whole positions.
+  // Those of the weights are 0 for NaN. Those of their derivatives are also 0 where a position is
+  // stuck at a border, and -1 where it is mirrored.
+  alignas(64) T factors_[2][kBatch];
+  alignas(64) T moves_[kTaps][kBatch];  // How far a tap, or a linear pair, has moved into the map.
+};
 
 template <class T, class Real>
-void FindTaps(const Axis& axis, const T* coordinates, const T* origins, int count, bool with_slopes,
+Span FindTaps(const Axis& axis, const T* coordinates, const T* origins, int count, bool with_slopes,
               Taps<Real>* taps) {
-  if (axis.taps == 1) FindEachTap<1>(axis, coordinates, origins, count, with_slopes, taps);
-  if (axis.taps == 2) FindEachTap<2>(axis, coordinates, origins, count, with_slopes, taps);
-  if (axis.taps == 4) FindEachTap<4>(axis, coordinates, origins, count, with_slopes, taps);
-}
-
-// The corners are in the order of their pixels, so x changes fastest.
-template <class Real, int kAxes>
-void FindCorners(const Taps<Real>* taps, int taps_per_axis, int count, int sloped, bool mark_unread,
-                 Corners<Real>* corners) {
-  constexpr int N = kLanes<Real>;
-  const int bits = taps_per_axis / 2;
-  corners->count = 1 << (bits * kAxes);
-  corners->points = count;
-  for (int corner = 0; corner < corners->count; ++corner) {
-    const int32_t* pixels[kAxes];
-    const Real* weights[kAxes];
-    TFOPS_UNROLL
-    for (int axis = 0; axis < kAxes; ++axis) {
-      const int tap = corner >> (bits * axis) & (taps_per_axis - 1);
-      pixels[axis] = taps[axis].pixel[tap];
-      weights[axis] = axis == sloped ? taps[axis].slope[tap] : taps[axis].weight[tap];
-    }
-    for (int i = 0; i < count; i += N) {
-      auto pixel = Load<N>(pixels[0] + i);
-      auto weight = Load<N>(weights[0] + i);
-      TFOPS_UNROLL
-      for (int axis = 1; axis < kAxes; ++axis) {
-        pixel += Load<N>(pixels[axis] + i);
-        weight *= Load<N>(weights[axis] + i);
-      }
-      auto marked = Convert<LaneInt<Real>, N>(pixel);
-      const auto unread = Broadcast<N>(LaneInt<Real>{warping::kUnread});
-      if (mark_unread) marked = weight == 0 ? unread : marked;
-      Store<N>(corners->pixel[corner] + i, marked);
-      Store<N>(corners->weight[corner] + i, weight);
-    }
-  }
+  if (axis.taps == 1) return TapFinder<1, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
+  if (axis.taps == 2) return TapFinder<2, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
+  return TapFinder<4, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "../common/span.h"
-#include "prefetching.h"
+#include "pixels.h"
 #include "taps.h"
 
 namespace tfops::warping {
@@ -32,28 +32,20 @@ class Warp {
   int64_t pixels = 1;
   Locator<Coordinate, Real> locator;
 
+  int64_t width() const { return locator.axis[0].size; }
+
   // Batches are numbered through all the images.
   template <class T>
   Image<T> ImageOf(In<T, 5> input, int64_t batch) const {
-    return {&input(batch / batches, 0, 0, 0, 0), pixels, channels};
+    return {&input(batch / batches, 0, 0, 0, 0), pixels, width(), channels};
   }
   int64_t FirstPoint(int64_t batch) const {
     return batch / batches * points + batch % batches * kBatch;
   }
 
-  // Returns the number of the batch's points.
-  int FindTaps(int64_t batch, bool with_slopes, Taps<Real>* taps) const {
-    const Span part = PartOf({0, points}, kBatch, batch % batches);
-    const Coordinate* coordinates = grid_ + FirstPoint(batch) * locator.axes;
-    PrefetchLaterBatch(coordinates, locator.axes);
-    locator.FindTaps(coordinates, part.begin, part.size(), with_slopes, taps);
-    return part.size();
-  }
-
-  void FindCorners(int64_t batch, Corners<Real>* corners) const {
-    Taps<Real> taps[kMaxAxes];
-    const int count = FindTaps(batch, /*with_slopes=*/false, taps);
-    locator.FindCorners(taps, count, /*sloped=*/-1, /*mark_unread=*/true, corners);
+  void FindTaps(int64_t number, bool with_slopes, Batch<Real>* batch) const {
+    const Span part = PartOf({0, points}, kBatch, number % batches);
+    locator.FindTaps(grid_ + FirstPoint(number) * locator.axes, part.begin, part.size(), with_slopes, batch);
   }
 
  private:
@@ -88,6 +80,7 @@ class Warp {
                          settings.is_flow,
                          settings.align_corners || settings.is_flow,
                          settings.derivative[a]};
+      locator.axis[a].FindTerms();
       pixels *= sizes[a];
       ctx.Require(pixels <= INT32_MAX,
                   "one image of the input must have fewer than 2^31 pixels. Sample it in parts");

@@ -5,15 +5,11 @@ import functools
 import numpy as np
 import pytest
 import tensorflow as tf
-from exporting import EVERY_FORMAT, path_for, run_as_printed
-from fallback_cases import in_litert, in_onnx_runtime, in_tensorflow, traced
+from fallback_cases import RUNTIMES, assert_fails_in, kernel_for, traced
 from subsampling_cases import KINDS, cloud
 
-import tf_custom_ops as tfops
 from tf_custom_ops.ops.common import fallback_for
-from tf_custom_ops.ops.points.library import LIBRARY
 
-RUNTIMES = {"tensorflow": in_tensorflow, "onnx": in_onnx_runtime, "litert": in_litert}
 exhaustive = pytest.mark.exhaustive
 everywhere = pytest.mark.parametrize(
     ("runtime", "dtype"),
@@ -25,11 +21,6 @@ everywhere = pytest.mark.parametrize(
         pytest.param("onnx", np.float64, marks=exhaustive),
     ],
 )
-
-
-def kernel_for(name):
-    snake = "".join(f"_{c.lower()}" if c.isupper() else c for c in name.removeprefix("TfOps>"))
-    return getattr(LIBRARY.load(), f"tf_ops{snake}")
 
 
 def subsample(inputs, find):
@@ -111,9 +102,7 @@ def test_what_the_kernels_refuse_fails(runtime, dtype, converted):
     for inputs, words in spoiled:
         with pytest.raises(tf.errors.InvalidArgumentError):
             subsample(inputs, kernel_for)
-        said = {"tensorflow": words, "onnx": words.replace(" ", "_"), "litert": "out of bounds"}
-        with pytest.raises(Exception, match=said[runtime]):
-            converted(runtime, dtype)(inputs)
+        assert_fails_in(runtime, converted(runtime, dtype), inputs, words)
 
 
 @exhaustive
@@ -125,23 +114,3 @@ def test_constant_settings_round_as_in_the_kernels(runtime, tmp_path):
     graph = traced(lambda fed: subsample(inputs | fed, fallback_for), specs)
     actual = RUNTIMES[runtime](graph, tmp_path)({"values": inputs["values"]})
     assert_like_the_kernels(actual, inputs)
-
-
-@exhaustive
-@pytest.mark.parametrize("library", [False, True])
-@pytest.mark.parametrize("format", EVERY_FORMAT)
-def test_a_keras_model_exports(format, library, tmp_path):
-    keras = pytest.importorskip("keras", "3")
-    if library and format == "tensorflow":
-        pytest.skip("This format has no libraries")
-    points, features = keras.Input((None, 3), name="points"), keras.Input((None, 2), name="rows")
-    voxels = tfops.ops.voxel_subsample(points, 0.5, features)
-    flat = keras.layers.Lambda(lambda x: x.flat_values, output_shape=(2,))(voxels.features)
-    picks = tfops.ops.farthest_point_sample(voxels.points, 5)
-    model = keras.Model([points, features], [flat, picks, voxels.indices])
-    made = tfops.export(model, path_for(format, tmp_path), format, library=library)
-    inputs = {"points": cloud("normal", 150).reshape(3, 50, 3)}
-    inputs["rows"] = cloud("normal", 150, 2).reshape(3, 50, 2)
-    (outputs,) = run_as_printed(str(made), [inputs], tmp_path)
-    for actual, expected in zip(outputs, model([*inputs.values()])):
-        np.testing.assert_allclose(actual, expected, atol=1e-6)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from checking import normal
-from fallback_cases import assert_same, in_litert, in_onnx_runtime, in_tensorflow, traced
+from fallback_cases import RUNTIMES, assert_fails_in, assert_same, traced
 from rotated_cases import hard_pairs, random_boxes, random_rois
 
 from tf_custom_ops.ops.common import allowing_float64, fallback_for
@@ -23,7 +23,6 @@ NODES = {
     "legacy align": ("RotatedRoiAlign", "roi_align", {**BINS, "aligned": False}),
     "fixed align": ("RotatedRoiAlign", "roi_align", {**BINS, "sampling_ratio": 2}),
 }
-RUNTIMES = {"tensorflow": in_tensorflow, "onnx": in_onnx_runtime, "litert": in_litert}
 exhaustive = pytest.mark.exhaustive
 
 
@@ -186,6 +185,4 @@ def test_what_the_kernel_refuses_fails(name, runtime, converted):
         inputs = inputs_of(name, 4) | changes
         with pytest.raises(tf.errors.InvalidArgumentError):
             kernel(name, inputs)
-        said = {"tensorflow": words, "onnx": words.replace(" ", "_"), "litert": "out of bounds"}
-        with pytest.raises(Exception, match=said[runtime]):
-            converted(name, runtime)(inputs)
+        assert_fails_in(runtime, converted(name, runtime), inputs, words)

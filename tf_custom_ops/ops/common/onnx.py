@@ -108,6 +108,36 @@ def refuse_derivative(node: Node) -> None:
         raise Declined("ONNX has no operator for its derivatives")
 
 
+def with_a_pixel(node: Node, maps: str) -> str:
+    """ONNX Runtime reads the first pixel even of an empty NCHW map, so that gets one of zeros."""
+    is_empty = node.op("Equal", node.op("Shape", maps, start=2), node.constant(0))
+    pads = node.op("Concat", node.constant([0] * 6), node.cast(is_empty, "int64"), axis=0)
+    return node.op("Pad", maps, pads)
+
+
+def without_spreading(node: Node, maps: str, sampled: Callable[[Node, str], str]) -> str:
+    """`sampled(node, maps)`, which must weigh the pixels by numbers that are not negative.
+
+    ONNX Runtime multiplies pixels that a sample does not cover by zero, which spreads a NaN. So if
+    the result is not finite, the finite values are sampled alone, and each infinity is added to the
+    samples that it reaches. A NaN counts as both infinities.
+    """
+
+    def by_parts(node: Node) -> str:
+        zero, up, down = (node.constant(value, node.real) for value in (0, np.inf, -np.inf))
+        is_finite = node.op("Less", node.op("Abs", maps), up)
+        result = sampled(node, node.op("Where", is_finite, maps, zero))
+        for infinity, comparison in ((up, "Less"), (down, "Greater")):
+            has_it = node.op("Not", node.op(comparison, maps, infinity))
+            reached = node.op("Greater", sampled(node, node.cast(has_it, node.real)), zero)
+            result = node.op("Add", result, node.op("Where", reached, infinity, zero))
+        return result
+
+    usual = sampled(node, maps)
+    total = node.op("Abs", node.op("ReduceSum", usual, keepdims=0))
+    return node.unless(node.op("Less", total, node.constant(np.inf, node.real)), usual, by_parts)
+
+
 def checked_boxes(node: Node, features: str, scale: str, limit: int = 2**30) -> tuple[str, str]:
     """Returns each box's image as int64, and its corners in the pixels of the map `features`.
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..common.onnx import Declined, Node, Rule, checked_boxes, refuse_derivative
+from ..common.onnx import (
+    Declined,
+    Node,
+    Rule,
+    checked_boxes,
+    refuse_derivative,
+    with_a_pixel,
+    without_spreading,
+)
 from .levels import least_areas, level_numbers
 
 
@@ -61,10 +68,7 @@ def _align(node: Node, features: str, image: str, corners: str) -> str:
     may_be_empty = not all(node.known_shape(features, 4)[1:3])
     features = node.channels_first(features)
     if may_be_empty:
-        # ONNX Runtime reads the first pixel even of an empty map, so that map gets one of zeros.
-        is_empty = node.op("Equal", node.op("Shape", features, start=2), node.constant(0))
-        pads = node.op("Concat", node.constant([0] * 6), node.cast(is_empty, "int64"), axis=0)
-        features = node.op("Pad", features, pads)
+        features = with_a_pixel(node, features)
 
     def pooled(node: Node, values: str) -> str:
         return node.op(
@@ -78,26 +82,7 @@ def _align(node: Node, features: str, image: str, corners: str) -> str:
             coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
         )
 
-    usual = pooled(node, features)
-    total = node.op("Abs", node.op("ReduceSum", usual, keepdims=0))
-    is_finite = node.op("Less", total, node.constant(np.inf, node.real))
-    return node.unless(is_finite, usual, lambda inner: _without_spreading(inner, features, pooled))
-
-
-def _without_spreading(node: Node, features: str, pooled: Callable[[Node, str], str]) -> str:
-    """ONNX Runtime multiplies pixels that a bin does not cover by zero, which spreads a NaN.
-
-    So the finite values are pooled alone, and each infinity is added to the bins that it reaches.
-    A NaN counts as both infinities.
-    """
-    zero, up, down = (node.constant(value, node.real) for value in (0, np.inf, -np.inf))
-    is_finite = node.op("Less", node.op("Abs", features), up)
-    result = pooled(node, node.op("Where", is_finite, features, zero))
-    for infinity, comparison in ((up, "Less"), (down, "Greater")):
-        has_it = node.op("Not", node.op(comparison, features, infinity))
-        reached = node.op("Greater", pooled(node, node.cast(has_it, node.real)), zero)
-        result = node.op("Add", result, node.op("Where", reached, infinity, zero))
-    return result
+    return without_spreading(node, features, pooled)
 
 
 def _least_areas(node: Node, scales: Any) -> Any:
