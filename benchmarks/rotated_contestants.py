@@ -40,7 +40,7 @@ def torchvision(threads: int) -> Tasks:
     torch = peers.import_torch(threads)
     from torchvision.ops import box_iou
 
-    boxes = torch.from_numpy(_detections()[0] * np.float32([1, 1, 1, 1, -180 / np.pi]))
+    boxes = torch.from_numpy(_detections()[0] * np.array([1, 1, 1, 1, -180 / np.pi], np.float32))
     pool = ThreadPoolExecutor(threads)
 
     def overlaps(parts: int) -> Any:

@@ -4,9 +4,14 @@ import ctypes
 import itertools
 import zlib
 
+import correlation_cases
+import neighbours_cases
 import numpy as np
 import roi_pool_cases
+import rotated_cases
+import subsampling_cases
 import tensorflow as tf
+import warping_cases
 from detection_cases import OPS, make_case
 
 from tf_custom_ops.ops.roi_pool.functions import LIBRARY
@@ -39,3 +44,7 @@ for case in itertools.chain(
     show("roi_pool", roi_pool_cases.answers(*case))
 for types in itertools.product([np.float32, np.float64], [np.int32, np.uint16]):
     show("argmax", [str([errors for *_, errors in roi_pool_cases.altered_argmax_cases(*types)])])
+
+for cases in (warping_cases, correlation_cases, neighbours_cases, subsampling_cases, rotated_cases):
+    for name, arrays in cases.answers_for_checksums():
+        show(name, arrays)

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from fallback_cases import (
+    RUNTIMES,
     Node,
     assert_same,
-    in_litert,
-    in_onnx_runtime,
-    in_tensorflow,
     save,
     traced,
 )
@@ -19,6 +17,7 @@ from forking import run_forked
 from support import run
 
 import tf_custom_ops as tfops
+from tf_custom_ops.loading.families import DETECTION_FAMILIES
 from tf_custom_ops.ops.common import fallback_for
 
 BINS = {"pooled_height": 7, "pooled_width": 3}
@@ -50,7 +49,6 @@ NODES = {
     "conv_depthwise": Node("DeformConv2D", {}, filters=(1, 1, 1, 4), groups=4, optional=("bias",)),
     "conv_slope": Node("DeformConv2D", {"derivative": [1, 0]}, optional=("mask",), **GROUPED),
 }
-RUNTIMES = {"tensorflow": in_tensorflow, "onnx": in_onnx_runtime, "litert": in_litert}
 # Converting takes seconds, so by default only these do. Between them they have all the code.
 ALWAYS_CONVERTED = ("require", "pool", "align", "pyramid", "ps_pool", "conv")
 ONE_OF_EACH_OP = (*ALWAYS_CONVERTED[1:], "ps_align")
@@ -86,6 +84,7 @@ def converted(tmp_path_factory):
 def test_every_forward_op_has_one_and_no_other_op_does():
     names = tfops.ops.load().op_names
     assert [name for name in names if fallback_for(name)] == [n for n in names if "Grad" not in n]
+    names = [name for name in names if any(f.defines(name) for f in DETECTION_FAMILIES)]
     assert {f"TfOps>{node.op}" for node in NODES.values()} == set(filter(fallback_for, names))
     assert fallback_for("RoiAlign") is None
 

@@ -5,6 +5,7 @@ import json
 import pytest
 import tensorflow as tf
 from forking import run_forked
+from support import FIXTURES
 
 import tf_custom_ops as tfops
 from tf_custom_ops.loading.builtin import load_own
@@ -16,6 +17,9 @@ MODELS = {
     "roi_pool": lambda x: tfops.ops.roi_pool(x, BOX, 1),
     "roi_align": lambda x: tfops.ops.ps_roi_pool(x, BOX, 1) + tfops.ops.roi_align(x, BOX, 1),
     "deform_conv": lambda x: tfops.ops.deform_conv2d(x, x, tf.ones([1, 1, 2, 1])),
+    "sampling": lambda x: tfops.ops.flow_warp(x, x),
+    "points": lambda x: tfops.ops.knn(x[0], x[0], 1),
+    "rotated": lambda x: tfops.ops.roi_align_rotated(x, [[0.0, 1, 1, 2, 2, 1]], 1),
     "require roi_pool": lambda x: tfops.ops.roi_pool(x, [[BOX[0][1:]]], 1),
 }
 
@@ -28,7 +32,7 @@ def module_of(function):
 
 def test_the_table_gives_each_op_to_the_family_that_defines_it():
     every_op = tfops.ops.load().op_names
-    assert len(every_op) == 18
+    assert len(every_op) == 39
     for family in FAMILIES:
         defined = load_own(family_recipe(family, {})).op_names
         assert sorted(defined) == [name for name in every_op if family.defines(name)]
@@ -58,3 +62,20 @@ def test_a_first_use_loads_one_family_with_its_gradients(first_use, tmp_path):
         print(tape.gradient(y, x).numpy().sum(), *(n for n in names if op_definition("TfOps>" + n)))
     """
     assert run_forked(code, first_use, tmp_path).stdout == "2.0 RoiPool\n"
+
+
+@pytest.mark.slow
+def test_an_old_model_and_enable_xla_load_only_the_families_that_they_need(bridge):
+    code = """
+        import sys, tf_custom_ops as tfops
+        from tf_custom_ops.runtime.tf_private import op_definition
+        def show():
+            names = ["RoiAlign", "GridSample", "VoxelMean", "RotatedIou"]
+            print(*(name for name in names if op_definition("TfOps>" + name)))
+        tfops.restore(sys.argv[1])
+        show()
+        tfops.enable_xla(tfops.ops.knn)
+        show()
+    """
+    output = run_forked(code, FIXTURES / "saved_format_1_boxes").stdout
+    assert output == "RoiAlign\nRoiAlign VoxelMean\n"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from checking import normal
-from exporting import EVERY_FORMAT, path_for, run_as_printed
+from exporting import needs_extra, path_for, run_as_printed
 from forking import run_forked
 from rotated_cases import random_boxes
 
@@ -201,19 +201,25 @@ def test_a_restored_model_trains_without_a_compiler(tmp_path, no_compiler):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", EVERY_FORMAT)
-@pytest.mark.parametrize("is_default", [True, pytest.param(False, marks=exhaustive)])
-def test_an_export_runs_without_this_package(format, is_default, tmp_path):
-    if format == "tensorflow" and not is_default:
-        pytest.skip("stock TensorFlow loads no library")
-
+@pytest.mark.parametrize(
+    ("format", "library"),
+    [
+        # Converting so many fallbacks takes minutes, and each has its own tests.
+        pytest.param(name, library, marks=[needs_extra(name), *[exhaustive] * (not library)])
+        for name in ("onnx", "litert", "tensorflow")
+        for library in (True, False)
+        if (name, library) != ("tensorflow", True)
+    ],
+)
+def test_an_export_runs_without_this_package(format, library, tmp_path):
     def model(*inputs):
         return {f"y{i:02}": y for i, y in enumerate(run(dict(zip(INPUTS, inputs))))}
 
-    options = {} if is_default else {"library": format == "onnx"}
     path, signature = path_for(format, tmp_path), [*specs(any_size).values()]
-    made = tfops.export(model, path, format, signature, samples=[(*INPUTS.values(),)], **options)
-    assert bool(made.libraries) == (format == ("litert" if is_default else "onnx"))
+    made = tfops.export(
+        model, path, format, signature, samples=[(*INPUTS.values(),)], library=library
+    )
+    assert bool(made.libraries) == library
     others = {name: 0.7 * x[1:] for name, x in INPUTS.items()}
     (outputs,) = run_as_printed(str(made), [others], tmp_path)
     assert_close(outputs, run(others))

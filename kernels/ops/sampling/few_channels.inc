@@ -1,8 +1,8 @@
 // The loops of pixels.h for linear interpolation of up to four channels, in float.
 //
 // Such a pixel would leave most of a vector empty, so here the vectors run along the points. A
-// point reads a run of two neighbouring pixels in each of its rows. The runs are loaded in pieces of
-// four floats, and transposed. Gather and Slopes add in the order of the general loops.
+// point reads a run of two neighbouring pixels in each of its rows. The runs are loaded in pieces
+// of four floats, and transposed. Gather and Slopes add in the order of the general loops.
 
 using Floats = Vector<float, kLanes<float>>;
 using Quad = Vector<float, 4>;
@@ -122,7 +122,8 @@ struct FewChannels {
         TFOPS_UNROLL
         for (int c = 0; c < kChannels; ++c) {
           const Floats sum = number == 0 ? Floats{} : Load<N>(sums[c] + i);
-          Store<N>(sums[c] + i, AddUnlessZero(AddUnlessZero(sum, left, run[c]), right, run[kChannels + c]));
+          Store<N>(sums[c] + i,
+                   AddUnlessZero(AddUnlessZero(sum, left, run[c]), right, run[kChannels + c]));
         }
       }
     }
@@ -164,7 +165,8 @@ struct FewChannels {
       alignas(64) float terms[4][kPieces][kBatch];  // By the point's number modulo four.
       for (int i = 0; i < points; i += N) {
         const Floats weights[] = {row.Weight(i, 0), row.Weight(i, 1)};
-        if (number == 0) Prefetch<N * kChannels>(sums, (batch.upcoming - band.begin + i) * kChannels);
+        if (number == 0)
+          Prefetch<N * kChannels>(sums, (batch.upcoming - band.begin + i) * kChannels);
         Floats run[4 * kPieces] = {};
         TFOPS_UNROLL
         for (int k = 0; k < 2 * kChannels; ++k) {
@@ -208,8 +210,8 @@ TFOPS_INLINE bool HasFewChannels(const Batch<float>& batch, const Image<T>& imag
 }
 
 // Chooses a function of FewChannels by the number of channels.
-#define TFOPS_FEW_CHANNELS(channels, ...)          \
-  (channels == 1   ? &FewChannels<1>::__VA_ARGS__  \
-   : channels == 2 ? &FewChannels<2>::__VA_ARGS__  \
-   : channels == 3 ? &FewChannels<3>::__VA_ARGS__  \
+#define TFOPS_FEW_CHANNELS(channels, ...)         \
+  (channels == 1   ? &FewChannels<1>::__VA_ARGS__ \
+   : channels == 2 ? &FewChannels<2>::__VA_ARGS__ \
+   : channels == 3 ? &FewChannels<3>::__VA_ARGS__ \
                    : &FewChannels<4>::__VA_ARGS__)

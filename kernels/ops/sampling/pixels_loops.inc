@@ -138,7 +138,7 @@ TFOPS_INLINE Wide<T> LongDot(const T* a, const T* b, int64_t count) {
 // Sums each corner's pixel times its point's gradient, over the channels.
 template <class T>
 TFOPS_INLINE void Dot(const Corners<Wide<T>>& corners, const Image<T>& image, const T* grad,
-         Wide<T> (*dots)[kBatch]) {
+                      Wide<T> (*dots)[kBatch]) {
   const int count = corners.count, points = corners.points;
   const int64_t channels = image.channels, whole = channels - channels % kPartialSums;
   for (int corner = 0; corner < count; ++corner) {  // Slopes reads whole vectors.

@@ -46,7 +46,7 @@ struct Taps {
 template <class Real>
 struct Batch {
   int points, axes, taps;
-  Span reach;  // It has every pixel of a tap.
+  Span reach;        // It has every pixel of a tap.
   int64_t upcoming;  // The first of kBatch pixels that later batches are likely to read.
   Taps<Real> along[kMaxAxes];
 };

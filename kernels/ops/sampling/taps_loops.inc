@@ -89,7 +89,10 @@ class TapFinder {
  public:
   // The pixels' loops read whole vectors of Real.
   TFOPS_INLINE TapFinder(const Axis& axis, const T* coordinates, int count, Taps<Real>* taps)
-      : axis_(axis), coordinates_(coordinates), count_(count + (-count & (kLanes<Real> - 1))), taps_(taps) {}
+      : axis_(axis),
+        coordinates_(coordinates),
+        count_(count + (-count & (kLanes<Real> - 1))),
+        taps_(taps) {}
 
   // Returns the least and the greatest offset of a tap.
   TFOPS_INLINE Span Find(const T* origins, bool with_slopes) {
@@ -141,7 +144,8 @@ class TapFinder {
       for (int tap = 0; tap < (kTaps == 2 ? 1 : kTaps); ++tap) {
         Values index = kTaps == 4 ? low + T(tap - 1) : low, unused;
         if (reflects) index = positions.Reflect(index, &unused);
-        const Values inside = kTaps == 2 ? Min(Max(index, zero), last_pair) : positions.Clamp(index, 0);
+        const Values inside =
+            kTaps == 2 ? Min(Max(index, zero), last_pair) : positions.Clamp(index, 0);
         const auto pixel = Convert<int32_t, N>(inside) * stride;
         Store<N>(moves_[tap] + i, inside - index);
         Store<N>(taps_->pixel[tap] + i, pixel);
@@ -149,13 +153,15 @@ class TapFinder {
         lowest = Min(lowest, pixel), highest = Max(highest, pixel);
       }
     }
-    return {FoldLanes<Fold::kLowest>(lowest), FoldLanes<Fold::kHighest>(highest) + (kTaps == 2 ? step : 0)};
+    return {FoldLanes<Fold::kLowest>(lowest),
+            FoldLanes<Fold::kHighest>(highest) + (kTaps == 2 ? step : 0)};
   }
 
   // `more` is 1 for the slopes.
   TFOPS_INLINE void Weigh(int more, Real (*weights)[kBatch]) const {
     T terms[kTaps][kTaps];
-    for (int k = 0; k < kTaps * kTaps; ++k) terms[k / kTaps][k % kTaps] = axis_.terms[more][k / kTaps][k % kTaps];
+    for (int k = 0; k < kTaps * kTaps; ++k)
+      terms[k / kTaps][k % kTaps] = axis_.terms[more][k / kTaps][k % kTaps];
     const T* factors = factors_[axis_.derivative + more > 0];
     const Values zero = {}, has_pair = zero + T(axis_.size > 1);
     const bool pads_zeros = axis_.padding == Padding::kZeros;
@@ -165,7 +171,8 @@ class TapFinder {
       for (int tap = 0; tap < kTaps; ++tap) {
         found[tap] = Broadcast<N>(terms[tap][0]);
         TFOPS_UNROLL
-        for (int k = 1; k < kTaps; ++k) found[tap] = found[tap] * Load<N>(fractions_ + i) + terms[tap][k];
+        for (int k = 1; k < kTaps; ++k)
+          found[tap] = found[tap] * Load<N>(fractions_ + i) + terms[tap][k];
         found[tap] *= Load<N>(factors + i);
       }
       if constexpr (kTaps == 2) {
@@ -196,7 +203,9 @@ class TapFinder {
 template <class T, class Real>
 Span FindTaps(const Axis& axis, const T* coordinates, const T* origins, int count, bool with_slopes,
               Taps<Real>* taps) {
-  if (axis.taps == 1) return TapFinder<1, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
-  if (axis.taps == 2) return TapFinder<2, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
+  if (axis.taps == 1)
+    return TapFinder<1, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
+  if (axis.taps == 2)
+    return TapFinder<2, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
   return TapFinder<4, T, Real>(axis, coordinates, count, taps).Find(origins, with_slopes);
 }

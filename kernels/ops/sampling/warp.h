@@ -45,7 +45,8 @@ class Warp {
 
   void FindTaps(int64_t number, bool with_slopes, Batch<Real>* batch) const {
     const Span part = PartOf({0, points}, kBatch, number % batches);
-    locator.FindTaps(grid_ + FirstPoint(number) * locator.axes, part.begin, part.size(), with_slopes, batch);
+    locator.FindTaps(grid_ + FirstPoint(number) * locator.axes, part.begin, part.size(),
+                     with_slopes, batch);
   }
 
  private:

@@ -15,7 +15,7 @@ everywhere = pytest.mark.parametrize(
     ("runtime", "dtype"),
     [
         ("tensorflow", np.float32),
-        ("onnx", np.float32),
+        pytest.param("onnx", np.float32, marks=exhaustive),
         pytest.param("litert", np.float32, marks=exhaustive),
         pytest.param("tensorflow", np.float64, marks=exhaustive),
         pytest.param("onnx", np.float64, marks=exhaustive),
@@ -79,7 +79,8 @@ def test_values_as_shapes_change(runtime, dtype, converted):
     calls = [call(dtype, kind, dims=dims) for kind in KINDS for dims in (1, 3, 9)]
     calls += [call(dtype, "lattice", side=0.1), call(dtype, "tiny", side=1e30)]
     calls += [call(dtype, "far off", side=1e-3), call(dtype, count=1), call(dtype, count=99)]
-    calls += [call(dtype, sizes=sizes, count=0) for sizes in [(0, 4, 0, 0, 9, 0), (0, 0), ()]]
+    if runtime != "litert":  # It cannot return an empty array to Python.
+        calls += [call(dtype, sizes=sizes, count=0) for sizes in [(0, 4, 0, 0, 9, 0), (0, 0), ()]]
     for inputs in calls:
         assert_like_the_kernels(converted(runtime, dtype)(inputs), inputs)
 

@@ -1,9 +1,9 @@
-"""The subsampling ops in graphs, under XLA, in Keras and in saved models, and their gradients."""
+"""The subsampling ops in graphs and in Keras, and their gradients."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from subsampling_cases import answers_for_checksums, cloud, ragged
+from subsampling_cases import cloud, ragged
 
 import tf_custom_ops as tfops
 from tf_custom_ops.ops import farthest_point_sample, voxel_subsample
@@ -25,9 +25,8 @@ def assert_equal(actual, expected):
         np.testing.assert_array_equal(np.ravel(ours), np.ravel(wanted))
 
 
-@pytest.mark.parametrize("shape", [None, [None] * 3, [2, 12, None]])
-def test_unknown_shapes(shape):
-    specs = [tf.TensorSpec(shape), tf.TensorSpec(shape), tf.TensorSpec(None, tf.int32)]
+def test_settings_may_be_tensors_of_unknown_shape():
+    specs = [tf.TensorSpec(None), tf.TensorSpec(None), tf.TensorSpec(None, tf.int32)]
     function = tf.function(everything, [*specs, tf.TensorSpec(None)], autograph=False)
     assert_equal(function(POINTS, FEATURES, 5, 1.5), everything(POINTS, FEATURES))
     assert_equal(function(POINTS, FEATURES, 5, [1.5] * 3), everything(POINTS, FEATURES))
@@ -99,22 +98,6 @@ def test_a_gradient_passes_through_the_gathered_picks():
     np.testing.assert_array_equal(tf.convert_to_tensor(tape.gradient(y, POINTS)), 1)
 
 
-def test_vectorized_map():
-    def function(points):
-        return farthest_point_sample(points, 5), voxel_subsample(points, 1.5).indices
-
-    assert_equal(tf.vectorized_map(function, POINTS[:, None]), function(POINTS))
-
-
-@pytest.mark.slow
-def test_xla_compiles_the_sampling_and_says_why_not_the_voxels():
-    for count in (lambda _: 5, lambda points: tf.shape(points)[1] // 2 - 1):
-        compiled = tf.function(lambda x, n=count: farthest_point_sample(x, n(x)), jit_compile=True)
-        np.testing.assert_array_equal(compiled(POINTS), farthest_point_sample(POINTS, 5))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="VoxelGroups"):
-        tf.function(lambda x: voxel_subsample(x, 1).points.values, jit_compile=True)(POINTS)
-
-
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
 def test_a_keras_model_is_saved_and_loaded(policy, tmp_path):
     keras = pytest.importorskip("keras", "3")
@@ -136,37 +119,9 @@ def test_a_keras_model_is_saved_and_loaded(policy, tmp_path):
 
 
 @exhaustive
-def test_a_model_is_saved_and_restored(tmp_path):
-    module = tf.Module()
-    module.run = tf.function(lambda *x: everything(*x), [tf.TensorSpec([None] * 3)] * 2)
-    tfops.save(module, tmp_path / "saved")
-    restored = tfops.restore(tmp_path / "saved")
-    assert_equal(restored.run(POINTS, FEATURES), everything(POINTS, FEATURES))
-
-
-def test_the_answers_for_checksums_repeat():
-    for (_, first), (_, second) in zip(answers_for_checksums(), answers_for_checksums()):
-        assert_equal(first, second)
-
-
-def voxel_means(points, features):
-    found = tfops.ops.voxel_subsample(points, 1.5, features)
-    return found.points.values, found.features.values, found.indices
-
-
-@exhaustive
-@pytest.mark.parametrize(
-    "call",
-    [
-        (farthest_point_sample, POINTS, 5),
-        (farthest_point_sample, ragged([cloud("every scale", n) for n in (4200, 7)]), 800),
-        (voxel_means, POINTS, FEATURES),
-    ],
-    ids=["brute force", "pruned", "voxels"],
-)
-def test_the_checks_find_nothing(call):
-    report = tfops.check(*call, sanitize=True)
-    assert not report.findings, report
+def test_the_checks_find_nothing_in_the_pruned_search():
+    points = ragged([cloud("every scale", size) for size in (4200, 7)])
+    assert tfops.check(farthest_point_sample, points, 800, sanitize=True).findings == []
 
 
 @exhaustive

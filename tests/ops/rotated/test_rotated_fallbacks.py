@@ -103,13 +103,19 @@ def converted(tmp_path_factory):
 def test_values_as_shapes_change(name, runtime, converted):
     for seed in range(10):
         inputs = inputs_of(name, seed)
-        assert_same(converted(name, runtime)(inputs), kernel(name, inputs))
+        if runtime == "litert" and "rois" in inputs:  # The huge box's samples need float64.
+            inputs["rois"] = inputs["rois"][3:]
+        expected = kernel(name, inputs)
+        if expected["y"].size or runtime != "litert":  # It cannot return an empty array to Python.
+            assert_same(converted(name, runtime)(inputs), expected)
 
 
 @everywhere("iou")
 def test_hard_pairs(name, runtime, converted):
     for kind, (a, b) in hard_pairs(0, np.float32).items():
-        if (kind, runtime) != ("thin", "litert"):  # Those need float64.
+        if runtime == "litert" and kind in ("many turns", "a million"):
+            assert_fails_in(runtime, converted(name, runtime), {"a": a, "b": b}, "an angle")
+        elif (kind, runtime) != ("thin", "litert"):  # Those need float64.
             actual, expected = (
                 converted(name, runtime)({"a": a, "b": b}),
                 kernel(name, {"a": a, "b": b}),

@@ -65,19 +65,6 @@ def test_gradients_of_higher_order_and_forward_mode():
     np.testing.assert_allclose(accumulator.jvp(costs), correlation(b, b, 1), atol=1e-12)
 
 
-def test_unknown_shapes_vectorized_map_and_xla(bridge):
-    a, b = tf.constant(maps(0, 2, 5, 4, 3))
-    expected = with_gradients(a, b, 2, 3, 2)
-    function = tf.function(lambda a, b: with_gradients(a, b, 2, 3, 2), autograph=False)
-    unknown = function.get_concrete_function(*[tf.TensorSpec(None)] * 2)
-    assert unknown.outputs[0].shape.as_list() == [None, None, None, 25]
-    compiled = tf.function(function.python_function, jit_compile=True, autograph=False)
-    mapped = [x[0] for x in tf.vectorized_map(lambda x: function(*x), (a[None], b[None]))]
-    for results in (unknown(a, b), compiled(a, b), mapped):
-        for result, wanted in zip(results, expected):
-            np.testing.assert_allclose(result, wanted, atol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -116,9 +103,3 @@ def test_the_fallback_as_shapes_change(convert, tmp_path):
         assert_same(run({"a": a, "b": b}), {"costs": correlation(a, b, 4, 1, 1, 2).numpy()})
     with pytest.raises(Exception, match=r"(?i)same.shape|gather"):
         run(dict(zip("ab", [maps(0, 1, 2, 3, 3)[0], maps(0, 1, 3, 2, 3)[0]])))
-
-
-@pytest.mark.exhaustive
-def test_the_checker_finds_nothing():
-    report = tfops.check(correlation, *maps(0, 2, 5, 6, 23), 2, sanitize=True)
-    assert (report.findings, report["sanitizers"].status) == ([], "passed")

@@ -99,7 +99,7 @@ def test_one_image_is_shared_among_threads_without_losing_a_sum(channels):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @every_setting
 def test_huge_coordinates_follow_the_padding_rule(settings, dtype):
-    axes, mode, padding, _ = settings
+    axes, _, padding, _ = settings
     image, largest = normal(1, *(3, 5, 4)[-axes:], 3, dtype=dtype), np.finfo(dtype).max
     huge = np.array([2**20 + 1.25, 2**23 + 1, 2**24 + 2, 2**31, 3e9, 1e30, largest, np.inf], dtype)
     huge = np.r_[huge, -huge, np.nan].astype(dtype)

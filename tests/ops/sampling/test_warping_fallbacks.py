@@ -14,7 +14,7 @@ NODES = [
     *SETTINGS,
     (2, "bilinear", "reflection", False, True),
     (3, "nearest", "border", False, True),
-    (2, "bicubic", "border", False, False, [1, 2, 0]),
+    (2, "bicubic", "border", False, False, [1, 0, 0]),
     (3, "bilinear", "reflection", True, False, [1, 0, 1]),
 ]
 # Converting takes seconds, so by default each runtime gets only some of the nodes.

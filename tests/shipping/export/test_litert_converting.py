@@ -65,6 +65,11 @@ def test_a_keras_model_keeps_its_weights_names_and_unknown_sizes(tmp_path, bin_m
     np.testing.assert_allclose(run(model, x, key="head")[0], inner(x), atol=1e-6)
 
 
+def test_an_infinite_constant_stays_infinite(tmp_path):
+    model = Converted(tmp_path, {"only": (lambda x: tf.where(x > 0, x, -np.inf), spec(None))})
+    assert run(model, np.float32([1, 0]))[0].tolist() == [1, -np.inf]
+
+
 @pytest.mark.parametrize("text", [b"", b"ends in \0"])
 def test_the_runner_passes_a_scalar_string(tmp_path, varied, text):
     function = lambda ending: varied.reversed([b"ab"], ending)  # noqa: E731

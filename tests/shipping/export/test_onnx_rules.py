@@ -104,6 +104,32 @@ def test_roi_pool(tmp_path, dtype):
 
 
 @dtypes("float32")
+def test_grid_sample(tmp_path, dtype):
+    def model(x, grid):
+        return {
+            f"{padding}_{aligned}": tfops.ops.grid_sample(x, grid, "bilinear", padding, aligned)
+            for padding in ("zeros", "border", "reflection")
+            for aligned in (False, True)
+        }
+
+    specs = {"x": spec(None, None, None, None, dtype=dtype), "grid": spec(None, None, None, 2)}
+    if dtype == "float64":
+        return assert_declined(tmp_path, model, "GridSample", "float64", **specs)
+    made = converted(tmp_path, model, **specs)
+    assert_standard(made, "GridSample")
+    calls = []
+    for rng in map(np.random.default_rng, SEEDS):
+        x = normal(rng, rng.integers([0, 1, 1, 1], [4, 7, 9, 5]), dtype)
+        grid = 2 * normal(rng, (len(x), *rng.integers(12, size=2), 2), "float32")
+        if rng.random() < 0.5:
+            grid = np.round(grid * 8) / 8
+            x.flat[::23], x.flat[3::29], x.flat[7::31] = np.nan, -np.inf, np.inf
+            grid.flat[::7] = rng.choice([np.nan, np.inf, -3e38, 2**23 + 1], len(grid.flat[::7]))
+        calls.append({"x": x, "grid": grid})
+    assert_same(made, model, *calls, tolerance=TOLERANCES[dtype])
+
+
+@dtypes("float32")
 def test_multilevel_roi_align(tmp_path, dtype):
     def model(rois, **maps):
         maps = [maps[name] for name in sorted(maps)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..common.stock.checks import all_of, require
 from ..common.stock.precision import as_precise
 from ..common.stock.tensors import clip, with_zero_row
 
@@ -38,10 +39,17 @@ class Boxes(NamedTuple):
         longer = tf.maximum(tf.maximum(*halves), limits.tiny)
         exponent = tf.floor(tf.math.log(longer) * (1 / math.log(2)))
         unit = tf.pow(zeros + 2, -tf.minimum(exponent, limits.maxexp - 2))
-        return cls(x, y, *halves, tf.cos(angle), tf.sin(angle), unit, is_finite)
+        return cls(x, y, *halves, *cos_and_sin(angle), unit, is_finite)
 
     def at(self, indices: tf.Tensor) -> Boxes:
         return Boxes(*(tf.gather(part, indices) for part in self))
+
+
+def cos_and_sin(angle: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    if angle.dtype != tf.float64:  # LiteRT's functions lose their digits beyond this limit.
+        message = "an angle is beyond 65536 radians, which is the limit in float32"
+        angle += tf.cast(require(all_of(tf.abs(angle) <= 2.0**16), message), angle.dtype)
+    return tf.cos(angle), tf.sin(angle)
 
 
 def overlap(a: Boxes, b: Boxes) -> tf.Tensor:

@@ -21,6 +21,7 @@ from ..common.stock.tensors import (
     with_rank,
     with_zero_row,
 )
+from .overlap import cos_and_sin
 
 
 class _Side(NamedTuple):
@@ -57,7 +58,7 @@ def rotated_roi_align(
         tf.gather(column, items // bins) for column in _checked(rois, images, spatial_scale)
     )
     x, y = (as_precise(centre) - 0.5 * aligned for centre in scaled[:2])
-    cos, sin = tf.cos(as_precise(angle)), tf.sin(as_precise(angle))
+    cos, sin = cos_and_sin(as_precise(angle))
     map_x, map_y = (tf.cast(size, x.dtype) for size in (width, height))
     to_x, to_y = (map_x - 1) / 2 - x, (map_y - 1) / 2 - y
 

@@ -111,14 +111,22 @@ def _check_shapes(input: tf.Tensor, grid: tf.Tensor, axes: int, padding: str, is
     return checks
 
 
-def _affine_grid(
-    axes: int, *, theta: tf.Tensor, size: tf.Tensor, align_corners: bool = False
-) -> tf.Tensor:
+def affine_grid_2d(*, theta: tf.Tensor, size: tf.Tensor, align_corners: bool = False) -> tf.Tensor:
+    return _affine_grid(2, theta, size, align_corners)
+
+
+def affine_grid_3d(*, theta: tf.Tensor, size: tf.Tensor, align_corners: bool = False) -> tf.Tensor:
+    return _affine_grid(3, theta, size, align_corners)
+
+
+def _affine_grid(axes: int, theta: tf.Tensor, size: tf.Tensor, align_corners: bool) -> tf.Tensor:
     *images, rows, columns = dimensions(theta, theta.shape.rank or 3)
     message = "theta must have a row for each number in size, and one column more"
     checks = require_equal([rows, columns, *dimensions(size, 1)], [axes, axes + 1, axes], message)
     known = tf.get_static_value(size)
-    sizes = tf.unstack(size, axes) if known is None else [max(int(n), 0) for n in known]
+    sizes = (
+        tf.unstack(tf.maximum(size, 0), axes) if known is None else [max(int(n), 0) for n in known]
+    )
     checks += require(all_of(size >= 0), "size must not be negative")
 
     # There is a spare matrix and a spare pixel on each axis, so nothing is empty until the end.
@@ -130,7 +138,9 @@ def _affine_grid(
         length = tf.cast(sizes[-1 - axis] + checks, theta.dtype)
         steps = 2 * count_up(sizes[-1 - axis] + 1 + checks, theta.dtype) + 1 - length
         # A divisor that depends on the values cannot be turned into a factor.
-        centres = steps / tf.maximum(tf.minimum(steps, 1), length - int(align_corners))
+        centres = steps / tf.maximum(
+            tf.minimum(steps, 1), tf.maximum(length - int(align_corners), 1)
+        )
         return new_axes(tf.gather(matrices, axis), 1) * new_axes(centres, 1)
 
     rest = term(1) + new_axes(tf.gather(matrices, axes), 1)
@@ -161,6 +171,6 @@ def _known(size: Any) -> int | None:
 
 FALLBACKS: dict[str, Callable[..., Any]] = {
     "TfOps>GridSample": grid_sample,
-    "TfOps>AffineGrid2D": functools.partial(_affine_grid, 2),
-    "TfOps>AffineGrid3D": functools.partial(_affine_grid, 3),
+    "TfOps>AffineGrid2D": affine_grid_2d,
+    "TfOps>AffineGrid3D": affine_grid_3d,
 }

@@ -33,8 +33,8 @@ def grid_sample(node: Node) -> str:
         aligned = int(node.attrs["align_corners"])
         return node.op("GridSample", values, grid, padding_mode=padding, align_corners=aligned)
 
-    is_point = node.op("And", node.take(is_number, [0], 3), node.take(is_number, [1], 3))
-    is_point = node.op("Transpose", is_point, perm=[0, 3, 1, 2])
+    is_point = node.op("And", node.take(is_number, 0, 3), node.take(is_number, 1, 3))
+    is_point = node.op("Unsqueeze", is_point, node.constant([1]))
     samples = without_spreading(node, images, sampled)
     return node.channels_last(node.op("Where", is_point, samples, zero))
 

@@ -44,6 +44,8 @@ def _run_converter(saved: Path, keys: Sequence[str], custom_ops: Collection[str]
         converter = tf.lite.TFLiteConverter.from_saved_model(os.fspath(saved), list(keys))
         converter.allow_custom_ops = True
         converter.exclude_conversion_metadata = True  # It would say that the model needs Flex.
+        # By default, an infinite constant would become the largest finite number.
+        converter.canonicalizing_inf_as_min_max_float = False
         converter.target_spec = tf.lite.TargetSpec(
             supported_ops=[tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS],
             experimental_select_user_tf_ops=list(custom_ops),

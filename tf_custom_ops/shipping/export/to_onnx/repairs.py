@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 from tf2onnx import optimizer, utils
 
 
@@ -17,6 +18,8 @@ def repair(graph: Any, nodes: list[Any]) -> Any:
             node.set_attr("handles_nan", True)  # tf2onnx would multiply the unchosen value by 0.
         elif node.type in ("FloorDiv", "FloorMod") and _dtype_of(graph, node).kind == "i":
             _replace(graph, node, _floored(graph, node))
+        elif node.type == "TopKV2" and _dtype_of(graph, node) in (np.float64, np.int32, np.int64):
+            _replace(graph, node, *_top_k(graph, node))
         elif node.type == "Erfc":  # TensorFlow's GELU uses it.
             one = graph.make_const(utils.make_name("one"), np.ones((), _dtype_of(graph, node)))
             _replace(graph, node, _op(graph, "Sub", one.output[0], _op(graph, "Erf", *node.input)))
@@ -39,6 +42,20 @@ def _floored(graph: Any, node: Any) -> str:
     return _op(graph, "Div", _op(graph, "Sub", dividend, rest), divisor)
 
 
+def _top_k(graph: Any, node: Any) -> tuple[str, str]:
+    """tf2onnx would round the values to float32 before it compares them."""
+    values, k = node.input
+    one = graph.make_const(utils.make_name("one"), np.ones([1], np.int64))
+    k = _op(graph, "Reshape", _cast(graph, k, TensorProto.INT64), one.output[0])
+    dtypes = [graph.get_dtype(values), TensorProto.INT64]
+    best, indices = graph.make_node("TopK", [values, k], output_count=2, dtypes=dtypes).output
+    return best, _cast(graph, indices, graph.get_dtype(node.output[1]))
+
+
+def _cast(graph: Any, tensor: str, dtype: int) -> str:
+    return str(graph.make_node("Cast", [tensor], {"to": dtype}, dtypes=[dtype]).output[0])
+
+
 def _dtype_of(graph: Any, node: Any) -> Any:
     return np.dtype(utils.map_onnx_to_numpy_type(graph.get_dtype(node.output[0])))
 
@@ -47,7 +64,8 @@ def _op(graph: Any, op_type: str, *inputs: str) -> str:
     return str(graph.make_node(op_type, [*inputs], dtypes=[graph.get_dtype(inputs[0])]).output[0])
 
 
-def _replace(graph: Any, node: Any, result: str) -> None:
-    graph.copy_shape(node.output[0], result)
-    graph.replace_all_inputs(node.output[0], result)
+def _replace(graph: Any, node: Any, *results: str) -> None:
+    for output, result in zip(node.output, results):
+        graph.copy_shape(output, result)
+        graph.replace_all_inputs(output, result)
     graph.remove_node(node.name)
