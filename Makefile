@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 CXX_FILES = $(shell find kernels examples tests benchmarks tf_custom_ops -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.c' -o -name '*.h' -o -name '*.inc')
 
-.PHONY: demo detector test test-quick test-all oldest lint format bench bench-alone bench-gpu
+.PHONY: demo detector pointnet test test-quick test-all oldest lint format bench bench-alone bench-gpu
 
 # Pass your own photograph with: make demo IMAGE=photo.jpg
 demo: $(VENV)/.demo
@@ -16,6 +16,9 @@ demo: $(VENV)/.demo
 
 detector: $(VENV)/.demo
 	$(BIN)/python examples/train_detector.py
+
+pointnet: $(VENV)/.demo
+	$(BIN)/python examples/train_pointnet.py
 
 test: $(VENV)/.dev
 	$(PYTEST) -m "not exhaustive"

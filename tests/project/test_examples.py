@@ -53,6 +53,15 @@ def test_the_detector_learns_and_draws_and_its_head_runs_without_this_package(tm
             np.testing.assert_allclose(actual, wanted, atol=1e-4)
 
 
+def test_pointnet_learns_and_draws(tmp_path):
+    pytest.importorskip("keras", "3")
+    output = run_forked(ROOT / "examples/train_pointnet.py", "--epochs", 4, cwd=tmp_path).stdout
+    correct, shapes = map(int, re.search(r"Classified (\d+) of (\d+)", output).groups())
+    assert correct > 0.7 * shapes
+    with Image.open(tmp_path / "out" / "point_groups.png") as picture:
+        assert np.asarray(picture).std() > 10
+
+
 @pytest.mark.parametrize("name", ["soft_dtw", "rnnt_loss"])
 def test_a_derived_loss_matches_its_reference(name):
     assert "match the reference" in run_forked(ROOT / "examples" / f"{name}.py").stdout

@@ -41,7 +41,7 @@ void Pack(Strided<const T> b, T* panel) {
   for (; j + 4 <= b.columns; j += 4) {  // Four columns at a time stay in the cache while they last.
     for (int64_t k = 0; k < b.rows; ++k) {
       const Vector<T, 4> four = {b.at(k, j), b.at(k, j + 1), b.at(k, j + 2), b.at(k, j + 3)};
-      Store<4>(panel + k * kWidth + j, four);
+      std::memcpy(panel + k * kWidth + j, &four, sizeof four);
     }
   }
   for (; j < b.columns; ++j) {

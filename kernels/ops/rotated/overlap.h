@@ -14,7 +14,7 @@ constexpr int kBoxColumns = 5;  // x, y, width, height, angle
 
 // A power of two that brings this length near 1. It changes no digit, and keeps areas in range.
 inline double UnitFor(double length) {
-  return std::ldexp(1.0, -std::ilogb(std::max(length, std::numeric_limits<double>::min())));
+  return std::ldexp(1.0, -std::ilogb(std::fmax(length, std::numeric_limits<double>::min())));
 }
 
 // An upright rectangle around a box.
