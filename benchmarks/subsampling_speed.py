@@ -17,6 +17,8 @@ _TARGETS = {"objects": 4, "scene": 1.5}
 def _disagreement(name: str, ours: Any, theirs: Any) -> str:
     if ours.shape != theirs.shape:
         return f"the shapes are {ours.shape} and {theirs.shape}"
+    if name == "fpsample":  # It takes two points that are equally far in the other order.
+        ours, theirs = np.sort(ours), np.sort(theirs)
     tolerance = 1e-4 if ours.dtype.kind == "f" else 0
     wrong = np.count_nonzero(~np.isclose(ours, theirs, rtol=0, atol=tolerance))
     return f"{wrong} of {ours.size} values differ" if wrong else ""
