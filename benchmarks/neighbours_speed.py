@@ -47,7 +47,10 @@ def _print_growth() -> None:
 
 def _measure_growth() -> Any:
     sizes = [[scene(seed, factor * _SCENE_POINTS) for seed in (0, 1)] for factor in FACTORS]
-    return measure_each([tfops_tasks(*clouds) for clouds in sizes])
+    tasks = [tfops_tasks(*clouds) for clouds in sizes]
+    for task in tasks[0].values():
+        task()  # Loading the library frees memory, which would hide some of the peak.
+    return measure_each(tasks)
 
 
 if __name__ == "__main__":

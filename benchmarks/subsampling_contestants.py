@@ -73,7 +73,7 @@ def composed(op: str, workload: str, threads: int) -> Tasks:
     def subsample(points: Any, voxel_size: float, features: Any) -> list[Any]:
         cells = tf.cast(tf.floor(points / voxel_size), tf.int64)
         cells -= tf.reduce_min(cells, [0, 1])
-        keys = tf.range(len(points), dtype=tf.int64)[:, None]
+        keys = tf.range(points.shape[0], dtype=tf.int64)[:, None]
         for axis in tf.unstack(cells, axis=2):
             keys = keys * (tf.reduce_max(axis) + 1) + axis
         keys, places, counts = tf.unique_with_counts(tf.reshape(keys, [-1]))

@@ -27,6 +27,15 @@ struct Distance {
   }
 };
 
+// The sum at the ordinary scale, which is the number that the ops return.
+template <class T>
+T SquaredDistance(const T* a, const T* b, int64_t dimensions) {
+  T sum = 0;
+  for (int64_t axis = 0; axis < dimensions; ++axis)
+    sum += (a[axis] - b[axis]) * (a[axis] - b[axis]);
+  return sum;
+}
+
 // Measures from `a` to the point whose coordinates are b(axis).
 template <class T, class Coordinate>
 Distance<T> Measure(const T* a, int64_t dimensions, Coordinate b) {

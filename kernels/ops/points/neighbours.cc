@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "clouds.h"
+#include "distance.h"
 
 namespace tfops::points {
 namespace {
@@ -29,10 +30,7 @@ void NeighbourDistances(Context& ctx, Clouds<T> points, Clouds<T> queries, In<in
       const T* from = &queries.values()(query, 0);
       for (int64_t rank = 0; rank < k; ++rank) {
         const T* to = &points.values()(RowOf(ctx, points, cloud, indices(query, rank)), 0);
-        T sum = 0;
-        for (int64_t axis = 0; axis < dimensions; ++axis) {
-          sum += (from[axis] - to[axis]) * (from[axis] - to[axis]);
-        }
+        T sum = SquaredDistance(from, to, dimensions);
         if (rank >= points.length(cloud)) sum = std::numeric_limits<Plain<T>>::infinity();
         distances(query, rank) = sum;
       }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -24,16 +25,30 @@ struct Search {
   int64_t k;
   int32_t* indices;  // [queries, k]
   int32_t* counts;   // [queries], or null.
+  T* distances;      // [queries, k], or null.
 
   int64_t most_found() const { return std::min(k, points.size); }
 
   // The result of the query at a place in its tree's order.
   int32_t* row(int64_t place) const { return indices + queries.indices[place] * k; }
+  T* distances_of(int64_t place) const {
+    return distances ? distances + queries.indices[place] * k : nullptr;
+  }
+
+  // Neighbouring places have their results all over the outputs.
+  void PrefetchResults(int64_t place) const {
+    for (int64_t rank = 0; rank < most_found(); rank += 16) {
+      __builtin_prefetch(row(place) + rank, 1);
+      if (distances) __builtin_prefetch(distances_of(place) + rank, 1);
+    }
+  }
 
   // Completes a row that starts with `count` indices.
   void Finish(int64_t place, int64_t count) const {
     std::fill(row(place) + count, row(place) + k, count > 0 ? *row(place) : 0);
     if (counts) counts[queries.indices[place]] = count;
+    if (T* row = distances_of(place))
+      std::fill(row + count, row + k, std::numeric_limits<T>::infinity());
   }
 };
 
@@ -47,7 +62,12 @@ class SingleSearch {
     if (const auto root = Bound(0)) Visit(0, *root);
     std::sort_heap(found_.begin(), found_.end());
     int32_t* row = search.row(place);
-    for (const Candidate& candidate : found_) *row++ = candidate.second;
+    T* distances = search.distances_of(place);
+    for (const auto& [distance, index] : found_) {
+      *row++ = index;
+      const T* point = search.cloud + index * tree_.dimensions;
+      if (distances) *distances++ = SquaredDistance(query_, point, tree_.dimensions);
+    }
     search.Finish(place, found_.size());
   }
 

@@ -36,6 +36,7 @@ class PacketSearch {
       const T* query = search_.queries.point(first + Min(lane, count - 1));
       for (int64_t axis = 0; axis < tree_.dimensions; ++axis) queries_[axis][lane] = query[axis];
     }
+    for (int lane = 0; lane < count; ++lane) search_.PrefetchResults(first + lane);
     worst_ = {BitCast<Ints>(Broadcast<N>(kInfinity)), Broadcast<N>(kNoIndex)};
     for (int64_t rank = 0; rank < k_; ++rank) found_[rank] = worst_;
     used_ = 0;
@@ -105,14 +106,27 @@ class PacketSearch {
   }
 
   TFOPS_INLINE void Scan(const points::Node& node) {
+    for (int64_t first = node.begin; first < node.end; first += kMostToScan) {
+      // Once every lane's ball is full, most points lose by their index alone.
+      const Int limit = kIsBall ? FoldLanes<Fold::kHighest>(worst_.index) : kNoIndex;
+      int32_t places[kMostToScan], count = 0;
+      for (int64_t place = first; place < Min<int64_t>(first + kMostToScan, node.end); ++place) {
+        places[count] = place;
+        count += !kIsBall || tree_.indices[place] < limit;
+      }
+      Compare(places, count);
+    }
+  }
+
+  TFOPS_INLINE void Compare(const int32_t* places, int count) {
     constexpr int kGroup = 4;  // These sums are independent, which hides the latency of each.
-    const int64_t dimensions = tree_.dimensions, end = node.end;
-    for (int64_t place = node.begin; place < end; place += kGroup) {
+    const int64_t dimensions = tree_.dimensions;
+    for (int first = 0; first < count; first += kGroup) {
       const T* group[kGroup];
       Reals sums[kGroup];
       TFOPS_UNROLL
       for (int i = 0; i < kGroup; ++i) {
-        group[i] = tree_.point(Min(place + i, end - 1));
+        group[i] = tree_.point(places[Min(first + i, count - 1)]);
         sums[i] = Reals{};
       }
       for (int64_t axis = 0; axis < dimensions; ++axis) {
@@ -124,7 +138,7 @@ class PacketSearch {
       }
       TFOPS_UNROLL
       for (int i = 0; i < kGroup; ++i) {
-        if (place + i < end) Insert(Admit(sums[i], tree_.indices[place + i]));
+        if (first + i < count) Insert(Admit(sums[i], tree_.indices[places[first + i]]));
       }
     }
   }
@@ -164,8 +178,10 @@ class PacketSearch {
   TFOPS_INLINE void Report(int64_t place, int lane) const {
     if (!kIsBall && !IsOrdinary(place, lane)) return points::SearchSingly(search_, place);
     int32_t* row = search_.row(place);
+    T* distances = search_.distances_of(place);
     int64_t count = 0;
     for (int64_t rank = 0; rank < used_; ++rank) {
+      if (distances) distances[rank] = BitCast<T>(found_[rank].distance[lane]);
       row[rank] = found_[rank].index[lane];
       count += row[rank] != kNoIndex;
     }

@@ -1,4 +1,5 @@
-// The ops that search for neighbours. They return only indices, so they need no gradient.
+// The ops that search for neighbours. The gradient of their distances is that of
+// NeighbourDistances.
 
 #include <tfops/ragged.h>
 
@@ -21,6 +22,13 @@ constexpr int64_t kVectorBytes = 64;
 constexpr int64_t kMostForBruteForce = 64;
 // Beyond this, the heap of a single query is quicker than a packet's sorted lists.
 constexpr int64_t kMostNeighboursInPackets = 256;
+
+template <class T>
+struct Results {
+  Out<int32_t, 2> indices;
+  int32_t* counts = nullptr;
+  T* distances = nullptr;
+};
 
 // A checked batch with its trees.
 template <class T>
@@ -47,8 +55,8 @@ void CheckSearchable(Context& ctx, Clouds<T> points, Clouds<T> queries, const ch
 
 template <class T>
 void FindNeighbours(Context& ctx, const Indexed<T>& points, const Indexed<T>& queries,
-                    std::optional<Distance<T>> radius, Out<int32_t, 2> indices, int32_t* counts) {
-  const int64_t clouds = points.clouds.rows(), k = indices.dim(1);
+                    std::optional<Distance<T>> radius, Results<T> results) {
+  const int64_t clouds = points.clouds.rows(), k = results.indices.dim(1);
   const auto first_packets = ctx.Scratch<int64_t>(clouds + 1);
   first_packets(0) = 0;
   for (int64_t cloud = 0; cloud < clouds; ++cloud) {
@@ -70,8 +78,9 @@ void FindNeighbours(Context& ctx, const Indexed<T>& points, const Indexed<T>& qu
                                 points.clouds.row(cloud).data(),
                                 radius,
                                 k,
-                                &indices(row, 0),
-                                counts ? counts + row : nullptr};
+                                &results.indices(row, 0),
+                                results.counts ? results.counts + row : nullptr,
+                                results.distances ? results.distances + row * k : nullptr};
       const int64_t first = (packet - first_packets(cloud)) * kPacket;
       const int64_t last = std::min(first + kPacket, search.queries.size);
       if (is_ordinary && search.most_found() <= kMostNeighboursInPackets) {
@@ -85,7 +94,7 @@ void FindNeighbours(Context& ctx, const Indexed<T>& points, const Indexed<T>& qu
 
 template <class T>
 void Query(Context& ctx, Clouds<T> points, Clouds<T> queries, std::optional<Distance<T>> radius,
-           Out<int32_t, 2> indices, int32_t* counts) {
+           Results<T> results) {
   const auto equal = [](auto a, auto b) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end());
   };
@@ -96,13 +105,14 @@ void Query(Context& ctx, Clouds<T> points, Clouds<T> queries, std::optional<Dist
   const Indexed<T> indexed(ctx, points, queries);
   std::optional<Indexed<T>> others;
   if (!is_self) others.emplace(ctx, queries, points);
-  FindNeighbours(ctx, indexed, others ? *others : indexed, radius, indices, counts);
+  FindNeighbours(ctx, indexed, others ? *others : indexed, radius, results);
 }
 
 template <class T>
 void Nearest(Context& ctx, Clouds<T> points, Clouds<T> queries, Out<int32_t, 2> indices,
-             int64_t /*k*/) {
-  Query<T>(ctx, points, queries, std::nullopt, indices, nullptr);
+             std::optional<Out<T, 2>> distances, int64_t /*k*/, bool /*with_distances*/) {
+  Query<T>(ctx, points, queries, std::nullopt,
+           {indices, nullptr, distances ? distances->data() : nullptr});
 }
 
 template <class T>
@@ -110,7 +120,7 @@ void InBall(Context& ctx, Clouds<T> points, Clouds<T> queries, T radius, Out<int
             Out<int32_t, 1> counts, int64_t /*k*/) {
   ctx.Require(radius >= 0, "radius is ", radius, ", but must be 0 or more");
   const T origin = 0;
-  Query<T>(ctx, points, queries, Between(&radius, &origin, 1), indices, counts.data());
+  Query<T>(ctx, points, queries, Between(&radius, &origin, 1), {indices, counts.data()});
 }
 
 template <class T>
@@ -118,8 +128,8 @@ void BothWays(Context& ctx, Clouds<T> a, Clouds<T> b, Out<int32_t, 2> in_b, Out<
   CheckSearchable(ctx, a, b, "a");
   CheckSearchable(ctx, b, a, "b");
   const Indexed<T> indexed_a(ctx, a, b), indexed_b(ctx, b, a);
-  FindNeighbours<T>(ctx, indexed_b, indexed_a, std::nullopt, in_b, nullptr);
-  FindNeighbours<T>(ctx, indexed_a, indexed_b, std::nullopt, in_a, nullptr);
+  FindNeighbours<T>(ctx, indexed_b, indexed_a, std::nullopt, {in_b});
+  FindNeighbours<T>(ctx, indexed_a, indexed_b, std::nullopt, {in_a});
 }
 
 constexpr auto kSearch = [](auto& op) {
@@ -131,7 +141,9 @@ TFOPS_OP("TfOps>NeighboursNearest")
     .Input("points: ragged T[clouds, n, d]")
     .Input("queries: ragged T[clouds, m, d]")
     .Output("indices: int32[m, k]", "Within each cloud. Too small a cloud repeats the first.")
+    .Output("distances: T[m, k] if with_distances", "Squared, as NeighbourDistances gives them.")
     .Attr("k: int >= 1")
+    .Attr("with_distances: bool = true")
     .With(kSearch)
     .Cpu(TFOPS_TYPES(Nearest, float, double));
 

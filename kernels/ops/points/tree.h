@@ -104,6 +104,8 @@ class Forest {
  private:
   using Key = decltype(SortKey(T{}, 0));
 
+  static constexpr int64_t kWholeBranch = 8192;  // One thread builds up to this many points.
+
   // A node that has yet to be built.
   struct Branch {
     int64_t cloud, leaf_size;
@@ -131,7 +133,7 @@ class Forest {
 
   // Large nodes are split a level at a time, so that the threads can share even a single cloud.
   void Build(Context& ctx, std::vector<Branch> level) const {
-    constexpr int64_t kWholeBranch = 8192, kCyclesPerPoint = 50;
+    constexpr int64_t kCyclesPerPoint = 50;
     const auto is_large = [](const Branch& b) {
       return b.size() > kWholeBranch && b.size() > b.leaf_size;
     };
@@ -190,8 +192,14 @@ class Forest {
     auto widest = widest_axis(std::max<int64_t>(branch.size() / kSample, 1));
     if (widest.first == 0) widest = widest_axis(1);
 
+    // A large branch's points are not in the cache yet.
+    constexpr int64_t kLead = 48;
+    const bool is_spread = branch.size() > kWholeBranch / 2;
     for (Key *key = keys + branch.begin, *last = keys + branch.end; key < last; ++key) {
       const int32_t index = *key;
+      if (is_spread && last - key > kLead) {
+        __builtin_prefetch(cloud + static_cast<int32_t>(key[kLead]) * dimensions + widest.second);
+      }
       *key = SortKey(cloud[index * dimensions + widest.second], index);
     }
     PartitionAt(keys + branch.begin, keys + branch.middle(), keys + branch.end);

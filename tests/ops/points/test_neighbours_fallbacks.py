@@ -30,7 +30,7 @@ def searches(inputs, find):
         return tf.RaggedTensor.from_row_splits(values, inputs[f"{name}_splits"], validate=False)
 
     both = {name: ragged(inputs[name], name) for name in ("points", "queries")}
-    nearest = find("TfOps>NeighboursNearest")(**both, k=K)
+    nearest, squares = find("TfOps>NeighboursNearest")(**both, k=K)
     in_ball, counts = find("TfOps>NeighboursInBall")(
         **both, radius=tf.identity(inputs["radius"]), k=K
     )
@@ -42,7 +42,7 @@ def searches(inputs, find):
         indices=nearest,
     )
     distances = find("TfOps>NeighbourDistances")(**both, indices=nearest)
-    found = (nearest, in_ball, counts, in_b, in_a, weights, sums, distances)
+    found = (nearest, squares, in_ball, counts, in_b, in_a, weights, sums, distances)
     return {f"y{i}": result for i, result in enumerate(found)}
 
 

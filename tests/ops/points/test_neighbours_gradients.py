@@ -25,6 +25,7 @@ def finite_distances(points, queries, _):
 
 FUNCTIONS = {
     "knn": finite_distances,
+    "own knn": lambda points, *_: knn(points, points, 2).squared_distances.values,
     "chamfer": lambda a, b, _: tf.concat([part.values for part in chamfer_distance(a, b)], 0),
     "interpolate": lambda points, queries, rows: knn_interpolate(points, rows, queries).values,
     "power 1": lambda points, queries, rows: knn_interpolate(points, rows, queries, 3, 1).values,

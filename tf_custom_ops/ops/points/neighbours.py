@@ -59,8 +59,8 @@ def knn(points: Any, queries: Any, k: int, *, name: str | None = None) -> Neighb
     """
     with tf.name_scope(name or "knn"):
         points, queries = as_clouds({"points": points, "queries": queries})
-        indices = _nearest(points, queries, k)
-        return Neighbours(*map(queries.batched, (_distances(points, queries, indices), indices)))
+        indices, distances = _nearest(points, queries, k, with_distances=True)
+        return Neighbours(queries.batched(distances), queries.batched(indices))
 
 
 @builtin_function
@@ -160,7 +160,8 @@ def knn_interpolate(
     with tf.name_scope(name or "knn_interpolate"):
         points, queries = as_clouds({"points": points, "queries": queries})
         features = as_features_of(points, features)
-        indices, library = _nearest(points, queries, k), LIBRARY.load()
+        searched = points.without_gradient(), queries.without_gradient()
+        (indices, _), library = _nearest(*searched, k, with_distances=False), LIBRARY.load()
         is_double = tf.float64 in (points.values.dtype, features.values.dtype)
         points, wide_features, queries = (
             replace(part, values=tf.cast(part.values, tf.float64 if is_double else tf.float32))
@@ -180,11 +181,12 @@ def knn_interpolate(
         return queries.batched(tf.cast(sums, features.values.dtype))
 
 
-def _nearest(points: Clouds, queries: Clouds, k: Any) -> tf.Tensor:
+def _nearest(points: Clouds, queries: Clouds, k: Any, with_distances: bool) -> Any:
     return LIBRARY.load().TfOps_NeighboursNearest(
-        **points.without_gradient().inputs("points"),
-        **queries.without_gradient().inputs("queries"),
+        **points.inputs("points"),
+        **queries.inputs("queries"),
         k=int_attr(k, "k", _LIMITS_OF_K),
+        with_distances=with_distances,
     )
 
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 from ...common.stock.checks import all_of, require, require_equal
 from ...common.stock.tensors import clip, new_axes
 from .batches import RANGES, Batch, fold, require_finite
+from .neighbours import distances
 
 _PAIRS_IN_A_CHUNK = 2**18
 
@@ -89,7 +90,16 @@ def _count(holds: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(holds, tf.int32), 1)
 
 
-def nearest(*, points: tf.RaggedTensor, queries: tf.RaggedTensor, k: int) -> tf.Tensor:
+def nearest(
+    *, points: tf.RaggedTensor, queries: tf.RaggedTensor, k: int, with_distances: bool = True
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    indices = _nearest(points, queries, k)
+    if not with_distances:
+        return indices, None
+    return indices, distances(points=points, queries=queries, indices=indices)
+
+
+def _nearest(points: tf.RaggedTensor, queries: tf.RaggedTensor, k: int) -> tf.Tensor:
     def choose(tiny: tf.Tensor, plain: tf.Tensor, huge: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         is_tiny, is_finite = plain < RANGES[plain.dtype].least_distance, plain < np.inf
         last = tf.constant(-np.inf, plain.dtype)
@@ -126,4 +136,4 @@ def in_ball(
 
 
 def both_ways(*, a: tf.RaggedTensor, b: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return nearest(points=b, queries=a, k=1), nearest(points=a, queries=b, k=1)
+    return _nearest(b, a, 1), _nearest(a, b, 1)
