@@ -33,16 +33,16 @@ struct Buckets {
   int64_t count, dims;
   T magnification;  // Of each difference, before it is squared.
 
-  T* coordinates;     // [count, dims, kBucketSize]
-  T* distances;       // [count, kBucketSize]
-  Index<T>* indices;  // [count, kBucketSize]
+  T* coordinates = nullptr;     // [count, dims, kBucketSize]
+  T* distances = nullptr;       // [count, kBucketSize]
+  Index<T>* indices = nullptr;  // [count, kBucketSize]
 
   // Level 0 has the parents of the buckets, and the last only the root. Brute force has no levels.
-  int height;
-  int64_t first_node[kMaxHeight + 1];
-  T* boxes;                 // [nodes, dims, low and high, kFanOut]
-  T* child_distances;       // [nodes, kFanOut], of each child's farthest point
-  Index<T>* child_indices;  // [nodes, kFanOut]
+  int height = 0;
+  int64_t first_node[kMaxHeight + 1] = {};
+  T* boxes = nullptr;                 // [nodes, dims, low and high, kFanOut]
+  T* child_distances = nullptr;       // [nodes, kFanOut], of each child's farthest point
+  Index<T>* child_indices = nullptr;  // [nodes, kFanOut]
 
   int64_t nodes() const { return first_node[height]; }
   T* BoxesOf(int64_t node) const { return boxes + node * dims * 2 * kFanOut; }

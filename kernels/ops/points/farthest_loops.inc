@@ -1,6 +1,6 @@
-// The vector loops of farthest point sampling. Each Add function takes the latest
-// pick, lowers the other points' distances, and returns the farthest one. kDims is 3, or else 0 for
-// any number of dimensions and any magnification.
+// The vector loops of farthest point sampling. Each Add function takes the latest pick, lowers the
+// other points' distances, and returns the farthest one. kDims is 3, or else 0 for any number of
+// dimensions and any magnification.
 
 #include "../common/lane_loops.inc"
 
