@@ -33,11 +33,13 @@ void Sample(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, Out<T, 5> outp
   });
 }
 
-// The number of bands that each image is cut into, so that every thread has work.
-int64_t CountBands(Context& ctx, int64_t images, int64_t work_per_image) {
-  constexpr int64_t kLeastWork = 1 << 14;
+// The number of bands that each image is cut into, so that every thread has work. `copied` counts
+// the sums that need scratch memory, of which a thread should hold only a small part.
+int64_t CountBands(Context& ctx, int64_t images, int64_t work_per_image, int64_t copied) {
+  constexpr int64_t kLeastWork = 1 << 14, kSmallCopy = 1 << 22, kMostForMemory = 16;
   const int64_t wanted = ctx.Threads() == 1 ? 1 : DivideUp(2 * ctx.Threads(), images);
-  return std::clamp<int64_t>(work_per_image / kLeastWork, 1, wanted);
+  return std::max(std::clamp<int64_t>(work_per_image / kLeastWork, 1, wanted),
+                  std::min(DivideUp(copied, kSmallCopy), kMostForMemory));
 }
 
 // The sums of one band of an image's pixels. They are zeroed only when a batch first reaches them,
@@ -78,7 +80,8 @@ void Gradients(Context& ctx, In<T, 5> input, In<Coordinate, 5> grid, In<T, 5> gr
     return;
   }
   const int64_t channels = warp.channels;
-  const int64_t bands = CountBands(ctx, warp.images, warp.points * channels);
+  const int64_t copied = input_grad && !std::is_same_v<T, Real> ? warp.pixels * channels : 0;
+  const int64_t bands = CountBands(ctx, warp.images, warp.points * channels, copied);
 
   // With these, a band skips the batches that cannot touch it.
   const auto reaches = ctx.Scratch<Span>(input_grad && bands > 1 ? warp.images * warp.batches : 0);

@@ -235,7 +235,7 @@ def test_refusals(call, error, words):
         call()
 
 
-@pytest.mark.skipif(psutil.virtual_memory().available < 18 << 30, reason="needs 18 GiB")
+@pytest.mark.skipif(psutil.virtual_memory().available < 14 << 30, reason="needs 14 GiB")
 @pytest.mark.exhaustive
 def test_offsets_beyond_32_bits():
     side = 4100
