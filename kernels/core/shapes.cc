@@ -178,7 +178,9 @@ class Solver {
   }
 
   std::string Mismatch(int input) const {
-    return Cat(Stated(input), " and must be ", signature_.inputs[input].shape_text);
+    const TensorSpec& spec = signature_.inputs[input];
+    if (spec.kind == Kind::kRowSplits) return Stated(input);  // That counts rows, and not splits.
+    return Cat(Stated(input), " and must be ", spec.shape_text);
   }
 
   static std::string Meaning(const Rule& rule) {

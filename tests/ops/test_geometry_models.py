@@ -157,6 +157,14 @@ def test_a_keras_file_keeps_every_function(policy, tmp_path):
     assert_close(with_gradients(lambda x: flat(model(x))), with_gradients(run))
 
 
+@needs_keras_3
+def test_a_sequential_model_keeps_a_function_in_a_lambda(tmp_path):
+    layer = keras.layers.Lambda(ops.affine_grid, arguments={"size": (3, 4)})
+    keras.Sequential([keras.Input((2, 3)), layer]).save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    assert_close([model(INPUTS["theta"])], call("affine_grid", INPUTS))
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_coordinates_in_16_bits_are_refused(name):
     for key in COORDINATES.intersection(CALLS[name][0].split()):

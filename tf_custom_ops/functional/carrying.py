@@ -27,7 +27,7 @@ from ..loading.bundles.manifest import Bundle
 from ..loading.bundles.rebuilding import choose_or_rebuild
 from ..ops.common import load_families_of
 from ..runtime import tf_private
-from ..runtime.functions import OpFunction, builtin_functions
+from ..runtime.functions import OpFunction, builtin_functions, is_builtin
 from ..shipping.packing import Packed, saved_name, write_bundle
 from ..workers.receiving import Gradient, Group, Op, Received, SentOps, find_loaded
 from ..workers.sending import describe
@@ -52,7 +52,7 @@ class _Bundle(str):
 
 
 def config_of(function: Callable[..., Any]) -> dict[str, Any]:
-    if not isinstance(function, OpFunction):
+    if is_builtin(function):
         return {"format": FORMAT, "builtin": function.__name__, **ADVICE}
     if function in _origins and _origins[function][0].keeps_its_gradients():
         return copy.deepcopy(_origins[function][1])

@@ -13,7 +13,7 @@ from ..layers.batches import refuse_cut_boxes
 from ..layers.rounding import refuse_widened
 from ..layers.tracing import traced_output
 from ..ops.common import FURTHER_CHECK, SHORT_TYPES
-from ..runtime.functions import OpFunction
+from ..runtime.functions import is_builtin
 from . import arguments, carrying
 
 
@@ -43,7 +43,7 @@ class _Call:
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         given = {name: argument(inputs) for name, argument in self._arguments.items()}
-        if "rois" in given and not isinstance(self.function, OpFunction):
+        if "rois" in given and is_builtin(self.function):
             refuse_cut_boxes(self.function.__name__, given["rois"])
         token = FURTHER_CHECK.set(refuse_widened)
         try:

@@ -43,7 +43,7 @@ class OpFunction(tf_private.GeneratedCallable):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self.__call__ = _taking_keras_tensors(function, lambda: self)
+        self.__call__ = _taking_keras_tensors(function, self)
 
     def __get__(self, instance: object, owner: type | None = None) -> OpFunction:
         """With this method, `help` and `inspect.isroutine` see a function."""
@@ -53,7 +53,7 @@ class OpFunction(tf_private.GeneratedCallable):
         return f"<op function {self.__name__}>"
 
     def __reduce__(self) -> Any:
-        return above("workers.sending").reduce_function(self)
+        return self.__name__ if is_builtin(self) else above("workers.sending").reduce_function(self)
 
     def __copy__(self) -> OpFunction:
         return self
@@ -73,9 +73,13 @@ class OpFunction(tf_private.GeneratedCallable):
 def builtin_function(function: _Function) -> _Function:
     """Decorates a function of `tfops.ops`, so that it takes Keras's symbolic tensors too."""
     # Otherwise AutoGraph would convert the builder too.
-    call = tf.autograph.experimental.do_not_convert(_taking_keras_tensors(function, lambda: call))
+    call = OpFunction(tf.autograph.experimental.do_not_convert(function))
     builtin_functions[function.__name__] = call
     return cast(_Function, call)
+
+
+def is_builtin(function: Callable[..., Any]) -> bool:
+    return builtin_functions.get(function.__name__) is function
 
 
 @forks.postponed()
@@ -83,10 +87,8 @@ def above(module: str) -> Any:
     return importlib.import_module(f"...{module}", __name__)
 
 
-def _taking_keras_tensors(
-    function: Callable[..., Any], get_public: Callable[[], Any]
-) -> Callable[..., Any]:
-    """`get_public` returns the object that users call, which is what a Keras model must hold."""
+def _taking_keras_tensors(function: Callable[..., Any], public: OpFunction) -> Callable[..., Any]:
+    """`public` is the object that users call, which is what a Keras model must hold."""
     parameters = [*inspect.signature(function).parameters.values()]
     if tf_private.is_raw_op(function):
         parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
@@ -100,7 +102,7 @@ def _taking_keras_tensors(
 
     def call_symbolically(*values: Any) -> Any:
         given = {p.name: value for p, value in zip(parameters, values) if value is not p.default}
-        return above("functional.layer").call_symbolically(get_public(), given)
+        return above("functional.layer").call_symbolically(public, given)
 
     namespace: dict[str, Any] = {"_function": function, "_Exception": Exception}
     namespace |= {"_has_keras_tensor": _has_keras_tensor, "_call_symbolically": call_symbolically}

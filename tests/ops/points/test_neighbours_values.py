@@ -10,7 +10,7 @@ from neighbours_cases import KINDS, cloud, ragged
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 
-from tf_custom_ops.ops import ball_query, chamfer_distance, knn, knn_interpolate
+from tf_custom_ops.ops import ball_query, chamfer_distance, knn, knn_interpolate, voxel_subsample
 
 DTYPES = [np.float32, np.float64]
 BRUTE_FORCE = 64  # With no more queries or points, there is no tree.
@@ -156,3 +156,22 @@ def test_features_keep_their_type_and_are_rounded_once(dtype):
     found = knn_interpolate(points, features, queries)
     assert found.dtype == dtype
     assert_array_equal(found, tf.cast(expected, dtype))
+
+
+@pytest.mark.parametrize("convert", [np.int32, np.int64, tf.constant, tf.ragged.constant])
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
+def test_integers_are_never_rounded(convert, wrap):
+    nearest = wrap(lambda points: tf.reshape(knn(points, points, 1).indices[0], [-1]))
+    assert nearest(convert([[[2**24 - 2], [2**24 - 1]]])).numpy().tolist() == [0, 1]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"integer of 2\^24 or more"):
+        nearest(convert([[[2**24], [2**24 + 1]]]))
+
+
+def test_results_keep_the_type_of_the_row_splits():
+    points = ragged([cloud("normal", 5), cloud("normal", 9)]).with_row_splits_dtype(tf.int32)
+    results = [
+        *knn(points, points, 2),
+        *voxel_subsample(points, 1),
+        *chamfer_distance(points, points),
+    ]
+    assert {part.row_splits.dtype for part in results} == {tf.int32}

@@ -123,6 +123,12 @@ def test_hard_pairs(name, runtime, converted):
             np.testing.assert_allclose(actual["y"], expected["y"], rtol=0, atol=1e-5, err_msg=kind)
 
 
+@everywhere("iou")
+def test_boxes_of_zeros_overlap_nothing(name, runtime, converted):
+    boxes = np.float32([[0, 0, 0, 0, 0], [1, 1, 2, 2, 0]])
+    assert converted(name, runtime)({"a": boxes, "b": boxes})["y"].tolist() == [[0, 0], [0, 1]]
+
+
 @everywhere("iou", "align")
 def test_work_that_takes_several_chunks(name, runtime, converted):
     inputs = {"a": random_boxes(0, 300, spread=30), "b": random_boxes(1, 400, spread=30)}

@@ -62,12 +62,14 @@ def test_where_hides_the_value_that_it_does_not_choose(ops, tmp_path, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "int32", "int64"])
-def test_top_k_tells_apart_what_float32_cannot(tmp_path, dtype):
+def test_wide_types_are_not_rounded_to_float32(tmp_path, dtype):
     def model(x):
-        return tf.math.top_k(x, tf.size(x) - 1)._asdict()
+        results = {"less": x < x[0], "greater": x > x[0], "unique": tf.unique(x).idx}
+        results |= {"log": tf.math.log(x) - 20} if dtype == "float64" else {}
+        return results | tf.math.top_k(x, tf.size(x) - 1)._asdict()
 
     made = converted(tmp_path, model, x=spec(None, dtype=dtype))
-    assert_same(made, model, {"x": 2**30 + np.array([1, 3, 0, 2, 3], dtype)})
+    assert_same(made, model, {"x": 2**30 + np.array([1, 3, 0, 2, 3], dtype)}, tolerance=1e-13)
 
 
 def test_integers_are_divided_towards_minus_infinity_and_gelu_converts(ops, tmp_path):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .refusals import refuse, refuse_rounded
+from .refusals import checked, refuse, refuse_rounded
 
 _BOX_TYPES = {
     tf.float32: tf.float32,
@@ -79,10 +79,26 @@ def _typed_parts(value: Any) -> list[Any]:
 
 def _as_real(value: Any, dtype: tf.DType, name: str) -> Any:
     if not isinstance(value, (tf.Tensor, tf.RaggedTensor)):
-        value = tf.convert_to_tensor(value, dtype_hint=dtype, name=name)
+        # With a hint, an array of integers would be rounded at once.
+        value = tf.convert_to_tensor(
+            value, dtype_hint=None if _typed_parts(value) else dtype, name=name
+        )
     if not (value.dtype.is_floating or value.dtype.is_integer):
         raise TypeError(f"{name} must hold real numbers, not {value.dtype.name}")
-    return value if value.dtype is dtype else tf.cast(value, dtype)
+    if value.dtype is dtype:
+        return value
+    if value.dtype.is_floating or value.dtype.size < dtype.size:
+        return tf.cast(value, dtype)
+    return tf.ragged.map_flat_values(lambda whole: _cast_exactly(whole, dtype, name), value)
+
+
+def _cast_exactly(integers: tf.Tensor, dtype: tf.DType, name: str) -> tf.Tensor:
+    digits, real = np.finfo(dtype.as_numpy_dtype).nmant + 1, tf.cast(integers, dtype)
+    message = (
+        f"{name} has an integer of 2^{digits} or more, which {dtype.name} would round. "
+        "Subtract an origin first" + (", or cast it to float64" if dtype == tf.float32 else "")
+    )
+    return checked(real, tf.reduce_all(tf.abs(real) < 2.0**digits), message)
 
 
 def as_setting(value: Any, features: tf.Tensor, name: str) -> tf.Tensor:

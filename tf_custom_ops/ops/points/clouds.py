@@ -22,21 +22,26 @@ class Clouds:
         values: `[points, dimensions]`.
         row_splits: int64 `[clouds + 1]`. Cloud i starts at `row_splits[i]`.
         dense_shape: The clouds and the points in each, or None if the batch was ragged.
+        splits_type: The type of the row splits that the caller's ragged batch had.
     """
 
     values: tf.Tensor
     row_splits: tf.Tensor
     dense_shape: tuple[Any, Any] | None
+    splits_type: tf.DType = tf.int64
 
     @classmethod
     def of(cls, batch: tf.Tensor | tf.RaggedTensor, name: str) -> Clouds:
         if batch.shape.rank not in (None, 3):
             refuse(
-                f"{name} must be [clouds, points, dimensions], but is {batch.shape}. "
-                f"For a single cloud, pass {name}[None]"
+                f"{name} must be [clouds, points, values of a point], but is {batch.shape}. Pass "
+                f"{name}[None] for a single cloud, or {name}[..., None] for one value a point"
             )
         if isinstance(batch, tf.RaggedTensor):
-            return cls(_as_matrix(batch.values, name), tf.cast(batch.row_splits, tf.int64), None)
+            splits = batch.row_splits
+            return cls(
+                _as_matrix(batch.values, name), tf.cast(splits, tf.int64), None, splits.dtype
+            )
         clouds, points, width = (_int64(size) for size in dimensions(batch, 3))
         if isinstance(clouds, int) and isinstance(points, int):
             row_splits = tf.constant(np.arange(clouds + 1, dtype=np.int64) * points)
@@ -51,16 +56,23 @@ class Clouds:
     def without_gradient(self) -> Clouds:
         return replace(self, values=tf.stop_gradient(self.values))
 
+    def ragged(self, values: tf.Tensor, row_splits: tf.Tensor) -> tf.RaggedTensor:
+        """TensorFlow refuses to combine ragged tensors whose row splits differ in type."""
+        row_splits = tf.cast(row_splits, self.splits_type)
+        return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
+
     def batched(self, values: tf.Tensor) -> Any:
         """Splits a row for each point into clouds, which are ragged if these were."""
         if self.dense_shape is None:
-            return tf.RaggedTensor.from_row_splits(values, self.row_splits, validate=False)
+            return self.ragged(values, self.row_splits)
         row = map(_int64, dimensions(values, values.shape.rank)[1:])
         return _reshape(values, [*self.dense_shape, *row])
 
 
 def as_clouds(batches: Mapping[str, Any]) -> list[Clouds]:
     """Converts the named batches of coordinates to one type, which is float32 or float64."""
+    for name, batch in batches.items():
+        _refuse_uneven_list(batch, name)
     return [Clouds.of(batch, name) for name, batch in zip(batches, as_coordinates(batches))]
 
 
@@ -81,6 +93,19 @@ def as_features_of(points: Clouds, features: Any) -> Clouds:
     ours, theirs = points.row_splits, clouds.row_splits
     is_same = tf.equal(tf.concat([ours, [-1], theirs], 0), tf.concat([theirs, [-1], ours], 0))
     return replace(clouds, values=checked(clouds.values, tf.reduce_all(is_same), message))
+
+
+def _refuse_uneven_list(batch: Any, name: str) -> None:
+    if not isinstance(batch, (list, tuple)):
+        return
+    sizes = {len(cloud) for cloud in batch if isinstance(cloud, (list, np.ndarray))}
+    sizes |= {
+        cloud.shape[0] for cloud in batch if tf.is_tensor(cloud) and cloud.shape.rank == 2
+    } - {None}
+    if len(sizes) > 1:
+        raise TypeError(
+            f"{name} is a list of clouds of different sizes. Join them with tf.ragged.stack"
+        )
 
 
 def _int64(size: Any) -> Any:

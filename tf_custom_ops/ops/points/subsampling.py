@@ -87,7 +87,7 @@ def voxel_subsample(
             mean_features = library.tf_ops_voxel_mean(rows.values, members, counts)
 
         def by_cloud(values: tf.Tensor) -> tf.RaggedTensor:
-            return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
+            return clouds.ragged(values, row_splits)
 
         indices = clouds.batched(voxels)
         return Voxels(by_cloud(means), by_cloud(mean_features), indices, by_cloud(counts))

@@ -82,7 +82,7 @@ absl::StatusOr<Shapes> OutputShapes(tf::XlaOpKernelContext& context,
     return Refusal(name, "its shape function gives ", output, " the shape ",
                    inference.DebugString(inference.output(unknown)),
                    ", and XLA needs every size. If that depends on the data, call the op outside "
-                   "the compiled function. If not, complete the shape function.");
+                   "the compiled function. If not, its author must complete the shape function.");
   }
 }
 

@@ -163,7 +163,10 @@ def _as_size(size: Any) -> tf.Tensor:
     if not isinstance(size, Sequence):
         return _as_int32(size)
     if any(part is None for part in size):
-        raise TypeError(f"size is {size}, which has an unknown part. Read it with tf.shape")
+        raise TypeError(
+            f"size is {size}, which has an unknown part. Read it with tf.shape. In a Keras model, "
+            "do that and call affine_grid in a layer of your own"
+        )
     if not any(map(tf.is_tensor, size)):
         return tf.constant([int_attr(part, "size", _SIZE_LIMITS) for part in size], tf.int32)
     return tf.stack([_as_int32(part) for part in size])

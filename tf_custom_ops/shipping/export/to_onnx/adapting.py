@@ -12,6 +12,7 @@ from unittest import mock
 import onnx
 import tensorflow as tf
 from tf2onnx import tf_loader, tf_utils, tfonnx, utils
+from tf2onnx.onnx_opset.tensor import Unique
 
 from ....runtime import interfaces
 
@@ -52,6 +53,8 @@ def adapted_tf2onnx() -> Iterator[Log]:
         # tf2onnx would turn bfloat16 into float16, which overflows at 65504.
         mock.patch.dict(tf_utils.TF_TO_ONNX_DTYPE, {tf.bfloat16.as_datatype_enum: bfloat16}),
         mock.patch.dict(utils.ONNX_TO_NUMPY_DTYPE, {bfloat16: tf.bfloat16.as_numpy_dtype}),
+        # It would also round float64 to float32 before it looks for equal values.
+        mock.patch.dict(Unique.dtype_map, {onnx.TensorProto.DOUBLE: onnx.TensorProto.DOUBLE}),
     ]
     with _lock, contextlib.ExitStack() as stack:
         stack.callback(tf_loader.clear_functions)

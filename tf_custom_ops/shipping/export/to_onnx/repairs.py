@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 from tf2onnx import optimizer, utils
+
+# tf2onnx would round these types to float32 before these ops, although ONNX Runtime has them.
+_ROUNDING_OPS = ("Greater", "Less", "Log", "TopKV2")
+_WIDE_TYPES = (TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
 
 
 def repair(graph: Any, nodes: list[Any]) -> Any:
@@ -18,8 +23,8 @@ def repair(graph: Any, nodes: list[Any]) -> Any:
             node.set_attr("handles_nan", True)  # tf2onnx would multiply the unchosen value by 0.
         elif node.type in ("FloorDiv", "FloorMod") and _dtype_of(graph, node).kind == "i":
             _replace(graph, node, _floored(graph, node))
-        elif node.type == "TopKV2" and _dtype_of(graph, node) in (np.float64, np.int32, np.int64):
-            _replace(graph, node, *_top_k(graph, node))
+        elif node.type in _ROUNDING_OPS and graph.get_dtype(node.input[0]) in _WIDE_TYPES:
+            _replace(graph, node, *_without_rounding(graph, node))
         elif node.type == "Erfc":  # TensorFlow's GELU uses it.
             one = graph.make_const(utils.make_name("one"), np.ones((), _dtype_of(graph, node)))
             _replace(graph, node, _op(graph, "Sub", one.output[0], _op(graph, "Erf", *node.input)))
@@ -42,8 +47,9 @@ def _floored(graph: Any, node: Any) -> str:
     return _op(graph, "Div", _op(graph, "Sub", dividend, rest), divisor)
 
 
-def _top_k(graph: Any, node: Any) -> tuple[str, str]:
-    """tf2onnx would round the values to float32 before it compares them."""
+def _without_rounding(graph: Any, node: Any) -> Sequence[str]:
+    if node.type != "TopKV2":
+        return [graph.make_node(node.type, [*node.input], dtypes=node.output_dtypes).output[0]]
     values, k = node.input
     one = graph.make_const(utils.make_name("one"), np.ones([1], np.int64))
     k = _op(graph, "Reshape", _cast(graph, k, TensorProto.INT64), one.output[0])
