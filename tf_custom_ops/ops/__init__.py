@@ -10,8 +10,8 @@ from .points.subsampling import farthest_point_sample, voxel_subsample
 from .roi_align.functions import multilevel_roi_align, ps_roi_align, ps_roi_pool, roi_align
 from .roi_pool.functions import roi_pool
 from .rotated.functions import box_iou_rotated, nms_rotated, roi_align_rotated
-from .sampling.correlation.functions import correlation
-from .sampling.warping.functions import affine_grid, flow_warp, grid_sample
+from .sampling.correlation import correlation
+from .sampling.warping import affine_grid, flow_warp, grid_sample
 
 __all__ = [
     "affine_grid",

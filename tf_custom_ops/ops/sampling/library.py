@@ -7,10 +7,10 @@ from typing import Any
 
 from ...runtime.library import Library
 from ..common.libraries import FamilyLibrary
-from .correlation import fallbacks as correlation_fallbacks
-from .correlation import gradients as correlation_gradients
-from .warping import fallbacks as warping_fallbacks
-from .warping import gradients as warping_gradients
+from .fallbacks import correlation as correlation_fallbacks
+from .fallbacks import warping as warping_fallbacks
+from .gradients import correlation as correlation_gradients
+from .gradients import warping as warping_gradients
 
 
 def _gradients(library: Library) -> dict[str, Callable[..., Any]]:

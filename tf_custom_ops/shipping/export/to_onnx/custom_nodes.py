@@ -14,12 +14,18 @@ from ....ops.common import onnx as common
 from ....ops.deform_conv import onnx as deform_conv
 from ....ops.roi_align import onnx as roi_align
 from ....ops.roi_pool import onnx as roi_pool
-from ....ops.sampling.warping import onnx as warping
+from ....ops.sampling import onnx as sampling
 from ....runtime import interfaces, tf_private
 from ..nodes import HostedOp, attributes_text
 from .adapting import NODE_ATTRIBUTE, OPAQUE_TYPE
 
-_RULES = {**common.RULES, **deform_conv.RULES, **roi_align.RULES, **roi_pool.RULES, **warping.RULES}
+_RULES = {
+    **common.RULES,
+    **deform_conv.RULES,
+    **roi_align.RULES,
+    **roi_pool.RULES,
+    **sampling.RULES,
+}
 _COMPLEX_TYPES = (onnx.TensorProto.COMPLEX64, onnx.TensorProto.COMPLEX128)
 
 

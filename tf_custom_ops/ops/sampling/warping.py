@@ -7,10 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ....runtime.functions import builtin_function
-from ...common.arguments import as_coordinates, as_features, box_type, int_attr
-from ...common.refusals import checked, refuse
-from ..library import LIBRARY
+from ...runtime.functions import builtin_function
+from ..common.arguments import as_coordinates, as_features, box_type, int_attr
+from ..common.refusals import checked, refuse
+from .library import LIBRARY
 
 _MODES = ("bilinear", "nearest", "bicubic")
 _PADDINGS = ("zeros", "border", "reflection")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...common.onnx import Declined, Node, Rule, refuse_derivative, with_a_pixel, without_spreading
+from ..common.onnx import Declined, Node, Rule, refuse_derivative, with_a_pixel, without_spreading
 
 # From here on, a coordinate gives the padding's value even on an axis of two pixels.
 _FAR = 4

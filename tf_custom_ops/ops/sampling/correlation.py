@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ....runtime.functions import builtin_function
-from ...common.arguments import as_features, box_type, int_attr, like
-from ...common.refusals import refuse
-from ..library import LIBRARY
+from ...runtime.functions import builtin_function
+from ..common.arguments import as_features, box_type, int_attr, like
+from ..common.refusals import refuse
+from .library import LIBRARY
 
 
 @builtin_function

@@ -1,1 +1,0 @@
-"""FlowNet's correlation of two feature maps."""
