@@ -9,6 +9,7 @@ import tensorflow as tf
 from fallback_cases import (
     RUNTIMES,
     Node,
+    assert_fails_in,
     assert_same,
     save,
     traced,
@@ -256,10 +257,7 @@ def test_what_the_kernel_refuses_fails(name, runtime, converted):
         spoil(inputs)
         with pytest.raises(tf.errors.InvalidArgumentError):
             NODES[name].kernel(inputs)
-        # LiteRT numbers its nodes, and does not report their names.
-        said = {"tensorflow": words, "onnx": words.replace(" ", "_"), "litert": "out of bounds"}
-        with pytest.raises(Exception, match=said[runtime]):
-            function(inputs)
+        assert_fails_in(runtime, function, inputs, words)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

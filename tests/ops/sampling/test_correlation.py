@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from correlation_cases import maps, reference, with_gradients
-from fallback_cases import assert_same, in_litert, in_onnx_runtime, in_tensorflow, traced
+from fallback_cases import RUNTIMES, assert_same, traced
 
 import tf_custom_ops as tfops
 from tf_custom_ops.ops.common import fallback_for
@@ -90,7 +90,7 @@ def test_bad_maps():
         correlation(a, tf.cast(a, tf.float64), 1)
 
 
-@pytest.mark.parametrize("convert", [in_tensorflow, in_onnx_runtime, in_litert])
+@pytest.mark.parametrize("convert", RUNTIMES.values())
 def test_the_fallback_as_shapes_change(convert, tmp_path):
     def fallback(inputs):
         return {"costs": fallback_for("TfOps>Correlation")(**inputs, radius=2, spacing=2)}

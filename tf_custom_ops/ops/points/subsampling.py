@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from ...runtime.functions import builtin_function
-from ..common.arguments import float_attr, int_attr
-from ..common.refusals import refuse, refuse_rounded
+from ..common.arguments import as_setting, int_attr
+from ..common.refusals import refuse
 from .clouds import as_clouds, as_features_of
 from .library import LIBRARY
 
@@ -85,12 +84,10 @@ def voxel_subsample(
         else:
             rows = as_features_of(clouds, features)
             mean_features = library.tf_ops_voxel_mean(rows.values, members, counts)
-
-        def by_cloud(values: tf.Tensor) -> tf.RaggedTensor:
-            return clouds.ragged(values, row_splits)
-
-        indices = clouds.batched(voxels)
-        return Voxels(by_cloud(means), by_cloud(mean_features), indices, by_cloud(counts))
+        means, mean_features, counts = (
+            clouds.ragged(values, row_splits) for values in (means, mean_features, counts)
+        )
+        return Voxels(means, mean_features, clouds.batched(voxels), counts)
 
 
 def _as_count(count: Any) -> tf.Tensor:
@@ -104,14 +101,7 @@ def _as_count(count: Any) -> tf.Tensor:
 
 def _as_sides(voxel_size: Any, points: tf.Tensor) -> tf.Tensor:
     """Returns a side for each axis, in the points' dtype."""
-    refuse_rounded(voxel_size, "voxel_size")
-    if isinstance(voxel_size, (np.ndarray, np.generic)):
-        voxel_size = voxel_size.tolist()
-    numbers = tf.nest.map_structure(lambda s: float_attr(s, "voxel_size", points.dtype), voxel_size)
-    sides = tf.convert_to_tensor(numbers, dtype_hint=points.dtype, name="voxel_size")
-    if not (sides.dtype.is_floating or sides.dtype.is_integer):
-        raise TypeError(f"voxel_size must hold real numbers, not {sides.dtype.name}")
+    sides = tf.stop_gradient(as_setting(voxel_size, points, "voxel_size"))
     if sides.shape.rank not in (None, 0, 1):
         refuse(f"voxel_size must be a number or one for each axis, but has the shape {sides.shape}")
-    sides = tf.stop_gradient(tf.cast(sides, points.dtype))
     return sides if sides.shape.rank == 1 else tf.broadcast_to(sides, tf.shape(points)[1:])
