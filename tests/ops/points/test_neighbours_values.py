@@ -175,3 +175,8 @@ def test_results_keep_the_type_of_the_row_splits():
         *chamfer_distance(points, points),
     ]
     assert {part.row_splits.dtype for part in results} == {tf.int32}
+
+
+def test_a_list_of_integers_is_not_rounded_either():
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"integer of 2\^24 or more"):
+        knn([[[2**24], [2**24 + 1]]], [[[0]]], 1)

@@ -68,21 +68,17 @@ def as_coordinates(values: Mapping[str, Any], least: tf.DType = tf.float32) -> l
     """
     for name, value in values.items():
         refuse_rounded(value, name)
-    parts = [part for value in values.values() for part in _typed_parts(value)]
-    dtype = tf.float64 if any(part.dtype == np.float64 for part in parts) else least
+    parts = tf.nest.flatten([*values.values()])
+    is_double = any(getattr(part, "dtype", None) == np.float64 for part in parts)
+    dtype = tf.float64 if is_double else least
     return [_as_real(value, dtype, name) for name, value in values.items()]
-
-
-def _typed_parts(value: Any) -> list[Any]:
-    return [part for part in tf.nest.flatten(value) if hasattr(part, "dtype")]
 
 
 def _as_real(value: Any, dtype: tf.DType, name: str) -> Any:
     if not isinstance(value, (tf.Tensor, tf.RaggedTensor)):
-        # With a hint, an array of integers would be rounded at once.
-        value = tf.convert_to_tensor(
-            value, dtype_hint=None if _typed_parts(value) else dtype, name=name
-        )
+        # Only Python's floats need a hint. With one, integers would be rounded at once.
+        has_floats = any(isinstance(part, float) for part in tf.nest.flatten(value))
+        value = tf.convert_to_tensor(value, dtype_hint=dtype if has_floats else None, name=name)
     if not (value.dtype.is_floating or value.dtype.is_integer):
         raise TypeError(f"{name} must hold real numbers, not {value.dtype.name}")
     if value.dtype is dtype:
