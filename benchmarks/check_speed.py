@@ -47,6 +47,7 @@ def _time_in_this_process(op: str) -> dict[str, float]:
     import numpy as np
 
     import tf_custom_ops as tfops
+    from tf_custom_ops.loading.enabling_xla import find_bridge
 
     rng = np.random.default_rng(0)
     arguments: tuple[Any, ...]
@@ -63,6 +64,7 @@ def _time_in_this_process(op: str) -> dict[str, float]:
             None,
         )
 
+    find_bridge()  # Without its bridge, the xla check would be skipped.
     for step in ("first check", "later check"):
         began = time.perf_counter()
         report = tfops.check(*arguments, reference=reference)

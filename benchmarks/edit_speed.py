@@ -47,7 +47,7 @@ def run(peers: str | None) -> None:
         ("plain recipe, any edit", ("plain", 0), None),
         ("TFOPS_OP, first op ever", ("declared", 0), 1),
         ("TFOPS_OP, first edit", ("declared", 1), 20),
-        ("TFOPS_OP, later edits", ("declared", 2), 20),
+        ("TFOPS_OP, later edits", ("declared", 2), 50),
         ("With a derived gradient, first op ever", ("derived", 0), None),
         ("With a derived gradient, first edit", ("derived", 1), 12),
         ("With a derived gradient, later edits", ("derived", 2), 12),

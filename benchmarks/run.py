@@ -16,7 +16,9 @@ import detection_memory
 import detection_speed
 import edit_speed
 import export_speed
+import first_minute
 import kernel_speed
+import loop_speed
 import memory
 import neighbours_speed
 import priority_speed
@@ -43,6 +45,8 @@ PARTS: dict[str, list[Callable[[str | None], None]]] = {
     "memory": [lambda _: memory.run(), lambda _: detection_memory.run()],
     "derived": [derived_speed.run, lambda _: derived_memory.run()],
     "updates": [lambda _: update_speed.run()],
+    "loops": [lambda _: loop_speed.run()],
+    "first": [lambda _: first_minute.run()],
     "build": [lambda _: build_speed.run()],
     "edit": [edit_speed.run],
     "call": [lambda _: call_speed.run()],

@@ -6,6 +6,8 @@
 #include "parameters.h"
 #include "row_splits.h"
 
+tfops::Isa tfops_chosen_isa() noexcept { return tfops::ChosenIsa().isa; }
+
 namespace tfops::internal {
 namespace {
 

@@ -6,6 +6,7 @@ import pytest
 from support import COMPILERS, needs, returning, value_of
 
 import tf_custom_ops as tfops
+from tf_custom_ops.builder.library import build_plain_library
 from tf_custom_ops.builder.plan import make_plan
 from tf_custom_ops.builder.preamble import KERNEL_HEADER, header_text
 from tf_custom_ops.builder.recipe import Recipe
@@ -79,6 +80,22 @@ def test_edits_of_a_real_kernel_use_it_and_a_first_build_does_not(
         tfops.build(source, **options)
     assert "framework/tensor.h" not in caught.value.log  # -H lists each header that is read.
     assert [path.stat().st_ino for path in precompiled(empty_cache)] == [inode]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("prelude", "is_used"),
+    [("// A note.\n/* Another. */\n", True), ("/**/#define TFOPS_DEBUG\n/**/", False)],
+)
+def test_a_reload_precompiles_op_h_unless_something_precedes_it(prelude, is_used, compiler, write):
+    def build(value, **settings):
+        text = f"{prelude}#include <tfops/op.h>\n{returning(f'{value} + sizeof(tfops::Float16)')}"
+        recipe = Recipe([write("a.cc", text)], **settings)
+        return value_of(build_plain_library(recipe)), names(compiler)
+
+    assert build(1) == (3, ["a.cc"])
+    assert build(2, is_reload=True) == (4, ["a.cc", *["preamble"] * is_used])
+    assert build(3, is_reload=True) == (5, ["a.cc"])
 
 
 @pytest.fixture

@@ -2,11 +2,25 @@ import numpy as np
 import pytest
 from checking import X, failure, result
 
+import tf_custom_ops as tfops
+from tf_custom_ops.checks.caller import driver
+from tf_custom_ops.checks.suite import CHECKS
+
 pytestmark = pytest.mark.slow
 
 
 def test_a_sound_op_passes_under_xla(bridged):
     assert result("xla", bridged.bridged_negate, X).covered == ["jit_compile=True on the CPU"]
+
+
+def test_the_bridge_is_built_only_for_a_check_that_names_xla(bridged, monkeypatch):
+    others = [name for name in CHECKS if name != "xla"]
+    assert tfops.check(bridged.bridged_negate, X, skip=others)["xla"].status == "passed"
+    monkeypatch.setattr(driver, "has_bridge", lambda: False)
+    assert result("xla", bridged.bridged_negate, X).status == "passed"
+    monkeypatch.delattr(driver, "find_bridge")
+    unasked = tfops.check(bridged.bridged_negate, X, skip=others)["xla"]
+    assert (unasked.status, 'checks="xla"' in unasked.skipped[0]) == ("skipped", True)
 
 
 def test_other_values_under_xla_fail(bridged):

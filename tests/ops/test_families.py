@@ -5,12 +5,14 @@ import json
 import pytest
 import tensorflow as tf
 from forking import run_forked
+from roi_reference import instruction_sets
 from support import FIXTURES
 
 import tf_custom_ops as tfops
 from tf_custom_ops.loading.builtin import load_own
 from tf_custom_ops.loading.families import FAMILIES
 from tf_custom_ops.loading.own_recipes import family_recipe
+from tf_custom_ops.toolchain.instructions import marked_in
 
 BOX, SPEC = [[0.0, 0, 0, 3, 3]], tf.TensorSpec([None, 4, 4, 2])
 MODELS = {
@@ -45,6 +47,29 @@ def test_a_model_carries_only_the_families_that_it_uses(families, tmp_path):
     manifest = json.loads((tmp_path / "model/assets.extra/tfops/manifest.json").read_text())
     carried = sorted(entry["name"] for entry in manifest["libraries"])
     assert carried == [f"builtin_{name}" for name in families.split()]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(len(instruction_sets()) < 2, reason="needs a choice of instruction sets")
+def test_a_first_use_compiles_for_this_processor_and_a_saved_model_for_any(tmp_path):
+    code = """
+        import sys, tensorflow as tf, tf_custom_ops as tfops
+        from tf_custom_ops.loading import builtin
+        from tf_custom_ops.runtime import registry
+        builtin._is_cached = lambda recipe: False
+        x = tf.reshape(tf.range(640.0), [1, 4, 4, 40])
+        model = tf.Module()
+        model.run = tf.function(lambda: tfops.ops.roi_pool(x, [[0, 0, 0, 3, 3]], 1), [])
+        assert model.run().numpy().ravel().tolist() == [*range(600, 640)]
+        print(*registry.owner_of("TfOps>RoiPool").code.built.registers.instructions)
+        tfops.save(model, sys.argv[1])
+        assert tfops.restore(sys.argv[1]).run().numpy().max() == 639
+    """
+    assert "avx2" in run_forked(code, tmp_path, TFOPS_ISA="").stdout.split()
+    (library,) = tmp_path.rglob("*.so")
+    assert marked_in(library.read_bytes()) == []
+    code = "import sys, tf_custom_ops as t; print(t.restore(sys.argv[1]).run().numpy().max())"
+    assert run_forked(code, tmp_path, TFOPS_ISA="baseline").stdout == "639.0\n"
 
 
 @pytest.mark.parametrize("first_use", ["call", "plain model"])

@@ -16,14 +16,15 @@ class _Bar(tqdm):  # type: ignore[misc]
 
 
 def progress_bar(activity: str, steps: int, wanted: bool | None) -> Any:
-    """If `wanted` is None, the bar shows only in a terminal or a notebook."""
-    delay = 0 if wanted else _QUIET_SECONDS
-    if wanted is None:
-        wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    """The bar shows in a terminal or a notebook. If `wanted` is True, a log gets one line."""
+    stream = sys.stderr
+    can_redraw = stream is not None and ("ipykernel" in sys.modules or stream.isatty())
+    if wanted and stream is not None and not can_redraw:
+        print(f"tfops: {activity}", file=stream, flush=True)
     return _Bar(
         total=steps,
         desc=f"tfops: {activity}",
         bar_format="{desc} {bar:20} {n}/{total} [{elapsed}{postfix}]",
-        delay=delay,
-        disable=not wanted or sys.stderr is None,
+        delay=0 if wanted else _QUIET_SECONDS,
+        disable=wanted is False or not can_redraw,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from ..inspection import Unusable, borrowing_problem, listed_symbols, remember
 from ..inspection.borrowed import borrowed_symbols
 from ..inspection.inspector import Inspector, search_environment
 from ..inspection.symbols import leading_names, linkage_of
+from ..toolchain import instructions
 from ..toolchain.binutils import imports_of
 from ..toolchain.package import CORE, RELOAD_HOOKS, RESOURCES, runtime_sources
 from . import kept_objects, markers, objects, pipeline
@@ -24,7 +26,7 @@ from .link import link
 from .plan import Plan, make_plan
 from .recipe import Recipe
 from .results import Result
-from .support import plan_for, sources_behind, support_plan
+from .support import declares_ops, plan_for, sources_behind, support_plan
 from .workspace import Workspace, open_workspace
 
 _SANITIZER_SYMBOL = re.compile(r"__(asan|ubsan|sanitizer)")
@@ -60,7 +62,7 @@ def make_library(
     """
     # The child process takes a second to start, which it does while the sources compile.
     with (
-        open_workspace(plan.recipe, f"building {plan.name}") as work,
+        open_workspace(plan.recipe, f"building {plan.name}", plan.sources) as work,
         Inspector(plan.tensorflow, plan.library_dirs()) as inspector,
     ):
         shared = support_plan(plan)
@@ -71,27 +73,39 @@ def make_library(
                 for source in sources
             ]
 
-        own = [Step(make_object, plan, source) for source in plan.sources]
+        own = [Step(make_object, plan.for_source(source), source) for source in plan.sources]
         # A reload needs a library made of the runtime next, and other cores may be idle now.
         early = [RELOAD_HOOKS, *(runtime_sources() if plan.recipe.is_reload else [])]
-        made = compile_steps(own + support(early), work)
+        # The host takes longest, so it goes first if no error of the user's can be waiting.
+        first = runtime_sources() if plan.recipe.is_own and declares_ops(plan.sources) else []
+        made = compile_steps(
+            support(first) + own + support([s for s in early if s not in first]), work
+        )
         own_objects = dict(made[source] for source in plan.sources)
         needed = [RELOAD_HOOKS, *(behind or sources_behind(own_objects))]
         late = [source for source in needed if source not in made]
+        work.explain_wait("support code, which is compiled only once")
         made |= compile_steps(support(late), work, len(made))
+        work.explain_wait("")
         linked = dict(made[source] for source in [*plan.sources, *needed])
 
         symbols = {
             *markers.instruction_markers(plan, work),
             *markers.instruction_markers(shared, work),
+            *(instructions.MARK + name for name in instructions.features_of(plan.recipe.only_isa)),
             *markers.naming_markers(plan, own_objects.values()),
         }
         library = work.folder / "library.so"
         inputs = merge([*linked.values(), link(plan.defining(symbols), [*linked], work, library)])
         object_files = dict(zip(plan.sources, own_objects))
-        flaw = _test_load(plan, object_files, library, work, inspector)
-        if not (behind or plan.recipe.is_own):
-            _refuse_borrowing(plan, object_files, library, inputs)
+        with futures.ThreadPoolExecutor(1) as beside:
+            is_users = not (behind or plan.recipe.is_own)
+            borrowing = is_users and beside.submit(
+                _refuse_borrowing, plan, object_files, library, inputs
+            )
+            flaw = _test_load(plan, object_files, library, work, inspector)
+            if borrowing:
+                borrowing.result()
         result = replace(_store(plan, library, work, inputs), flaw=flaw)
         if behind or CORE not in needed:
             return result
@@ -106,7 +120,7 @@ def build_plain_library(recipe: Recipe) -> Path:
 
 
 def _make_plain_library(plan: Plan) -> Result:
-    with open_workspace(plan.recipe, f"building {plan.name}") as work:
+    with open_workspace(plan.recipe, f"building {plan.name}", plan.sources) as work:
         steps = [Step(objects.make_object, plan, source) for source in plan.sources]
         linked, library = dict(compile_steps(steps, work).values()), work.folder / "library.so"
         linking = link(plan, [*linked], work, library, with_tensorflow=False)
@@ -130,7 +144,9 @@ def compile_steps(
     def run(numbered: tuple[int, Step]) -> tuple[Path, Inputs]:
         number, step = numbered  # The number keeps two sources of one name apart.
         output = work.folder / f"{number}-{step.source.stem[:60]}.o"
-        return output, step.make(step.plan, step.source, work, output)
+        inputs = step.make(step.plan, step.source, work, output)
+        work.count_compiled(step.source)
+        return output, inputs
 
     results = work.in_parallel(run, [*enumerate(steps, earlier)])
     return {step.source: result for step, result in zip(steps, results)}

@@ -51,6 +51,10 @@ def find_or_make(plan: Plan, make_library: Callable[[Plan], Result]) -> Built:
     return _describe(plan, result)
 
 
+def is_cached(plan: Plan) -> bool:
+    return find_result(Cache.from_environment(), LIBRARIES, library_key(plan)) is not None
+
+
 def _describe(plan: Plan, result: Result) -> Built:
     recipe, reads = plan.recipe, result.inputs.reads
     digest = result.file.path.stem[-DIGEST_LENGTH:]

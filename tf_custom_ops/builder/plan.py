@@ -13,7 +13,7 @@ from ..base.errors import BuildError
 from ..base.files import digest_values
 from ..base.text import read_text
 from ..cache.store import SOURCES, Cache
-from ..toolchain import environment, flags, machine, pkg_config
+from ..toolchain import environment, flags, instructions, machine, pkg_config
 from ..toolchain.compiler import Compiler, environment_flags, find_compiler
 from ..toolchain.installation import Installation, find_tensorflow
 from ..toolchain.package import HEADERS
@@ -83,7 +83,7 @@ class Plan:
         """
         language = "c++-header" if source.suffix == ".h" else "cuda" if is_cuda(source) else "c++"
         # tfops/vectors.h includes the file that this macro names, and has to find it.
-        beside = ["-iquote", str(source.parent)] if "TFOPS_LOOPS" in read_text(source).text else []
+        beside = ["-iquote", str(source.parent)] if _has_vector_loops(source) else []
         command = [*self.compiler.command, *first, *self.compile_flags(), *beside]
         if is_c(source):
             language, command = "c", [word for word in command if not _CXX_ONLY.fullmatch(word)]
@@ -93,6 +93,13 @@ class Plan:
         cuda = self.cuda.toolkit.compile_flags if self.cuda else []
         ours = [*self.compiler.own_flags, *cuda, *flags.compile_flags(self.tensorflow), _QUIET]
         return [*ours, *self.cflags]
+
+    def for_source(self, source: Path) -> Plan:
+        """A source without vector loops compiles to the same object for any `only_isa`."""
+        if not self.recipe.only_isa or _has_vector_loops(source):
+            return self
+        narrowing = instructions.only(self.recipe.only_isa)
+        return replace(self, cflags=[flag for flag in self.cflags if flag not in narrowing])
 
     def without_cuda(self, reason: str) -> Plan:
         kept = [source for source in self.sources if not is_cuda(source)]
@@ -154,6 +161,7 @@ def make_plan(recipe: Recipe, cuda_is_optional: bool = False) -> Plan:
         ldflags_variable = [*_tool_locations(ldflags_variable), *saved["ldflags"]]
     # Later flags win, so a call's own flags come after the environment's.
     cflags = {
+        "the package": [*flags.FOR_OWN_CODE] * recipe.is_own + instructions.only(recipe.only_isa),
         "include_dirs": [f"-I{folder}" for folder in options.get("include_dirs", [])],
         "CXXFLAGS": cxxflags,
         "debug": _DEBUG_FLAGS if options.get("debug") else [],
@@ -180,6 +188,10 @@ def make_plan(recipe: Recipe, cuda_is_optional: bool = False) -> Plan:
         },
     )
     return _with_cuda(plan, cuda_is_optional) if has_cuda else plan
+
+
+def _has_vector_loops(source: Path) -> bool:
+    return "TFOPS_LOOPS" in read_text(source).text
 
 
 def _with_packages(recipe: Recipe) -> dict[str, Any]:

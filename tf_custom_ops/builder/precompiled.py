@@ -1,4 +1,4 @@
-"""A precompiled op_kernel.h for hand-written ops, made once a source turns out to be edited."""
+"""A precompiled op_kernel.h or tfops/op.h, made once a source turns out to be edited."""
 
 from __future__ import annotations
 
@@ -26,6 +26,11 @@ from .workspace import Workspace
 # The header takes over 400 MB. A smaller cache would evict it, and remake it for each edit.
 _LEAST_CACHE_SIZE = 1 << 30
 _FORCED_INCLUDE = re.compile(r"--?(include|imacros)")
+_OP_HEADER = b"#include <tfops/op.h>\n"
+# Only comments may come first, since anything else could change what the header declares.
+_STARTS_WITH_OP_HEADER = re.compile(
+    r"(\s|//[^\n\\]*\n|/\*([^*]|\*(?!/))*\*/)*#[ \t]*include[ \t]*<tfops/op\.h>"
+)
 _OP_NAME = re.compile(r'\b(?:REGISTER_OP|Name)\s*\(\s*"([^"]+)"')
 _BLAMES_THE_HEADER = re.compile(r"\b(PCH|precompiled|internal compiler error)\b|PLEASE submit")
 
@@ -40,6 +45,11 @@ def compile_source(plan: Plan, source: Path, work: Workspace, output: Path) -> R
         return run_compiler(plan, source, work, output)
 
     cache, text = work.cache, read_text(source).text
+    if _STARTS_WITH_OP_HEADER.match(text) and KERNEL_HEADER not in text:
+        may_make = plan.recipe.is_reload and plan.may_precompile
+        reads = _compile_with_header(plan, source, work, output, _OP_HEADER, may_make)
+        return reads or run_compiler(plan, source, work, output)
+
     # The file of load_inline is named by its content, so its ops tell which text it was before.
     is_inline = isinstance(plan.recipe.sources, str)
     identity = sorted(set(_OP_NAME.findall(text))) if is_inline else source
@@ -49,7 +59,11 @@ def compile_source(plan: Plan, source: Path, work: Workspace, output: Path) -> R
     headers = before_edit or (KERNEL_HEADER in text and cache.read_record(any_key))
 
     may_make = bool(before_edit) and plan.may_precompile
-    reads = headers and _compile_with_header(plan, source, work, output, headers, may_make)
+    stubs = output.with_suffix(".stubs")
+    preamble = header_text(plan, source, work, stubs, headers) if headers else None
+    reads = (
+        _compile_with_header(plan, source, work, output, preamble, may_make) if preamble else None
+    )
     reads = reads or run_compiler(plan, source, work, output)
 
     if (library_headers := _library_headers(plan, source, reads.files)) or before_edit:
@@ -67,14 +81,12 @@ def _library_headers(plan: Plan, source: Path, read: Sequence[str]) -> list[str]
 
 
 def _compile_with_header(
-    plan: Plan, source: Path, work: Workspace, output: Path, headers: list[str], may_make: bool
+    plan: Plan, source: Path, work: Workspace, output: Path, text: bytes, may_make: bool
 ) -> Reads | None:
     """Returns None if the source has to be compiled the ordinary way."""
     folder = output.with_suffix(".headers")
     shutil.rmtree(folder, ignore_errors=True)
-    text = header_text(plan, source, work, folder / "stubs", headers)
-    if text is None:
-        return None
+    folder.mkdir()
     header = work.cache.put(SOURCES, "preamble.h", text)
     key = Key(digest_values("precompiled", plan.command_key(), header.path.name))
     result = find_result(work.cache, HEADERS, key)
@@ -112,15 +124,17 @@ def _precompile(plan: Plan, header: Path, key: Key, work: Workspace, output: Pat
     with cache.build_lock(key.local, HEADERS):
         if (result := find_result(cache, HEADERS, key)) or cache.read_record(failure_key):
             return result
-        work.explain_wait("precompiling TensorFlow's headers, for faster edits")
+        work.explain_wait("precompiling headers, for faster edits")
         flags = [*plan.compiler.precompile_flags, "-w"]
         try:
-            inputs = run_and_record(lambda: run_compiler(plan, header, work, output, flags))
+            inputs = run_and_record(
+                lambda: run_compiler(plan, header, work, output, flags), [str(header)]
+            )
             result = Result(cache.adopt(HEADERS, output), inputs)
         except (BuildError, OSError) as error:
             output.unlink(missing_ok=True)  # The disk may be full.
             if "error" in getattr(error, "log", ""):  # An interrupt is no reason to give up.
-                logger.info("tfops: cannot precompile TensorFlow's headers: %s", error)
+                logger.info("tfops: cannot precompile the headers: %s", error)
                 cache.write_record(failure_key, True)
             return None
         result.save(cache, key)

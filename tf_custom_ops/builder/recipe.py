@@ -29,6 +29,8 @@ class Recipe:
         repository: The only folder in which missing files are looked for. By default it is the
             repository that holds the sources.
         is_own: Whether this is one of the package's libraries.
+        only_isa: The one instruction set to compile <tfops/vectors.h> for, by its name in
+            `TFOPS_ISA`. Such a library builds sooner, and must not leave this machine.
         can_test_load: False for a library that loads only in a specially started process.
         is_reload: Whether this process has loaded an earlier version of the sources.
     """
@@ -42,6 +44,7 @@ class Recipe:
     saved_environment: Mapping[str, list[str]] | None = None
     repository: Path | None = field(default=None, compare=False)
     is_own: bool = False
+    only_isa: str | None = field(default=None, compare=False)
     can_test_load: bool = True
     is_reload: bool = field(default=False, compare=False)
     jobs: int | None = field(default=None, compare=False)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..toolchain.compiler import environment_flags
+from ..toolchain.flags import FOR_OWN_CODE
 from ..toolchain.package import (
     DERIVATIVES,
     GPU_LAUNCHES,
@@ -43,6 +44,7 @@ def support_plan(plan: Plan, with_environment: bool = True) -> Plan:
     # The environment's flags may make its compiler work at all.
     inherited = environment_flags("CXXFLAGS") if with_environment else []
     cflags = [
+        *FOR_OWN_CODE,
         *_without_macros(inherited),
         *("-fvisibility=hidden", "-fexceptions", "-fno-fast-math", "-fno-lto", "-w"),
         *(f'-D{macro}="{symbol}"' for macro, symbol in _HOOKED.items()),
@@ -60,6 +62,11 @@ def plan_for(source: Path, shared: Plan) -> Plan:
 def _without_macros(flags: list[str]) -> list[str]:
     """Macros that start with an underscore stay, since they configure the standard library."""
     return [flag for flag in flags if not re.match(r"-D[A-Za-z]", flag)]
+
+
+def declares_ops(sources: Sequence[Path]) -> bool:
+    """A guess, before compiling, that these sources need the host and the core."""
+    return any(b"TFOPS_OP(" in source.read_bytes() for source in sources)
 
 
 def sources_behind(objects: Mapping[Path, Inputs]) -> list[Path]:

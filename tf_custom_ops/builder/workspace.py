@@ -6,7 +6,7 @@ import contextlib
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +29,9 @@ _Result = TypeVar("_Result")
 class Workspace:
     """Programs never run through a shell here, and never outlive an interrupt."""
 
-    def __init__(self, cache: Cache, folder: Path, bar: Any, jobs: int) -> None:
+    def __init__(
+        self, cache: Cache, folder: Path, bar: Any, jobs: int, sources: Iterable[Path]
+    ) -> None:
         self.cache, self.folder, self.bar, self._jobs = cache, folder, bar, jobs
         self._environment = {
             "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # The compiler has fewer page faults.
@@ -39,6 +41,14 @@ class Workspace:
         self._lock = threading.Lock()
         self._started: list[subprocess.Popen[bytes]] = []
         self._is_stopped = False
+        self._uncompiled = set(sources)
+
+    def count_compiled(self, source: Path) -> None:
+        """Advances the bar for one of the workspace's own sources, however often it compiles."""
+        with self._lock:
+            if source in self._uncompiled:
+                self._uncompiled.remove(source)
+                self.bar.update()
 
     def explain_wait(self, reason: str) -> None:
         self.bar.set_postfix_str(reason, refresh=False)
@@ -68,8 +78,7 @@ class Workspace:
     def in_parallel(
         self, step: Callable[[_Item], _Result], items: Sequence[_Item]
     ) -> list[_Result]:
-        """Runs `step` on each item, and advances the progress bar."""
-        self.bar.total += len(items)
+        """Runs `step` on each item, and keeps the progress bar's clock running."""
         with futures.ThreadPoolExecutor(self._jobs) as pool:
             tasks = [pool.submit(step, item) for item in items]
             try:
@@ -78,7 +87,7 @@ class Workspace:
                     done, pending = futures.wait(pending, _REDRAW_SECONDS, futures.FIRST_COMPLETED)
                     for task in done:
                         task.result()
-                    self.bar.update(len(done))
+                    self.bar.update(0)
             except BaseException as error:
                 # After a compile error, the files under way finish and are cached for next time.
                 pool.shutdown(wait=False, cancel_futures=True)
@@ -100,13 +109,18 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def open_workspace(recipe: Recipe, activity: str) -> Iterator[Workspace]:
-    """The progress bar starts with one step, which is finished when the block ends."""
+def open_workspace(
+    recipe: Recipe, activity: str, sources: Collection[Path] = ()
+) -> Iterator[Workspace]:
+    """The progress bar has a step for each of the `sources`, and a last one for all the rest."""
     cache, jobs = Cache.from_environment(), machine.job_count(recipe.jobs)
-    with cache.work_folder() as folder, progress_bar(activity, 1, recipe.progress) as bar:
-        workspace = Workspace(cache, folder, bar, jobs)
+    with (
+        cache.work_folder() as folder,
+        progress_bar(activity, len(sources) + 1, recipe.progress) as bar,
+    ):
+        workspace = Workspace(cache, folder, bar, jobs, sources)
         try:
             yield workspace
         finally:
             workspace.stop()
-        bar.update()
+        bar.update(bar.total - bar.n)

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,27 +46,29 @@ def size_cap() -> int:
 
 def entries(cache: Cache) -> list[Entry]:
     """Returns every stored file and folder, the least recently used first."""
-    found = []
-    for kind in (LIBRARIES, OBJECTS, SOURCES, HEADERS, RECORDS):
-        for path in _our_paths(cache, kind):
-            with contextlib.suppress(OSError):
-                files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]
-                size = sum(file.stat().st_size for file in files)
-                found.append(Entry(kind, path, size, path.stat().st_mtime))
+    found = [Entry(kind, Path(item), size, used) for kind, item, size, used in _listing(cache)]
     return sorted(found, key=lambda entry: entry.last_used)
+
+
+def _listing(cache: Cache) -> Iterator[tuple[str, os.DirEntry[str], int, float]]:
+    """Every build ends with this, so it costs one system call for a file, and makes no `Path`."""
+    for kind in (LIBRARIES, OBJECTS, SOURCES, HEADERS, RECORDS):
+        for item in _our_items(cache, kind):
+            with contextlib.suppress(OSError):
+                files = filter(Path.is_file, Path(item).rglob("*")) if item.is_dir() else [item]
+                yield kind, item, sum(file.stat().st_size for file in files), item.stat().st_mtime
 
 
 def trim(cache: Cache, cap: int) -> int:
     """Evicts files that no process uses until `cap` is met, and returns the bytes freed."""
-    for abandoned in _our_paths(cache, WORK):
+    for abandoned in map(Path, _our_items(cache, WORK)):
         with claim_unpinned(abandoned) as claimed:
             if claimed:
                 shutil.rmtree(abandoned, ignore_errors=True)
 
-    stored = entries(cache)
-    excess = sum(entry.size for entry in stored) - cap
+    excess = sum(size for _, _, size, _ in _listing(cache)) - cap
     freed = 0
-    for entry in stored:
+    for entry in entries(cache) if excess > 0 else ():
         if freed >= excess:
             break
         age = time.time() - entry.last_used
@@ -78,8 +81,8 @@ def trim(cache: Cache, cap: int) -> int:
     return freed
 
 
-def _our_paths(cache: Cache, kind: str) -> list[Path]:
+def _our_items(cache: Cache, kind: str) -> list[os.DirEntry[str]]:
     try:
-        return [path for path in (cache.root / kind).iterdir() if _OUR_NAME.fullmatch(path.name)]
+        return [item for item in os.scandir(cache.root / kind) if _OUR_NAME.fullmatch(item.name)]
     except OSError:
         return []

@@ -52,7 +52,8 @@ def check(
         reference: A function in NumPy or TensorFlow that should give the same results.
         checks: The names of the checks to run. By default "gradient", "reference", "shapes",
             "dtypes", "sharding", "memory", "repeatability", "modes", "xla", "vectorization",
-            "gpu" and "bad input", and "fallback" once a fallback is registered.
+            "gpu" and "bad input", and "fallback" once a fallback is registered. Unless it is
+            named here, "xla" is skipped until the bridge to XLA has been built.
         skip: The names of checks to leave out.
         sanitize: Whether to rebuild the op with AddressSanitizer and UndefinedBehaviorSanitizer
             too, and report the source line of what they find.
@@ -87,7 +88,8 @@ def check(
     )
     if reference is not None and not callable(reference):
         raise TypeError(f"reference must be a function, not {type(reference).__name__}")
-    return _conclude(subject, settings.seed, run_checks(subject, reference, names, settings))
+    results = run_checks(subject, reference, names, settings, may_build_bridge=checks is not None)
+    return _conclude(subject, settings.seed, results)
 
 
 def check_gradient(

@@ -47,6 +47,7 @@ def load(sources: Sources, **options: Unpack[Options]) -> Library:
         jobs: How many files compile at once. By default `TFOPS_JOBS`, or else what the cores
             and memory allow.
         progress: Whether to show a progress bar. By default, in terminals and notebooks.
+            With True, a log that is no terminal gets one line.
         compile_commands: A file or folder to write `compile_commands.json` to.
 
     Raises:

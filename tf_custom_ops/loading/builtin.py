@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 
 from ..base.errors import BuildError, LoadError
+from ..builder import pipeline
 from ..builder.built import Built, Origin
+from ..builder.plan import make_plan
 from ..builder.recipe import Recipe
 from ..runtime.library import Library
+from ..toolchain import instructions
 from ..toolchain.package import KERNELS, PREBUILT
+from .building import build_recipe
 from .bundles import choosing
 from .bundles.manifest import Bundle
+from .families import FAMILIES
 from .libraries import find_or_build, load_built
+
+logger = logging.getLogger(__name__)
 
 
 def load_own(recipe: Recipe) -> Library:
@@ -21,12 +29,44 @@ def load_own(recipe: Recipe) -> Library:
 def find_own(recipe: Recipe) -> Built:
     """Returns the library that was installed with the package if it fits, or else builds it."""
     prebuilt, reasons = _prebuilt(recipe)
-    if prebuilt and is_installed_code(prebuilt):
+    if prebuilt:
         return replace(prebuilt, recipe=recipe, origin=Origin(recipe.identities(), "prebuilt"))
     try:
+        # One instruction set compiles sooner than all of them.
+        if any(recipe.name == family.library_name for family in FAMILIES) and not _is_cached(
+            recipe
+        ):
+            recipe = replace(recipe, only_isa=instructions.widest_isa())
         return find_or_build(recipe)
     except BuildError as error:
         raise BuildError("\n".join([str(error), *reasons]), error.log) from None
+
+
+def is_built(recipe: Recipe) -> bool:
+    """Whether the library came with the package or is in the cache."""
+    return bool(_prebuilt(recipe)[0]) or _is_cached(recipe)
+
+
+def _is_cached(recipe: Recipe) -> bool:
+    try:
+        return pipeline.is_cached(make_plan(recipe))
+    except (BuildError, OSError):  # A build reports it.
+        return False
+
+
+def for_any_processor(built: Built) -> Built:
+    """Returns a library with the same code that may leave this machine."""
+    if not (built.recipe and built.recipe.only_isa):
+        return built
+    try:
+        whole = build_recipe(replace(built.recipe, only_isa=None)).checked()
+        if whole.code != built.code:
+            raise BuildError("its sources or CXXFLAGS have changed since it was loaded")
+    except (BuildError, LoadError) as error:
+        # The library records its instructions, so another processor uses the installed package's.
+        logger.warning("tfops: %s goes as it was built for this processor: %s", built.name, error)
+        return built
+    return whole
 
 
 def _prebuilt(recipe: Recipe) -> tuple[Built | None, list[str]]:
@@ -38,7 +78,8 @@ def _prebuilt(recipe: Recipe) -> tuple[Built | None, list[str]]:
     except LoadError as error:
         return None, [str(error)]
     entry = next((entry for entry in bundle.entries if entry.name == recipe.name), None)
-    return choosing.choose(bundle, entry) if entry else (None, [])
+    built, reasons = choosing.choose(bundle, entry) if entry else (None, [])
+    return built if built and is_installed_code(built) else None, reasons
 
 
 def is_installed_code(built: Built) -> bool:

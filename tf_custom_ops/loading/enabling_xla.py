@@ -13,7 +13,7 @@ from ..base.errors import BuildError, Error
 from ..builder.built import Built
 from ..runtime import compiled_functions, gradients, interfaces, registry, tf_private, xla
 from ..toolchain.installation import find_tensorflow
-from .builtin import find_own, load_own
+from .builtin import find_own, is_built, load_own
 from .families import DETECTION_FAMILIES, FAMILIES, Family
 from .own_recipes import bridge_recipe, family_recipe
 
@@ -48,6 +48,11 @@ def enable_xla(op_or_library: Any) -> None:
 def find_bridge() -> Built:
     """Returns the bridge that this process has started, or else the installed package's."""
     return xla.started_bridge() or _installed_bridge()
+
+
+def has_bridge() -> bool:
+    """Whether `find_bridge` would return without compiling."""
+    return bool(xla.started_bridge()) or is_built(bridge_recipe({}))
 
 
 @functools.cache

@@ -63,7 +63,7 @@ def migrate(paths: Sources, options: Options) -> Migration:
             may_precompile=False,
         )
         finder = Finder(asked)
-        with open_workspace(asked.recipe, f"compiling {asked.name}") as work:
+        with open_workspace(asked.recipe, f"compiling {asked.name}", asked.sources) as work:
             together = Together(asked, finder, work)
             if asked.sources:
                 together.run(_with_cuda(asked, files))

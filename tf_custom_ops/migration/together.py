@@ -99,6 +99,7 @@ class Together:
             step(self.compilations[source])
         except BuildError as error:
             self.errors[source] = error
+        self._work.count_compiled(source)
 
     def _unresolved(self) -> dict[str, list[Path]]:
         plan, library = self.plan, self._work.folder / "all.so"

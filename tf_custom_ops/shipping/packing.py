@@ -17,6 +17,7 @@ from ..builder.extracting import portable_code
 from ..builder.shared_libraries import FOLDER_STEM, without_local_folders
 from ..builder.snapshots import Snapshot
 from ..cache.store import folder_name
+from ..loading.builtin import for_any_processor
 from ..loading.bundles.manifest import (
     Build,
     Bundle,
@@ -50,6 +51,7 @@ class Packed:
 
     @classmethod
     def of(cls, name: str, built: Built, with_sources: bool) -> Packed:
+        built = for_any_processor(built)
         tensorflow, data = find_tensorflow(), built.content()
         target = Target(tensorflow.version, tensorflow.stamp, platform.machine(), built.processor)
         shared = built.linked.contents() if built.linked else {}

@@ -17,7 +17,11 @@ DEFAULT_COMPILERS = ("g++", "clang++", "c++")
 # The keys are texts in the output of --version. BUILD_NOTES.md gives the reasons for the flags.
 _OWN_FLAGS = {
     "clang version": ["-Qunused-arguments"],
-    "Free Software Foundation": ["-fno-gnu-unique", "--param=ggc-min-heapsize=600000"],
+    "Free Software Foundation": [
+        "-fno-gnu-unique",
+        "--param=ggc-min-heapsize=600000",
+        "--param=max-inline-insns-single=1000",
+    ],
 }
 _COMPILER_NAME = re.compile(r"\+\+|gcc|clang|icpx")
 _MOST_SCRIPT_BYTES = 64 << 10

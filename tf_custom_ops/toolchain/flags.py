@@ -18,6 +18,16 @@ _ABI_BREAKERS = {
     r"-fshort-enums|-fpack-struct(=.*)?": "it changes the layout of TensorFlow's classes",
     r"-m32|-mx32": "TensorFlow is a 64-bit library",
 }
+_OPTIMIZATION = (
+    "-O3",
+    "-falign-functions=64",
+    "-ffp-contract=off",
+    "-fno-trapping-math",
+    "-fno-semantic-interposition",
+    "-DTFOPS_WIDEST",
+)
+# The package's own code has its vector loops written out, and its users wait for it to compile.
+FOR_OWN_CODE = ("-O2", "-UTFOPS_WIDEST", "--param=max-inline-insns-single=70")
 _STANDARD = re.compile(r"--?std=(?:c|gnu)\+\+(\w\w)")
 _DRAFT_NAMES = {"0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23", "2c": "26"}
 
@@ -25,8 +35,7 @@ _DRAFT_NAMES = {"0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23", "2c"
 def compile_flags(tensorflow: Installation) -> list[str]:
     # As system headers, TensorFlow's own warnings stay out of the user's output.
     includes = [f"-isystem{flag[2:]}" for flag in tensorflow.compile_flags if flag.startswith("-I")]
-    optimization = ["-O2", "-falign-functions=64"]
-    return [*includes, f"-I{HEADERS}", *tensorflow.abi_flags, "-DNDEBUG", "-fPIC", *optimization]
+    return [*includes, f"-I{HEADERS}", *tensorflow.abi_flags, "-DNDEBUG", "-fPIC", *_OPTIMIZATION]
 
 
 def link_flags(tensorflow: Installation) -> list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import platform
 import re
 from collections.abc import Iterable, Sequence
 
@@ -38,6 +40,30 @@ _CHOOSES_INSTRUCTIONS = re.compile(
     r"-m((arch|cpu|tune)=(?!native$).*|(avx|s?sse|fma|bmi|amx).*|xop|tbm|f16c|adx|v?aes|gfni"
     r"|v?pclmul(qdq)?|sha|lzcnt|popcnt|movbe)"
 )
+# The sets of <tfops/isa.h> on x86-64, widest first, with their vectors' bytes and their features.
+_VECTOR_SETS = {
+    "avx512": (64, ["avx2", "f16c", "avx512f", "avx512vl", "avx512bw", "avx512dq"]),
+    "avx2": (32, ["avx2", "f16c"]),
+    "baseline": (16, []),
+}
+
+
+def widest_isa() -> str | None:
+    """The set that this processor runs. None if there is no choice, or TFOPS_ISA makes it."""
+    if platform.machine() != "x86_64" or os.environ.get("TFOPS_ISA"):
+        return None
+    if not machine.processor_features():
+        return None
+    return next(name for name, (_, features) in _VECTOR_SETS.items() if not lacking(features))
+
+
+def only(isa: str | None) -> list[str]:
+    """The flags with which <tfops/vectors.h> compiles loops for this set alone."""
+    return [f"-DTFOPS_ONLY_VECTOR_BYTES={_VECTOR_SETS[isa][0]}"] if isa else []
+
+
+def features_of(isa: str | None) -> list[str]:
+    return _VECTOR_SETS[isa][1] if isa else []
 
 
 def features_among(macros: Iterable[str]) -> list[str]:

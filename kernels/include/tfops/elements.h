@@ -19,35 +19,41 @@ TFOPS_ANYWHERE To SameBits(From from) {
   return to;
 }
 
-// Drops the low `dropped` bits, rounding to nearest and ties to even.
-TFOPS_ANYWHERE uint32_t DropBits(uint32_t bits, int dropped) {
-  return (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
-}
+TFOPS_ANYWHERE int32_t Smaller(int32_t a, int32_t b) { return a < b ? a : b; }
+TFOPS_ANYWHERE int32_t Larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
-// No step makes a subnormal float, which TensorFlow's threads would read as zero.
+// The conversions have no branch, so that the compiler can vectorise a loop around them. No step
+// makes a subnormal float, which TensorFlow's threads would read as zero.
 struct IeeeHalfFormat {
   static constexpr int kFractionBits = 10;
 
-  static TFOPS_ANYWHERE float Widen(uint32_t bits) {
+  static TFOPS_ANYWHERE float Widen(uint16_t bits) {
 #ifdef __CUDA_ARCH__
     float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(bits)));
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 #else
-    const uint32_t magnitude = bits & 0x7fff;
-    const uint32_t wide = magnitude < 0x400    ? SameBits<uint32_t>(magnitude * 0x1p-24f)
-                          : magnitude < 0x7c00 ? (magnitude << 13) + ((127u - 15) << 23)
-                                               : magnitude << 13 | 0x7f800000;
-    return SameBits<float>(wide | (bits & 0x8000) << 16);
+    const uint32_t moved = static_cast<uint32_t>(static_cast<int16_t>(bits)) << 13;
+    // The three top bits of the exponent are set, so that infinity and NaN stay what they are.
+    const float as_normal = SameBits<float>((moved & 0x0fffe000) | 0x70000000) * 0x1p-112f;
+    // A subnormal number has no leading one. For any other number, this is the larger value.
+    const float as_subnormal = as_normal + (as_normal - 0x1p-14f);
+    const float magnitude = as_subnormal < as_normal ? as_subnormal : as_normal;
+    return __builtin_copysignf(magnitude, SameBits<float>(moved));
 #endif
   }
 
   static TFOPS_ANYWHERE uint16_t Narrow(uint32_t bits) {
-    const uint32_t magnitude = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
-    if (magnitude >= (127u + 16) << 23) return sign | (magnitude > 0x7f800000 ? 0x7e00 : 0x7c00);
-    if (magnitude >= (127u - 14) << 23) return sign | DropBits(magnitude - ((127u - 15) << 23), 13);
-    // Floats from 0.5 to 1 are spaced like float16's subnormals, so the addition rounds.
-    return sign | (SameBits<uint32_t>(SameBits<float>(magnitude) + 0.5f) - 0x3f000000);
+    constexpr int32_t kInfinity = 0x7f800000, kOverflow = (127 + 16) << 23;
+    constexpr int32_t kSmallestNormal = (127 - 14) << 23;
+    const int32_t magnitude = bits & 0x7fffffff, limited = Smaller(magnitude, kOverflow);
+    const int32_t exponent = Larger(limited & kInfinity, kSmallestNormal);
+    // Floats of this size are spaced like the result, so the addition rounds and leaves the
+    // result's digits in the low 16 bits. Those start out with the change of the exponent's bias.
+    const float grid = SameBits<float>(exponent + (13 << 23) + uint16_t(-(kSmallestNormal >> 13)));
+    const uint32_t rounded = SameBits<uint32_t>(SameBits<float>(limited) + grid) + (exponent >> 13);
+    const uint32_t nan = (kInfinity - magnitude) >> 22 & 0x200;
+    return rounded | nan | (bits >> 16 & 0x8000);
   }
 };
 
@@ -57,13 +63,15 @@ struct BrainFloatFormat {
   static TFOPS_ANYWHERE float Widen(uint32_t bits) { return SameBits<float>(bits << 16); }
 
   static TFOPS_ANYWHERE uint16_t Narrow(uint32_t bits) {
-    return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : DropBits(bits, 16);
+    const float value = SameBits<float>(bits), quiet_nan = SameBits<float>(bits | 0x400000);
+    const float to_nearest_even = SameBits<float>(bits + 0x7fff + (bits >> 16 & 1));
+    return SameBits<uint32_t>(value == value ? to_nearest_even : quiet_nan) >> 16;
   }
 };
 
 // Converts to and from float implicitly, so arithmetic is done in float and rounded when stored.
 template <class Format>
-struct __attribute__((may_alias)) ShortFloat {
+struct ShortFloat {
   ShortFloat() = default;
   template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
   TFOPS_ANYWHERE ShortFloat(Number value)

@@ -7,12 +7,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "internal/attributes.h"
+#include "internal/instruction_sets.h"
 
 namespace tfops {
-
-// The baseline is SSE2 on x86-64 and NEON on Arm.
-enum class Isa { kBaseline, kAvx2, kAvx512 };
 
 struct IsaChoice {
   Isa isa;

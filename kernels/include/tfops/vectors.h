@@ -23,14 +23,24 @@
 #include <immintrin.h>
 #endif
 
+// The builder sets this for a built-in library that stays on the machine that compiles it. The
+// other copies of the loops are then never used, so the compiler only parses them.
+#ifndef TFOPS_ONLY_VECTOR_BYTES
+#define TFOPS_ONLY_VECTOR_BYTES 0
+#endif
+
 // Picks the copy of a function that suits this processor.
-#if defined(__x86_64__)
+#if !defined(__x86_64__) || TFOPS_ONLY_VECTOR_BYTES == 16
+#define TFOPS_DISPATCH(...) (&::tfops::baseline::__VA_ARGS__)
+#elif TFOPS_ONLY_VECTOR_BYTES == 32
+#define TFOPS_DISPATCH(...) (&::tfops::avx2::__VA_ARGS__)
+#elif TFOPS_ONLY_VECTOR_BYTES == 64
+#define TFOPS_DISPATCH(...) (&::tfops::avx512::__VA_ARGS__)
+#else
 #define TFOPS_DISPATCH(...)                                                          \
   (::tfops::ChosenIsa().isa == ::tfops::Isa::kAvx512 ? &::tfops::avx512::__VA_ARGS__ \
    : ::tfops::ChosenIsa().isa == ::tfops::Isa::kAvx2 ? &::tfops::avx2::__VA_ARGS__   \
                                                      : &::tfops::baseline::__VA_ARGS__)
-#else
-#define TFOPS_DISPATCH(...) (&::tfops::baseline::__VA_ARGS__)
 #endif
 
 // Unrolling keeps an array of vectors in registers.
@@ -60,7 +70,7 @@ namespace {
 #if defined(__x86_64__)
 
 #define TFOPS_VECTOR_BYTES 32
-TFOPS_BEGIN_TARGET("avx2,f16c")
+TFOPS_BEGIN_TARGET(TFOPS_AVX2_FEATURES)
 namespace tfops::avx2 {
 namespace {
 #include "internal/vectors.inc"
@@ -71,7 +81,7 @@ TFOPS_END_TARGET
 #undef TFOPS_VECTOR_BYTES
 
 #define TFOPS_VECTOR_BYTES 64
-TFOPS_BEGIN_TARGET("avx2,f16c,avx512f,avx512vl,avx512bw,avx512dq")
+TFOPS_BEGIN_TARGET(TFOPS_AVX512_FEATURES)
 namespace tfops::avx512 {
 namespace {
 #include "internal/vectors.inc"

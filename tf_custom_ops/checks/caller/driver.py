@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ...base.errors import BuildError
 from ...base.progress import progress_bar
-from ...loading.enabling_xla import find_bridge
+from ...loading.enabling_xla import find_bridge, has_bridge
 from ...runtime import compiled_functions
 from ...workers import (
     Subject,
@@ -28,6 +28,7 @@ from . import duplicates
 from .supervisor import Supervisor
 
 _SANITIZER_SLOWDOWN = 4
+_BRIDGE_NOT_BUILT = 'XLA has not been used here; checks="xla" builds its bridge, in about a minute'
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",
     # These two would reuse tensors' memory, so the probe could not guard each tensor.
@@ -39,7 +40,7 @@ _GPU_ENVIRONMENT = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 def run_checks(
-    subject: Subject, reference: Any, names: list[str], settings: Settings
+    subject: Subject, reference: Any, names: list[str], settings: Settings, may_build_bridge: bool
 ) -> list[Result]:
     """Returns a result for each row of the report, also for the checks that were not chosen."""
     try:
@@ -48,6 +49,9 @@ def run_checks(
         preload = []
         reason = f"the probe could not be built: {str(error).splitlines()[0]}"
         settings = replace(settings, no_probe=reason)
+
+    if XLA in names and not (may_build_bridge or has_bridge()):
+        settings = replace(settings, no_bridge=_BRIDGE_NOT_BUILT)
 
     with (
         progress_bar(f"checking {subject.name}", len(names) + 1, None) as bar,
@@ -97,7 +101,7 @@ def _run(
             yield Result(name, skipped=[settings.no_gradient])
         elif name == GPU:
             yield _on_gpu(replace(supervisor, settings=settings))
-        elif name == XLA and supervisor.libraries:
+        elif name == XLA and supervisor.libraries and not settings.no_bridge:
             supervisor.settings = _with_bridge(settings)
             yield supervisor.run(name)
         else:

@@ -18,7 +18,7 @@ def library_to_export(op_name: str) -> Built | None:
     libraries = [entry.code for entry in filter(None, [registry.owner_of(op_name)])]
     libraries = libraries or registry.loaded_by_others()
     built = next((library.built for library in libraries if op_name in library.defined), None)
-    if built is None or built.objects:
+    if built is None or (built.objects and not built.is_own):
         return built
     declared = interfaces.declared_name(op_name)
     family = next((family for family in FAMILIES if family.defines(declared)), None)

@@ -8,6 +8,7 @@
 
 #include "dtypes.h"
 #include "views.h"
+#include "widest.h"
 
 struct CUstream_st;  // What a cudaStream_t points to.
 
@@ -26,8 +27,9 @@ TFOPS_HIDDEN TfOpsStatus RunBlock(const void* closure, int64_t start, int64_t li
   static_assert(!std::is_nothrow_invocable_v<const Function&, int64_t, int64_t>,
                 "a failed check is an exception, so a block cannot be noexcept");
   const Closure& shard = *static_cast<const Closure*>(closure);
-  TFOPS_RETURN_OK_OR(tfops_keep_exception(&shard.exception, start),
-                     (*static_cast<const Function*>(shard.function))(start, limit));
+  TFOPS_RETURN_OK_OR(
+      tfops_keep_exception(&shard.exception, start),
+      CallFor(tfops_chosen_isa(), *static_cast<const Function*>(shard.function), start, limit));
 }
 
 template <class... Parts>
