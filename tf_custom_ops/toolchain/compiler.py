@@ -21,6 +21,7 @@ _OWN_FLAGS = {
         "-fno-gnu-unique",
         "--param=ggc-min-heapsize=600000",
         "--param=max-inline-insns-single=1000",
+        "--param=max-inline-insns-auto=500",
     ],
 }
 _COMPILER_NAME = re.compile(r"\+\+|gcc|clang|icpx")

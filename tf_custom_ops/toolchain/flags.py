@@ -27,7 +27,12 @@ _OPTIMIZATION = (
     "-DTFOPS_WIDEST",
 )
 # The package's own code has its vector loops written out, and its users wait for it to compile.
-FOR_OWN_CODE = ("-O2", "-UTFOPS_WIDEST", "--param=max-inline-insns-single=70")
+FOR_OWN_CODE = (
+    "-O2",
+    "-UTFOPS_WIDEST",
+    "--param=max-inline-insns-single=70",
+    "--param=max-inline-insns-auto=15",
+)
 _STANDARD = re.compile(r"--?std=(?:c|gnu)\+\+(\w\w)")
 _DRAFT_NAMES = {"0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23", "2c": "26"}
 
