@@ -1,8 +1,9 @@
-"""Times eager calls: TFOPS_OP beside an OpKernel, and the timed Shard beside fixed costs."""
+"""Times the cost of eager calls, and the timed Shard beside fixed costs."""
 
 from __future__ import annotations
 
 import functools
+import inspect
 import statistics
 from pathlib import Path
 
@@ -23,6 +24,7 @@ _TIMED = -1
 
 def run() -> None:
     _tiny_call()
+    _tiny_builtin_call()
     _shard_costs()
 
 
@@ -39,6 +41,25 @@ def _tiny_call() -> None:
     print_table(
         "BinMean of a 4 x 8 tensor, median microseconds",
         ["TFOPS_OP", "hand-written", "ratio", "target"],
+        [row],
+    )
+
+
+def _tiny_builtin_call() -> None:
+    import tensorflow as tf
+
+    features, rois = tf.reshape(tf.range(256.0), [1, 8, 8, 4]), tf.constant([[0.0, 2, 2, 12, 12]])
+    # TensorFlow's own generated function, with every input already a tensor.
+    bare, scale = inspect.unwrap(tfops.ops.load().tf_ops_roi_align), tf.constant(0.5)
+    *times, ratio = compare(
+        lambda: tfops.ops.roi_align(features, rois, 2, 0.5, 2),
+        lambda: bare(features, rois, scale, 2, 2, 2, True),
+        3,
+    )
+    row = [*(f"{t * 1e6:.2f}" for t in times), f"{ratio:.2f}", verdict("1.5", ratio <= 1.5)]
+    print_table(
+        "roi_align of one box on an 8 x 8 x 4 map, median microseconds",
+        ["tfops.ops.roi_align", "bare op", "ratio", "target"],
         [row],
     )
 

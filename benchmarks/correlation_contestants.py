@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import turns
+from limit import with_limit
 from turns import Tasks
 
 
@@ -77,7 +78,13 @@ def _tasks(correlate: Callable[..., Any], xla: bool, case: Case, threads: int) -
     def backward(a: Any, b: Any, upstream: Any) -> Any:
         return tf.gradients(correlate(case, a, b), [a, b], upstream)
 
-    return {"inference": lambda: forward(a, b), "gradient": lambda: backward(a, b, upstream)}
+    inference, gradient = lambda: forward(a, b), lambda: backward(a, b, upstream)
+    if correlate is not _by_op:
+        return {"inference": inference, "gradient": gradient}
+    return {
+        **with_limit("inference", inference, [a, b]),
+        **with_limit("gradient", gradient, [a, b, upstream]),
+    }
 
 
 CONTESTANTS = {

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from correlation_contestants import CASES, CONTESTANTS
+from limit import LIMIT_HEADER, limit_cells
 from report import compared_row, print_table
 from turns import race
 
@@ -25,6 +26,7 @@ def run() -> None:
     for case in CASES:
         times = race("correlation_contestants.py", pythons, case, usable_cores(), _disagreement)
         for task in ("inference", "gradient"):
-            rows.append([case, task, *compared_row(times, task, [*CONTESTANTS][1:], _TARGET)])
-    header = ["", "task", *CONTESTANTS, "ratio", "target"]
+            cells = compared_row(times, task, [*CONTESTANTS][1:], _TARGET)
+            rows.append([case, task, *cells, *limit_cells(times, task)])
+    header = ["", "task", *CONTESTANTS, "ratio", "target", *LIMIT_HEADER]
     print_table(f"Correlation on {usable_cores()} threads, median milliseconds", header, rows)

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from limit import LIMIT_HEADER, limit_cells
 from report import print_table, verdict
 from turns import race
 from workloads import WORKLOADS
@@ -21,7 +22,7 @@ _TARGETS = {
 
 
 def run(peers_python: str | None) -> None:
-    pythons = {"tfops": sys.executable, "write_only": sys.executable}
+    pythons = {"tfops": sys.executable}
     if peers_python:
         pythons.update(dict.fromkeys(_PEERS, peers_python))
     rows = []
@@ -29,14 +30,15 @@ def run(peers_python: str | None) -> None:
         for threads in sorted({1, usable_cores()}):
             medians = race("roi_pool_contestants.py", pythons, workload, threads, _disagreement)
             for task, (peer, target) in _TARGETS.items():
-                times = [f"{medians[n, task]:.1f}" if (n, task) in medians else "" for n in pythons]
+                times = [f"{medians[n, task]:.2f}" if (n, task) in medians else "" for n in pythons]
                 ratio = goal = ""
                 if peers_python:
                     speedup = medians[peer, task] / medians["tfops", task]
                     ratio = f"{speedup:.1f}x {peer}"
                     goal = verdict(f"{target}x", speedup >= target) * (threads == usable_cores())
-                rows.append([workload, str(threads), task, *times, ratio, goal])
-    header = ["workload", "threads", "task", *pythons, "ratio", "target"]
+                limit = limit_cells(medians, task)
+                rows.append([workload, str(threads), task, *times, ratio, goal, *limit])
+    header = ["workload", "threads", "task", *pythons, "ratio", "target", *LIMIT_HEADER]
     print_table("ROI pooling, median milliseconds", header, rows)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from limit import with_limit
 from peers import quickest
 from point_workloads import WORKLOADS
 from turns import Tasks, serve
@@ -35,7 +36,11 @@ def tfops(workload: str, threads: int) -> Tasks:
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(threads)
-    return tfops_tasks(*map(WORKLOADS[workload], (0, 1)))
+    a, b = (tf.constant(WORKLOADS[workload](seed)) for seed in (0, 1))
+    tasks: Tasks = {}
+    for task, run in tfops_tasks(a, b).items():
+        tasks |= with_limit(task, run, [a, b] if task == "chamfer_distance" else a)
+    return tasks
 
 
 @dataclass

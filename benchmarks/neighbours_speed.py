@@ -6,6 +6,7 @@ import json
 import sys
 from typing import Any
 
+from limit import LIMIT_HEADER, limit_cells, tasks_with_limits
 from neighbours_contestants import PEERS, disagreement, tfops_tasks
 from peak_memory import FACTORS, measure_each, measure_in_child
 from point_workloads import WORKLOADS, scene
@@ -24,10 +25,11 @@ def run(peers_python: str | None) -> None:
     rows = []
     for workload in WORKLOADS:
         times = race("neighbours_contestants.py", pythons, workload, usable_cores(), disagreement)
-        for task in (task for name, task in times if name == "tfops"):
-            rows.append([f"{task} {workload}", *compared_row(times, task, peers, _SPEEDUP)])
+        for task in tasks_with_limits(times):
+            cells = compared_row(times, task, peers, _SPEEDUP)
+            rows.append([f"{task} {workload}", *cells, *limit_cells(times, task)])
     title = f"Neighbours on {usable_cores()} threads, with the trees' building, median milliseconds"
-    print_table(title, ["", *pythons, "ratio", "target"], rows)
+    print_table(title, ["", *pythons, "ratio", "target", *LIMIT_HEADER], rows)
     _print_growth()
 
 

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
 import peers
+from limit import with_limit
 from turns import Tasks, serve
 from workloads import POOLED, WORKLOADS, Workload
+
+
+def argmax_like(workload: Workload) -> Any:
+    """A tensor as large as the argmax that training writes, and that the gradient reads."""
+    import tensorflow as tf
+
+    _, height, width, _ = workload.shape
+    return tf.ones(workload.output_shape, tf.uint16 if height * width <= 0xFFFF else tf.int32)
 
 
 def tfops(workload: Workload, threads: int) -> Tasks:
@@ -28,11 +35,14 @@ def tfops(workload: Workload, threads: int) -> Tasks:
             tape.watch(features)
             return inference(), tape
 
-    pooled, tape = record()
+    def gradient() -> Any:
+        return tape.gradient(pooled, features, output_gradient)
+
+    (pooled, tape), argmax = record(), argmax_like(workload)
     return {
-        "inference": inference,
-        "training": lambda: record()[0],
-        "gradient": lambda: tape.gradient(pooled, features, output_gradient),
+        **with_limit("inference", inference, [features, rois]),
+        **with_limit("training", lambda: record()[0], [features, rois], hidden_outputs=argmax),
+        **with_limit("gradient", gradient, [output_gradient, argmax, rois]),
     }
 
 
@@ -71,24 +81,8 @@ def onnxruntime(workload: Workload, threads: int) -> Tasks:
     return {"inference": peers.onnx_call("MaxRoiPool", feeds, attrs, threads)}
 
 
-def write_only(workload: Workload, threads: int) -> Tasks:
-    """Allocates and fills each task's outputs. NumPy asks for huge pages, as our kernels do."""
-    pool = ThreadPoolExecutor(threads)
-
-    def write(shape: tuple[int, ...], *dtypes: str) -> None:
-        arrays = [np.empty(np.prod(shape), dtype) for dtype in dtypes]
-        parts = [part for array in arrays for part in np.array_split(array, threads)]
-        list(pool.map(lambda part: part.fill(1), parts))
-
-    return {
-        "inference": lambda: write(workload.output_shape, "float32"),
-        "training": lambda: write(workload.output_shape, "float32", "uint16"),
-        "gradient": lambda: write(workload.shape, "float32"),
-    }
-
-
 if __name__ == "__main__":
     serve(
-        (tfops, torchvision, openvino, onnxruntime, write_only),
+        (tfops, torchvision, openvino, onnxruntime),
         lambda setup, workload, threads: setup(WORKLOADS[workload], threads),
     )

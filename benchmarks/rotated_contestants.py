@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import peers
+from limit import with_limit
 from turns import Tasks, serve
 
 _BOXES, _CLUSTERS, _THRESHOLD = 2000, 100, 0.5
 
 
-def _detections() -> tuple[Any, Any]:
+def detections() -> tuple[Any, Any]:
     """A detector's boxes and scores: each object of a 1,024-pixel image is found many times."""
     rng = np.random.default_rng(0)
     objects = rng.uniform([0, 0, 16, 16, -np.pi], [1024, 1024, 128, 128, np.pi], (_CLUSTERS, 5))
@@ -28,10 +29,12 @@ def tfops(threads: int) -> Tasks:
     from tf_custom_ops import ops
 
     tf.config.threading.set_intra_op_parallelism_threads(threads)
-    boxes, scores = map(tf.constant, _detections())
+    boxes, scores = map(tf.constant, detections())
     return {
-        "box_iou_rotated": lambda: ops.box_iou_rotated(boxes, boxes),
-        "nms_rotated": lambda: ops.nms_rotated(boxes, scores, _THRESHOLD),
+        **with_limit("box_iou_rotated", lambda: ops.box_iou_rotated(boxes, boxes), boxes),
+        **with_limit(
+            "nms_rotated", lambda: ops.nms_rotated(boxes, scores, _THRESHOLD), [boxes, scores]
+        ),
     }
 
 
@@ -40,7 +43,7 @@ def torchvision(threads: int) -> Tasks:
     torch = peers.import_torch(threads)
     from torchvision.ops import box_iou
 
-    boxes = torch.from_numpy(_detections()[0] * np.array([1, 1, 1, 1, -180 / np.pi], np.float32))
+    boxes = torch.from_numpy(detections()[0] * np.array([1, 1, 1, 1, -180 / np.pi], np.float32))
     pool = ThreadPoolExecutor(threads)
 
     def overlaps(parts: int) -> Any:
@@ -55,7 +58,7 @@ def openvino(threads: int) -> Tasks:
         limits = np.int32(_BOXES), np.float32(_THRESHOLD), np.float32(0)
         return opset.nms_rotated(boxes, scores, *map(opset.constant, limits))
 
-    boxes, scores = _detections()
+    boxes, scores = detections()
     select = peers.openvino_call(make_node, [boxes[None], scores[None, None]], threads)
     return {"nms_rotated": lambda: select()[:, 2]}
 

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from limit import LIMIT_HEADER, limit_cells
 from report import compared_row, print_table
 from rotated_contestants import PEERS
 from turns import race
@@ -26,6 +27,9 @@ def run(peers_python: str | None) -> None:
     peers = [peer.__name__ for peer in PEERS if peers_python]
     pythons = {"tfops": sys.executable, **dict.fromkeys(peers, str(peers_python))}
     times = race("rotated_contestants.py", pythons, "boxes", usable_cores(), _disagreement)
-    rows = [[task, *compared_row(times, task, peers, goal)] for task, goal in _TARGETS.items()]
-    header = ["", *pythons, "ratio", "target"]
+    rows = [
+        [task, *compared_row(times, task, peers, goal), *limit_cells(times, task)]
+        for task, goal in _TARGETS.items()
+    ]
+    header = ["", *pythons, "ratio", "target", *LIMIT_HEADER]
     print_table(f"Rotated boxes on {usable_cores()} threads, median milliseconds", header, rows)

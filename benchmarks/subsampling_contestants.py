@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from limit import with_limit
 from peers import quickest
 from point_workloads import WORKLOADS
 from turns import Tasks, serve
@@ -34,8 +35,13 @@ def _import_tensorflow(threads: int) -> Any:
     return tf
 
 
-def _voxel_tasks(tf: Any, workload: str, subsample: Callable[..., list[Any]]) -> Tasks:
-    """`subsample` returns the means of the points and of the features, then any other results."""
+def _voxel_tasks(
+    tf: Any, workload: str, subsample: Callable[..., list[Any]]
+) -> tuple[Tasks, list[Any]]:
+    """Returns the tasks and their inputs.
+
+    `subsample` returns the means of the points and of the features, then any other results.
+    """
     shape = (*_points(workload).shape[:2], CHANNELS)
     features = np.random.default_rng(0).random(shape, np.float32)
     inputs = [tf.constant(_points(workload)), tf.constant(features)]
@@ -49,7 +55,7 @@ def _voxel_tasks(tf: Any, workload: str, subsample: Callable[..., list[Any]]) ->
         means = subsample(points, VOXEL_SIZES[workload], features)[:2]
         return [*means, *map(tf.convert_to_tensor, tf.gradients(means, [points, features]))]
 
-    return {"forward": lambda: forward(*inputs), "with gradient": lambda: both(*inputs)}
+    return {"forward": lambda: forward(*inputs), "with gradient": lambda: both(*inputs)}, inputs
 
 
 def tfops(op: str, workload: str, threads: int) -> Tasks:
@@ -61,9 +67,12 @@ def tfops(op: str, workload: str, threads: int) -> Tasks:
         return [found.points.values, found.features.values, found.indices, found.counts.values]
 
     if op == "voxels":
-        return _voxel_tasks(tf, workload, subsample)
+        tasks, inputs = _voxel_tasks(tf, workload, subsample)
+        for task, run in [*tasks.items()]:
+            tasks |= with_limit(task, run, inputs)
+        return tasks
     points = tf.constant(_points(workload))
-    return {"forward": lambda: ops.farthest_point_sample(points, PICKS[workload])}
+    return with_limit("forward", lambda: ops.farthest_point_sample(points, PICKS[workload]), points)
 
 
 def composed(op: str, workload: str, threads: int) -> Tasks:
@@ -85,7 +94,7 @@ def composed(op: str, workload: str, threads: int) -> Tasks:
         indices = voxels - tf.reduce_min(voxels, 1, keepdims=True)
         return [*(total / divisors for total in sums), indices, counts]
 
-    return _voxel_tasks(tf, workload, subsample)
+    return _voxel_tasks(tf, workload, subsample)[0]
 
 
 def _sample(workload: str, height: int | None, clouds: range) -> list[Any]:

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from limit import LIMIT_HEADER, limit_cells
 from report import compared_row, print_table
 from turns import race
 
@@ -34,8 +35,9 @@ def run(peers_python: str | None) -> None:
     peers, rows = {"fpsample": peers_python} if peers_python else {}, []
     for workload, target in _TARGETS.items():
         times = _race(f"farthest {workload}", peers)
-        rows.append([workload, *compared_row(times, "forward", [*peers], target)])
-    header = ["", "tfops", *peers, "ratio", "target"]
+        cells = compared_row(times, "forward", [*peers], target)
+        rows.append([workload, *cells, *limit_cells(times, "forward")])
+    header = ["", "tfops", *peers, "ratio", "target", *LIMIT_HEADER]
     print_table(f"Farthest point sampling {unit}", header, rows)
 
     rows = []
@@ -43,5 +45,7 @@ def run(peers_python: str | None) -> None:
         times = _race(f"voxels {workload}", {"composed": sys.executable})
         for task in ("forward", "with gradient"):
             ours, theirs = times["tfops", task], times["composed", task]
-            rows.append([workload, task, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"])
-    print_table(f"Voxel subsampling {unit}", ["", "task", "tfops", "composed", "ratio"], rows)
+            cells = [f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"]
+            rows.append([workload, task, *cells, *limit_cells(times, task)])
+    header = ["", "task", "tfops", "composed", "ratio", *LIMIT_HEADER]
+    print_table(f"Voxel subsampling {unit}", header, rows)

@@ -28,14 +28,18 @@ def race(
     pythons: dict[str, str],
     case: str,
     threads: int,
-    disagreement: Callable[[str, Any, Any], str],
+    disagreement: Callable[[str, Any, Any], str] = lambda *_: "",
 ) -> dict[tuple[str, str], float]:
-    """Returns median milliseconds by contestant and task, or stops if their answers differ."""
+    """Returns median milliseconds by contestant and task, or stops if their answers differ.
+
+    A contestant may run in several Pythons, under names such as "tfops@2.15".
+    """
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        arguments = [case, str(threads), folder if len(pythons) > 1 else ""]
         workers = {
             name: stack.enter_context(
                 subprocess.Popen(
-                    [python, Path(__file__).with_name(script), name, case, str(threads), folder],
+                    [python, Path(__file__).with_name(script), name, *arguments],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     text=True,
@@ -54,8 +58,10 @@ def race(
             path.unlink()  # Otherwise its write to disk would compete with the timing.
 
         samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+        last = None
         for name, task in turns * _ROUNDS:
-            time.sleep(_SETTLE_SECONDS)
+            time.sleep(0 if name == last else _SETTLE_SECONDS)
+            last = name
             print(task, file=workers[name].stdin, flush=True)
             samples[name, task] += _reply(name, workers[name])
     return {turn: 1000 * statistics.median(seconds) for turn, seconds in samples.items()}
@@ -69,11 +75,15 @@ def _reply(name: str, worker: subprocess.Popen[str]) -> Any:
 
 
 def serve(setups: Sequence[Any], set_up: Callable[[Any, str, int], Tasks]) -> None:
-    """Runs in a contestant's process: saves its answers, lists its tasks, and times requests."""
+    """Runs in a contestant's process: saves its answers, lists its tasks, and times requests.
+
+    A contestant that runs alone is given no folder for its answers.
+    """
     name, case, threads, folder = sys.argv[1:]
-    tasks = set_up({setup.__name__: setup for setup in setups}[name], case, int(threads))
+    (setup,) = (setup for setup in setups if setup.__name__ == name.partition("@")[0])
+    tasks = set_up(setup, case, int(threads))
     for task, run in tasks.items():
-        if (answer := run()) is not None:
+        if folder and (answer := run()) is not None:
             arrays = answer if isinstance(answer, (list, tuple)) else [answer]
             np.savez(Path(folder, f"{name}-{task}.npz"), *map(np.asarray, arrays))
             del answer, arrays  # LiteRT refuses to run while a view of its memory exists.

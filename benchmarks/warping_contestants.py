@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import peers
+from limit import with_limit
 from turns import Tasks, serve
 
 SHAPES = {"photo": (4, 384, 512, 3), "features": (2, 96, 128, 64)}
@@ -33,8 +34,12 @@ def tfops(workload: str, threads: int) -> Tasks:
         tape.watch([images, grid])
         result = ops.grid_sample(images, grid)
     return {
-        "inference": lambda: ops.grid_sample(images, grid),
-        "gradient": lambda: tape.gradient(result, [images, grid], upstream),
+        **with_limit("inference", lambda: ops.grid_sample(images, grid), [images, grid]),
+        **with_limit(
+            "gradient",
+            lambda: tape.gradient(result, [images, grid], upstream),
+            [images, grid, upstream],
+        ),
     }
 
 

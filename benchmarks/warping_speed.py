@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from limit import LIMIT_HEADER, limit_cells
 from report import compared_row, print_table
 from turns import race
 from warping_contestants import PEERS
@@ -27,6 +28,7 @@ def run(peers_python: str | None) -> None:
     for workload, targets in _TARGETS.items():
         times = race("warping_contestants.py", pythons, workload, usable_cores(), _disagreement)
         for task, target in targets.items():
-            rows.append([workload, task, *compared_row(times, task, peers, target)])
-    header = ["", "task", *pythons, "ratio", "target"]
+            cells = compared_row(times, task, peers, target)
+            rows.append([workload, task, *cells, *limit_cells(times, task)])
+    header = ["", "task", *pythons, "ratio", "target", *LIMIT_HEADER]
     print_table(f"grid_sample on {usable_cores()} threads, median milliseconds", header, rows)

@@ -18,6 +18,7 @@ class Workload:
     stride: int
     boxes: int
     sides: tuple[int, int]  # In the image's pixels.
+    pooled: int = POOLED
 
     @property
     def scale(self) -> float:
@@ -25,7 +26,7 @@ class Workload:
 
     @property
     def output_shape(self) -> tuple[int, int, int, int]:
-        return (self.boxes, POOLED, POOLED, self.shape[3])
+        return (self.boxes, self.pooled, self.pooled, self.shape[3])
 
     def features(self) -> Any:
         return np.random.default_rng(0).standard_normal(self.shape, dtype=np.float32)
@@ -84,5 +85,10 @@ WORKLOADS = {
     "vgg": Workload((1, 38, 50, 512), stride=16, boxes=300, sides=(32, 512)),
     "fpn": Workload((2, 200, 272, 256), stride=4, boxes=1000, sides=(16, 112)),
 }
+# The boxes of "fpn", cut from the images themselves and from their masks.
+CROPS = {
+    "rgb": replace(WORKLOADS["fpn"], shape=(2, 800, 1088, 3), stride=1, pooled=56),
+    "masks": replace(WORKLOADS["fpn"], shape=(2, 800, 1088, 1), stride=1, pooled=28),
+}
 # The boxes of "fpn" are those of a pyramid's finest level. These reach every level.
-ALL_WORKLOADS = {**WORKLOADS, "pyramid": replace(WORKLOADS["fpn"], sides=(16, 800))}
+ALL_WORKLOADS = {**WORKLOADS, **CROPS, "pyramid": replace(WORKLOADS["fpn"], sides=(16, 800))}
