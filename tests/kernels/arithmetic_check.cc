@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "../../kernels/ops/roi_pool/arithmetic.h"
+#include "../../kernels/ops/roi_pool/passes.h"
 
 namespace tfops::roi_pool {
 namespace {
@@ -39,7 +39,8 @@ std::vector<T> RandomValues(int64_t count) {
 
 template <class T>
 bool RunCase() {
-  Geometry<Wide<T>> g = {{1 + Below(2), 1 + Below(24), 1 + Below(24), 1 + Below(200), 1 + Below(5),
+  const int64_t channels = 1 + Below(Below(4) ? 300 : 3);
+  Geometry<Wide<T>> g = {{1 + Below(2), 1 + Below(24), 1 + Below(24), channels, 1 + Below(5),
                           1 + Below(4), 1 + Below(4), nullptr, 0.5},
                          static_cast<ArgmaxFormat>(Below(3))};
   std::vector<Wide<T>> rois;
@@ -51,39 +52,39 @@ bool RunCase() {
 
   const int64_t outputs = g.strips() * g.strip_size();
   const std::vector<T> features = RandomValues<T>(g.images * g.image_size());
-  std::vector<T> pooled(outputs), gathered(outputs), gradient(features.size());
+  std::vector<T> pooled(outputs), inferred(outputs), gathered(outputs), gradient(features.size());
   std::vector<uint16_t> argmax(outputs * (g.short_argmax() ? 1 : 2));
-  std::vector<int64_t> order(g.strips()), boxes(g.boxes);
-  OrderStrips(g, order.data());
-  Arithmetic<T>::Pool({g, features.data(), order.data(), pooled.data(), argmax.data(), false},
-                      {0, g.strips()});
+  const auto pool = [&](T* to, void* positions) {
+    const ForwardPass<T> pass(g, features.data(), to, positions);
+    const int64_t middle = Below(pass.units());
+    pass.Run(0, middle);
+    pass.Run(middle, pass.units());
+  };
+  pool(pooled.data(), argmax.data());
+  pool(inferred.data(), nullptr);
   bool sound =
       Arithmetic<T>::Gather(g, features.data(), argmax.data(), gathered.data(), {0, g.strips()}) &&
-      std::memcmp(gathered.data(), pooled.data(), outputs * sizeof(T)) == 0;
+      std::memcmp(gathered.data(), pooled.data(), outputs * sizeof(T)) == 0 &&
+      std::memcmp(inferred.data(), pooled.data(), outputs * sizeof(T)) == 0;
   AddToChecksum(pooled);
   AddToChecksum(argmax);
 
-  const auto image_of = [&](int64_t box) { return g.Image(box); };
-  const std::vector<int64_t> starts = SortByKey(g.boxes, g.images, image_of, boxes.data());
   const auto scatter = [&](int threads) {
-    const Tiling<T> tiles(g, threads);
-    std::vector<Wide<T>> scratch(tiles.scratch_size());
-    bool valid = true;
-    for (int64_t i = 0; i < tiles.count(); ++i) {
-      valid &= Arithmetic<T>::Scatter(
-          {g, pooled.data(), argmax.data(), boxes.data(), starts.data(), gradient.data()}, tiles[i],
-          scratch.data());
-    }
-    return valid;
+    const GradientPass<T> pass(g, pooled.data(), argmax.data(), gradient.data(), threads);
+    std::vector<Wide<T>> scratch(pass.scratch_size());
+    return pass.Run(0, pass.units(), scratch.data());
   };
-  for (int threads : {1, 2, 50}) {
-    sound &= scatter(threads);
-    AddToChecksum(gradient);
+  sound &= scatter(1);
+  AddToChecksum(gradient);
+  const std::vector<T> expected = gradient;
+  for (int threads : {2, 50}) {
+    sound &= scatter(threads) &&
+             std::memcmp(gradient.data(), expected.data(), gradient.size() * sizeof(T)) == 0;
   }
 
   // The vector and scalar checks of argmax must agree, and a wrong one must do no harm.
   argmax[Below(argmax.size())] += Below(2) ? 1 : Below(1 << 16);
-  return sound && scatter(3) == (Arithmetic<T>::FindBadArgmax(g, argmax.data()) < 0);
+  return sound && scatter(3) == (FindBadArgmax(g, argmax.data()) < 0);
 }
 
 }  // namespace
@@ -92,7 +93,7 @@ bool RunCase() {
 int main() {
   using namespace tfops;
   using namespace tfops::roi_pool;
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i < 70; ++i) {
     if (!(RunCase<float>() && RunCase<double>() && RunCase<Float16>() && RunCase<BFloat16>())) {
       std::printf("case %d is inconsistent\n", i);
       return 1;

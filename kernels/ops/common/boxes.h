@@ -5,8 +5,11 @@
 #include <tfops/internal/exactly.h>
 
 #include <algorithm>
+#include <cinttypes>
 #include <cmath>
+#include <cstdarg>
 #include <cstdint>
+#include <cstdio>
 #include <limits>
 #include <string>
 
@@ -90,6 +93,16 @@ class BoxSide {
   int64_t map_size_;
 };
 
+// A short message. Joining strings with + takes much longer to compile.
+__attribute__((format(printf, 1, 2))) inline std::string Printed(const char* format, ...) {
+  char text[256];
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  return text;
+}
+
 // These checks return an error message, or an empty string, so that a TFOPS_OP and a hand-written
 // OpKernel can share them.
 template <class Real>
@@ -104,15 +117,16 @@ std::string ProblemWithBoxes(const Real* rois, int64_t boxes, int64_t images, Re
   for (int64_t row = 0; row < boxes; ++row) {
     const Real* roi = rois + row * kRoiColumns;
     if (!IsImageIndex(roi[0], images)) {
-      return "rois row " + std::to_string(row) + " has image index " + Exactly(roi[0]) +
-             ", which is not a whole number in [0, " + std::to_string(images) + ")";
+      return Printed("rois row %" PRId64
+                     " has image index %s, which is not a whole number in [0, %" PRId64 ")",
+                     row, Exactly(roi[0]).c_str(), images);
     }
     for (int i = 0; i < 4; ++i) {
       const Real corner = roi[1 + i];
       if (IsCorner(corner, scale)) continue;
-      return "rois row " + std::to_string(row) + " has " + kCorners[i] + " = " + Exactly(corner) +
-             (std::isfinite(corner) ? ", which is beyond the limit of 2^30 once scaled"
-                                    : ", which is not finite");
+      return Printed("rois row %" PRId64 " has %s = %s, which is %s", row, kCorners[i],
+                     Exactly(corner).c_str(),
+                     std::isfinite(corner) ? "beyond the limit of 2^30 once scaled" : "not finite");
     }
   }
   return "";

@@ -6,8 +6,10 @@
 #include <tfops/elements.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "geometry.h"
+#include "tiles.h"
 #include "work_units.h"
 
 namespace tfops::roi_pool {
@@ -20,6 +22,7 @@ struct PoolArguments {
   T* pooled;
   void* argmax;        // Null if it is not wanted.
   bool stream_output;  // Bypasses the caches; needs every bin to start on a cache line.
+  int64_t read_ahead;  // How many of the features to prefetch for each bin.
 };
 
 template <class T>
@@ -27,10 +30,36 @@ struct ScatterArguments {
   Geometry<Wide<T>> geometry;
   const T* pooled_gradient;
   const void* argmax;
-  const int64_t* boxes_by_image;
-  const int64_t* image_starts;  // Where each image's boxes start in boxes_by_image.
   T* features_gradient;
+  bool stream_output;  // Bypasses the caches; needs every pixel to start on a cache line.
 };
+
+// Where a tile's elements are: in the output itself, or in scratch.
+template <class T>
+struct Sums {
+  Tile tile;
+  T* data;
+  int64_t row_stride, pixel_stride;
+
+  TFOPS_INLINE T* At(int64_t y, int64_t x, int64_t channel) const {
+    return data + (y - tile.rows.begin) * row_stride + (x - tile.columns.begin) * pixel_stride +
+           (channel - tile.channels.begin);
+  }
+
+  // How many of a row's pixels, and so how many elements, follow each other without a gap.
+  std::pair<int64_t, int64_t> RunLength() const {
+    const int64_t pixels = tile.channels.size() == pixel_stride ? tile.columns.size() : 1;
+    return {pixels, pixels * tile.channels.size()};
+  }
+};
+
+template <class T>
+Sums<T> OutputTile(const ScatterArguments<T>& arguments, const Tile& tile) {
+  const Geometry<Wide<T>>& g = arguments.geometry;
+  const int64_t pixel = (tile.image * g.height + tile.rows.begin) * g.width + tile.columns.begin;
+  return {tile, arguments.features_gradient + pixel * g.channels + tile.channels.begin,
+          g.width * g.channels, g.channels};
+}
 
 template <class T>
 struct Arithmetic {
@@ -39,15 +68,18 @@ struct Arithmetic {
 
   // Writes one tile of the gradient. Every element is summed in the order of the boxes, so the
   // tiling does not affect it. Returns false if an argmax points outside its bin.
-  static bool Scatter(const ScatterArguments<T>& arguments, const Tile& tile, Wide<T>* scratch);
+  // `scratch` is null or holds zeros, and is left so.
+  static bool Scatter(const ScatterArguments<T>& arguments, const BinFinder<Wide<T>>& finder,
+                      const Tile& tile, Wide<T>* scratch);
 
   // Picks from `features` the elements that argmax names: the transpose of Scatter.
   // Returns false if an argmax points outside its bin.
   static bool Gather(const Geometry<Wide<T>>& g, const T* features, const void* argmax, T* pooled,
                      Span strips);
-
-  // The offset of the first argmax that points outside its bin, or -1.
-  static int64_t FindBadArgmax(const Geometry<Wide<T>>& g, const void* argmax);
 };
+
+// The offset of the first argmax that points outside its bin, or -1.
+template <class Real>
+int64_t FindBadArgmax(const Geometry<Real>& g, const void* argmax);
 
 }  // namespace tfops::roi_pool

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cinttypes>
 #include <cstdint>
 #include <string>
 
@@ -16,10 +17,10 @@ std::string ProblemWithMapSize(const Geometry<Real>& g) {
   const double positions = 1.0 * g.height * g.width * g.argmax_per_pixel();
   const int32_t limit = g.short_argmax() ? kNoArgmax16 : INT32_MAX;
   if (positions <= limit) return "";
-  return "an image of the features is " + std::to_string(g.height) + " x " +
-         std::to_string(g.width) + " x " + std::to_string(g.channels) +
-         ", but argmax can count only " + std::to_string(limit) +
-         (g.argmax_counts_channels() ? " elements" : " pixels");
+  return Printed("an image of the features is %" PRId64 " x %" PRId64 " x %" PRId64
+                 ", but argmax can count only %d %s",
+                 g.height, g.width, g.channels, limit,
+                 g.argmax_counts_channels() ? "elements" : "pixels");
 }
 
 // Everything that must hold before the arithmetic runs.
@@ -32,17 +33,16 @@ std::string ProblemWithCall(const Geometry<Real>& g) {
 
 // The arithmetic notices a bad argmax as it goes. This slow search then names the first bad
 // element, which is the same however the work was split.
-template <class T>
-std::string ProblemWithArgmax(const Geometry<Wide<T>>& g, const void* argmax) {
-  const int64_t offset = g.channels == 0 ? -1 : Arithmetic<T>::FindBadArgmax(g, argmax);
+template <class Real>
+std::string ProblemWithArgmax(const Geometry<Real>& g, const void* argmax) {
+  const int64_t offset = g.channels == 0 ? -1 : FindBadArgmax(g, argmax);
   if (offset < 0) return "";
   const int64_t bin = offset / g.channels, strip = bin / g.pooled_width;
-  using std::to_string;
-  return "argmax[" + to_string(strip / g.pooled_height) + ", " +
-         to_string(strip % g.pooled_height) + ", " + to_string(bin % g.pooled_width) + ", " +
-         to_string(offset % g.channels) + "] is " + to_string(g.ReadArgmax(argmax, offset)) +
-         ", which is neither " + to_string(g.short_argmax() ? kNoArgmax16 : kNoArgmax) +
-         " nor a position in that bin";
+  return Printed("argmax[%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+                 "] is %d, which is neither %d nor a position in that bin",
+                 strip / g.pooled_height, strip % g.pooled_height, bin % g.pooled_width,
+                 offset % g.channels, g.ReadArgmax(argmax, offset),
+                 g.short_argmax() ? kNoArgmax16 : kNoArgmax);
 }
 
 }  // namespace tfops::roi_pool

@@ -13,6 +13,7 @@
 #include <atomic>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "checks.h"
 #include "passes.h"
@@ -230,11 +231,12 @@ class RoiPoolGradOp : public RoiKernel<T> {
       must_check_argmax = false;
       const GradientPass<T> pass(g, grad, argmax, features_grad, UsableThreads(context));
       ShardUneven(context, pass.units(), pass.cycles_per_unit(), [&](int64_t start, int64_t limit) {
-        if (!pass.Run(start, limit, /*scratch=*/nullptr)) must_check_argmax = true;
+        std::vector<T> scratch(pass.scratch_size());
+        if (!pass.Run(start, limit, scratch.data())) must_check_argmax = true;
       });
     }
     if (must_check_argmax) {
-      OP_REQUIRES_OK(context, InvalidUnlessEmpty(ProblemWithArgmax<T>(g, argmax)));
+      OP_REQUIRES_OK(context, InvalidUnlessEmpty(ProblemWithArgmax(g, argmax)));
     }
   }
 };

@@ -17,10 +17,15 @@ enum class ArgmaxFormat {
 constexpr int32_t kNoArgmax = -1;
 constexpr int32_t kNoArgmax16 = 0xffff;
 
+struct Pixel {
+  int64_t y, x;
+};
+
 struct Bin {
   Span rows, columns;
 
   int64_t area() const { return rows.size() * columns.size(); }
+  bool Contains(Pixel pixel) const { return rows.Contains(pixel.y) && columns.Contains(pixel.x); }
 };
 
 // A strip is one row of one box's bins.
@@ -73,17 +78,16 @@ struct Geometry : RoiCall<Real> {
     return value == kNoArgmax16 ? kNoArgmax : value;
   }
 
-  // Returns the pixel that `argmax` stands for, or -1 if that pixel is not in `bin`.
-  int64_t PixelOf(int32_t argmax, int64_t channel, const Bin& bin) const {
-    if (argmax < 0 || bin.area() == 0) return -1;
+  // A pixel above the map stands for an argmax that is negative or names another channel.
+  Pixel PixelOf(int32_t argmax, int64_t channel) const {
+    constexpr Pixel kNowhere = {-1, -1};
+    if (argmax < 0 || height == 0 || width == 0) return kNowhere;
     uint32_t pixel = argmax;  // 32-bit division is much faster than 64-bit.
     if (argmax_counts_channels()) {
-      if (pixel % static_cast<uint32_t>(channels) != channel) return -1;
+      if (pixel % static_cast<uint32_t>(channels) != channel) return kNowhere;
       pixel /= static_cast<uint32_t>(channels);
     }
-    const bool inside = bin.rows.Contains(pixel / static_cast<uint32_t>(width)) &&
-                        bin.columns.Contains(pixel % static_cast<uint32_t>(width));
-    return inside ? int64_t{pixel} : -1;
+    return {pixel / static_cast<uint32_t>(width), pixel % static_cast<uint32_t>(width)};
   }
 };
 

@@ -1,7 +1,9 @@
 // The loops that arithmetic.cc compiles for each instruction set.
-// Vectors run across channels: N is their length, and K is how many are worked on together.
+// N is the length of a vector, and K is how many are worked on together.
 
 using namespace roi_pool;
 
+#include "../common/channel_loops.inc"
 #include "pool_loops.inc"
+#include "row_loops.inc"
 #include "scatter_loops.inc"

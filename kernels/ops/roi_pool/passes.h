@@ -11,6 +11,14 @@
 
 namespace tfops::roi_pool {
 
+inline bool IsLineAligned(const void* data) { return reinterpret_cast<uintptr_t>(data) % 64 == 0; }
+
+// Whether an output should bypass the caches. Each of its pixels must then start on a cache line.
+template <class T>
+bool ShouldStream(const T* output, int64_t pixels, int64_t channels) {
+  return IsLargerThanCaches<T>(pixels * channels) && channels % 32 == 0 && IsLineAligned(output);
+}
+
 // The unit is a strip rather than a box, so that even one large box is shared among the threads.
 template <class T>
 class ForwardPass {
@@ -18,11 +26,12 @@ class ForwardPass {
   // `pooled` must not be empty. `argmax` is null if it is not wanted.
   ForwardPass(const Geometry<Wide<T>>& g, const T* features, T* pooled, void* argmax)
       : order_(WorthOrderingStrips<T>(g) ? g.strips() : 0) {
-    if (!order_.empty()) OrderStrips(g, order_.data());
-    constexpr size_t kLargerThanCaches = 16 << 20;
-    const bool stream = g.bins() * g.channels * sizeof(T) > kLargerThanCaches &&
-                        g.channels % 32 == 0 && IsLineAligned(pooled) && IsLineAligned(argmax);
-    arguments_ = {g, features, order_.empty() ? nullptr : order_.data(), pooled, argmax, stream};
+    const bool stream = ShouldStream(pooled, g.bins(), g.channels) && IsLineAligned(argmax);
+    arguments_ = {g, features, nullptr, pooled, argmax, stream, 0};
+    if (order_.empty()) return;
+    OrderStrips(g, order_.data());
+    arguments_.strip_order = order_.data();
+    arguments_.read_ahead = ReadAheadPerBin(g);
   }
 
   int64_t units() const { return arguments_.geometry.strips(); }
@@ -35,10 +44,6 @@ class ForwardPass {
   void Run(int64_t start, int64_t limit) const { Arithmetic<T>::Pool(arguments_, {start, limit}); }
 
  private:
-  static bool IsLineAligned(const void* data) {
-    return reinterpret_cast<uintptr_t>(data) % 64 == 0;
-  }
-
   std::vector<int64_t> order_;
   PoolArguments<T> arguments_;
 };
@@ -51,10 +56,9 @@ class GradientPass {
   // `features_grad` must not be empty.
   GradientPass(const Geometry<Wide<T>>& g, const T* grad, const void* argmax, T* features_grad,
                int threads)
-      : boxes_by_image_(g.boxes),
-        image_starts_(SortByKey(
-            g.boxes, g.images, [&](int64_t box) { return g.Image(box); }, boxes_by_image_.data())),
-        arguments_{g, grad, argmax, boxes_by_image_.data(), image_starts_.data(), features_grad},
+      : arguments_{g, grad, argmax, features_grad,
+                   ShouldStream(features_grad, g.images * g.height * g.width, g.channels)},
+        finder_(arguments_.geometry),
         tiles_(arguments_.geometry, threads) {}
 
   int64_t units() const { return tiles_.count(); }
@@ -64,20 +68,22 @@ class GradientPass {
     return DivideUp(2 * g.bins() * g.channels + g.images * g.image_size(), units());
   }
 
-  // The elements of scratch that each call of Run needs. It is 0 for float and double.
+  // The elements of scratch that each call of Run needs.
   int64_t scratch_size() const { return tiles_.scratch_size(); }
 
   // Returns false if an argmax points outside its bin.
   bool Run(int64_t start, int64_t limit, Wide<T>* scratch) const {
+    if (scratch_size() == 0) scratch = nullptr;
+    std::fill_n(scratch, scratch_size(), 0);
     for (int64_t tile = start; tile < limit; ++tile) {
-      if (!Arithmetic<T>::Scatter(arguments_, tiles_[tile], scratch)) return false;
+      if (!Arithmetic<T>::Scatter(arguments_, finder_, tiles_[tile], scratch)) return false;
     }
     return true;
   }
 
  private:
-  std::vector<int64_t> boxes_by_image_, image_starts_;
   const ScatterArguments<T> arguments_;
+  const BinFinder<Wide<T>> finder_;
   const Tiling<T> tiles_;
 };
 

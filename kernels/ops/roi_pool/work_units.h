@@ -1,4 +1,4 @@
-// How the work is cut up and ordered. None of this changes a bit of any result.
+// How the work is ordered and read. None of this changes a bit of any result.
 
 #pragma once
 
@@ -12,6 +12,19 @@
 
 namespace tfops::roi_pool {
 
+// Such an output is best written past the caches.
+template <class T>
+bool IsLargerThanCaches(int64_t elements) {
+  return elements * sizeof(T) > (16 << 20);
+}
+
+// Whether vectors should run along the rows of the output, because there are too few channels.
+// Their lanes hold offsets within a row in 32 bits.
+template <class Real>
+bool HasFewChannels(const Geometry<Real>& g) {
+  return g.channels < 4 && g.width > 0 && g.width * g.channels <= INT32_MAX;
+}
+
 // Estimates the pixels in a bin from a few of the boxes.
 template <class Real>
 int64_t TypicalBinArea(const Geometry<Real>& g) {
@@ -21,14 +34,23 @@ int64_t TypicalBinArea(const Geometry<Real>& g) {
     const int64_t box = i * g.boxes / samples;
     total += Bin{g.Rows(box)[g.pooled_height / 2], g.Columns(box)[g.pooled_width / 2]}.area();
   }
-  return 1 + total / samples;
+  return 1 + total / std::max<int64_t>(samples, 1);
 }
 
 // Sorting pays when strips are long. For short strips the sorted table would be as large as the
 // output.
 template <class T>
 bool WorthOrderingStrips(const Geometry<Wide<T>>& g) {
-  return g.strip_size() * sizeof(T) >= 1024 && g.images * g.image_size() * sizeof(T) > (1 << 20);
+  return !HasFewChannels(g) && g.strip_size() * sizeof(T) >= 1024 &&
+         g.images * g.image_size() * sizeof(T) > (1 << 20);
+}
+
+// How many of the features to prefetch for each bin, so as to keep ahead of ordered strips. It is 0
+// if the boxes are so few that most of those features would not be read.
+template <class Real>
+int64_t ReadAheadPerBin(const Geometry<Real>& g) {
+  const int64_t share = g.images * g.image_size() / g.bins();
+  return 2 * share <= TypicalBinArea(g) * g.channels ? share + share / 4 : 0;
 }
 
 // Orders strips from the top of the first image to the bottom of the last, so that the few rows
@@ -46,59 +68,5 @@ void OrderStrips(const Geometry<Real>& g, int64_t* order) {
   };
   SortByKey(g.strips(), rows / rows_per_key + 1, key, order);
 }
-
-// A part of the features' gradient that one thread owns.
-struct Tile {
-  int64_t image;
-  Span rows, channels;
-};
-
-// Cuts each image into bands of rows, and each band into slices of channels.
-template <class T>
-class Tiling {
- public:
-  Tiling(const Geometry<Wide<T>>& g, int threads) : g_(g) {
-    int64_t wanted = threads > 1 ? kTilesPerThread * threads : 1;
-    if (kNeedsScratch) {
-      const int64_t scratch_bytes = g.images * g.image_size() * sizeof(Wide<T>);
-      wanted = std::max(wanted, std::min(kScratchShare * threads, scratch_bytes / kSmallScratch));
-    }
-    const int64_t per_image = DivideUp(wanted, g.images);
-    // Whole pixels stream best, so bands come first. But a bin is read by every band that it
-    // crosses, so channels are cut before bands get thin.
-    const int64_t slices = DivideUp(per_image, DivideUp(g.height, kThinnestBand));
-    slice_channels_ = DivideUp(g.channels, slices * kAlignment) * kAlignment;
-    slices_ = DivideUp(g.channels, slice_channels_);
-    band_rows_ = DivideUp(g.height, DivideUp(per_image, slices_));
-    bands_ = DivideUp(g.height, band_rows_);
-  }
-
-  int64_t count() const { return g_.images * bands_ * slices_; }
-
-  Tile operator[](int64_t index) const {
-    const int64_t channel = index % slices_ * slice_channels_;
-    const int64_t row = index / slices_ % bands_ * band_rows_;
-    return {index / slices_ / bands_,
-            {row, std::min(row + band_rows_, g_.height)},
-            {channel, std::min(channel + slice_channels_, g_.channels)}};
-  }
-
-  // The 16-bit types are summed in a float copy of the tile, with this many elements.
-  int64_t scratch_size() const {
-    return kNeedsScratch ? band_rows_ * g_.width * std::min(slice_channels_, g_.channels) : 0;
-  }
-
- private:
-  static constexpr bool kNeedsScratch = !std::is_same_v<T, Wide<T>>;
-  static constexpr int64_t kTilesPerThread = 4;
-  static constexpr int64_t kThinnestBand = 4;
-  static constexpr int64_t kAlignment = 32;  // Slices do not share cache lines.
-  // Holds all threads' scratch to about 4% of the output, unless it is small anyway.
-  static constexpr int64_t kScratchShare = 48;
-  static constexpr int64_t kSmallScratch = 32 << 10;
-
-  const Geometry<Wide<T>>& g_;
-  int64_t slice_channels_, slices_, band_rows_, bands_;
-};
 
 }  // namespace tfops::roi_pool
