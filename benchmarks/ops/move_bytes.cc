@@ -13,7 +13,7 @@ constexpr int64_t kLine = 64;
 
 void MoveBytes(tfops::Context& ctx, const std::vector<Lines>& inputs, tfops::Out<uint8_t, 2> output,
                int64_t lines, bool stream, int64_t /*count*/) {
-  constexpr int64_t kLinesPerUnit = 256;
+  constexpr int64_t kLinesPerUnit = 64;
   for (const Lines& input : inputs) lines += input.dim(0);
   const int64_t units = 1 + lines / kLinesPerUnit;
   ctx.ShardUneven(units, [&](int64_t start, int64_t limit) {

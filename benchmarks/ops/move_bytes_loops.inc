@@ -1,35 +1,31 @@
-// A core reaches its highest bandwidth with several streams of reads and writes at once. So every
-// array is cut into kStreams pieces, and a unit moves a short run of each piece.
+// A unit moves the same small share of every array, so that memory reads and writes at once.
 
-constexpr int64_t kStreams = 4;
-constexpr int64_t kReadAhead = 2048;
+constexpr int64_t kReadAhead = 8192;
 
-// The byte at which a run starts, if an array is cut into `runs` of whole lines.
+// The byte at which this share of an array's lines ends.
 template <class Array>
-TFOPS_INLINE int64_t StartOf(const Array& array, int64_t run, int64_t runs) {
-  return array.dim(0) * run / runs * kLine;
+TFOPS_INLINE int64_t ByteAt(const Array& array, double share) {
+  return static_cast<int64_t>(array.dim(0) * share) * kLine;
 }
 
 void MoveUnits(const std::vector<Lines>& inputs, Out<uint8_t, 2> output, int64_t start,
-               int64_t limit, int64_t units, bool stream) {
+               int64_t limit, double units, bool stream) {
   constexpr int N = kVectorBytes;
-  const int64_t runs = kStreams * units;
   uint8_t* const to = output.data();
   Vector<uint8_t, N> seen = {};
   for (int64_t unit = start; unit < limit; ++unit) {
-    for (int64_t run = unit; run < runs; run += units) {
-      for (const Lines& input : inputs) {
-        const int64_t end = StartOf(input, run + 1, runs);
-        for (int64_t line = StartOf(input, run, runs); line < end; line += kLine) {
-          Prefetch<kLine>(input.data() + line, kReadAhead);
-          TFOPS_UNROLL
-          for (int byte = 0; byte < kLine; byte += N) seen |= Load<N>(input.data() + line + byte);
-        }
+    const double done = unit / units, next = (unit + 1) / units;
+    for (const Lines& input : inputs) {
+      const uint8_t* const end = input.data() + ByteAt(input, next);
+      for (const uint8_t* line = input.data() + ByteAt(input, done); line < end; line += kLine) {
+        Prefetch<kLine>(line, kReadAhead);
+        TFOPS_UNROLL
+        for (int byte = 0; byte < kLine; byte += N) seen |= Load<N>(line + byte);
       }
-      const int64_t end = StartOf(output, run + 1, runs);
-      for (int64_t byte = StartOf(output, run, runs); byte < end; byte += N) {
-        Store<N>(to + byte, seen, stream);
-      }
+    }
+    const int64_t end = ByteAt(output, next);
+    for (int64_t byte = ByteAt(output, done); byte < end; byte += N) {
+      Store<N>(to + byte, seen, stream);
     }
   }
   FinishStreaming();
