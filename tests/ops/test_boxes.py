@@ -1,5 +1,7 @@
 """Every ROI op takes boxes by image, and in each format."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -29,6 +31,31 @@ def pool(request):
 
 def traced(function, *specs):
     return tf.function(lambda *inputs: function(*inputs), input_signature=specs, autograph=False)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+@pytest.mark.parametrize("box_dtype", [np.float32, np.float64])
+def test_eager_tensors_give_the_same_bits_as_arrays(dtype, box_dtype):
+    """Tensors of the right type skip the conversions, and 1/3 must still keep all its digits."""
+    arrays = FEATURES.astype(dtype), ROIS.astype(box_dtype)
+    expected = tfops.ops.roi_align(*arrays, 2, 1 / 3)
+    call = functools.partial(tfops.ops.roi_align, *map(tf.constant, arrays), 2, 1 / 3)
+    np.testing.assert_array_equal(call(), expected)
+    np.testing.assert_array_equal(traced(call)(), expected)
+
+
+@pytest.mark.parametrize(
+    ("rois", "scale", "options", "text"),
+    [
+        (ROIS[:, 1:], 1.0, {}, "image index first"),
+        (ROIS.astype(np.float16), 1.0, {}, "rois is float16"),
+        (ROIS, 1e-60, {}, "does not fit in float32"),
+        (ROIS, 1.0, {"image_size": 8}, "image_size is for"),
+    ],
+)
+def test_eager_tensors_are_checked_too(rois, scale, options, text):
+    with pytest.raises((TypeError, ValueError, tf.errors.InvalidArgumentError), match=text):
+        tfops.ops.roi_align(tf.constant(FEATURES), tf.constant(rois), 2, scale, **options)
 
 
 def test_dense_boxes_keep_their_leading_dimensions(pool):

@@ -24,7 +24,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _WRAPPER = """
 def wrapper{signature}:
     try:
-        return _function({passed})
+        return {function}({passed})
     except _Exception:
         if not _has_keras_tensor([{values}]):
             raise
@@ -41,9 +41,12 @@ class OpFunction(tf_private.GeneratedCallable):
     # As a slot, it can differ between instances, and a call passes through no method.
     __slots__ = ("__call__",)
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], eager: Callable[..., Any] | None = None
+    ) -> None:
+        """`eager` is a quicker form of the function, for calls outside a graph."""
         super().__init__(function)
-        self.__call__ = _taking_keras_tensors(function, self)
+        self.__call__ = _taking_keras_tensors(function, eager, self)
 
     def __get__(self, instance: object, owner: type | None = None) -> OpFunction:
         """With this method, `help` and `inspect.isroutine` see a function."""
@@ -72,8 +75,8 @@ class OpFunction(tf_private.GeneratedCallable):
 
 def builtin_function(function: _Function) -> _Function:
     """Decorates a function of `tfops.ops`, so that it takes Keras's symbolic tensors too."""
-    # Otherwise AutoGraph would convert the builder too.
-    call = OpFunction(tf.autograph.experimental.do_not_convert(function))
+    # Otherwise AutoGraph would convert the builder too. An eager call has no need of that wrapper.
+    call = OpFunction(tf.autograph.experimental.do_not_convert(function), eager=function)
     builtin_functions[function.__name__] = call
     return cast(_Function, call)
 
@@ -87,7 +90,9 @@ def above(module: str) -> Any:
     return importlib.import_module(f"...{module}", __name__)
 
 
-def _taking_keras_tensors(function: Callable[..., Any], public: OpFunction) -> Callable[..., Any]:
+def _taking_keras_tensors(
+    function: Callable[..., Any], eager: Callable[..., Any] | None, public: OpFunction
+) -> Callable[..., Any]:
     """`public` is the object that users call, which is what a Keras model must hold."""
     parameters = [*inspect.signature(function).parameters.values()]
     if tf_private.is_raw_op(function):
@@ -95,6 +100,7 @@ def _taking_keras_tensors(function: Callable[..., Any], public: OpFunction) -> C
     positional = [p for p in parameters if p.kind is not p.KEYWORD_ONLY]
     keywords = parameters[len(positional) :]
     source = _WRAPPER.format(
+        function="(_eager if _is_eager() else _function)" if eager else "_function",
         signature=inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters]),
         passed=", ".join([p.name for p in positional] + [f"{p.name}={p.name}" for p in keywords]),
         values="".join(f"{p.name}, " for p in parameters),
@@ -106,6 +112,7 @@ def _taking_keras_tensors(function: Callable[..., Any], public: OpFunction) -> C
 
     namespace: dict[str, Any] = {"_function": function, "_Exception": Exception}
     namespace |= {"_has_keras_tensor": _has_keras_tensor, "_call_symbolically": call_symbolically}
+    namespace |= {"_eager": eager, "_is_eager": tf.executing_eagerly}
     exec(source, namespace)
     wrapper = namespace["wrapper"]
     wrapper.__defaults__ = tuple(p.default for p in positional if p.default is not p.empty)

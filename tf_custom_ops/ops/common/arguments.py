@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ...runtime import tf_private
 from .refusals import checked, refuse, refuse_rounded
 
 _BOX_TYPES = {
@@ -19,6 +20,11 @@ _BOX_TYPES = {
     tf.float16: tf.float32,
     tf.bfloat16: tf.float32,
 }
+BOX_ENUMS = {key.as_datatype_enum: box.as_datatype_enum for key, box in _BOX_TYPES.items()}
+_SMALLEST_FLOAT32, _LARGEST_FLOAT32 = (
+    float(np.finfo(np.float32).tiny),
+    float(np.finfo(np.float32).max),
+)
 # The ops check these limits, but an integer far beyond them would overflow on its way to the op.
 _LIMITS = {
     "output_size": "from 1 to 65536",
@@ -101,7 +107,7 @@ def as_setting(value: Any, features: tf.Tensor, name: str) -> tf.Tensor:
     """Converts a scale or an image's size, which is a tensor, a number or a list of numbers."""
     dtype = box_type(features)
     if isinstance(value, float):
-        return tf.constant(float_attr(value, name, dtype), dtype)
+        return tf_private.scalar(float_attr(value, name, dtype), dtype)
     refuse_rounded(value, name)
     if isinstance(value, np.ndarray):
         value = value.tolist()
@@ -117,9 +123,14 @@ def as_float(value: Any, name: str) -> float:
         raise ValueError(f"{name} is an integer that does not fit in a float") from None
 
 
+def is_usual_float(value: Any) -> bool:
+    """Whether this is a positive Python float that fits in float32 and float64."""
+    return type(value) is float and _SMALLEST_FLOAT32 <= value <= _LARGEST_FLOAT32
+
+
 def float_attr(value: Any, name: str, dtype: tf.DType = tf.float32) -> Any:
     """Refuses a number that `dtype` would turn into zero or infinity. A tensor passes as it is."""
-    if not isinstance(value, (float, numbers.Real)):
+    if is_usual_float(value) or not isinstance(value, (float, numbers.Real)):
         return value
     value = as_float(value, name)
     limits = np.finfo(dtype.as_numpy_dtype)
@@ -140,6 +151,8 @@ def int_attr(value: Any, name: str, limits: str | None = None) -> int:
 
 
 def pair_attr(value: Any, name: str) -> tuple[int, int]:
+    if type(value) is int:
+        return (int_attr(value, name),) * 2
     height, width = pair(value, name)
     return int_attr(height, name), int_attr(width, name)
 

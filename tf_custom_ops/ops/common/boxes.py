@@ -7,8 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .arguments import as_box_type, as_features, as_setting, pair_attr
-from .refusals import checked, refuse
+from ...runtime import tf_private
+from .arguments import BOX_ENUMS, as_box_type, as_features, as_setting, is_usual_float, pair_attr
+from .refusals import FURTHER_CHECK, checked, refuse
 
 FORMATS = ("xyxy", "yxyx", "rel_xyxy", "rel_yxyx")
 _PARTS = {4: "4 corners", 5: "5 numbers: x, y, width, height and angle"}
@@ -150,6 +151,16 @@ def pool_boxes(
     columns: int = 4,
 ) -> Any:
     """Converts the arguments of a ROI function, and calls `op(features, rois, scale, *size)`."""
+    # Converting takes longer than a small op, so arguments that need none of it go straight there.
+    box_enum = BOX_ENUMS.get(tf_private.eager_dtype(features))
+    if (
+        tf_private.is_eager_matrix(rois, box_enum, columns + 1)
+        and is_usual_float(spatial_scale)
+        and box_format == "xyxy"
+        and image_size is None
+        and FURTHER_CHECK.get() is None
+    ):
+        return op(features, rois, spatial_scale, *pair_attr(output_size, "output_size"))
     features = as_features(features)
     scale = as_setting(spatial_scale, features, "spatial_scale")
     boxes = Boxes(rois, features, scale, box_format, image_size, columns)

@@ -70,7 +70,8 @@ def refuse_rounded(value: Any, name: str) -> None:
     for part in tf.nest.flatten(value) if isinstance(value, (list, tuple)) else [value]:
         if (dtype := getattr(part, "dtype", None)) is None:
             continue
-        if (dtype_name := getattr(dtype, "name", dtype)) in _SHORT_NAMES:
+        is_wide = dtype is tf.float32 or dtype is tf.float64  # A name is slow to look up.
+        if not is_wide and (dtype_name := getattr(dtype, "name", dtype)) in _SHORT_NAMES:
             raise TypeError(f"{name} is {dtype_name}, {_ADVICE}")
         if short := _rounded_earlier(part):
             raise widened_error(name, short)

@@ -42,12 +42,12 @@ def roi_pool(
 
 
 def _pool(
-    features: tf.Tensor, rois: tf.Tensor, scale: tf.Tensor, *size: int, name: Any
+    features: tf.Tensor, rois: tf.Tensor, scale: float | tf.Tensor, *size: int, name: Any
 ) -> tf.Tensor:
     library = LIBRARY.load()
 
     def pool(with_argmax: bool) -> Any:
-        argmax_type = _argmax_type(features.shape)
+        argmax_type = _argmax_type(features.shape) if with_argmax else tf.int32
         return library.tf_ops_roi_pool(features, rois, scale, *size, with_argmax, argmax_type, name)
 
     if not tf.executing_eagerly():

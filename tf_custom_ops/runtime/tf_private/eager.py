@@ -18,6 +18,8 @@ _core = private_module("python.eager.core")
 _execute = private_module("python.eager.execute")
 _pywrap_tfe = private_module("python.pywrap_tfe")
 
+_EagerTensor = private_module("python.framework.ops").EagerTensor
+
 _reloads = itertools.count(1)
 _interception_lock = threading.RLock()
 
@@ -29,6 +31,24 @@ def run_op(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], outputs: 
     if _execute.must_record_gradient():
         _execute.record_gradient(name, list(inputs), flat, results)
     return list(results)
+
+
+def scalar(value: float, dtype: tf.DType) -> tf.Tensor:
+    """Like `tf.constant`, whose layers of Python take half as long as a small eager op."""
+    context = _context.context()
+    if not context.executing_eagerly():
+        return tf.constant(value, dtype)
+    context.ensure_initialized()
+    return _EagerTensor(value, context.device_name, dtype.as_datatype_enum)
+
+
+def eager_dtype(value: Any) -> int:
+    """The enum of an eager tensor's dtype, at a fraction of the usual cost. Otherwise 0."""
+    return value._datatype_enum() if type(value) is _EagerTensor else 0
+
+
+def is_eager_matrix(value: Any, dtype_enum: int | None, columns: int) -> bool:
+    return eager_dtype(value) == dtype_enum and value._shape_tuple()[1:] == (columns,)
 
 
 def intercept_ops(wanted: Callable[[str], bool], around: Callable[..., Any]) -> None:
