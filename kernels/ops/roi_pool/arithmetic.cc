@@ -62,7 +62,10 @@ bool Arithmetic<T>::Scatter(const ScatterArguments<T>& arguments, const BinFinde
   const int64_t channels = tile.channels.size();
   Sums<Wide<T>> sums = {tile, scratch, tile.columns.size() * channels, channels};
   if constexpr (std::is_same_v<T, Wide<T>>) {
-    if (!scratch) Clear(sums = OutputTile(arguments, tile));
+    if (!scratch) {
+      sums = OutputTile(arguments, tile);
+      Clear(sums);
+    }
   }
   const auto scatter = TFOPS_DISPATCH(ScatterBins<T>);
   bool valid = true;

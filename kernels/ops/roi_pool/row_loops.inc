@@ -41,7 +41,9 @@ TFOPS_INLINE void PoolElements(const PoolArguments<T>& arguments, int64_t box, S
     const Span columns = box_columns[element / channels];
     channel[lane] = element % channels;
     is_empty[lane] = columns.size() == 0;
-    if (columns.size() > 0) first[lane] = columns.begin, last[lane] = columns.end - 1;
+    if (columns.size() == 0) continue;
+    first[lane] = columns.begin;
+    last[lane] = columns.end - 1;
     widest = std::max(widest, columns.size());
   }
 

@@ -45,6 +45,13 @@ __attribute__((noinline)) bool ArgmaxFitsBin(const Geometry<Real>& g, const Bin&
   return fits;
 }
 
+// Like Prefetch, but into the first-level cache, since the sums keep the second one busy.
+template <int kCount, class T>
+TFOPS_INLINE void PrefetchToL1(const T* data, int64_t ahead) {
+  TFOPS_UNROLL
+  for (size_t i = 0; i < kCount; i += 64 / sizeof(T)) __builtin_prefetch(data + ahead + i);
+}
+
 struct BinToScatter {
   Bin pixels;      // Only those in the tile.
   int64_t offset;  // Where the bin starts in the pooled gradient and in argmax.
@@ -62,17 +69,17 @@ TFOPS_INLINE void ScatterByPixel(const ScatterArguments<T>& arguments, const Sum
   const T* gradient = arguments.pooled_gradient + job.offset + channel;
   Vector<Wide<T>, N> value[K];
   Vector<Int, N> winner[K];
-  Prefetch<K * N>(gradient, job.ahead);
+  PrefetchToL1<K * N>(gradient, job.ahead);
   TFOPS_UNROLL
   for (int k = 0; k < K; ++k) value[k] = Load<N>(gradient + k * N);
   if (g.short_argmax()) {
     const auto* argmax = static_cast<const uint16_t*>(arguments.argmax) + job.offset + channel;
-    Prefetch<K * N>(argmax, job.ahead);
+    PrefetchToL1<K * N>(argmax, job.ahead);
     TFOPS_UNROLL
     for (int k = 0; k < K; ++k) winner[k] = Convert<Int, N>(Load<N>(argmax + k * N));
   } else {
     const auto* argmax = static_cast<const uint32_t*>(arguments.argmax) + job.offset + channel;
-    Prefetch<K * N>(argmax, job.ahead);
+    PrefetchToL1<K * N>(argmax, job.ahead);
     TFOPS_UNROLL
     for (int k = 0; k < K; ++k) {
       auto position = Load<N>(argmax + k * N);
@@ -120,7 +127,7 @@ bool ScatterBins(const ScatterArguments<T>& shared_arguments, const Sums<Wide<T>
                  const PlacedBin* bins, int count) {
   // AVX-512 has the registers for twice as many vectors. Doubles get less code to compile.
   constexpr int N = kLanes<T>, K = sizeof(T) == 8 ? 2 : kVectorBytes == 64 ? 8 : 4;
-  constexpr int64_t kSmallBinArea = 4 * N, kElementsAhead = 2048;
+  constexpr int64_t kSmallBinArea = 4 * N, kElementsAhead = 1024;
   // No store can alias these copies, so they stay in registers.
   const ScatterArguments<T> arguments = shared_arguments;
   const Sums<Wide<T>> sums = shared_sums;
@@ -166,7 +173,7 @@ void MoveSums(Wide<T>* sums, T* output, int64_t count, bool stream) {
     Store<N>(output + i, Load<N>(sums + i), stream);
     Store<N>(sums + i, Vector<Wide<T>, N>{});
   }
-  for (; i < count; ++i) Store<1>(output + i, Vector<Wide<T>, 1>{std::exchange(sums[i], 0)});
+  for (; i < count; ++i) output[i] = std::exchange(sums[i], 0);
 }
 
 template <class T>

@@ -124,14 +124,13 @@ class BinFinder {
     std::vector<Span> spans(g_.pooled_width);
     for (int64_t i = starts_[tile.image]; i < starts_[tile.image + 1]; ++i) {
       const auto [down, across] = reaches_[i];
-      if (!tile.rows.Meets({down.begin, down.end}) ||
-          !tile.columns.Meets({across.begin, across.end}))
-        continue;
+      if (!down.Meets(tile.rows) || !across.Meets(tile.columns)) continue;
       const int64_t box = boxes_[i];
       const BoxSide<Real> box_rows = g_.Rows(box), box_columns = g_.Columns(box);
-      Span inside = {0, 0};
+      Span inside = {0, 0};  // The columns of bins that reach the tile.
       for (int64_t column = 0; column < g_.pooled_width; ++column) {
-        const Span reach = Reach(spans[column] = box_columns[column], g_.width);
+        spans[column] = box_columns[column];
+        const Span reach = Reach(spans[column], g_.width);
         inside.begin += reach.end <= tile.columns.begin;
         inside.end += reach.begin < tile.columns.end;
       }
@@ -143,7 +142,8 @@ class BinFinder {
           found[count++] = {{rows, spans[column]}, strip + column * g_.channels};
           if (count < kBatch + kBinsAhead) continue;
           visit(found, kBatch);
-          std::copy_n(found + kBatch, count = kBinsAhead, found);
+          std::copy_n(found + kBatch, kBinsAhead, found);
+          count = kBinsAhead;
         }
       }
     }
@@ -155,6 +155,8 @@ class BinFinder {
   // A map has fewer than 2^31 pixels, and there may be very many boxes.
   struct ShortSpan {
     int32_t begin, end;
+
+    bool Meets(Span other) const { return other.Meets({begin, end}); }
   };
 
   static Span Reach(Span pixels, int64_t map_size) {
