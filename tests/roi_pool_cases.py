@@ -10,11 +10,10 @@ BFLOAT16 = tf.bfloat16.as_numpy_dtype
 DTYPES = [np.float32, np.float64, np.float16, BFLOAT16]
 LARGE = [
     ((1, 38, 50, 512), 180, np.float32),  # Ordered strips and streamed stores.
-    ((2, 30, 40, 256), 180, np.float64),
+    ((8, 30, 36, 256), 180, np.float64),  # The gradient is summed in scratch, and streamed.
     ((1, 38, 50, 1024), 180, np.float16),
     ((1, 120, 90, 3), 300, np.float32),  # Vectors along the rows.
     ((1, 2, 300, 300), 100, BFLOAT16),  # Pairs of channels, in a flat map.
-    ((14, 36, 36, 256), 100, np.float32),  # A gradient that is summed in scratch and streamed.
     ((1, 255, 257, 16), 3, np.float32),  # The largest map for the 16-bit argmax.
     ((1, 256, 256, 16), 3, np.float32),
 ]
