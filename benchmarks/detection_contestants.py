@@ -246,7 +246,9 @@ def disagreement(case: Case, peer: str, ours: Any, theirs: Any) -> str:
         ours = ours.transpose(_FILTERS_TO_OIHW if is_filters else (0, 3, 1, 2))
     error, size = np.abs(ours - theirs).max(), np.abs(theirs).max()
     tolerance = 1e-3 if case.is_crop() else 1e-4  # Larger coordinates are rounded more coarsely.
-    return "" if error <= tolerance * size else f"they differ by {error}, where the largest is {size}"
+    return (
+        "" if error <= tolerance * size else f"they differ by {error}, where the largest is {size}"
+    )
 
 
 if __name__ == "__main__":
