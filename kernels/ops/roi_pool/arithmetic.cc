@@ -22,7 +22,7 @@ int64_t FollowArgmax(const Geometry<Real>& g, const void* argmax, Span strips, V
       const Bin bin = strip[column];
       for (int64_t channel = 0; channel < g.channels; ++channel, ++offset) {
         const int32_t position = g.ReadArgmax(argmax, offset);
-        const Pixel pixel = g.PixelOf(position, channel);
+        const Point pixel = g.PixelOf(position, channel);
         if (position == kNoArgmax) {
           visit(offset, -1);
         } else if (bin.Contains(pixel)) {

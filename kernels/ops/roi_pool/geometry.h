@@ -17,7 +17,7 @@ enum class ArgmaxFormat {
 constexpr int32_t kNoArgmax = -1;
 constexpr int32_t kNoArgmax16 = 0xffff;
 
-struct Pixel {
+struct Point {
   int64_t y, x;
 };
 
@@ -25,7 +25,7 @@ struct Bin {
   Span rows, columns;
 
   int64_t area() const { return rows.size() * columns.size(); }
-  bool Contains(Pixel pixel) const { return rows.Contains(pixel.y) && columns.Contains(pixel.x); }
+  bool Contains(Point pixel) const { return rows.Contains(pixel.y) && columns.Contains(pixel.x); }
 };
 
 // A strip is one row of one box's bins.
@@ -79,8 +79,8 @@ struct Geometry : RoiCall<Real> {
   }
 
   // A pixel above the map stands for an argmax that is negative or names another channel.
-  Pixel PixelOf(int32_t argmax, int64_t channel) const {
-    constexpr Pixel kNowhere = {-1, -1};
+  Point PixelOf(int32_t argmax, int64_t channel) const {
+    constexpr Point kNowhere = {-1, -1};
     if (argmax < 0 || height == 0 || width == 0) return kNowhere;
     uint32_t pixel = argmax;  // 32-bit division is much faster than 64-bit.
     if (argmax_counts_channels()) {

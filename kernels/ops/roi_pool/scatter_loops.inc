@@ -113,7 +113,7 @@ TFOPS_INLINE bool ScatterByChannel(const ScatterArguments<T>& arguments, const S
   for (; channel < sums.tile.channels.end; ++channel) {
     const int32_t argmax = g.ReadArgmax(arguments.argmax, offset + channel);
     if (argmax == kNoArgmax) continue;
-    const Pixel pixel = g.PixelOf(argmax, channel);
+    const Point pixel = g.PixelOf(argmax, channel);
     if (!bin.Contains(pixel)) return false;
     if (Bin{sums.tile.rows, sums.tile.columns}.Contains(pixel)) {
       *sums.At(pixel.y, pixel.x, channel) += Read<1>(arguments.pooled_gradient + offset + channel);
