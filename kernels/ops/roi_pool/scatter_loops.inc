@@ -110,13 +110,14 @@ template <class T>
 TFOPS_INLINE bool ScatterByChannel(const ScatterArguments<T>& arguments, const Sums<Wide<T>>& sums,
                                    const Bin& bin, int64_t offset, int64_t channel) {
   const Geometry<Wide<T>>& g = arguments.geometry;
+  const Bin ours = {bin.rows.Within(sums.tile.rows), bin.columns.Within(sums.tile.columns)};
   for (; channel < sums.tile.channels.end; ++channel) {
     const int32_t argmax = g.ReadArgmax(arguments.argmax, offset + channel);
-    if (argmax == kNoArgmax) continue;
     const Point pixel = g.PixelOf(argmax, channel);
-    if (!bin.Contains(pixel)) return false;
-    if (Bin{sums.tile.rows, sums.tile.columns}.Contains(pixel)) {
+    if (ours.Contains(pixel)) {
       *sums.At(pixel.y, pixel.x, channel) += Read<1>(arguments.pooled_gradient + offset + channel);
+    } else if (argmax != kNoArgmax && !bin.Contains(pixel)) {
+      return false;
     }
   }
   return true;
