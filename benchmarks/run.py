@@ -18,12 +18,15 @@ import edit_speed
 import export_speed
 import first_minute
 import kernel_speed
+import limit_speed
 import loop_speed
 import memory
 import neighbours_speed
 import priority_speed
 import profile_speed
+import release_speed
 import rotated_speed
+import sampling_ratio_speed
 import subsampling_speed
 import update_speed
 import warping_speed
@@ -36,7 +39,9 @@ from tf_custom_ops.loading.own_recipes import family_recipe
 # The benchmarks for each value of --only. Each takes the Python that has the other libraries.
 PARTS: dict[str, list[Callable[[str | None], None]]] = {
     "kernels": [kernel_speed.run],
-    "detection": [detection_speed.run],
+    "detection": [detection_speed.run, lambda _: sampling_ratio_speed.run()],
+    "limits": [lambda _: limit_speed.run()],
+    "releases": [lambda _: release_speed.run()],
     "warping": [warping_speed.run],
     "correlation": [lambda _: correlation_speed.run()],
     "neighbours": [neighbours_speed.run],
@@ -65,7 +70,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if arguments.only in (None, "kernels", "detection", "memory"):
+    if arguments.only in (None, "kernels", "detection", "limits", "memory"):
         for family in FAMILIES:  # Build them here, so that no timed process waits for a compiler.
             build_file(family_recipe(family, {}))
     for part in [arguments.only] if arguments.only else PARTS:
