@@ -13,7 +13,8 @@ inline constexpr auto kAlignClauses = [](auto& op) {
              "else float32.")
       .With(kScaleInput)
       .With(kPooledSizeAttrs)
-      .Attr("sampling_ratio: int <= 1024 = -1", "As in RoiAlign.")
+      // Turned samples cannot be summed one axis at a time, so each of them costs time.
+      .Attr("sampling_ratio: int <= 32 = -1", "As in RoiAlign.")
       .Attr("aligned: bool = true", "As in RoiAlign.");
 };
 

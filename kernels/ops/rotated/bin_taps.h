@@ -70,7 +70,7 @@ class BinTaps {
   MapShape map_;
   int count_ = 0;
   Tap taps_[kMostTaps];
-  double weights_[kMostTaps];  // A pixel may gather a million samples, too many for a float.
+  double weights_[kMostTaps];  // A pixel may gather a thousand samples, too many for a float.
   uint8_t slots_[kWindow][kWindow] = {};  // The latest tap for each pixel, modulo the window.
 };
 

@@ -177,6 +177,11 @@ def test_bad_boxes(rois, words):
         pool(FEATURES, rois, 2)
 
 
+def test_a_ratio_that_could_take_hours_is_refused():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="sampling_ratio is 33, but"):
+        pool(FEATURES, ROIS, 512, sampling_ratio=33)
+
+
 @pytest.mark.exhaustive
 def test_offsets_beyond_32_bits():
     side = 4100
