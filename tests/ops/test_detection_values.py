@@ -1,5 +1,6 @@
 """The values and first gradients of the detection ops."""
 
+import functools
 import os
 
 import numpy as np
@@ -124,6 +125,45 @@ def test_a_huge_box_samples_only_the_map(op, side):
     np.testing.assert_allclose(pooled[0] * side**2, 8 * 10, rtol=0.25)
     np.testing.assert_allclose(np.sum(tape.gradient(pooled, [features, rois])[0]), np.sum(pooled))
     assert np.isfinite(getattr(tfops.ops, op)(np.float32(features), rois, 1)).all()
+
+
+def values_and_gradients(op, features, rois):
+    inputs = [tf.constant(features), tf.constant(rois, features.dtype)]
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        pooled = op(*inputs)
+    return [pooled, *tape.gradient(pooled, inputs, pooled)]
+
+
+@pytest.mark.parametrize("ratio", [9, 32])
+def test_crowded_samples_give_the_mean_of_as_many_bins(ratio):
+    rng = np.random.default_rng(0)
+    features = rng.random((1, 6, 8, 2))
+    rois = np.hstack([np.zeros((40, 1)), rng.uniform(-3, 11, (40, 4))])
+    # These have samples exactly on the pixels' centres and on the map's outer limits.
+    rois[:2, 1:] = np.array([[-2, -2, 14, 14], [14, 14, -2, -2]]) + 0.375
+
+    def one_by_one(x, boxes):
+        samples = tfops.ops.roi_align(x, boxes, 2 * ratio, sampling_ratio=1)
+        return tf.reduce_mean(tf.reshape(samples, [-1, 2, ratio, 2, ratio, 2]), [2, 4])
+
+    actual = values_and_gradients(
+        lambda x, boxes: tfops.ops.roi_align(x, boxes, 2, sampling_ratio=ratio), features, rois
+    )
+    for ours, expected in zip(actual, values_and_gradients(one_by_one, features, rois)):
+        assert_close(ours, expected, 1e-12)
+
+
+def test_the_largest_ratio_costs_only_the_pixels():
+    # There are 6e11 samples. Each bin lies between four pixels, so its mean is its middle sample.
+    align = functools.partial(tfops.ops.roi_align, output_size=(5 * 128, 7 * 128))
+    features, rois = np.float64(RAMP), [[0, 0.5, 0.5, 7.5, 5.5]]
+    many, one = (
+        values_and_gradients(functools.partial(align, sampling_ratio=ratio), features, rois)
+        for ratio in (1024, 1)
+    )
+    for actual, expected in zip(many, one):
+        assert_close(actual, expected, 1e-9)
 
 
 def test_each_box_goes_to_its_level_and_keeps_its_place():

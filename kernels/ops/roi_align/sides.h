@@ -60,20 +60,26 @@ class SampledSide {
   template <class Add>
   TFOPS_HOST_DEVICE void Weigh(int64_t bin, Span wanted, Add add) const {
     const double lowest = wanted.begin - 1, highest = wanted.end;
-    for (int64_t rank = samples_ > kFewSamples ? CountBelow(bin, lowest) : 0; rank < samples_;
-         ++rank) {
-      const Real position = Position(bin, SampleOf(rank));
+    // Weights are linear between two pixels, so the samples there act as one sample at their mean.
+    const bool is_crowded = samples_ > kFewSamples && samples_ > 2 * std::abs(bin_size_);
+    for (int64_t rank = samples_ > kFewSamples ? CountBelow(bin, lowest) : 0; rank < samples_;) {
+      const int64_t first = SampleOf(rank);
+      const Real position = Position(bin, first);
+      const int64_t count = is_crowded ? CountBelow(bin, NextBorder(position)) - rank : 1;
+      rank += count;
       if (position < lowest) continue;
       if (position > highest) break;
-      const int64_t pixel = Clip(position);
+      const int64_t last = SampleOf(rank - 1), pixel = Clip(position);
+      const Real share = count * share_;
       // Up to a pixel beyond the outer pixels' centres, a sample has their value.
       const bool is_between = position >= 0 && pixel < map_size_ - 1;
       if (derivative_ == Derivative::kNone) {
-        const Real fraction = is_between ? position - pixel : 0;
-        add(pixel, (1 - fraction) * share_);
-        if (fraction > 0) add(pixel + 1, fraction * share_);
+        Real fraction = is_between ? position - pixel : 0;
+        if (count > 1 && is_between) fraction = (fraction + (Position(bin, last) - pixel)) / 2;
+        add(pixel, (1 - fraction) * share);
+        if (fraction > 0) add(pixel + 1, fraction * share);
       } else if (is_between) {
-        const Real weight = Movement(bin, SampleOf(rank)) * share_;
+        const Real weight = Movement(bin, (first + last) * Real{0.5}) * share;
         add(pixel, -weight);
         add(pixel + 1, weight);
       }
@@ -92,19 +98,30 @@ class SampledSide {
     return bin_size_ < 0 ? samples_ - 1 - rank : rank;
   }
 
-  // Counts the samples below `lowest`. It bisects, so the part of a box off the map takes no time.
-  TFOPS_HOST_DEVICE int64_t CountBelow(int64_t bin, double lowest) const {
-    if (Position(bin, SampleOf(0)) >= lowest) return 0;
-    int64_t low = 1, high = samples_;
+  // The least position above this one at which a sample weighs other pixels, or none.
+  TFOPS_HOST_DEVICE double NextBorder(double position) const {
+    return position < map_size_ ? std::floor(position) + 1 : std::nextafter(position, HUGE_VAL);
+  }
+
+  // Counts a bin's samples below `limit`, without visiting them.
+  TFOPS_HOST_DEVICE int64_t CountBelow(int64_t bin, double limit) const {
+    const auto at = [&](int64_t rank) -> double { return Position(bin, SampleOf(rank)); };
+    int64_t low = 1, high = samples_ - 1;
+    const double first = at(0), last = at(high);
+    if (first >= limit) return 0;
+    if (last < limit) return samples_;
+    // Even spacing gives the answer, unless rounding has moved a sample across the limit.
+    const int64_t guess = 1 + static_cast<int64_t>((limit - first) / (last - first) * high);
+    if (guess <= high && at(guess - 1) < limit && at(guess) >= limit) return guess;
     while (low < high) {
       const int64_t middle = (low + high) / 2;
-      Position(bin, SampleOf(middle)) < lowest ? low = middle + 1 : high = middle;
+      at(middle) < limit ? low = middle + 1 : high = middle;
     }
     return low;
   }
 
   // How far a sample moves as the corner moves by one.
-  TFOPS_HOST_DEVICE Real Movement(int64_t bin, int64_t sample) const {
+  TFOPS_HOST_DEVICE Real Movement(int64_t bin, Real sample) const {
     const Real along = is_widened_ ? 0 : (bin + (sample + Real{0.5}) / samples_) / bins_;
     return scale_ * (derivative_ == Derivative::kByFarCorner ? along : 1 - along);
   }
