@@ -1,5 +1,6 @@
 // Prints a checksum of common/sampling.cc at every length of remainder. See test_arithmetic.py.
 
+#include <cassert>
 #include <cstdio>
 #include <random>
 #include <vector>
@@ -38,16 +39,32 @@ static void RunCase(Channels channels) {
   auto sums = Random<Real>(4 * depth);
 
   Sampling<T>::Gather(map.data(), pixels, channels, bin.data(), {});
-  Sampling<T>::Spread(bin.data(), pixels, channels, sums.data());
+  std::vector<Real> room(channels.count);
+  Spread(Widened(bin.data(), channels.count, room.data()), pixels, channels, sums.data());
   Record(sums);
   Sampling<T>::GatherWide(map.data(), pixels, {depth}, sums.data());
+  Sampling<T>::Gather(map.data(), pixels, channels, bin.data(), {}, /*earlier=*/sums.data());
+  Record(bin);
   sums[0] = Sampling<T>::Dot(map.data(), sums.data(), depth);
   Sampling<T>::Narrow(sums.data(), channels.count, bin.data());
   Sampling<T>::Widen(bin.data(), channels.count, sums.data() + depth);
   Record(sums);
 }
 
+template <class Real>
+static void CheckTranspose(int64_t rows, int64_t columns) {
+  constexpr int64_t kStride = 3 * kMostLanes;
+  const auto from = Random<Real>(kStride * kStride);
+  std::vector<Real> to(from.size());
+  Transpose(from.data(), kStride, rows, columns, to.data(), rows);
+  for (int64_t i = 0; i < rows * columns; ++i) assert(to[i] == from[i % rows * kStride + i / rows]);
+}
+
 int main() {
+  for (int64_t rows = 1; rows < 40; ++rows) {
+    CheckTranspose<float>(rows, 41 - rows);
+    CheckTranspose<double>(rows, 41 - rows);
+  }
   for (int64_t count = 1; count < 270; ++count) {
     for (const int64_t step : {1, 3}) {
       RunCase<float>({count, step});

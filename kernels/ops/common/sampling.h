@@ -35,6 +35,12 @@ struct Taps {
 template <class Real>
 struct Footprint {
   Taps<Real> rows, columns;
+
+  // Pixels that form no grid are given as the rows of a single column.
+  static Footprint Listing(Taps<Real> pixels) { return {pixels, {&kWhole, &kWhole + 1}}; }
+  static Footprint OnePixel() { return Listing({&kWhole, &kWhole + 1}); }
+
+  static constexpr Tap<Real> kWhole = {0, 1};
 };
 
 // A choice of `count` of the map's channels, `step` apart.
@@ -50,23 +56,56 @@ struct Hints {
   bool stream = false;
 };
 
+// No instruction set has more lanes than this.
+constexpr int64_t kMostLanes = 16;
+
 template <class T>
 struct Sampling {
   using Real = Wide<T>;
 
-  // to[c] = the weighted sum of channel c.
+  // to[c] = the weighted sum of channel c, plus earlier[c] if that is given. Each column is summed
+  // first, so summing the rows and then the columns in two calls gives the same bits.
   static void Gather(const T* map, const Footprint<Real>& pixels, Channels channels, T* to,
-                     Hints hints);
-  static void GatherWide(const T* map, const Footprint<Real>& pixels, Channels channels, Real* to);
-
-  // The transpose of Gather: adds from[c], weighted, to channel c of each pixel.
-  static void Spread(const T* from, const Footprint<Real>& pixels, Channels channels, Real* map);
+                     Hints hints = {}, const Real* earlier = nullptr);
+  static void GatherWide(const T* map, const Footprint<Real>& pixels, Channels channels, Real* to,
+                         Hints hints = {}, const Real* earlier = nullptr);
 
   static Real Dot(const T* a, const Real* b, int64_t count);
 
   static void Widen(const T* from, int64_t count, Real* to);
-  static void Narrow(const Real* from, int64_t count, T* to);
+  // With `stream`, it writes past the caches at any alignment, and FinishStreaming must follow.
+  static void Narrow(const Real* from, int64_t count, T* to, bool stream = false);
 };
+
+// The transpose of Gather: adds from[c], weighted, to channel c of each pixel.
+template <class Real>
+void Spread(const Real* from, const Footprint<Real>& pixels, Channels channels, Real* map);
+
+// Returns the values in their wide type. Only the 16-bit types use the `room` for a copy.
+template <class T>
+const Wide<T>* Widened(const T* values, int64_t count, [[maybe_unused]] Wide<T>* room) {
+  if constexpr (kIsWide<T>) {
+    return values;
+  } else {
+    Sampling<T>::Widen(values, count, room);
+    return room;
+  }
+}
+
+// to[column * to_stride + row] = from[row * from_stride + column]. It moves whole squares, so both
+// buffers need room for `rows` and `columns` rounded up to kMostLanes.
+template <class Real>
+void Transpose(const Real* from, int64_t from_stride, int64_t rows, int64_t columns, Real* to,
+               int64_t to_stride);
+
+// Asks for every cache line that holds one of these elements.
+template <class T>
+TFOPS_INLINE void PrefetchAll(const T* data, int64_t count) {
+  const auto end = reinterpret_cast<uintptr_t>(data + count);
+  for (auto line = reinterpret_cast<uintptr_t>(data) / 64 * 64; line < end; line += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
+  }
+}
 
 void FinishStreaming();
 

@@ -108,9 +108,9 @@ class InputGradient {
         Real* image = sums + unit / slices * c_.image_size;
         for (int64_t point = 0; point < c_.points; ++point) {
           const auto visit = [&](int64_t pixel, const Sample<Real>& sample, Span channels) {
-            Sampling::Spread(&samples_grad_(point, pixel - run.begin, channels.begin),
-                             c_.Weigh(sample, sample.mask), {channels.size()},
-                             image + channels.begin);
+            sampling::Spread<Real>(&samples_grad_(point, pixel - run.begin, channels.begin),
+                                   c_.Weigh(sample, sample.mask), {channels.size()},
+                                   image + channels.begin);
           };
           c_.ForEachSample(pixels, point, slice, visit);
         }

@@ -85,7 +85,7 @@ class BoxSpreader {
  public:
   using Real = Wide<T>;
 
-  BoxSpreader(In<T, 4> grad, int64_t depth) : grad_(grad), depth_(depth) {}
+  BoxSpreader(In<T, 4> grad, int64_t depth) : grad_(grad), depth_(depth), bin_(grad.dim(3)) {}
 
   template <class Side>
   void Spread(int64_t number, const Box<Side>& box, const Tile& tile, Real* sums,
@@ -97,9 +97,10 @@ class BoxSpreader {
       if (rows_[row].empty()) continue;
       for (int64_t column = 0; column < grad_.dim(2); ++column) {
         if (columns_[column].empty()) continue;
-        sampling::Sampling<T>::Spread(&grad_(number, row, column, 0),
-                                      {rows_[row], columns_[column]}, channels.each,
-                                      sums + channels.First(row, column));
+        const Real* bin =
+            sampling::Widened(&grad_(number, row, column, 0), bin_.size(), bin_.data());
+        sampling::Spread(bin, {rows_[row], columns_[column]}, channels.each,
+                         sums + channels.First(row, column));
       }
     }
   }
@@ -107,6 +108,7 @@ class BoxSpreader {
  private:
   In<T, 4> grad_;
   int64_t depth_;
+  std::vector<Real> bin_;
   BinTaps<Real> rows_, columns_;
 };
 

@@ -11,13 +11,13 @@
 namespace tfops::rotated {
 namespace {
 
+using sampling::Footprint;
 using sampling::kIsWide;
 using sampling::Sampling;
 
 template <class T>
 void Pool(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale, Out<T, 4> pooled,
           AlignAttrs attrs) {
-  using Taps = BinTaps<Wide<T>>;
   const MapShape map = MapShape::Of(features);
   const std::vector<SampledBox> boxes = PlaceBoxes(ctx, map, rois, scale, attrs);
   if (features.size() == 0 || pooled.size() == 0) return pooled.fill(0);
@@ -28,24 +28,22 @@ void Pool(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale, O
 
   // The unit is one row of a box's bins, so that even one large box is shared among the threads.
   ctx.Shard(pooled.dim(0) * pooled.dim(1), [&](int64_t start, int64_t limit) {
-    const auto sums = ctx.Scratch<Wide<T>>(map.channels), part = ctx.Scratch<Wide<T>>(map.channels);
-    Taps taps(map);
+    const auto sums = ctx.Scratch<Wide<T>>(map.channels);
+    BinTaps<Wide<T>> taps(map);
     for (int64_t unit = start; unit < limit; ++unit) {
       const SampledBox& box = boxes[unit / pooled.dim(1)];
       const T* image = &features(box.image, 0, 0, 0);
       for (int64_t row = unit % pooled.dim(1), column = 0; column < pooled.dim(2); ++column) {
         T* bin = &pooled(box.number, row, column, 0);
-        bool is_first = true;
+        const Wide<T>* earlier = nullptr;
         taps.Weigh(box, row, column, [&](auto* first, auto* last, bool is_final) {
-          const auto pixels = Taps::AsFootprint(first, last);
-          if (is_first && is_final) {
-            return Sampling<T>::Gather(image, pixels, {map.channels}, bin, {0, stream});
+          const auto pixels = Footprint<Wide<T>>::Listing({first, last});
+          if (is_final) {
+            Sampling<T>::Gather(image, pixels, {map.channels}, bin, {0, stream}, earlier);
+          } else {
+            Sampling<T>::GatherWide(image, pixels, {map.channels}, sums.data(), {}, earlier);
+            earlier = sums.data();
           }
-          if (is_first) sums.fill(0);
-          is_first = false;
-          Sampling<T>::GatherWide(image, pixels, {map.channels}, part.data());
-          for (int64_t c = 0; c < map.channels; ++c) sums(c) += part(c);
-          if (is_final) Sampling<T>::Narrow(sums.data(), map.channels, bin);
         });
       }
     }
@@ -54,9 +52,10 @@ void Pool(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale, O
 }
 
 // Adds the gradient of one box's bins to a band of an image's rows, which starts at `sums`.
+// `room` is for one widened bin.
 template <class T>
 void SpreadBox(const SampledBox& box, In<T, 4> grad, Span band, BinTaps<Wide<T>>& taps,
-               Wide<T>* sums) {
+               Wide<T>* room, Wide<T>* sums) {
   const int64_t channels = grad.dim(3), row_size = box.map_width * channels;
   const Span offsets = {band.begin * row_size, band.end * row_size};
   const Span all_columns = {0, box.columns.total};
@@ -65,13 +64,13 @@ void SpreadBox(const SampledBox& box, In<T, 4> grad, Span band, BinTaps<Wide<T>>
     if (!box.Reach(box.rows.SamplesOf(row), all_columns).Meets(band)) continue;
     for (int64_t column = 0; column < grad.dim(2); ++column) {
       if (!box.Reach(box.rows.SamplesOf(row), box.columns.SamplesOf(column)).Meets(band)) continue;
+      const auto* bin = sampling::Widened(&grad(box.number, row, column, 0), channels, room);
       taps.Weigh(box, row, column, [&](auto* first, auto* last, bool /*is_final*/) {
         auto* end = first;
         for (const auto* tap = first; tap < last; ++tap) {
           if (offsets.Contains(tap->offset)) *end++ = {tap->offset - offsets.begin, tap->weight};
         }
-        Sampling<T>::Spread(&grad(box.number, row, column, 0), taps.AsFootprint(first, end),
-                            {channels}, sums);
+        sampling::Spread(bin, Footprint<Wide<T>>::Listing({first, end}), {channels}, sums);
       });
     }
   }
@@ -94,6 +93,7 @@ void FeaturesGrad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> 
 
   ctx.ShardUneven(map.images * bands, [&](int64_t start, int64_t limit) {
     const auto copy = ctx.Scratch<Wide<T>>(kIsWide<T> ? 0 : band_rows * row_size);
+    const auto room = ctx.Scratch<Wide<T>>(kIsWide<T> ? 0 : map.channels);
     BinTaps<Wide<T>> taps(map);
     for (int64_t unit = start; unit < limit; ++unit) {
       const int64_t image = unit / bands;
@@ -105,7 +105,7 @@ void FeaturesGrad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> 
       const auto is_earlier = [&](const SampledBox& box) { return box.image < image; };
       for (auto box = std::partition_point(boxes.begin(), boxes.end(), is_earlier);
            box != boxes.end() && box->image == image; ++box) {
-        SpreadBox(*box, grad, band, taps, sums);
+        SpreadBox(*box, grad, band, taps, room.data(), sums);
       }
       if constexpr (!kIsWide<T>) Sampling<T>::Narrow(sums, band.size() * row_size, result);
     }

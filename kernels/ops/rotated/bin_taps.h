@@ -35,12 +35,6 @@ class BinTaps {
     take(Rounded(), taps_ + count_, /*is_final=*/true);
   }
 
-  // These pixels form no grid, so they are given as the columns of a single row.
-  static sampling::Footprint<Real> AsFootprint(const Tap* first, const Tap* last) {
-    static constexpr Tap kWhole = {0, 1};
-    return {{&kWhole, &kWhole + 1}, {first, last}};
-  }
-
  private:
   static constexpr int kMostTaps = 256, kWindow = 16;
 
