@@ -128,7 +128,8 @@ def roi_align_rotated(
             A positive angle turns the x axis towards the y axis. Or the boxes alone, by image:
             `[images, boxes, 5]`, dense or ragged, or a list of `[boxes, 5]`.
 
-    The other arguments, the result and the errors are those of `roi_align`.
+    The other arguments, the result and the errors are those of `roi_align`, except that
+    `sampling_ratio` is at most 32.
     """
     ratio = int_attr(sampling_ratio, "sampling_ratio")
     pool = LIBRARY.load().tf_ops_rotated_roi_align
