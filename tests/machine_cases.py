@@ -14,6 +14,7 @@ import tensorflow as tf
 import warping_cases
 from detection_cases import OPS, make_case
 
+import tf_custom_ops as tfops
 from tf_custom_ops.ops.roi_pool.functions import LIBRARY
 
 
@@ -34,6 +35,13 @@ for seed in range(6):
     with tf.GradientTape() as tape:
         y = case.run([np.float32(case.sources["level0"])], rois)
     show("boxes", [tape.gradient(y, rois, y)])
+
+for dtype in (tf.float32, tf.bfloat16):
+    case = make_case("roi_align", 1, wide=True)
+    image = tf.Variable(tf.cast(case.sources["level0"][..., :3], dtype))
+    with tf.GradientTape() as tape:
+        y = tfops.ops.roi_align(image, case.rois, (37, 19), sampling_ratio=2)
+    show("crops", [y, tape.gradient(y, image, y)])
 
 for case in itertools.chain(
     *map(roi_pool_cases.random_cases, roi_pool_cases.DTYPES),

@@ -81,6 +81,17 @@ def test_tensors_larger_than_the_caches_take_another_path_to_the_same_bits():
     assert_same_bits(few, np.ascontiguousarray(pooled[..., -3:]))
 
 
+@pytest.mark.parametrize(("shape", "size"), [((1, 1201, 1201, 3), 685), ((1, 260, 260, 64), 9)])
+def test_large_crops_and_gradients_are_written_past_the_caches(shape, size):
+    features, rois = np.ones(shape, np.float32), [[0, 0, 0, *shape[1:3]]] * 3
+    align = functools.partial(tfops.ops.roi_align, output_size=size)
+    pooled, to_features, _ = values_and_gradients(align, features, rois)
+    assert features.nbytes > 16 << 20
+    assert np.abs(pooled - 1).max() < 1e-5
+    assert np.min(to_features) > 0
+    assert np.sum(to_features.numpy(), dtype=float) == pytest.approx(pooled.numpy().size, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("corners", "options", "expected"),
     [
@@ -152,6 +163,41 @@ def test_crowded_samples_give_the_mean_of_as_many_bins(ratio):
     )
     for ours, expected in zip(actual, values_and_gradients(one_by_one, features, rois)):
         assert_close(ours, expected, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "ratio"), [(1, (37, 19), 2), (3, (33, 5), -1), (3, 2, 1), (21, 7, 2)]
+)
+def test_few_channels_give_what_they_give_among_many(channels, size, ratio):
+    rng = np.random.default_rng(0)
+    features = rng.random((2, 90, 70, 64), np.float32)
+    features[0, 40, 30], features[1, -1, -1] = np.nan, np.inf
+    rois = np.hstack([rng.integers(2, size=(12, 1)), rng.uniform(-9, 99, (12, 4))])
+    rois[:2] = [[0, 0, 0, 70, 90], [1, 60, 80, 70, 90]]
+    align = functools.partial(tfops.ops.roi_align, output_size=size, sampling_ratio=ratio)
+    few = values_and_gradients(align, features[..., :channels], rois)
+    many = values_and_gradients(align, features, rois)
+    np.testing.assert_array_equal(few[0], many[0][..., :channels])
+    np.testing.assert_allclose(few[1], many[1][..., :channels], rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+@pytest.mark.parametrize("channels", [3, 161])
+def test_16_bit_sums_of_many_boxes_are_rounded_once_and_keep_nan(channels, dtype):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(1, 9, 9, channels)).astype(dtype.as_numpy_dtype)
+    features.view(np.uint16)[0, 0, 0, :3] = [0x7FFF, 0xFFFF, 0x7F81]  # Rounding must not carry.
+    rois = np.hstack([np.zeros((30, 1)), np.sort(rng.uniform(-1, 10, (30, 4)))])
+    results, grad = [], None
+    for x in (tf.constant(features), tf.cast(features, tf.float32)):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            pooled = tfops.ops.roi_align(x, rois, 12)
+        grad = pooled if grad is None else tf.cast(grad, x.dtype)
+        results.append([pooled, tape.gradient(pooled, x, grad)])
+    for short, wide in zip(*results):
+        assert np.isnan(wide).any()
+        np.testing.assert_array_equal(np.float32(short), np.float32(tf.cast(wide, dtype)))
 
 
 def test_the_largest_ratio_costs_only_the_pixels():

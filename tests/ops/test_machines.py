@@ -20,7 +20,7 @@ def digests(**environment):
     tfops.ops.load()
     result = run_forked(ROOT / "tests/machine_cases.py", cwd=ROOT / "tests", **environment)
     isa, *lines = result.stdout.splitlines()
-    assert len(lines) == 66 + 203 + 4 + 66
+    assert len(lines) == 68 + 203 + 4 + 66
     return isa, lines
 
 

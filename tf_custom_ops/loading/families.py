@@ -40,7 +40,13 @@ FAMILIES = (
     Family(
         "roi_align",
         op_prefixes=("RoiAlign", "MultilevelRoiAlign", "PsRoi"),
-        sources=("roi_align/ops.cc", "common/sampling.cc"),
+        sources=(
+            "roi_align/ops.cc",
+            "common/sampling.cc",
+            "roi_align/gradients.cc",
+            "roi_align/boxes.cc",
+            "roi_align/average.cc",
+        ),
         gpu_sources=("roi_align/gpu_ops.cu",),
     ),
     Family(

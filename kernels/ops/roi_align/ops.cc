@@ -1,11 +1,11 @@
 // RoIAlign on one map and on a pyramid of maps, and R-FCN's position-sensitive pooling. The ops
 // share their three passes, and differ in how their attributes cut the boxes into bins.
 
-#include <utility>
+#include <optional>
 #include <vector>
 
-#include "average.h"
-#include "gradients.h"
+#include "boxes.h"
+#include "passes.h"
 #include "signatures.h"
 
 namespace tfops::roi_align {
@@ -33,38 +33,33 @@ struct PyramidAttrs {
   Sampler sampler() const { return MakeSampler(rule, derivative); }
 };
 
-template <class Real, class Attrs>
-SampledBoxes<Real> CutIntoBins(Rois<Real> rois, const Attrs& attrs) {
-  return {std::move(rois), {attrs.size.height, attrs.size.width}, attrs.sampler()};
+template <class Attrs>
+BinRule RuleOf(const Attrs& attrs) {
+  return {attrs.size, attrs.sampler()};
 }
 
-template <class Real>
-RoundedBoxes<Real> CutIntoBins(Rois<Real> rois, const PsPoolAttrs& attrs) {
-  return {std::move(rois), {attrs.size.height, attrs.size.width}};
-}
+BinRule RuleOf(const PsPoolAttrs& attrs) { return {attrs.size, std::nullopt}; }
 
 template <class Attrs>
 struct OneMap {
   template <class T>
   static void Pool(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
                    Out<T, 4> pooled, const Attrs& attrs) {
-    const std::vector maps{features};
-    Average(ctx, maps, CutIntoBins(Rois<Wide<T>>(ctx, maps, rois, &scale), attrs), pooled);
+    Average(ctx, &features, Boxes<Wide<T>>(ctx, &features, 1, rois, &scale, RuleOf(attrs)), pooled);
   }
 
   template <class T>
   static void Grad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
                    In<T, 4> grad, Out<T, 4> features_grad, const Attrs& attrs) {
-    const auto boxes = CutIntoBins(Rois<Wide<T>>(ctx, std::vector{features}, rois, &scale), attrs);
-    MapGradient(ctx, grad, boxes, std::vector{features_grad});
+    const Boxes<Wide<T>> boxes(ctx, &features, 1, rois, &scale, RuleOf(attrs));
+    MapGradient(ctx, grad, boxes, &features_grad);
   }
 
   template <class T>
   static void BoxGrad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
                       In<T, 4> grad, Out<Wide<T>, 2> rois_grad, const Attrs& attrs) {
-    const std::vector maps{features};
-    const auto boxes = CutIntoBins(Rois<Wide<T>>(ctx, maps, rois, &scale), attrs);
-    BoxGradient(ctx, maps, grad, boxes, rois_grad);
+    const Boxes<Wide<T>> boxes(ctx, &features, 1, rois, &scale, RuleOf(attrs));
+    BoxGradient(ctx, &features, grad, boxes, rois_grad);
   }
 };
 
@@ -128,24 +123,27 @@ TFOPS_OP("TfOps>PsRoiAlignBoxGrad")
 template <class T>
 void Multilevel(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
                 In<Wide<T>, 1> scales, Out<T, 4> pooled, const PyramidAttrs& attrs) {
-  const Rois<Wide<T>> checked(ctx, maps, rois, scales.data(), attrs.canonical);
-  Average(ctx, maps, CutIntoBins(checked, attrs), pooled);
+  const Boxes<Wide<T>> boxes(ctx, maps.data(), maps.size(), rois, scales.data(), RuleOf(attrs),
+                             attrs.canonical);
+  Average(ctx, maps.data(), boxes, pooled);
 }
 
 template <class T>
 void MultilevelGrad(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
                     In<Wide<T>, 1> scales, In<T, 4> grad, const std::vector<Out<T, 4>>& maps_grad,
                     const PyramidAttrs& attrs) {
-  const Rois<Wide<T>> checked(ctx, maps, rois, scales.data(), attrs.canonical);
-  MapGradient(ctx, grad, CutIntoBins(checked, attrs), maps_grad);
+  const Boxes<Wide<T>> boxes(ctx, maps.data(), maps.size(), rois, scales.data(), RuleOf(attrs),
+                             attrs.canonical);
+  MapGradient(ctx, grad, boxes, maps_grad.data());
 }
 
 template <class T>
 void MultilevelBoxGrad(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
                        In<Wide<T>, 1> scales, In<T, 4> grad, Out<Wide<T>, 2> rois_grad,
                        const PyramidAttrs& attrs) {
-  const Rois<Wide<T>> checked(ctx, maps, rois, scales.data(), attrs.canonical);
-  BoxGradient(ctx, maps, grad, CutIntoBins(checked, attrs), rois_grad);
+  const Boxes<Wide<T>> boxes(ctx, maps.data(), maps.size(), rois, scales.data(), RuleOf(attrs),
+                             attrs.canonical);
+  BoxGradient(ctx, maps.data(), grad, boxes, rois_grad);
 }
 
 constexpr auto kPyramidClauses = [](auto& op) {

@@ -2,17 +2,16 @@
 // of its two sides' weights, so the work grows with the pixels and not with the samples.
 //
 // A side has Reach(), which holds every pixel that it can weigh, and Weigh(bin, wanted, add), which
-// calls add(pixel, weight) in rising order, for at least those pixels that are in `wanted`.
+// calls add(pixel, weight) in rising order, for at least those pixels that are in `wanted`. No bin
+// weighs more than MostTaps() pixels.
 
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <vector>
 
 #include "../common/boxes.h"
-#include "../common/sampling.h"
 #include "../common/span.h"
 
 namespace tfops::roi_align {
@@ -54,11 +53,13 @@ class SampledSide {
     return {Clip(std::min(first, last)), std::min(Clip(std::max(first, last)) + 2, map_size_)};
   }
 
+  int64_t MostTaps() const { return 2 * samples_; }
+
   // A pixel near the bin's start, by which to order the work.
   int64_t Start(int64_t bin) const { return samples_ == 0 ? 0 : Clip(start_ + bin * bin_size_); }
 
   template <class Add>
-  TFOPS_HOST_DEVICE void Weigh(int64_t bin, Span wanted, Add add) const {
+  TFOPS_ANYWHERE void Weigh(int64_t bin, Span wanted, Add add) const {
     const double lowest = wanted.begin - 1, highest = wanted.end;
     // Weights are linear between two pixels, so the samples there act as one sample at their mean.
     const bool is_crowded = samples_ > kFewSamples && samples_ > 2 * std::abs(bin_size_);
@@ -145,6 +146,7 @@ class RoundedSide {
         bins_(bins) {}
 
   Span Reach() const { return {side_[0].begin, side_[bins_ - 1].end}; }
+  int64_t MostTaps() const { return Reach().size(); }
   int64_t Start(int64_t bin) const { return side_[bin].begin; }
 
   template <class Add>
@@ -158,48 +160,6 @@ class RoundedSide {
  private:
   BoxSide<Real> side_;
   int64_t bins_;
-};
-
-// The weights of some bins along one side of a box, with one tap for each pixel. Calling Fill
-// again reuses the memory.
-template <class Real>
-class BinTaps {
- public:
-  // Offsets count from pixels.begin, at `stride` elements a pixel.
-  template <class Side>
-  void Fill(const Side& side, Span bins, Span pixels, int64_t stride) {
-    taps_.clear();
-    starts_.resize(bins.size() + 1);
-    for (int64_t i = 0; i < bins.size(); ++i) {
-      side.Weigh(bins.begin + i, pixels, [&](int64_t pixel, Real weight) {
-        if (pixels.Contains(pixel)) Add(starts_[i], (pixel - pixels.begin) * stride, weight);
-      });
-      starts_[i + 1] = taps_.size();
-    }
-  }
-
-  // `bin` counts from the first bin that Fill was given.
-  sampling::Taps<Real> operator[](int64_t bin) const {
-    return {taps_.data() + starts_[bin], taps_.data() + starts_[bin + 1]};
-  }
-
- private:
-  // Samples come in rising order and touch two pixels each, so a repeat is among the last two.
-  void Add(size_t start, int64_t offset, Real weight) {
-    const size_t count = taps_.size();
-    if (count > start && taps_[count - 1].offset == offset) {
-      taps_[count - 1].weight += weight;
-    } else if (count > start + 1 && taps_[count - 2].offset == offset) {
-      taps_[count - 2].weight += weight;
-    } else {
-      sampling::Tap<Real>& tap = taps_.emplace_back();
-      tap.offset = offset;
-      tap.weight = weight;
-    }
-  }
-
-  std::vector<sampling::Tap<Real>> taps_;
-  std::vector<size_t> starts_;
 };
 
 }  // namespace tfops::roi_align
