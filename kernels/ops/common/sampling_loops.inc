@@ -131,7 +131,6 @@ template <class Real>
 struct SpreadJob {
   const Real* from;
   Footprint<Real> pixels;
-  int64_t step;
   Real* map;
 
   template <int N, int K>
@@ -141,11 +140,11 @@ struct SpreadJob {
     for (int k = 0; k < K; ++k) values[k] = Read<N>(from + channel + k * N);
     for (const auto& row : pixels.rows) {
       for (const auto& column : pixels.columns) {
-        Real* sums = map + row.offset + column.offset + channel * step;
+        Real* sums = map + row.offset + column.offset + channel;
         const Real weight = row.weight * column.weight;
         TFOPS_UNROLL
         for (int k = 0; k < K; ++k) {
-          Real* sum = sums + k * N * step;
+          Real* sum = sums + k * N;
           Write<N>(sum, Read<N>(sum) + weight * values[k]);
         }
       }
@@ -155,11 +154,16 @@ struct SpreadJob {
 
 template <class Real>
 void Spread(const Real* from, const Footprint<Real>& pixels, Channels channels, Real* map) {
-  using Job = SpreadJob<Real>;
   if (channels.step == 1) {
-    CoverChannels<kLanes<Real>, kAccumulators>(Job{from, pixels, 1, map}, 0, channels.count);
-  } else {
-    CoverChannels<1, kScalarAccumulators>(Job{from, pixels, channels.step, map}, 0, channels.count);
+    const SpreadJob<Real> job = {from, pixels, map};
+    return CoverChannels<kLanes<Real>, kAccumulators>(job, 0, channels.count);
+  }
+  for (const auto& row : pixels.rows) {
+    for (const auto& column : pixels.columns) {
+      Real* sum = map + row.offset + column.offset;
+      const Real weight = row.weight * column.weight;
+      for (int64_t c = 0; c < channels.count; ++c) sum[c * channels.step] += weight * from[c];
+    }
   }
 }
 
