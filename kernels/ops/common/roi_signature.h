@@ -41,4 +41,3 @@ RoiCall<Real> DescribeCall(View<T, 4> map, In<Real, 2> rois, Real scale, PooledS
 }  // namespace tfops
 
 #define TFOPS_ROI_TYPES(function) TFOPS_TYPES(function, float, double, Float16, BFloat16)
-#define TFOPS_FOR_ROI_TYPES(macro) macro(float) macro(double) macro(Float16) macro(BFloat16)

@@ -98,15 +98,6 @@ template <class Real>
 void Transpose(const Real* from, int64_t from_stride, int64_t rows, int64_t columns, Real* to,
                int64_t to_stride);
 
-// Asks for every cache line that holds one of these elements.
-template <class T>
-TFOPS_INLINE void PrefetchAll(const T* data, int64_t count) {
-  const auto end = reinterpret_cast<uintptr_t>(data + count);
-  for (auto line = reinterpret_cast<uintptr_t>(data) / 64 * 64; line < end; line += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
-  }
-}
-
 void FinishStreaming();
 
 }  // namespace tfops::sampling

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "../common/roi_signature.h"
 #include "passes.h"
 #include "resampler.h"
 
@@ -42,10 +41,11 @@ void OrderStrips(const Boxes<Real>& boxes, int64_t strip_rows, Out<int64_t, 1> o
 }
 
 // One thread's tools for averaging strips.
-template <class T>
+template <class Real>
 class StripAverager {
  public:
-  StripAverager(const In<T, 4>* maps, const Boxes<Wide<T>>& boxes, Out<T, 4> pooled)
+  StripAverager(const AnyTensor<Real>* maps, const Boxes<Real>& boxes,
+                const AnyTensor<Real>& pooled)
       : maps_(maps),
         boxes_(boxes),
         pooled_(pooled),
@@ -54,47 +54,45 @@ class StripAverager {
         remembered_(std::min(DivideUp(kRememberedBins, pooled.dim(2)), boxes.count())) {}
 
   void Average(Box box, Span strip) {
-    const In<T, 4> map = maps_[box.level];
-    T* bins = &pooled_(box.number, strip.begin, 0, 0);
-    if (map.size() == 0) {
-      std::fill_n(bins, strip.size() * pooled_.dim(2) * pooled_.dim(3), T{});
-      return;
-    }
-    boxes_.Weigh(box, kRows, strip, {0, map.dim(1)}, map.dim(2) * map.dim(3), rows_);
+    const AnyTensor<Real>& map = maps_[box.level];
+    const auto& level = boxes_.levels()[box.level];
+    boxes_.Weigh(box, kRows, strip, {0, level.height}, level.width * map.dim(3), rows_);
     if (channels_.AreFew() && boxes_.IsDense(box, kColumns)) {
       const Span reach = boxes_.Reach(box, kColumns);
       if (reach.size() > 0 && resampler_.Fits(std::max(reach.size(), pooled_.dim(2)))) {
-        return Resample(box, map, reach, bins);
+        return Resample(box, strip, reach);
       }
     }
-    GatherBins(box, map, strip, bins);
+    GatherBins(box, strip);
   }
 
  private:
-  using Sampling = sampling::Sampling<T>;
-
-  void Resample(Box box, In<T, 4> map, Span reach, T* bins) {
-    const T* left = &map(box.image, 0, reach.begin, 0);
+  void Resample(Box box, Span strip, Span reach) {
+    const AnyTensor<Real>& map = maps_[box.level];
+    const int64_t corner = map.Place(box.image, 0, reach.begin);
     // The rows arrive while the columns are weighed.
-    for (const auto& row : rows_.All()) {
-      sampling::PrefetchAll(left + row.offset, reach.size() * map.dim(3));
-    }
+    for (const auto& row : rows_.All())
+      map.Prefetch(corner + row.offset, reach.size() * map.dim(3));
     boxes_.Weigh(box, kColumns, {0, pooled_.dim(2)}, reach, resampler_.column_stride(), columns_);
-    const auto* sums =
-        resampler_.Run(left, map.end(), reach.size(), rows_, {0, rows_.size()}, columns_);
-    Sampling::Narrow(sums, rows_.size() * pooled_.dim(2) * pooled_.dim(3), bins,
-                     /*stream=*/IsLargerThanCaches(pooled_));
+    const Real* sums =
+        resampler_.Run(map, corner, reach.size(), rows_, {0, strip.size()}, columns_);
+    pooled_.Narrow(sums, strip.size() * pooled_.dim(2) * pooled_.dim(3),
+                   pooled_.Place(box.number, strip.begin, 0));
   }
 
-  void GatherBins(Box box, In<T, 4> map, Span strip, T* bins) {
+  void GatherBins(Box box, Span strip) {
+    const AnyTensor<Real>& map = maps_[box.level];
     const auto& columns = ColumnsOf(box);
     // A large map is not in the cache, so prefetch the rows that the next strips will read.
-    const sampling::Hints hints = {IsLargerThanCaches(map) ? 2 * map.dim(2) * map.dim(3) : 0,
-                                   SuitsStreaming(pooled_)};
+    const sampling::Hints hints = {map.IsLargerThanCaches() ? map.Place(0, 2, 0) : 0,
+                                   pooled_.SuitsStreaming()};
+    int64_t bin = pooled_.Place(box.number, strip.begin, 0);
     for (int64_t row = 0; row < strip.size(); ++row) {
-      for (int64_t column = 0; column < pooled_.dim(2); ++column, bins += pooled_.dim(3)) {
-        Sampling::Gather(&map(box.image, 0, 0, channels_.First(strip.begin + row, column)),
-                         {rows_[row], columns[column]}, channels_.each, bins, hints);
+      for (int64_t column = 0; column < pooled_.dim(2); ++column, bin += pooled_.dim(3)) {
+        const int64_t corner =
+            map.size() ? map.Place(box.image, 0, 0) + channels_.First(strip.begin + row, column)
+                       : 0;
+        map.Gather(corner, {rows_[row], columns[column]}, channels_.each, pooled_, bin, hints);
       }
     }
   }
@@ -102,33 +100,34 @@ class StripAverager {
   // All the strips of a box have the same columns, and come soon after one another.
   struct Remembered {
     int64_t box = -1;
-    BinTaps<Wide<T>> columns;
+    BinTaps<Real> columns;
   };
   static constexpr int64_t kRememberedBins = 256;
 
-  const BinTaps<Wide<T>>& ColumnsOf(Box box) {
+  const BinTaps<Real>& ColumnsOf(Box box) {
     Remembered& slot = remembered_[box.number % remembered_.size()];
     if (slot.box != box.number) {
-      const In<T, 4> map = maps_[box.level];
-      boxes_.Weigh(box, kColumns, {0, pooled_.dim(2)}, {0, map.dim(2)}, map.dim(3), slot.columns);
+      const Span pixels = {0, boxes_.levels()[box.level].width};
+      boxes_.Weigh(box, kColumns, {0, pooled_.dim(2)}, pixels, maps_[0].dim(3), slot.columns);
       slot.box = box.number;
     }
     return slot.columns;
   }
 
-  const In<T, 4>* maps_;
-  const Boxes<Wide<T>>& boxes_;
-  Out<T, 4> pooled_;
+  const AnyTensor<Real>* maps_;
+  const Boxes<Real>& boxes_;
+  const AnyTensor<Real>& pooled_;
   BinChannels channels_;
-  Resampler<Wide<T>> resampler_;
-  BinTaps<Wide<T>> rows_, columns_;
+  Resampler<Real> resampler_;
+  BinTaps<Real> rows_, columns_;
   std::vector<Remembered> remembered_;
 };
 
 }  // namespace
 
-template <class T>
-void Average(Context& ctx, const In<T, 4>* maps, const Boxes<Wide<T>>& boxes, Out<T, 4> pooled) {
+template <class Real>
+void Average(Context& ctx, const AnyTensor<Real>* maps, const Boxes<Real>& boxes,
+             const AnyTensor<Real>& pooled) {
   if (pooled.size() == 0) return;
   const int64_t height = pooled.dim(1);
   const int64_t strip_rows =
@@ -136,12 +135,12 @@ void Average(Context& ctx, const In<T, 4>* maps, const Boxes<Wide<T>>& boxes, Ou
   const int64_t box_strips = DivideUp(height, strip_rows), strips = boxes.count() * box_strips;
 
   // Sorting pays when strips are long. For short strips the table would be as large as the output.
-  const bool sorted = strip_rows * pooled.dim(2) * pooled.dim(3) * sizeof(T) >= 128;
+  const bool sorted = strip_rows * pooled.dim(2) * pooled.dim(3) * pooled.element_bytes() >= 128;
   const auto order = ctx.Scratch<int64_t>(sorted ? strips : 0);
   if (sorted) OrderStrips(boxes, strip_rows, order);
 
   ctx.Shard(strips, [&](int64_t start, int64_t limit) {
-    StripAverager<T> averager(maps, boxes, pooled);
+    StripAverager<Real> averager(maps, boxes, pooled);
     for (int64_t position = start; position < limit; ++position) {
       const int64_t strip = sorted ? order(position) : position;
       averager.Average(boxes[strip / box_strips],
@@ -151,8 +150,9 @@ void Average(Context& ctx, const In<T, 4>* maps, const Boxes<Wide<T>>& boxes, Ou
   });
 }
 
-#define TFOPS_INSTANTIATE(T) \
-  template void Average(Context&, const In<T, 4>*, const Boxes<Wide<T>>&, Out<T, 4>);
-TFOPS_FOR_ROI_TYPES(TFOPS_INSTANTIATE)
+template void Average(Context&, const AnyTensor<float>*, const Boxes<float>&,
+                      const AnyTensor<float>&);
+template void Average(Context&, const AnyTensor<double>*, const Boxes<double>&,
+                      const AnyTensor<double>&);
 
 }  // namespace tfops::roi_align

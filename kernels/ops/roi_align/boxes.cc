@@ -17,23 +17,24 @@ int64_t LevelNumber(Real scale) {
 }  // namespace
 
 template <class Real>
-void Boxes<Real>::Prepare(Context& ctx, int64_t depth) {
-  FailOn(ctx, ProblemWithScale(levels_[0].scale));
-  for (size_t i = 1; i < levels_.size(); ++i) {
-    const Level &level = levels_[i], &finer = levels_[i - 1];
-    FailOn(ctx, ProblemWithScale(level.scale));
-    ctx.Require(LevelNumber(level.scale) == LevelNumber(finer.scale) + 1,
-                "each level's scale must be half of the one before, but level ", i, " has ",
-                level.scale, " after ", finer.scale);
-    ctx.Require(level.height <= finer.height && level.width <= finer.width,
-                "the finest level comes first, but level ", i, " is larger than the one before");
+Boxes<Real>::Boxes(Context& ctx, const AnyTensor<Real>* maps, int64_t levels, In<Real, 2> rois,
+                   const Real* scales, const BinRule& rule, CanonicalBox canonical)
+    : rois_(rois), rule_(rule), canonical_(canonical), levels_(levels), images_(maps[0].dim(0)) {
+  for (int64_t i = 0; i < levels; ++i) {
+    FailOn(ctx, ProblemWithScale(scales[i]));
+    if (i > 0) {
+      ctx.Require(LevelNumber(scales[i]) == LevelNumber(scales[i - 1]) + 1,
+                  "each level's scale must be half of the one before, but level ", i, " has ",
+                  scales[i], " after ", scales[i - 1]);
+      ctx.Require(maps[i].dim(1) <= maps[i - 1].dim(1) && maps[i].dim(2) <= maps[i - 1].dim(2),
+                  "the finest level comes first, but level ", i, " is larger than the one before");
+    }
+    // An empty map's sides can be of any length, which could overflow.
+    const bool is_empty = maps[i].size() == 0;
+    levels_[i] = {is_empty ? 0 : maps[i].dim(1), is_empty ? 0 : maps[i].dim(2), scales[i]};
   }
-  FailOn(ctx, ProblemWithBoxes(rois_.data(), count(), images_, levels_[0].scale));
-  finest_ = LevelNumber(levels_[0].scale);
-  // An empty map's sides can be of any length, which could overflow.
-  for (Level& level : levels_) {
-    if (!images_ || !level.height || !level.width || !depth) level.height = level.width = 0;
-  }
+  finest_ = LevelNumber(scales[0]);
+  FailOn(ctx, ProblemWithBoxes(rois.data(), count(), images_, scales[0]));
 }
 
 template <class Real>

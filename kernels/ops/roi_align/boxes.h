@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "../common/boxes.h"
+#include "any_tensor.h"
 #include "bin_taps.h"
 #include "sides.h"
 
@@ -42,13 +43,8 @@ class Boxes {
   };
 
   // Only the shapes of the maps are read.
-  template <class T>
-  Boxes(Context& ctx, const In<T, 4>* maps, int64_t levels, In<Real, 2> rois, const Real* scales,
-        const BinRule& rule, CanonicalBox canonical = {})
-      : rois_(rois), rule_(rule), canonical_(canonical), levels_(levels), images_(maps[0].dim(0)) {
-    for (int64_t i = 0; i < levels; ++i) levels_[i] = {maps[i].dim(1), maps[i].dim(2), scales[i]};
-    Prepare(ctx, maps[0].dim(3));
-  }
+  Boxes(Context& ctx, const AnyTensor<Real>* maps, int64_t levels, In<Real, 2> rois,
+        const Real* scales, const BinRule& rule, CanonicalBox canonical = {});
 
   int64_t count() const { return rois_.dim(0); }
   int64_t images() const { return images_; }
@@ -73,8 +69,6 @@ class Boxes {
   std::optional<Boxes> Differentiated(Axis axis, Derivative corner) const;
 
  private:
-  // Checks the levels and the boxes, and gives every empty map the sides 0.
-  void Prepare(Context& ctx, int64_t depth);
   int64_t LevelOf(const Real* roi) const;
 
   template <class Use>

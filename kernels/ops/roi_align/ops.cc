@@ -42,24 +42,25 @@ BinRule RuleOf(const PsPoolAttrs& attrs) { return {attrs.size, std::nullopt}; }
 
 template <class Attrs>
 struct OneMap {
-  template <class T>
-  static void Pool(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
-                   Out<T, 4> pooled, const Attrs& attrs) {
-    Average(ctx, &features, Boxes<Wide<T>>(ctx, &features, 1, rois, &scale, RuleOf(attrs)), pooled);
+  template <class T, class Real = Wide<T>>
+  static void Pool(Context& ctx, In<T, 4> features, In<Real, 2> rois, Real scale, Out<T, 4> pooled,
+                   const Attrs& attrs) {
+    const AnyTensor<Real> map = features;
+    Average<Real>(ctx, &map, {ctx, &map, 1, rois, &scale, RuleOf(attrs)}, pooled);
   }
 
-  template <class T>
-  static void Grad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
-                   In<T, 4> grad, Out<T, 4> features_grad, const Attrs& attrs) {
-    const Boxes<Wide<T>> boxes(ctx, &features, 1, rois, &scale, RuleOf(attrs));
-    MapGradient(ctx, grad, boxes, &features_grad);
+  template <class T, class Real = Wide<T>>
+  static void Grad(Context& ctx, In<T, 4> /*features*/, In<Real, 2> rois, Real scale, In<T, 4> grad,
+                   Out<T, 4> features_grad, const Attrs& attrs) {
+    const AnyTensor<Real> map = features_grad;
+    MapGradient<Real>(ctx, grad, {ctx, &map, 1, rois, &scale, RuleOf(attrs)}, &map);
   }
 
-  template <class T>
-  static void BoxGrad(Context& ctx, In<T, 4> features, In<Wide<T>, 2> rois, Wide<T> scale,
-                      In<T, 4> grad, Out<Wide<T>, 2> rois_grad, const Attrs& attrs) {
-    const Boxes<Wide<T>> boxes(ctx, &features, 1, rois, &scale, RuleOf(attrs));
-    BoxGradient(ctx, &features, grad, boxes, rois_grad);
+  template <class T, class Real = Wide<T>>
+  static void BoxGrad(Context& ctx, In<T, 4> features, In<Real, 2> rois, Real scale, In<T, 4> grad,
+                      Out<Real, 2> rois_grad, const Attrs& attrs) {
+    const AnyTensor<Real> map = features;
+    BoxGradient<Real>(ctx, &map, grad, {ctx, &map, 1, rois, &scale, RuleOf(attrs)}, rois_grad);
   }
 };
 
@@ -120,30 +121,39 @@ TFOPS_OP("TfOps>PsRoiAlignBoxGrad")
     .Output("rois_grad: Tbox[boxes, 5]")
     .Cpu(TFOPS_ROI_TYPES(OneMap<PsAlignAttrs>::BoxGrad));
 
-template <class T>
-void Multilevel(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
-                In<Wide<T>, 1> scales, Out<T, 4> pooled, const PyramidAttrs& attrs) {
-  const Boxes<Wide<T>> boxes(ctx, maps.data(), maps.size(), rois, scales.data(), RuleOf(attrs),
-                             attrs.canonical);
-  Average(ctx, maps.data(), boxes, pooled);
+template <class Real>
+struct Pyramid {
+  template <class T>
+  Pyramid(Context& ctx, const std::vector<View<T, 4>>& levels, In<Real, 2> rois, In<Real, 1> scales,
+          const PyramidAttrs& attrs)
+      : maps(levels.begin(), levels.end()),
+        boxes(ctx, maps.data(), maps.size(), rois, scales.data(), RuleOf(attrs), attrs.canonical) {}
+
+  std::vector<AnyTensor<Real>> maps;
+  Boxes<Real> boxes;
+};
+
+template <class T, class Real = Wide<T>>
+void Multilevel(Context& ctx, const std::vector<In<T, 4>>& maps, In<Real, 2> rois,
+                In<Real, 1> scales, Out<T, 4> pooled, const PyramidAttrs& attrs) {
+  const Pyramid<Real> pyramid(ctx, maps, rois, scales, attrs);
+  Average<Real>(ctx, pyramid.maps.data(), pyramid.boxes, pooled);
 }
 
-template <class T>
-void MultilevelGrad(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
-                    In<Wide<T>, 1> scales, In<T, 4> grad, const std::vector<Out<T, 4>>& maps_grad,
+template <class T, class Real = Wide<T>>
+void MultilevelGrad(Context& ctx, const std::vector<In<T, 4>>& /*maps*/, In<Real, 2> rois,
+                    In<Real, 1> scales, In<T, 4> grad, const std::vector<Out<T, 4>>& maps_grad,
                     const PyramidAttrs& attrs) {
-  const Boxes<Wide<T>> boxes(ctx, maps.data(), maps.size(), rois, scales.data(), RuleOf(attrs),
-                             attrs.canonical);
-  MapGradient(ctx, grad, boxes, maps_grad.data());
+  const Pyramid<Real> pyramid(ctx, maps_grad, rois, scales, attrs);
+  MapGradient<Real>(ctx, grad, pyramid.boxes, pyramid.maps.data());
 }
 
-template <class T>
-void MultilevelBoxGrad(Context& ctx, const std::vector<In<T, 4>>& maps, In<Wide<T>, 2> rois,
-                       In<Wide<T>, 1> scales, In<T, 4> grad, Out<Wide<T>, 2> rois_grad,
+template <class T, class Real = Wide<T>>
+void MultilevelBoxGrad(Context& ctx, const std::vector<In<T, 4>>& maps, In<Real, 2> rois,
+                       In<Real, 1> scales, In<T, 4> grad, Out<Real, 2> rois_grad,
                        const PyramidAttrs& attrs) {
-  const Boxes<Wide<T>> boxes(ctx, maps.data(), maps.size(), rois, scales.data(), RuleOf(attrs),
-                             attrs.canonical);
-  BoxGradient(ctx, maps.data(), grad, boxes, rois_grad);
+  const Pyramid<Real> pyramid(ctx, maps, rois, scales, attrs);
+  BoxGradient<Real>(ctx, pyramid.maps.data(), grad, pyramid.boxes, rois_grad);
 }
 
 constexpr auto kPyramidClauses = [](auto& op) {

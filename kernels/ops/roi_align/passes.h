@@ -4,29 +4,32 @@
 
 #include <tfops/op.h>
 
+#include "any_tensor.h"
 #include "boxes.h"
 
 namespace tfops::roi_align {
 
 // The forward pass: each bin is a weighted sum of pixels.
-template <class T>
-void Average(Context& ctx, const In<T, 4>* maps, const Boxes<Wide<T>>& boxes, Out<T, 4> pooled);
+template <class Real>
+void Average(Context& ctx, const AnyTensor<Real>* maps, const Boxes<Real>& boxes,
+             const AnyTensor<Real>& pooled);
 
 // The gradient with respect to the maps.
-template <class T>
-void MapGradient(Context& ctx, In<T, 4> grad, const Boxes<Wide<T>>& boxes, const Out<T, 4>* maps);
+template <class Real>
+void MapGradient(Context& ctx, const AnyTensor<Real>& grad, const Boxes<Real>& boxes,
+                 const AnyTensor<Real>* maps);
 
 // The gradient with respect to the boxes' corners. The bins must be sampled.
-template <class T>
-void BoxGradient(Context& ctx, const In<T, 4>* maps, In<T, 4> grad, const Boxes<Wide<T>>& boxes,
-                 Out<Wide<T>, 2> rois_grad);
+template <class Real>
+void BoxGradient(Context& ctx, const AnyTensor<Real>* maps, const AnyTensor<Real>& grad,
+                 const Boxes<Real>& boxes, Out<Real, 2> rois_grad);
 
 // The channels of the map that a bin reads. If the map has more than the bins do, the op is
 // position-sensitive: channel c of bin b is the map's c * bins + b.
 class BinChannels {
  public:
-  template <class T>
-  BinChannels(int64_t map_channels, View<T, 4> pooled)
+  template <class Real>
+  BinChannels(int64_t map_channels, const AnyTensor<Real>& pooled)
       : each{pooled.dim(3), map_channels / pooled.dim(3)}, pooled_width_(pooled.dim(2)) {}
 
   int64_t First(int64_t row, int64_t column) const {
@@ -42,17 +45,5 @@ class BinChannels {
  private:
   int64_t pooled_width_;
 };
-
-template <class T>
-bool IsLargerThanCaches(View<T, 4> tensor) {
-  return tensor.size() * sizeof(T) > 16 << 20;
-}
-
-// Whether Gather should write this tensor's pixels past the caches.
-template <class T>
-bool SuitsStreaming(Out<T, 4> tensor) {
-  return IsLargerThanCaches(tensor) &&
-         (tensor.dim(3) * sizeof(T) | reinterpret_cast<uintptr_t>(tensor.data())) % 64 == 0;
-}
 
 }  // namespace tfops::roi_align

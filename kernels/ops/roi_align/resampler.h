@@ -11,6 +11,7 @@
 
 #include "../common/sampling.h"
 #include "../common/span.h"
+#include "any_tensor.h"
 #include "bin_taps.h"
 
 namespace tfops::roi_align {
@@ -29,19 +30,18 @@ class Resampler {
   // The stride that the columns' taps must have.
   int64_t column_stride() const { return depth_ * kResampledRows; }
 
-  // Reads `width` pixels in each row of `image`, whose tensor stops at `end`. It returns the bins
-  // [some_rows, columns, depth], which last until the next call.
-  template <class T>
-  const Real* Run(const T* image, const T* end, int64_t width, const BinTaps<Real>& rows,
-                  Span some_rows, const BinTaps<Real>& columns) {
+  // Reads `width` pixels in each row of `image`, whose taps count from `corner`. It returns the
+  // bins [some_rows, columns, depth], which last until the next call.
+  const Real* Run(const AnyTensor<Real>& image, int64_t corner, int64_t width,
+                  const BinTaps<Real>& rows, Span some_rows, const BinTaps<Real>& columns) {
     const int64_t read = width * depth_, padded = WholeVectors(read);
     Reserve(std::max(padded, WholeVectors(columns.size() * depth_)));
     for (int64_t i = 0; i < some_rows.size(); ++i) {
       const auto taps = rows[some_rows.begin + i];
       // Reading on to the end of a vector is quicker than stopping within it.
-      const bool has_room = taps.empty() || taps.last[-1].offset + padded <= end - image;
-      sampling::Sampling<T>::GatherWide(image, Footprint::Listing(taps), {has_room ? padded : read},
-                                        first_ + i * padded);
+      const bool has_room = taps.empty() || corner + taps.last[-1].offset + padded <= image.size();
+      image.GatherWide(corner, Footprint::Listing(taps), {has_room ? padded : read},
+                       first_ + i * padded);
     }
     return SumColumns(some_rows.size(), read, columns);
   }
