@@ -1,5 +1,6 @@
 """The values and first gradients of the detection ops."""
 
+import functools
 import os
 
 import numpy as np
@@ -80,6 +81,17 @@ def test_tensors_larger_than_the_caches_take_another_path_to_the_same_bits():
     assert_same_bits(few, np.ascontiguousarray(pooled[..., -3:]))
 
 
+@pytest.mark.parametrize(("shape", "size"), [((1, 1201, 1201, 3), 685), ((1, 260, 260, 64), 9)])
+def test_large_crops_and_gradients_are_written_past_the_caches(shape, size):
+    features, rois = np.ones(shape, np.float32), [[0, 0, 0, *shape[1:3]]] * 3
+    align = functools.partial(tfops.ops.roi_align, output_size=size)
+    pooled, to_features, _ = values_and_gradients(align, features, rois)
+    assert features.nbytes > 16 << 20
+    assert np.abs(pooled - 1).max() < 1e-5
+    assert np.min(to_features) > 0
+    assert np.sum(to_features.numpy(), dtype=float) == pytest.approx(pooled.numpy().size, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("corners", "options", "expected"),
     [
@@ -124,6 +136,80 @@ def test_a_huge_box_samples_only_the_map(op, side):
     np.testing.assert_allclose(pooled[0] * side**2, 8 * 10, rtol=0.25)
     np.testing.assert_allclose(np.sum(tape.gradient(pooled, [features, rois])[0]), np.sum(pooled))
     assert np.isfinite(getattr(tfops.ops, op)(np.float32(features), rois, 1)).all()
+
+
+def values_and_gradients(op, features, rois):
+    inputs = [tf.constant(features), tf.constant(rois, features.dtype)]
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        pooled = op(*inputs)
+    return [pooled, *tape.gradient(pooled, inputs, pooled)]
+
+
+@pytest.mark.parametrize("ratio", [9, 32])
+def test_crowded_samples_give_the_mean_of_as_many_bins(ratio):
+    rng = np.random.default_rng(0)
+    features = rng.random((1, 6, 8, 2))
+    rois = np.hstack([np.zeros((40, 1)), rng.uniform(-3, 11, (40, 4))])
+    # These have samples exactly on the pixels' centres and on the map's outer limits.
+    rois[:2, 1:] = np.array([[-2, -2, 14, 14], [14, 14, -2, -2]]) + 0.375
+
+    def one_by_one(x, boxes):
+        samples = tfops.ops.roi_align(x, boxes, 2 * ratio, sampling_ratio=1)
+        return tf.reduce_mean(tf.reshape(samples, [-1, 2, ratio, 2, ratio, 2]), [2, 4])
+
+    actual = values_and_gradients(
+        lambda x, boxes: tfops.ops.roi_align(x, boxes, 2, sampling_ratio=ratio), features, rois
+    )
+    for ours, expected in zip(actual, values_and_gradients(one_by_one, features, rois)):
+        assert_close(ours, expected, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "ratio"), [(1, (37, 19), 2), (3, (33, 5), -1), (3, 2, 1), (21, 7, 2)]
+)
+def test_few_channels_give_what_they_give_among_many(channels, size, ratio):
+    rng = np.random.default_rng(0)
+    features = rng.random((2, 90, 70, 64), np.float32)
+    features[0, 40, 30], features[1, -1, -1] = np.nan, np.inf
+    rois = np.hstack([rng.integers(2, size=(12, 1)), rng.uniform(-9, 99, (12, 4))])
+    rois[:2] = [[0, 0, 0, 70, 90], [1, 60, 80, 70, 90]]
+    align = functools.partial(tfops.ops.roi_align, output_size=size, sampling_ratio=ratio)
+    few = values_and_gradients(align, features[..., :channels], rois)
+    many = values_and_gradients(align, features, rois)
+    np.testing.assert_array_equal(few[0], many[0][..., :channels])
+    np.testing.assert_allclose(few[1], many[1][..., :channels], rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16])
+@pytest.mark.parametrize("channels", [3, 161])
+def test_16_bit_sums_of_many_boxes_are_rounded_once_and_keep_nan(channels, dtype):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(1, 9, 9, channels)).astype(dtype.as_numpy_dtype)
+    features.view(np.uint16)[0, 0, 0, :3] = [0x7FFF, 0xFFFF, 0x7F81]  # Rounding must not carry.
+    rois = np.hstack([np.zeros((30, 1)), np.sort(rng.uniform(-1, 10, (30, 4)))])
+    results, grad = [], None
+    for x in (tf.constant(features), tf.cast(features, tf.float32)):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            pooled = tfops.ops.roi_align(x, rois, 12)
+        grad = pooled if grad is None else tf.cast(grad, x.dtype)
+        results.append([pooled, tape.gradient(pooled, x, grad)])
+    for short, wide in zip(*results):
+        assert np.isnan(wide).any()
+        np.testing.assert_array_equal(np.float32(short), np.float32(tf.cast(wide, dtype)))
+
+
+def test_the_largest_ratio_costs_only_the_pixels():
+    # There are 6e11 samples. Each bin lies between four pixels, so its mean is its middle sample.
+    align = functools.partial(tfops.ops.roi_align, output_size=(5 * 128, 7 * 128))
+    features, rois = np.float64(RAMP), [[0, 0.5, 0.5, 7.5, 5.5]]
+    many, one = (
+        values_and_gradients(functools.partial(align, sampling_ratio=ratio), features, rois)
+        for ratio in (1024, 1)
+    )
+    for actual, expected in zip(many, one):
+        assert_close(actual, expected, 1e-9)
 
 
 def test_each_box_goes_to_its_level_and_keeps_its_place():

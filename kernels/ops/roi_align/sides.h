@@ -2,17 +2,16 @@
 // of its two sides' weights, so the work grows with the pixels and not with the samples.
 //
 // A side has Reach(), which holds every pixel that it can weigh, and Weigh(bin, wanted, add), which
-// calls add(pixel, weight) in rising order, for at least those pixels that are in `wanted`.
+// calls add(pixel, weight) in rising order, for at least those pixels that are in `wanted`. No bin
+// weighs more than MostTaps() pixels.
 
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <vector>
 
 #include "../common/boxes.h"
-#include "../common/sampling.h"
 #include "../common/span.h"
 
 namespace tfops::roi_align {
@@ -54,26 +53,34 @@ class SampledSide {
     return {Clip(std::min(first, last)), std::min(Clip(std::max(first, last)) + 2, map_size_)};
   }
 
+  int64_t MostTaps() const { return 2 * samples_; }
+
   // A pixel near the bin's start, by which to order the work.
   int64_t Start(int64_t bin) const { return samples_ == 0 ? 0 : Clip(start_ + bin * bin_size_); }
 
   template <class Add>
-  TFOPS_HOST_DEVICE void Weigh(int64_t bin, Span wanted, Add add) const {
+  TFOPS_ANYWHERE void Weigh(int64_t bin, Span wanted, Add add) const {
     const double lowest = wanted.begin - 1, highest = wanted.end;
-    for (int64_t rank = samples_ > kFewSamples ? CountBelow(bin, lowest) : 0; rank < samples_;
-         ++rank) {
-      const Real position = Position(bin, SampleOf(rank));
+    // Weights are linear between two pixels, so the samples there act as one sample at their mean.
+    const bool is_crowded = samples_ > kFewSamples && samples_ > 2 * std::abs(bin_size_);
+    for (int64_t rank = samples_ > kFewSamples ? CountBelow(bin, lowest) : 0; rank < samples_;) {
+      const int64_t first = SampleOf(rank);
+      const Real position = Position(bin, first);
+      const int64_t count = is_crowded ? CountBelow(bin, NextBorder(position)) - rank : 1;
+      rank += count;
       if (position < lowest) continue;
       if (position > highest) break;
-      const int64_t pixel = Clip(position);
+      const int64_t last = SampleOf(rank - 1), pixel = Clip(position);
+      const Real share = count * share_;
       // Up to a pixel beyond the outer pixels' centres, a sample has their value.
       const bool is_between = position >= 0 && pixel < map_size_ - 1;
       if (derivative_ == Derivative::kNone) {
-        const Real fraction = is_between ? position - pixel : 0;
-        add(pixel, (1 - fraction) * share_);
-        if (fraction > 0) add(pixel + 1, fraction * share_);
+        Real fraction = is_between ? position - pixel : 0;
+        if (count > 1 && is_between) fraction = (fraction + (Position(bin, last) - pixel)) / 2;
+        add(pixel, (1 - fraction) * share);
+        if (fraction > 0) add(pixel + 1, fraction * share);
       } else if (is_between) {
-        const Real weight = Movement(bin, SampleOf(rank)) * share_;
+        const Real weight = Movement(bin, (first + last) * Real{0.5}) * share;
         add(pixel, -weight);
         add(pixel + 1, weight);
       }
@@ -92,19 +99,30 @@ class SampledSide {
     return bin_size_ < 0 ? samples_ - 1 - rank : rank;
   }
 
-  // Counts the samples below `lowest`. It bisects, so the part of a box off the map takes no time.
-  TFOPS_HOST_DEVICE int64_t CountBelow(int64_t bin, double lowest) const {
-    if (Position(bin, SampleOf(0)) >= lowest) return 0;
-    int64_t low = 1, high = samples_;
+  // The least position above this one at which a sample weighs other pixels, or none.
+  TFOPS_HOST_DEVICE double NextBorder(double position) const {
+    return position < map_size_ ? std::floor(position) + 1 : std::nextafter(position, HUGE_VAL);
+  }
+
+  // Counts a bin's samples below `limit`, without visiting them.
+  TFOPS_HOST_DEVICE int64_t CountBelow(int64_t bin, double limit) const {
+    const auto at = [&](int64_t rank) -> double { return Position(bin, SampleOf(rank)); };
+    int64_t low = 1, high = samples_ - 1;
+    const double first = at(0), last = at(high);
+    if (first >= limit) return 0;
+    if (last < limit) return samples_;
+    // Even spacing gives the answer, unless rounding has moved a sample across the limit.
+    const int64_t guess = 1 + static_cast<int64_t>((limit - first) / (last - first) * high);
+    if (guess <= high && at(guess - 1) < limit && at(guess) >= limit) return guess;
     while (low < high) {
       const int64_t middle = (low + high) / 2;
-      Position(bin, SampleOf(middle)) < lowest ? low = middle + 1 : high = middle;
+      at(middle) < limit ? low = middle + 1 : high = middle;
     }
     return low;
   }
 
   // How far a sample moves as the corner moves by one.
-  TFOPS_HOST_DEVICE Real Movement(int64_t bin, int64_t sample) const {
+  TFOPS_HOST_DEVICE Real Movement(int64_t bin, Real sample) const {
     const Real along = is_widened_ ? 0 : (bin + (sample + Real{0.5}) / samples_) / bins_;
     return scale_ * (derivative_ == Derivative::kByFarCorner ? along : 1 - along);
   }
@@ -128,6 +146,7 @@ class RoundedSide {
         bins_(bins) {}
 
   Span Reach() const { return {side_[0].begin, side_[bins_ - 1].end}; }
+  int64_t MostTaps() const { return Reach().size(); }
   int64_t Start(int64_t bin) const { return side_[bin].begin; }
 
   template <class Add>
@@ -141,48 +160,6 @@ class RoundedSide {
  private:
   BoxSide<Real> side_;
   int64_t bins_;
-};
-
-// The weights of some bins along one side of a box, with one tap for each pixel. Calling Fill
-// again reuses the memory.
-template <class Real>
-class BinTaps {
- public:
-  // Offsets count from pixels.begin, at `stride` elements a pixel.
-  template <class Side>
-  void Fill(const Side& side, Span bins, Span pixels, int64_t stride) {
-    taps_.clear();
-    starts_.resize(bins.size() + 1);
-    for (int64_t i = 0; i < bins.size(); ++i) {
-      side.Weigh(bins.begin + i, pixels, [&](int64_t pixel, Real weight) {
-        if (pixels.Contains(pixel)) Add(starts_[i], (pixel - pixels.begin) * stride, weight);
-      });
-      starts_[i + 1] = taps_.size();
-    }
-  }
-
-  // `bin` counts from the first bin that Fill was given.
-  sampling::Taps<Real> operator[](int64_t bin) const {
-    return {taps_.data() + starts_[bin], taps_.data() + starts_[bin + 1]};
-  }
-
- private:
-  // Samples come in rising order and touch two pixels each, so a repeat is among the last two.
-  void Add(size_t start, int64_t offset, Real weight) {
-    const size_t count = taps_.size();
-    if (count > start && taps_[count - 1].offset == offset) {
-      taps_[count - 1].weight += weight;
-    } else if (count > start + 1 && taps_[count - 2].offset == offset) {
-      taps_[count - 2].weight += weight;
-    } else {
-      sampling::Tap<Real>& tap = taps_.emplace_back();
-      tap.offset = offset;
-      tap.weight = weight;
-    }
-  }
-
-  std::vector<sampling::Tap<Real>> taps_;
-  std::vector<size_t> starts_;
 };
 
 }  // namespace tfops::roi_align

@@ -35,12 +35,6 @@ class BinTaps {
     take(Rounded(), taps_ + count_, /*is_final=*/true);
   }
 
-  // These pixels form no grid, so they are given as the columns of a single row.
-  static sampling::Footprint<Real> AsFootprint(const Tap* first, const Tap* last) {
-    static constexpr Tap kWhole = {0, 1};
-    return {{&kWhole, &kWhole + 1}, {first, last}};
-  }
-
  private:
   static constexpr int kMostTaps = 256, kWindow = 16;
 
@@ -70,7 +64,7 @@ class BinTaps {
   MapShape map_;
   int count_ = 0;
   Tap taps_[kMostTaps];
-  double weights_[kMostTaps];  // A pixel may gather a million samples, too many for a float.
+  double weights_[kMostTaps];  // A pixel may gather a thousand samples, too many for a float.
   uint8_t slots_[kWindow][kWindow] = {};  // The latest tap for each pixel, modulo the window.
 };
 
