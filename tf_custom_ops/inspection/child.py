@@ -10,7 +10,7 @@ import itertools
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..base.caller import caller
@@ -84,19 +84,6 @@ def _kernels(api: ctypes.CDLL) -> Counter[bytes]:
     return Counter(_list_items(_call(api, "TF_GetAllRegisteredKernels", status)))
 
 
-def _new_kernels(
-    api: ctypes.CDLL, library: ctypes.CDLL, new_ops: Iterable[str], before: Counter[bytes]
-) -> list[bytes]:
-    """Listing every kernel is slow, and needless if those of the new ops make up the count."""
-    if hasattr(library, "tfops_count_kernels"):
-        status = _call(api, "TF_NewStatus")
-        lists = [_call(api, "TF_GetRegisteredKernelsForOp", op.encode(), status) for op in new_ops]
-        found = [kernel for listed in lists for kernel in _list_items(listed) if not before[kernel]]
-        if sum(before.values()) + len(found) == library.tfops_count_kernels():
-            return found
-    return list((_kernels(api) - before).elements())
-
-
 def _signatures(library: ctypes.CDLL) -> Any:
     if not hasattr(library, "tfops_signatures"):  # It has no TFOPS_OP, or is an earlier release's.
         return {}
@@ -139,10 +126,9 @@ def load(path: str, beside: str | None) -> Loaded | NotOpened | NameTaken | Malf
             return Malformed(message)
         name = message.removeprefix("Op with name ").strip()
         return NameTaken(name, name in ops_before)
-    ops = dict(sorted(item for item in _ops(api).items() if item[0] not in ops_before))
     return Loaded(
-        ops,
-        _new_kernels(api, library, ops, kernels_before),
+        dict(sorted(item for item in _ops(api).items() if item[0] not in ops_before)),
+        list((_kernels(api) - kernels_before).elements()),
         _signatures(library),
         len(_mapped_files() - mapped_before) > 1,
     )

@@ -60,6 +60,8 @@ class Inspector:
         libraries = tuple(f"{folder}/{name}" for name in (FRAMEWORK_LIBRARY, CC_LIBRARY))
         variables = {
             "LD_LIBRARY_PATH": self._environment["LD_LIBRARY_PATH"],
+            # With huge pages, each child has far fewer page faults as it reads the registries.
+            "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
             "TF_CPP_MIN_LOG_LEVEL": "2",
             "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
         }

@@ -84,13 +84,3 @@ void RegisterOp(const TfOpsOp* op) try {
 
 }  // namespace
 }  // namespace tfops::internal
-
-// A test load asks this, since copying the list of all kernels would take most of its time.
-extern "C" __attribute__((visibility("default"))) int tfops_count_kernels() {
-  int count = 0;
-  tensorflow::GetFilteredRegisteredKernels([&count](const tensorflow::KernelDef&) {
-    ++count;
-    return false;
-  });
-  return count;
-}
