@@ -22,9 +22,10 @@ template <class Work, class Block = std::function<void(int64_t, int64_t)>,
                                    std::is_invocable_v<const Work&, int64_t, int64_t>>>
 TFOPS_INLINE void Shard(int max_parallelism, thread::ThreadPool* workers, int64_t total,
                         int64_t cost_per_unit, const Work& work) {
-  Shard(max_parallelism, workers, total, cost_per_unit, Block([&work](int64_t start, int64_t limit) {
-          tfops::internal::CallFor(tfops::ChosenIsa().isa, work, start, limit);
-        }));
+  const auto widest = [&work](int64_t start, int64_t limit) {
+    tfops::internal::CallFor(tfops::ChosenIsa().isa, work, start, limit);
+  };
+  Shard(max_parallelism, workers, total, cost_per_unit, Block(widest));
 }
 
 }  // namespace tensorflow
