@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import replace
 
 from ..base.errors import BuildError, LoadError
@@ -13,13 +12,10 @@ from ..builder.recipe import Recipe
 from ..runtime.library import Library
 from ..toolchain import instructions
 from ..toolchain.package import KERNELS, PREBUILT
-from .building import build_recipe
 from .bundles import choosing
 from .bundles.manifest import Bundle
 from .families import FAMILIES
 from .libraries import find_or_build, load_built
-
-logger = logging.getLogger(__name__)
 
 
 def load_own(recipe: Recipe) -> Library:
@@ -52,21 +48,6 @@ def _is_cached(recipe: Recipe) -> bool:
         return pipeline.is_cached(make_plan(recipe))
     except (BuildError, OSError):  # A build reports it.
         return False
-
-
-def for_any_processor(built: Built) -> Built:
-    """Returns a library with the same code that may leave this machine."""
-    if not (built.recipe and built.recipe.only_isa):
-        return built
-    try:
-        whole = build_recipe(replace(built.recipe, only_isa=None)).checked()
-        if whole.code != built.code:
-            raise BuildError("its sources or CXXFLAGS have changed since it was loaded")
-    except (BuildError, LoadError) as error:
-        # The library records its instructions, so another processor uses the installed package's.
-        logger.warning("tfops: %s goes as it was built for this processor: %s", built.name, error)
-        return built
-    return whole
 
 
 def _prebuilt(recipe: Recipe) -> tuple[Built | None, list[str]]:

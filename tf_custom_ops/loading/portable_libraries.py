@@ -1,8 +1,9 @@
-"""Giving a library the portable code that another runtime or another TensorFlow needs."""
+"""Giving a library the code that another processor, runtime or TensorFlow needs."""
 
 from __future__ import annotations
 
 import functools
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,23 @@ from ..builder.sources import is_cuda
 from ..cache.store import Cache
 from ..runtime import renaming
 from .building import build_recipe
+
+logger = logging.getLogger(__name__)
+
+
+def for_any_processor(built: Built) -> Built:
+    """Returns a library with the same code that may leave this machine."""
+    if not (built.recipe and built.recipe.only_isa):
+        return built
+    try:
+        whole = build_recipe(replace(built.recipe, only_isa=None)).checked()
+        if whole.code != built.code:
+            raise BuildError("its sources or CXXFLAGS have changed since it was loaded")
+    except (BuildError, LoadError) as error:
+        # The library records its instructions, so another processor uses the installed package's.
+        logger.warning("tfops: %s goes as it was built for this processor: %s", built.name, error)
+        return built
+    return whole
 
 
 def with_portable_code(built: Built) -> Built:

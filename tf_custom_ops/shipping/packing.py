@@ -17,7 +17,6 @@ from ..builder.extracting import portable_code
 from ..builder.shared_libraries import FOLDER_STEM, without_local_folders
 from ..builder.snapshots import Snapshot
 from ..cache.store import folder_name
-from ..loading.builtin import for_any_processor
 from ..loading.bundles.manifest import (
     Build,
     Bundle,
@@ -27,7 +26,7 @@ from ..loading.bundles.manifest import (
     Target,
     sha256_of,
 )
-from ..loading.portable_libraries import with_portable_code
+from ..loading.portable_libraries import for_any_processor, with_portable_code
 from ..toolchain.binutils import run_tool
 from ..toolchain.compiler import find_compiler
 from ..toolchain.installation import find_tensorflow
