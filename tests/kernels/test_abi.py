@@ -48,10 +48,10 @@ def test_an_ops_object_file_needs_nothing_of_a_host(write, tmp_path):
     listed = run(["nm", "--undefined-only", "--demangle", tmp_path / "a.o"]).stdout
     names = {line.split(maxsplit=1)[1] for line in listed.splitlines()}
     of_the_language = r"_|std::|operator |vtable for __cxxabi|mem|str|realloc$"
-    # These C functions come from core/errors.cc and core/matmul, which know no host either.
+    # These C functions come from the core, which knows no host either.
     assert {name for name in names if not re.match(of_the_language, name)} == {
         *("tfops_status_of_exception", "tfops_throw_status", "tfops_throw_invalid"),
-        *("tfops_keep_exception", "tfops_throw_out_of_bounds"),
+        *("tfops_keep_exception", "tfops_throw_out_of_bounds", "tfops_chosen_isa"),
         *("tfops_matmul_float", "tfops_matmul_double"),
     }
 

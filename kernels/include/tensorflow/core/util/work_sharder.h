@@ -17,11 +17,11 @@
 namespace tensorflow {
 
 // TensorFlow's own function still takes a std::function, a function pointer or a mutable lambda.
-template <class Work, class Block = std::function<void(int64_t, int64_t)>,
+template <class Pool, class Work, class Block = std::function<void(int64_t, int64_t)>,
           class = std::enable_if_t<std::is_class_v<Work> && !std::is_same_v<Work, Block> &&
                                    std::is_invocable_v<const Work&, int64_t, int64_t>>>
-TFOPS_INLINE void Shard(int max_parallelism, thread::ThreadPool* workers, int64_t total,
-                        int64_t cost_per_unit, const Work& work) {
+TFOPS_INLINE void Shard(int max_parallelism, Pool* workers, int64_t total, int64_t cost_per_unit,
+                        const Work& work) {
   const auto widest = [&work](int64_t start, int64_t limit) {
     tfops::internal::CallFor(tfops::ChosenIsa().isa, work, start, limit);
   };
