@@ -41,6 +41,7 @@ def measure_each(
     """Returns each task's medians at each size. A task must return a list of its outputs."""
     results = defaultdict(list)
     for name in sizes[0]:
+        sizes[0][name]()  # A first call may free what the setup left behind.
         rounds = [[measure_once(tasks[name]) for tasks in sizes] for _ in range(_ROUNDS)]
         for runs in zip(*rounds):
             results[name].append({key: statistics.median(r[key] for r in runs) for key in runs[0]})

@@ -1,5 +1,7 @@
 """Eager execution: running and intercepting single ops, and the state of the eager context."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import inspect
