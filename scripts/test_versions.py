@@ -52,6 +52,8 @@ def environment_for(run: Run, folder: Path) -> Path:
         subprocess.run([base, "-m", "venv", python.parent.parent], check=True)
     install = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     wanted = [f"tensorflow=={run.tensorflow}.*", "--editable", f"{ROOT}[test]"]
+    if run.tensorflow in ("2.20", "2.21"):  # They allow NumPy 2.6, and fail to import with it.
+        wanted.append("numpy<2.6")
     subprocess.run([*install, *wanted], check=True)
     return python
 

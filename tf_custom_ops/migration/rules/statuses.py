@@ -62,7 +62,7 @@ def _codes(code: Code, project: Project) -> Iterator[Fix]:
     for match in code.find(rf"(?<!\w)({QUALIFIERS}Status|Create)\b\s*(?:\w+\s*)?[({{]"):
         if len(given := arguments(code, match.end() - 1)) < 2:
             continue
-        if not re.fullmatch(_CODE, code[first := given[0]]):
+        if not re.fullmatch(_CODE, code[(first := given[0])]):
             edits = wrap(first, "static_cast<absl::StatusCode>(")
             errors = _OLD_ENUM, "Status::Status|construct|Create"
             is_old = Assertion(first, "Is", "::tensorflow::error::Code")
