@@ -45,11 +45,6 @@ def compile_source(plan: Plan, source: Path, work: Workspace, output: Path) -> R
         return run_compiler(plan, source, work, output)
 
     cache, text = work.cache, read_text(source).text
-    if _STARTS_WITH_OP_HEADER.match(text) and KERNEL_HEADER not in text:
-        may_make = plan.recipe.is_reload and plan.may_precompile
-        reads = _compile_with_header(plan, source, work, output, _OP_HEADER, may_make)
-        return reads or run_compiler(plan, source, work, output)
-
     # The file of load_inline is named by its content, so its ops tell which text it was before.
     is_inline = isinstance(plan.recipe.sources, str)
     identity = sorted(set(_OP_NAME.findall(text))) if is_inline else source
@@ -58,9 +53,13 @@ def compile_source(plan: Plan, source: Path, work: Workspace, output: Path) -> R
     before_edit = cache.read_record(own_key) if identity else None
     headers = before_edit or (KERNEL_HEADER in text and cache.read_record(any_key))
 
-    may_make = bool(before_edit) and plan.may_precompile
-    stubs = output.with_suffix(".stubs")
-    preamble = header_text(plan, source, work, stubs, headers) if headers else None
+    if headers:
+        preamble = header_text(plan, source, work, output.with_suffix(".stubs"), headers)
+        is_edited = bool(before_edit)
+    else:
+        preamble = _OP_HEADER if _STARTS_WITH_OP_HEADER.match(text) else None
+        is_edited = plan.recipe.is_reload
+    may_make = is_edited and plan.may_precompile
     reads = (
         _compile_with_header(plan, source, work, output, preamble, may_make) if preamble else None
     )

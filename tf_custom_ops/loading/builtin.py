@@ -27,12 +27,10 @@ def find_own(recipe: Recipe) -> Built:
     prebuilt, reasons = _prebuilt(recipe)
     if prebuilt:
         return replace(prebuilt, recipe=recipe, origin=Origin(recipe.identities(), "prebuilt"))
+    is_family = any(recipe.name == family.library_name for family in FAMILIES)
+    if is_family and not _is_cached(recipe):  # One instruction set compiles sooner than all.
+        recipe = replace(recipe, only_isa=instructions.widest_isa())
     try:
-        # One instruction set compiles sooner than all of them.
-        if any(recipe.name == family.library_name for family in FAMILIES) and not _is_cached(
-            recipe
-        ):
-            recipe = replace(recipe, only_isa=instructions.widest_isa())
         return find_or_build(recipe)
     except BuildError as error:
         raise BuildError("\n".join([str(error), *reasons]), error.log) from None
