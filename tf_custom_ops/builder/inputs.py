@@ -14,8 +14,8 @@ from ..base.files import digest_file
 
 # A file this fresh could change again without its timestamps moving, so it is always hashed.
 _TIMESTAMP_GRANULARITY_NS = 2_000_000_000
-# Linux takes file times from this clock, which lags by up to one timer tick.
-_CLOCK_REALTIME_COARSE = 5
+# File times come from a clock that lags by up to one timer tick.
+_CLOCK_TICK_SECONDS = 0.01
 _ATTEMPTS = 3
 _PATH_FIELDS = (
     "files",
@@ -159,7 +159,8 @@ def run_and_record(step: Callable[[], Reads], known: Iterable[str] = ()) -> Inpu
     """
     before = _states_of(known)
     for _ in range(_ATTEMPTS):
-        started = time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+        started = time.time_ns()
+        time.sleep(_CLOCK_TICK_SECONDS)
         reads = step()
         after = _states_of(reads.paths())
         changed = [
