@@ -66,6 +66,7 @@ def test_a_reference_sees_a_state_through_outputs(stateful):
     assert found.skipped[0].startswith("the content of counter")
 
 
+@pytest.mark.skipif(keras.__version__ < "3", reason="needs Keras 3")
 def test_a_random_update_of_a_keras_variable_is_compared_with_itself(fallible):
     w, chosen = keras.Variable(X, dtype="float64"), ["dtypes", "sharding", "modes"]
     report = tfops.check(fallible.shake, w, 0.5, seed=3, checks=chosen)

@@ -126,8 +126,8 @@ def _lacks_a_lock(session: WorkerSession, call: Call) -> bool:
     if not (shares and session.is_custom(call.op) and call.attrs.get("use_locking", True)):
         return False
     session.step(Step("in concurrent calls on the same resource", _NO_LOCK, needs="check"))
-    tensors = call.tensors()
     try:
+        tensors = _tensors_for_one_kernel(call)
         first = [*map(to_array, call.apply(tensors))]
         second = call.results(tensors, call.apply(tensors))
     except tf.errors.OpError:  # The op may create something, which it can do only once.
@@ -135,7 +135,7 @@ def _lacks_a_lock(session: WorkerSession, call: Call) -> bool:
     names = [*call.output_names, *call.result_names]
     with futures.ThreadPoolExecutor(2) as pool:
         for number in range(_INTERLEAVINGS):
-            tensors, stepping = call.tensors(), contextlib.ExitStack()
+            tensors, stepping = _tensors_for_one_kernel(call), contextlib.ExitStack()
             with stepping:
                 if not session.settings.no_probe:
                     seed = session.seed * 64 + number
@@ -151,6 +151,14 @@ def _lacks_a_lock(session: WorkerSession, call: Call) -> bool:
                 session.warn(message, _NO_LOCK, **differences[0].fields())
                 return True
     return False
+
+
+def _tensors_for_one_kernel(call: Call) -> list[tf.Tensor]:
+    """Concurrent first calls may each make a kernel, and both would draw the same numbers."""
+    tensors = call.tensors()
+    if call.is_seeded:
+        call.apply(tensors)
+    return tensors
 
 
 def _other_calls(call: Call) -> Iterator[Call]:
