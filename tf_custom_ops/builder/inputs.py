@@ -14,8 +14,8 @@ from ..base.files import digest_file
 
 # A file this fresh could change again without its timestamps moving, so it is always hashed.
 _TIMESTAMP_GRANULARITY_NS = 2_000_000_000
-# File times come from a clock that lags by up to one timer tick.
-_CLOCK_TICK_SECONDS = 0.01
+# Files get their times from Linux's CLOCK_REALTIME_COARSE, which lags by up to one timer tick.
+_FILE_CLOCK = 5
 _ATTEMPTS = 3
 _PATH_FIELDS = (
     "files",
@@ -160,7 +160,8 @@ def run_and_record(step: Callable[[], Reads], known: Iterable[str] = ()) -> Inpu
     before = _states_of(known)
     for _ in range(_ATTEMPTS):
         started = time.time_ns()
-        time.sleep(_CLOCK_TICK_SECONDS)
+        while time.clock_gettime_ns(_FILE_CLOCK) < started:
+            time.sleep(0.0005)
         reads = step()
         after = _states_of(reads.paths())
         changed = [
