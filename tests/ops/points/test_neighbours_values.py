@@ -17,7 +17,8 @@ BRUTE_FORCE = 64  # With no more queries or points, there is no tree.
 
 
 def assert_parts_equal(batches, expected, index=0):
-    for batch, wanted in zip(batches, expected, strict=True):
+    assert len(batches) == len(expected)
+    for batch, wanted in zip(batches, expected):
         assert_array_equal(batch[index].numpy(), wanted)
 
 
