@@ -22,14 +22,17 @@ _OPTIMIZATION = (
     "-O3",
     "-falign-functions=64",
     "-ffp-contract=off",
-    "-fno-trapping-math",
+    "-fno-tree-slp-vectorize",
     "-fno-semantic-interposition",
     "-DTFOPS_WIDEST",
 )
 # The package's own code has its vector loops written out, and its users wait for it to compile.
+# Its tests compare the bits on each instruction set, so it can use flags that authors' code cannot.
 FOR_OWN_CODE = (
     "-O2",
     "-UTFOPS_WIDEST",
+    "-ftree-slp-vectorize",
+    "-fno-trapping-math",
     "--param=max-inline-insns-single=70",
     "--param=max-inline-insns-auto=15",
 )

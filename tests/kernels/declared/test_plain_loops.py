@@ -36,6 +36,26 @@ def test_each_operation_rounds_as_it_is_written(library, isa):
     run_forked(code, library, TFOPS_ISA=isa)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("isa", instruction_sets())
+def test_complex_products_and_conversions_do_too(isa):
+    # With both ops in one library, the product would keep the other from AVX-512.
+    source = FIXTURES / "tempting_loops.cc"
+    libraries = tfops.build(source), tfops.build(source, defines={"WITH_PRODUCT": 1})
+    code = """
+        import sys, numpy as np, tensorflow as tf
+        plain, with_product = map(tf.load_op_library, sys.argv[1:])
+        x = np.random.default_rng(0).normal(size=(1001, 4))
+        for found, dtype in zip(plain.narrowed(x), ("float32", "int32")):
+            assert found.numpy().tobytes() == x.astype(dtype).astype(x.dtype).tobytes(), dtype
+        for x in (x, x.astype("float32")):
+            a, b, c, d = x.T
+            found = with_product.complex_product(x[:, :2], x[:, 2:]).numpy()
+            assert found.tobytes() == np.stack([a * c - b * d, a * d + b * c], 1).tobytes(), x.dtype
+    """
+    run_forked(code, *libraries, TFOPS_ISA=isa)
+
+
 @needs("objdump")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has a choice")
 def test_wide_vectors_are_in_every_copy_of_a_block_and_nowhere_else(library):
