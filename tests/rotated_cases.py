@@ -134,7 +134,7 @@ def pooled_by_definition(features, rois, bins, scale=1.0, ratio=-1, aligned=True
             length = side if aligned else max(side, 1)
             each = ratio if ratio > 0 else max(math.ceil(length / count), 0)
             offsets.append(
-                (np.arange(each * count) + 0.5) / max(each * count, 1) * length - side / 2
+                (np.arange(each * count) + 0.5) / max(each * count, 1) * length - length / 2
             )
         across, along = np.meshgrid(*offsets, indexing="ij")
         if not along.size:

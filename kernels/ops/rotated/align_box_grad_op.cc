@@ -27,7 +27,7 @@ Like<T, double> Dot(const T* a, const T* b, int64_t count) {
 
 // How far a sample moves along a side as that side grows by one.
 double Movement(const SampledSide& side, int64_t sample) {
-  return (side.is_widened ? 0 : (sample + 0.5) / side.total) - 0.5;
+  return side.is_widened ? 0 : (sample + 0.5) / side.total - 0.5;
 }
 
 template <class T>

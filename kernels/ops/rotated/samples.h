@@ -31,7 +31,7 @@ struct Interval {
 struct SampledSide {
   double start, length;  // From the box's centre.
   int64_t per_bin, total;
-  bool is_widened;  // As in RoiAlign, it then keeps its start and is one pixel long.
+  bool is_widened;  // It is then one pixel long, about the same centre.
 
   // The side is scaled and divided in Real, since that rounding decides the number of samples.
   template <class Real>
@@ -40,7 +40,7 @@ struct SampledSide {
     const Real length = is_widened ? 1 : scaled;
     const int64_t per_bin =
         attrs.ratio > 0 ? attrs.ratio : std::max<int64_t>(std::ceil(length / bins), 0);
-    return {-0.5 * scaled, length, per_bin, per_bin * bins, is_widened};
+    return {-0.5 * length, length, per_bin, per_bin * bins, is_widened};
   }
 
   Span SamplesOf(int64_t bin) const { return {bin * per_bin, (bin + 1) * per_bin}; }

@@ -34,6 +34,14 @@ def test_values_and_their_transpose(ratio, aligned):
     )
 
 
+@pytest.mark.parametrize("angle", [0, 1, math.pi])
+@pytest.mark.parametrize("sides", [(0.2, 0.2), (-4, 4), (3, 0)])
+def test_a_short_side_is_widened_about_the_centre(sides, angle):
+    positions = np.stack(np.meshgrid(np.arange(20.0), np.arange(20.0)), -1)[None]
+    pooled = pool(positions, [[0, 10, 9, *sides, angle]], 1, aligned=False)
+    np.testing.assert_allclose(pooled[0, 0, 0], [10, 9], atol=1e-12)
+
+
 @every_rule
 def test_at_angle_zero_it_is_roi_align(ratio, aligned):
     def upright(features, rois):
@@ -43,6 +51,8 @@ def test_at_angle_zero_it_is_roi_align(ratio, aligned):
 
     rois = ROIS * [1, 1, 1, 1, 1, 0]
     rois[:3, 3] *= -1
+    if not aligned:  # roi_align widens a side from its corner.
+        rois[:, 3:5] = np.abs(rois[:, 3:5]) + 1.5
     actual = with_gradients(lambda x, r: pool(x, r, (2, 3), 0.7, ratio, aligned), FEATURES, rois)
     actual[2] *= [1, 1, 1, 1, 1, 0]
     for ours, theirs in zip(actual, with_gradients(upright, FEATURES, rois)):

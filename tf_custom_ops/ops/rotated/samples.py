@@ -130,7 +130,7 @@ def _sampled_side(
     """Also returns each bin's samples, or 1. `extent` is the map's middle and reach on the side."""
     length = size if aligned else tf.maximum(size, 1)
     samples = tf.zeros_like(size) + ratio if ratio > 0 else tf.math.ceil(divide(length, bins))
-    start, length, samples = -0.5 * as_precise(size), as_precise(length), as_precise(samples)
+    start, length, samples = -0.5 * as_precise(length), as_precise(length), as_precise(samples)
     divisor = tf.maximum(samples, 1)
     first, total = tf.cast(places, samples.dtype) * divisor, divisor * bins
     if ratio > 0:
