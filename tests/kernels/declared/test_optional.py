@@ -236,7 +236,7 @@ def test_a_library_that_states_no_signatures_still_runs(write):
 
 
 @pytest.mark.slow
-def test_check_and_xla_take_these_ops(lib):
+def test_check_and_xla_take_these_ops(lib, bridge):
     report = tfops.check(lib.shift, np.float64(X), None, np.float64(ROW), times=2)
     assert {report[name].status for name in ("gradient", "xla")} == {"passed"}
 

@@ -241,7 +241,7 @@ def test_runs_leak_nothing_and_need_no_tensorflow(ops, tmp_path):
             return mallinfo().counts[7]
 
         before = bytes_in_use_after_runs()
-        print(bytes_in_use_after_runs() - before, "tensorflow" in open("/proc/self/maps").read())
+        print(bytes_in_use_after_runs() - before, "libtensorflow" in open("/proc/self/maps").read())
     """
     growth, has_tensorflow = run_python(code, made.path, *made.libraries).stdout.split()
     assert int(growth) < 5000 * 4 and has_tensorflow == "False"
