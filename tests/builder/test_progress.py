@@ -8,6 +8,7 @@ import pytest
 from support import one_op, returning
 
 import tf_custom_ops as tfops
+from tf_custom_ops.base import progress
 
 pytestmark = pytest.mark.slow
 
@@ -34,4 +35,11 @@ def test_the_total_stays_what_it_was_at_the_start(sources, monkeypatch):
 @pytest.mark.parametrize(("wanted", "log"), [(True, "tfops: building a\n"), (False, "")])
 def test_a_log_gets_one_line(wanted, log, sources, capsys):
     tfops.build(sources, progress=wanted)
+    assert capsys.readouterr().err == log
+
+
+@pytest.mark.parametrize(("quiet_seconds", "log"), [(0.01, "tfops: building a\n"), (3600, "")])
+def test_by_default_only_a_slow_build_shows(quiet_seconds, log, sources, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
+    tfops.build(sources)
     assert capsys.readouterr().err == log

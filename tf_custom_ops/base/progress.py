@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -15,16 +15,27 @@ class _Bar(tqdm):  # type: ignore[misc]
     _lock = threading.RLock()  # From Python 3.14 on, tqdm's own lock starts a process.
 
 
+class _OneLine:
+    """Stands between a bar and a log, which gets one line when the bar would first be drawn."""
+
+    def __init__(self, log: TextIO, line: str) -> None:
+        self._log, self._line = log, line
+
+    def write(self, _: str) -> None:
+        if self._line:
+            print(self._line, file=self._log, flush=True)
+        self._line = ""
+
+
 def progress_bar(activity: str, steps: int, wanted: bool | None) -> Any:
-    """The bar shows in a terminal or a notebook. If `wanted` is True, a log gets one line."""
-    stream = sys.stderr
+    """If `wanted` is None, only slow work shows. A log gets one line in place of the bar."""
+    stream, title = sys.stderr, f"tfops: {activity}"
     can_redraw = stream is not None and ("ipykernel" in sys.modules or stream.isatty())
-    if wanted and stream is not None and not can_redraw:
-        print(f"tfops: {activity}", file=stream, flush=True)
     return _Bar(
         total=steps,
-        desc=f"tfops: {activity}",
+        desc=title,
+        file=stream if can_redraw else _OneLine(stream, title),
         bar_format="{desc} {bar:20} {n}/{total} [{elapsed}{postfix}]",
         delay=0 if wanted else _QUIET_SECONDS,
-        disable=wanted is False or not can_redraw,
+        disable=wanted is False or stream is None,
     )

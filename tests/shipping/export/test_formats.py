@@ -1,5 +1,6 @@
 """`tfops.export` from end to end in each format, and Keras's own `export`."""
 
+import re
 import shutil
 
 import numpy as np
@@ -45,7 +46,8 @@ def assert_runs_like(model, printed, folder):
 def test_a_model_runs_without_this_package(model, bin_mean, format, tmp_path, capfd):
     tfops.fallback(bin_mean)(mean_of_bins)
     made = tfops.export(model, path_for(format, tmp_path / "it's {here}"), format=format)
-    assert capfd.readouterr() == ("", "")  # The converters print pages of progress.
+    # The converters print pages of progress.
+    assert re.fullmatch(r"(tfops: building .*\n)*", "".join(capfd.readouterr()))
     assert [made.ops["TfOps>RoiAlign"], made.ops["BinMean"], len(made.libraries)] == {
         "onnx": ["standard operators", "a library", 1],
         "litert": ["a library", "a library", 3],  # The check of the batch size has its own.
