@@ -20,6 +20,7 @@ from .inputs import Reads
 from .nvcc import run_nvcc
 from .plan import Plan, files_named_in
 from .sources import is_c, is_cuda
+from .vectoriser_faults import compile_safely
 from .workspace import Workspace
 
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)')
@@ -66,9 +67,14 @@ def _run_cxx(
     plan: Plan, source: Path, work: Workspace, output: Path, first: Sequence[str]
 ) -> tuple[int, str, list[bytes]]:
     depfile = output.with_suffix(".d")
-    command = command_for(plan, source, _spare(source, output), first)
-    command += [_NO_COLOUR, "-pipe", "-MD", "-MT", TARGET, "-MF", str(depfile)]
-    status, _, log = work.run([*command, "-o", output])
+
+    def run(first: Sequence[str], last: Sequence[str]) -> tuple[int, str]:
+        command = command_for(plan, source, _spare(source, output), first)
+        command += [_NO_COLOUR, "-pipe", "-MD", "-MT", TARGET, "-MF", str(depfile)]
+        status, _, log = work.run([*command, *last, "-o", output])
+        return status, log
+
+    status, log = compile_safely(plan, source, output, first, run)
     return status, log, [depfile.read_bytes()] if depfile.is_file() else []
 
 

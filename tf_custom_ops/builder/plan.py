@@ -92,7 +92,7 @@ class Plan:
     def compile_flags(self) -> list[str]:
         cuda = self.cuda.toolkit.compile_flags if self.cuda else []
         ours = [*self.compiler.own_flags, *cuda, *flags.compile_flags(self.tensorflow), _QUIET]
-        return [*ours, *self.cflags]
+        return [*ours, *flags.FOR_PLAIN_LOOPS, *self.cflags]
 
     def for_source(self, source: Path) -> Plan:
         """A source without vector loops compiles to the same object for any `only_isa`."""

@@ -35,6 +35,7 @@ class Compiler:
     command: list[str]
     own_flags: list[str]  # These suit only this family of compilers.
     is_clang: bool
+    is_gcc: bool
     version: str  # The first line of its --version.
     fingerprint: str
 
@@ -84,6 +85,7 @@ def find_compiler(chosen: str | None = None, origin: str = "CXX") -> Compiler:
         command=command,
         own_flags=next((f for mark, f in _OWN_FLAGS.items() if mark in version.stdout), []),
         is_clang="clang version" in version.stdout,
+        is_gcc="Free Software Foundation" in version.stdout,
         version=version.stdout.partition("\n")[0],
         fingerprint=digest_values(
             version.stdout, *filter(None, map(_identity_of_program, command))

@@ -19,13 +19,14 @@ _ABI_BREAKERS = {
     r"-m32|-mx32": "TensorFlow is a 64-bit library",
 }
 _OPTIMIZATION = (
-    "-O3",
+    "-O2",
     "-falign-functions=64",
     "-ffp-contract=off",
     "-fno-tree-slp-vectorize",
     "-fno-semantic-interposition",
-    "-DTFOPS_WIDEST",
 )
+# Only the builder adds these, because it also checks what g++ has made of the loops.
+FOR_PLAIN_LOOPS = ("-O3", "-DTFOPS_WIDEST")
 # The package's own code has its vector loops written out, and its users wait for it to compile.
 # Its tests compare the bits on each instruction set, so it can use flags that authors' code cannot.
 FOR_OWN_CODE = (

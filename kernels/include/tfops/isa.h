@@ -27,7 +27,7 @@ TFOPS_HIDDEN inline IsaChoice ChooseIsa() {
   if (__builtin_cpu_supports("avx2")) offered[count++] = {Isa::kAvx2, "avx2", nullptr};
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
-    offered[count++] = {has_fused_code ? Isa::kAvx2 : Isa::kAvx512, "avx512", nullptr};
+    offered[count++] = {Isa::kAvx512, "avx512", nullptr};
   }
 #elif defined(__aarch64__)
   offered[count++] = {Isa::kBaseline, "neon", nullptr};

@@ -3,6 +3,7 @@
 import platform
 import re
 
+import numpy as np
 import pytest
 from forking import run_forked
 from roi_reference import instruction_sets
@@ -38,13 +39,33 @@ def test_each_operation_rounds_as_it_is_written(library, isa):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("isa", instruction_sets())
-def test_complex_products_and_conversions_do_too(isa):
-    # With both ops in one library, the product would keep the other from AVX-512.
-    source = FIXTURES / "tempting_loops.cc"
-    libraries = tfops.build(source), tfops.build(source, defines={"WITH_PRODUCT": 1})
+def test_loops_that_tempt_the_vectoriser_are_right(isa):
+    check_tempting_loops(isa)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cflags", [["-march=native"], ["-flto"]])
+def test_they_are_right_with_the_authors_flags_too(cflags):
+    check_tempting_loops("", cflags=cflags)
+
+
+@pytest.mark.slow
+def test_they_are_right_after_an_edit_which_precompiles_the_header(write):
+    text = (FIXTURES / "tempting_loops.cc").read_text().replace("defined(WITH_MASKS)", "1")
+    x, dy = np.random.default_rng(0).normal(size=(2, 1001, 3)).astype("float32")
+    for otherwise in (1, 2):
+        library = tfops.load(write("masks.cc", text.replace(" : 0;", f" : {otherwise};")))
+        np.testing.assert_array_equal(library.masked_pixels(x, dy), np.where(x > 0, dy, otherwise))
+
+
+def check_tempting_loops(isa, **options):
+    libraries = [
+        tfops.build(FIXTURES / "tempting_loops.cc", defines={macro: 1}, **options)
+        for macro in ("PLAIN", "WITH_PRODUCT", "WITH_MASKS")
+    ]
     code = """
         import sys, numpy as np, tensorflow as tf
-        plain, with_product = map(tf.load_op_library, sys.argv[1:])
+        plain, with_product, with_masks = map(tf.load_op_library, sys.argv[1:])
         x = np.random.default_rng(0).normal(size=(1001, 4))
         for found, dtype in zip(plain.narrowed(x), ("float32", "int32")):
             assert found.numpy().tobytes() == x.astype(dtype).astype(x.dtype).tobytes(), dtype
@@ -52,6 +73,8 @@ def test_complex_products_and_conversions_do_too(isa):
             a, b, c, d = x.T
             found = with_product.complex_product(x[:, :2], x[:, 2:]).numpy()
             assert found.tobytes() == np.stack([a * c - b * d, a * d + b * c], 1).tobytes(), x.dtype
+        found = with_masks.masked_pixels(x[:, :3], x[:, 1:])
+        np.testing.assert_array_equal(found, np.where(x[:, :3] > 0, x[:, 1:], 0))
     """
     run_forked(code, *libraries, TFOPS_ISA=isa)
 

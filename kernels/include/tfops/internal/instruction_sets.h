@@ -4,7 +4,6 @@
 #define TFOPS_INTERNAL_INSTRUCTION_SETS_H_
 
 #include "attributes.h"
-#include "fused_code.h"
 
 // toolchain/instructions.py lists these features too.
 #define TFOPS_AVX2_FEATURES "avx2,f16c"

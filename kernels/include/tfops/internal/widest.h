@@ -58,8 +58,10 @@ template <class Function>
 TFOPS_INLINE void CallFor([[maybe_unused]] Isa isa, const Function& function, int64_t start,
                           int64_t limit) {
   if constexpr (kHasCopies && !IsRecording<Function>()) {
+#ifndef TFOPS_WITHOUT_AVX512  // The builder defines this where g++ would round differently.
     if (isa == Isa::kAvx512) return CallWithAvx512(function, start, limit);
-    if (isa == Isa::kAvx2) return CallWithAvx2(function, start, limit);
+#endif
+    if (isa >= Isa::kAvx2) return CallWithAvx2(function, start, limit);
   }
   function(start, limit);
 }
