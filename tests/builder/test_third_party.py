@@ -4,7 +4,7 @@ import ctypes
 import os
 
 import pytest
-from support import needs, returning, run, value_of
+from support import needs, one_op, returning, run, value_of
 
 import tf_custom_ops as tfops
 
@@ -19,16 +19,17 @@ WHICH_ZLIB = '#include <zlib.h>\nextern "C" const char* which() { return zlibVer
 
 
 def address(library, function):
-    import tensorflow  # noqa: F401
-
     call = ctypes.CDLL(str(library))[function]
     call.restype = ctypes.c_void_p
     return call()
 
 
-def test_a_package_links_the_systems_library(write):
-    library = tfops.build(write("a.cc", WHICH_ZLIB), packages=["zlib >= 1.2"])
-    assert address(library, "which") == address("libz.so.1", "zlibVersion")
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+def test_a_package_links_the_systems_library_before_and_after_an_edit(write, binding):
+    for version in (1, 2):
+        source = write("a.cc", f"{WHICH_ZLIB}int version = {version};\n{one_op(f'Z{binding}')}")
+        library = tfops.load(source, packages=["zlib >= 1.2"], ldflags=[f"-Wl,-z,{binding}"])
+        assert address(library.path, "which") == address("libz.so.1", "zlibVersion")
 
 
 def test_tensorflows_copy_is_never_bound_to_unnoticed(write, tmp_path, monkeypatch):
@@ -57,9 +58,10 @@ def test_a_library_that_needs_zlib_gets_the_systems_too(write, tmp_path):
         ["c++", "-shared", "-fPIC", write("b.cc", WHICH_ZLIB), "-lz", "-o", "libwhich.so"],
         cwd=tmp_path,
     )
-    source = write("a.cc", 'extern "C" { void* which(); void* asked() { return which(); } }')
-    library = tfops.build(source, ldflags=[tmp_path / "libwhich.so"])
-    assert address(library, "asked") == address("libz.so.1", "zlibVersion")
+    asking = 'extern "C" { void* which(); void* asked() { return which(); } }'
+    source = write("a.cc", f"{asking}\n{one_op('AsksForZlib')}")
+    library = tfops.load(source, ldflags=[tmp_path / "libwhich.so"])
+    assert address(library.path, "asked") == address("libz.so.1", "zlibVersion")
 
 
 def test_an_inherited_script_supplies_the_library(write, tmp_path, caplog):

@@ -72,17 +72,17 @@ def by_name(flags: Sequence[str]) -> list[str]:
 
 def needed_by(library: Path, traced: Iterable[str], folders: Sequence[str]) -> list[str]:
     """The third-party libraries that the loader will open, directly or through one another."""
-    shared = [*filter(_is_third_party, traced)]
+    shared = [*filter(is_third_party, traced)]
     if not shared:
         return []
     search = [*folders, *map(os.path.dirname, shared), os.environ.get("LD_LIBRARY_PATH")]
     environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search))}
     found = dependencies_of(library, environment).values()
-    return [os.path.abspath(path) for path in map(str, found) if _is_third_party(path)]
+    return [os.path.abspath(path) for path in map(str, found) if is_third_party(path)]
 
 
 def users_own(paths: Iterable[str]) -> list[str]:
-    absolute = dict.fromkeys(map(os.path.abspath, filter(_is_third_party, paths)))
+    absolute = dict.fromkeys(map(os.path.abspath, filter(is_third_party, paths)))
     return [path for path in absolute if not path.startswith(SYSTEM_FOLDERS)]
 
 
@@ -123,7 +123,7 @@ def without_local_folders(library: bytes) -> bytes:
     return _SEARCH_PATH.sub(shortened, library, count=1)
 
 
-def _is_third_party(path: str) -> bool:
+def is_third_party(path: str) -> bool:
     return bool(SHARED_LIBRARY.search(path)) and not _RUNTIME.fullmatch(os.path.basename(path))
 
 

@@ -142,6 +142,14 @@ class Binary:
         symbol = table.get_symbol(name) if table else None
         return symbol is not None and symbol["st_shndx"] != "SHN_UNDEF"
 
+    def address_slots(self) -> Iterator[tuple[str, int]]:
+        """Yields each symbol whose address the loader writes into the library, with that place."""
+        for name in filter(self.has_section, (".rela.dyn", ".rela.plt")):
+            for relocation in self._sections[name].iter_relocations():
+                if relocation["r_info_sym"] and not relocation["r_addend"]:
+                    symbol = self._sections[".dynsym"].get_symbol(relocation["r_info_sym"])
+                    yield symbol.name, relocation["r_offset"]
+
     def names_starting(self, prefix: str) -> Iterator[str]:
         if not (names := self._sections.get(".dynstr")):
             return

@@ -22,6 +22,7 @@ from . import (
     signatures,
     tf_private,
 )
+from .rebinding import prefer_linked_libraries
 from .registry import Loaded, OpLibrary
 from .reloading import BuildReloader
 from .wrappers import generate_module
@@ -66,6 +67,8 @@ def add(entry: Loaded) -> Loaded:
 def _open(code: OpLibrary, path: Path) -> Loaded:
     found = code.built.registers
     module = opening.load_op_library(path)
+    if not code.built.is_own:
+        prefer_linked_libraries(path)
     definitions = tf_private.definitions_in(os.fsencode(path))
     if not definitions:  # TensorFlow lists none if it has already opened the file by another path.
         definitions = [tf_private.parse_op(bytes.fromhex(op)) for op in found.definitions]

@@ -23,6 +23,7 @@ from ..inspection import Unusable, with_search_hint
 from ..toolchain.installation import find_tensorflow
 from . import opening, tf_private
 from .clashes import describe_kernel
+from .rebinding import prefer_linked_libraries
 from .registry import Loaded, OpLibrary
 from .wrappers import BAD_DOC_ADVICE, generate_module
 
@@ -92,9 +93,12 @@ def _open(reloader: Reloader, built: Built) -> tuple[list[Any], list[Any]]:
         ):
             duplicate = Path(shutil.copy(path, folder))
             inspector.rehearse_reload(path, duplicate, reloader.path, built.registers)
+            # After an edit is undone, dlopen would hand back the old library and run nothing.
+            fresh = duplicate if opening.is_open(path) else path
             with opening.keeping_float_settings():
-                # After an edit is undone, dlopen would hand back the old library and run nothing.
-                return reloader.open(duplicate if opening.is_open(path) else path)
+                held = reloader.open(fresh)
+            prefer_linked_libraries(fresh)
+            return held
     except Unusable as failure:
         raise LoadError(
             f"{path} needs a restart of Python. Beside an earlier version of itself, it {failure}"
