@@ -64,6 +64,12 @@ def test_a_library_that_needs_zlib_gets_the_systems_too(write, tmp_path):
     assert address(library.path, "asked") == address("libz.so.1", "zlibVersion")
 
 
+def test_a_function_of_the_ops_own_wins_over_one_that_the_process_has(write):
+    defining = write("b.cc", 'extern "C" int getpagesize() { return 7; }')
+    calling = write("a.cc", returning("getpagesize()", 'extern "C" int getpagesize();'))
+    assert value_of(tfops.build([calling, defining])) == 7
+
+
 def test_an_inherited_script_supplies_the_library(write, tmp_path, caplog):
     write("op/a.cc", returning('crc32(0, (const Bytef*)"a", 1) & 255', "#include <zlib.h>"))
     write("op/build.sh", "g++ -shared a.cc -o a.so -lm -lz")

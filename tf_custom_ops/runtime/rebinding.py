@@ -32,8 +32,10 @@ def prefer_linked_libraries(path: Path) -> None:
     library = _already_open(path)
     with open_binary(path) as binary:
         linked = [_already_open(name) for name in binary.needed() if is_third_party(name)]
-    in_tensorflow = _tensorflows_addresses() if linked else []
-    for caller in [library, *linked] if linked else []:
+    if not linked:
+        return
+    in_tensorflow = _tensorflows_addresses()
+    for caller in (library, *linked):
         where = _link_map(caller)
         with open_binary(Path(os.fsdecode(where.path))) as binary:
             slots = [*binary.address_slots()]

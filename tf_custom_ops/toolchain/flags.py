@@ -49,6 +49,7 @@ def compile_flags(tensorflow: Installation) -> list[str]:
 
 def link_flags(tensorflow: Installation) -> list[str]:
     return [
+        "-Wl,-Bsymbolic-functions",
         "-Wl,--push-state,--no-as-needed",
         *tensorflow.link_flags,
         "-Wl,--pop-state",
