@@ -28,6 +28,15 @@ class Run(NamedTuple):
     compiler: str = "g++"
 
 
+# pip would choose releases that do not work together. docs/reference.md gives the reasons.
+PINS = {
+    "2.16": ["keras<3.16"],
+    "2.17": ["keras<3.16"],
+    "2.20": ["numpy<2.6"],
+    "2.21": ["numpy<2.6"],
+}
+
+
 # Together, these runs cover the oldest and the newest Python that these releases allow.
 RUNS = {
     "2.15": Run("2.15", "3.9"),
@@ -52,9 +61,7 @@ def environment_for(run: Run, folder: Path) -> Path:
         subprocess.run([base, "-m", "venv", python.parent.parent], check=True)
     install = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     wanted = [f"tensorflow=={run.tensorflow}.*", "--editable", f"{ROOT}[test]"]
-    if run.tensorflow in ("2.20", "2.21"):  # They allow NumPy 2.6, and fail to import with it.
-        wanted.append("numpy<2.6")
-    subprocess.run([*install, *wanted], check=True)
+    subprocess.run([*install, *wanted, *PINS.get(run.tensorflow, [])], check=True)
     return python
 
 
