@@ -16,7 +16,7 @@ from tf_custom_ops.toolchain.flags import FOR_OWN_CODE
 
 _SOURCE = Path(__file__).with_name("ops") / "loops.cc"
 # This is the compiler's best. It fuses multiplications with additions, which changes the rounding.
-_NATIVE = ["-O3", "-march=native", "-ffp-contract=fast"]
+_NATIVE = ["-O3", "-march=native", "-ffp-contract=fast", "-ftree-slp-vectorize"]
 _O2 = list(FOR_OWN_CODE)
 _SHAPES: dict[str, list[tuple[int, ...]]] = {
     "polynomial": [(1_000_000,)],
