@@ -267,7 +267,7 @@ def test_a_check_that_fails_while_converting_still_fails(runtime, tmp_path):
         return {"y": inputs["x"] + zero}
 
     graph = traced(function, {"x": tf.TensorSpec([2], tf.int32, "x")})
-    with pytest.raises(Exception, match=r"boxes.for|out of bounds"):
+    with pytest.raises(Exception, match=r"boxes.for|out of (data )?bounds"):
         RUNTIMES[runtime](graph, tmp_path)({"x": np.int32([1, 2])})
 
 

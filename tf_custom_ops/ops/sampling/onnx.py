@@ -21,6 +21,8 @@ def grid_sample(node: Node) -> str:
     grid = node.op("Where", is_number, grid, zero)
     if padding == "reflection":
         grid = node.op("Mod", grid, far, fmod=1)
+        if node.attrs["align_corners"]:
+            grid, padding = _reflected(node, grid), "border"
     grid = node.op("Clip", grid, node.op("Neg", far), far)
 
     images = node.channels_first(node.inputs["input"])
@@ -37,6 +39,15 @@ def grid_sample(node: Node) -> str:
     is_point = node.op("Unsqueeze", is_point, node.constant([1]))
     samples = without_spreading(node, images, sampled)
     return node.channels_last(node.op("Where", is_point, samples, zero))
+
+
+def _reflected(node: Node, grid: str) -> str:
+    """Folds a grid into [-1, 1]. ONNX Runtime 1.23 reflects wrongly along an axis of one pixel."""
+    two, period = (node.constant(value, "float32") for value in (2, 4))
+    size = node.op("Mod", node.op("Abs", grid), period, fmod=1)
+    falling, rising = node.op("Sub", two, size), node.op("Sub", size, period)
+    folded = node.op("Max", node.op("Min", size, falling), rising)
+    return node.op("Mul", node.op("Sign", grid), folded)
 
 
 def _refuse_other_forms(node: Node) -> None:
