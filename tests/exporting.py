@@ -47,8 +47,8 @@ def run_as_printed(text, calls, folder):
                 (packages / entry.name).symlink_to(entry)
     (folder / "calls").write_bytes(pickle.dumps(calls))
     script = f"""
-import importlib.util, pickle, sys
-sys.path.append({str(packages)!r})
+import importlib.util, pickle, site
+site.addsitedir({str(packages)!r})  # An older TensorFlow gets distutils from a .pth file.
 import numpy
 assert not any(map(importlib.util.find_spec, {hidden!r}))
 results = []
